@@ -1,0 +1,132 @@
+"""Transport costs: on distances, or between finitely many points."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dromodels.convex.penalties import Penalty
+from dromodels.inputs import (
+    Array,
+    InputError,
+    as_array,
+    as_number,
+    as_vector,
+    require_non_negative,
+    require_type,
+    store,
+)
+
+
+def as_norm(norm: object) -> float:
+    return as_number("norm", norm, 1, math.inf, infinite=True)
+
+
+def as_units(units: Any) -> tuple[float, ...] | None:
+    if units is None:
+        return None
+    lengths = as_vector("units", units)
+    require_non_negative("units", lengths)
+    return tuple(lengths.tolist())
+
+
+@dataclass(frozen=True)
+class SoftBallCost:
+    """penalty((‖Δ / units‖ − delta)₊): moves within `delta` are free (Birrell and Shen, (13))."""
+
+    delta: float
+    penalty: Penalty
+    norm: float = 2.0
+    units: Any = None
+
+    def __post_init__(self) -> None:
+        require_type("penalty", self.penalty, Penalty, "dm.PowerPenalty()")
+        store(self, delta=as_number("delta", self.delta, 0), norm=as_norm(self.norm))
+        store(self, units=as_units(self.units))
+
+
+class Arcs(NamedTuple):
+    """The allowed moves from samples to points, sorted by sample, and what each costs."""
+
+    origins: Array
+    sites: Array
+    fares: Array
+
+    def where(self, kept: Array) -> "Arcs":
+        return Arcs(self.origins[kept], self.sites[kept], self.fares[kept])
+
+
+@dataclass(frozen=True, eq=False)
+class MatrixCost:
+    """`matrix[i, j]` is the cost of moving from point i to point j. Infinity forbids the move."""
+
+    matrix: Any
+
+    def __post_init__(self) -> None:
+        if hasattr(self.matrix, "toarray"):
+            raise InputError(
+                "A sparse cost matrix does not say whether an absent move is free or forbidden. "
+                "Give a dense matrix, or list the allowed moves with dm.CandidateCost."
+            )
+        matrix = as_array("The cost matrix", self.matrix, infinite=True)
+        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
+            raise InputError(
+                f"The cost matrix must have a row and a column for each point, but its shape is "
+                f"{matrix.shape}. To give each sample points of its own, use dm.CandidateCost."
+            )
+        require_non_negative("The cost matrix", matrix)
+        if matrix.diagonal().any():
+            point = np.flatnonzero(matrix.diagonal())[0]
+            raise InputError(
+                f"The cost matrix at row {point}, column {point} is {matrix[point, point]:g}, "
+                "but staying in place must be free. Set the diagonal to 0."
+            )
+        store(self, matrix=matrix)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of samples and of points."""
+        return self.matrix.shape
+
+    def arcs(self) -> Arcs:
+        origins, sites = np.nonzero(np.isfinite(self.matrix))
+        return Arcs(origins, sites, self.matrix[origins, sites])
+
+
+@dataclass(frozen=True, eq=False)
+class CandidateCost:
+    """Point j can be reached only from sample `origins[j]`, at the cost `costs[j]`.
+
+    Samples are numbered from 0. Each needs a point of cost 0, usually the sample itself.
+    """
+
+    origins: Any
+    costs: Any
+
+    def __post_init__(self) -> None:
+        origins = as_vector("origins", self.origins)
+        costs = as_vector("costs", self.costs, len(origins), "candidate point", infinite=True)
+        require_non_negative("costs", costs)
+        if not len(origins) or (origins % 1).any() or not 0 <= origins.min() <= origins.max() < len(origins):
+            raise InputError("origins must give each candidate's sample as a whole number, counting from 0.")
+        origins = origins.astype(np.intp)
+        free = np.bincount(origins, costs == 0)
+        if not free.all():
+            raise InputError(
+                f"Sample {free.argmin()} has no candidate of cost 0. Add the sample itself as a candidate."
+            )
+        store(self, origins=origins, costs=costs)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of samples and of points."""
+        return int(self.origins.max()) + 1, len(self.origins)
+
+    def arcs(self) -> Arcs:
+        sites = np.argsort(self.origins, kind="stable")
+        return Arcs(self.origins[sites], sites, self.costs[sites]).where(np.isfinite(self.costs[sites]))
+
+
+FiniteCost = MatrixCost | CandidateCost
+Cost = SoftBallCost | FiniteCost

@@ -1,0 +1,165 @@
+"""Sets that the samples may not leave."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dromodels.inputs import Array, InputError, as_array, as_vector, place, store
+
+# Rounding puts a point that was computed to lie on a facet this far outside, relatively.
+_ROUNDING = 1e-12
+
+
+class Support(ABC):
+    """A polyhedron {z : Cz ≤ d}."""
+
+    @abstractmethod
+    def fitted(self, n_covered: int, n_columns: int) -> "Support":
+        """The set on `n_columns` coordinates, when this one describes the first `n_covered`."""
+
+    @abstractmethod
+    def facets(self, columns: Array) -> tuple[Array, Array]:
+        """C and d of a fitted set, without the facets that do not involve `columns`."""
+
+    @abstractmethod
+    def excess(self, points: Array) -> Array:
+        """Whether each point breaks each condition."""
+
+    @abstractmethod
+    def confine(self, starts: Array, moves: Array, units: Array) -> Array:
+        """Moves close to the given ones that end inside the set."""
+
+    @abstractmethod
+    def shifted(self, offset: Array) -> "Support":
+        """The set of z − offset."""
+
+    @abstractmethod
+    def _fault(self, point: Array, row: int, condition: int, names: Sequence[str] | None) -> str: ...
+
+    def require_inside(self, samples: Array, names: Sequence[str] | None = None) -> None:
+        faults = self.excess(samples)
+        if faults.any():
+            row, condition = np.argwhere(faults)[0]
+            fault = self._fault(samples[row], row, condition, names)
+            raise InputError(f"The sample at {fault}, outside the support. Widen it or drop the sample.")
+
+
+@dataclass(frozen=True, eq=False)
+class Box(Support):
+    """lower ≤ z ≤ upper. Each is a number, one number a coordinate, or None for no bound."""
+
+    lower: Any = None
+    upper: Any = None
+
+    def __post_init__(self) -> None:
+        for side in ("lower", "upper"):
+            given = getattr(self, side)
+            if given is not None:
+                bound = as_vector(side, given, infinite=True)
+                store(self, **{side: float(bound[0]) if np.ndim(given) == 0 else bound})
+        if self.lower is not None and self.upper is not None:
+            size = max(np.size(self.lower), np.size(self.upper))
+            lower, upper = self._side("lower", size), self._side("upper", size)
+            if (lower > upper).any():
+                column = np.argmax(lower > upper)
+                raise InputError(
+                    f"The box is empty: in column {column}, lower is {lower[column]:g} but upper is "
+                    f"{upper[column]:g}. Swap or correct them."
+                )
+
+    def _side(self, side: str, size: int) -> Array:
+        bound = getattr(self, side)
+        if bound is None:
+            bound = -np.inf if side == "lower" else np.inf
+        if np.ndim(bound) == 0:
+            return np.full(size, bound)
+        return as_vector(side, bound, size, "column of the samples (of x, if there is a y)", infinite=True)
+
+    def fitted(self, n_covered: int, n_columns: int) -> "Box":
+        free = np.full(n_columns - n_covered, np.inf)
+        return Box(np.r_[self._side("lower", n_covered), -free], np.r_[self._side("upper", n_covered), free])
+
+    def facets(self, columns: Array) -> tuple[Array, Array]:
+        bound = np.r_[self.upper[columns], -self.lower[columns]]
+        finite = np.flatnonzero(np.isfinite(bound))
+        matrix = np.zeros((len(finite), len(self.upper)))
+        matrix[np.arange(len(finite)), np.tile(columns, 2)[finite]] = np.where(finite < len(columns), 1, -1)
+        return matrix, bound[finite]
+
+    def excess(self, points: Array) -> Array:
+        lowest, highest = (
+            bound + np.where(np.isfinite(bound), outward * _ROUNDING * np.abs(bound), 0)
+            for bound, outward in ((self.lower, -1), (self.upper, 1))
+        )
+        return (points < lowest) | (points > highest)
+
+    def confine(self, starts: Array, moves: Array, units: Array) -> Array:
+        return np.clip(moves, np.minimum(self.lower - starts, 0), np.maximum(self.upper - starts, 0))
+
+    def shifted(self, offset: Array) -> "Box":
+        return Box(self._side("lower", len(offset)) - offset, self._side("upper", len(offset)) - offset)
+
+    def _fault(self, point: Array, row: int, condition: int, names: Sequence[str] | None) -> str:
+        bounds = f"[{self.lower[condition]:g}, {self.upper[condition]:g}]"
+        return f"{place((row, condition), names)} is {point[condition]:.12g}, not in {bounds}"
+
+
+@dataclass(frozen=True, eq=False)
+class Polyhedron(Support):
+    """matrix @ z ≤ bound."""
+
+    matrix: Any
+    bound: Any
+
+    def __post_init__(self) -> None:
+        matrix = np.atleast_2d(as_array("The support's matrix", self.matrix))
+        if matrix.ndim != 2:
+            raise InputError(f"The support's matrix needs one facet a row, but its shape is {matrix.shape}.")
+        bound = as_vector("The support's bound", self.bound, len(matrix), "row of its matrix")
+        store(self, matrix=matrix, bound=bound)
+
+    def fitted(self, n_covered: int, n_columns: int) -> "Polyhedron":
+        if self.matrix.shape[1] != n_covered:
+            raise InputError(
+                f"The support's matrix has {self.matrix.shape[1]} columns, but needs {n_covered}: "
+                "one for each column of the samples (of x, if there is a y)."
+            )
+        return Polyhedron(np.pad(self.matrix, ((0, 0), (0, n_columns - n_covered))), self.bound)
+
+    def facets(self, columns: Array) -> tuple[Array, Array]:
+        involved = self.matrix[:, columns].any(axis=1)
+        return self.matrix[involved], self.bound[involved]
+
+    def _rounding(self, points: Array) -> Array:
+        return _ROUNDING * (np.abs(points) @ np.abs(self.matrix).T + np.abs(self.bound))
+
+    def excess(self, points: Array) -> Array:
+        return points @ self.matrix.T - self.bound > self._rounding(points)
+
+    def confine(self, starts: Array, moves: Array, units: Array) -> Array:
+        room = np.maximum(self.bound - starts @ self.matrix.T, 0)
+        normals = self.matrix * units**2
+        squares = np.maximum((normals * self.matrix).sum(axis=1), 1e-300)
+        # Project first: shortening alone would undo a whole move along the facet it starts on.
+        for _ in range(200):
+            beyond = moves @ self.matrix.T - room
+            blocked = beyond > self._rounding(starts + moves) / 2
+            if not blocked.any():
+                return moves
+            depth = np.where(blocked, beyond, 0) / np.sqrt(squares)
+            worst = depth.argmax(axis=1)
+            moves = moves - (depth.max(axis=1) / np.sqrt(squares[worst]))[:, None] * normals[worst]
+        reach = moves @ self.matrix.T
+        blocked = reach - room > self._rounding(starts + moves) / 2
+        return moves * np.where(blocked, room / np.where(blocked, reach, 1), 1).min(axis=1)[:, None]
+
+    def shifted(self, offset: Array) -> "Polyhedron":
+        # Samples on a facet must stay inside when the offset's rounding no longer shows in them.
+        return Polyhedron(self.matrix, self.bound - self.matrix @ offset + 1e-3 * self._rounding(offset))
+
+    def _fault(self, point: Array, row: int, condition: int, names: Sequence[str] | None) -> str:
+        reach, bound = self.matrix[condition] @ point, self.bound[condition]
+        return f"row {row} gives {reach:.12g} on facet {condition}, whose bound is {bound:g}"

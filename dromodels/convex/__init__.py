@@ -1,0 +1,1 @@
+"""Norms, penalties and divergences: each with its value, conjugate and conic form."""

@@ -1,0 +1,289 @@
+"""f-divergences D_f(Q ‖ P) = E_P f(dQ/dP) (Birrell and Shen, (6) to (10))."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from dromodels.convex.cones import Cones, above
+from dromodels.inputs import Array, Expr, as_number, as_vector, as_weights, store
+
+
+class Divergence(ABC):
+    """A convex f on ratios t ≥ 0 with f(1) = 0. Numeric methods take and return arrays."""
+
+    @abstractmethod
+    def value(self, ratio: Array) -> Array:
+        """f(t), also at 0."""
+
+    @abstractmethod
+    def derivative(self, ratio: Array) -> Array:
+        """A subgradient of f at t > 0."""
+
+    @abstractmethod
+    def conjugate(self, slope: Array) -> Array:
+        """f*(s) = sup {st − f(t) : t ≥ 0}, infinite outside its domain."""
+
+    @abstractmethod
+    def conjugate_derivative(self, slope: Array) -> Array:
+        """A t that attains f*(s), infinite where none does."""
+
+    @abstractmethod
+    def epigraph(self, cones: Cones, ratio: Expr) -> Expr:
+        """An expression whose least value is f(ratio). It must not use f*."""
+
+    @abstractmethod
+    def conjugate_epigraph(self, cones: Cones, excess: Expr, price: Expr) -> Expr:
+        """An expression whose least value is price · f*(excess / price)."""
+
+    def cumulant(self, values: object, weights: object = None) -> float:
+        """The generalized cumulant (66): Λ[φ] = inf over ν of ν + E f*(φ − ν)."""
+        scores = as_vector("values", values)
+        probabilities = as_weights(weights, len(scores))
+        scores, probabilities = scores[probabilities > 0], probabilities[probabilities > 0]
+        top = scores.max()
+        _, shift = self.tilt(scores - top, probabilities)
+        return float(top + shift + probabilities @ self.conjugate(scores - top - shift))
+
+    def tilt(self, scores: Array, weights: Array) -> tuple[Array, float]:
+        """The ratios t with mean 1 that maximise E[tφ − f(t)], and the ν that attains (66).
+
+        The scores φ must have maximum 0, and the weights must be positive.
+        """
+        # SciPy's optimizers take longer to import than most fits take to run.
+        from scipy.optimize import brentq
+
+        ceiling = 2 / weights
+
+        def ratios_at(shift: float) -> Array:
+            return np.minimum(self.conjugate_derivative(scores - shift), ceiling)
+
+        known: dict[float, float] = {}
+
+        def surplus(shift: float) -> float:
+            if shift not in known:
+                total = float(weights @ ratios_at(shift))
+                known[shift] = (total - 1) / (total + 1)
+            return known[shift]
+
+        # Lemma 4.5 brackets ν. The mean score is its first-order estimate.
+        at_one, at_most = self.derivative(np.array([1.0, 1 / weights[scores.argmax()]]))
+        low, high = max(scores.min() - at_one, -at_most), -at_one
+        guess = min(max(float(weights @ scores) - at_one, low), high)
+        end = high if surplus(guess) > 0 else low
+        if abs(surplus(guess)) < 1e-15:
+            shift = guess
+        elif surplus(guess) * surplus(end) >= 0:
+            shift = end
+        else:
+            shift = brentq(surplus, guess, end, xtol=1e-300, rtol=1e-15, maxiter=300, disp=False)
+        ratios = ratios_at(shift)
+        if abs(weights @ ratios - 1) > 1e-9:
+            # The ratios jump at this ν, so take a mixture of its two sides.
+            nudge = 1e-14 * (abs(shift) + abs(at_one))
+            more, less = ratios_at(shift - nudge), ratios_at(shift + nudge)
+            if weights @ more > weights @ less:
+                share = np.clip((1 - weights @ less) / (weights @ (more - less)), 0, 1)
+                ratios, shift = less + share * (more - less), shift + nudge
+        return ratios / (weights @ ratios), float(shift)
+
+
+@dataclass(frozen=True)
+class KL(Divergence):
+    """Kullback and Leibler's f(t) = t log t."""
+
+    def value(self, ratio: Array) -> Array:
+        return ratio * np.log(np.maximum(ratio, 1e-320))
+
+    def derivative(self, ratio: Array) -> Array:
+        return np.log(ratio) + 1
+
+    def conjugate(self, slope: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.exp(slope - 1)
+
+    def conjugate_derivative(self, slope: Array) -> Array:
+        return self.conjugate(slope)
+
+    def tilt(self, scores: Array, weights: Array) -> tuple[Array, float]:
+        growth = np.exp(scores)
+        total = weights @ growth
+        return growth / total, float(np.log(total)) - 1
+
+    def epigraph(self, cones: Cones, ratio: Expr) -> Expr:
+        entropy = cones.variable("entropy", signed=True)
+        cones.exponential("cone", -entropy, ratio, 1.0)
+        return entropy
+
+    def conjugate_epigraph(self, cones: Cones, excess: Expr, price: Expr) -> Expr:
+        growth = cones.variable("growth")
+        cones.exponential("cone", excess - price, price, growth)
+        return growth
+
+
+@dataclass(frozen=True)
+class AlphaDivergence(Divergence):
+    """f(t) = (tᵃ − 1) / (a (a − 1)) for an order a > 1: (8), with conjugate (9)."""
+
+    order: float
+
+    def __post_init__(self) -> None:
+        store(self, order=as_number("The divergence's order", self.order, 1, strict=True))
+
+    def value(self, ratio: Array) -> Array:
+        with np.errstate(divide="ignore", over="ignore"):
+            return np.expm1(self.order * np.log(ratio)) / (self.order * (self.order - 1))
+
+    def derivative(self, ratio: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return ratio ** (self.order - 1) / (self.order - 1)
+
+    def conjugate(self, slope: Array) -> Array:
+        order = self.order
+        with np.errstate(over="ignore"):
+            return ((order - 1) * slope * self.conjugate_derivative(slope) + 1 / (order - 1)) / order
+
+    def conjugate_derivative(self, slope: Array) -> Array:
+        # (9) raises its two factors separately, which gives 0 · ∞ at orders near 1.
+        with np.errstate(over="ignore"):
+            return np.maximum((self.order - 1) * slope, 0) ** (1 / (self.order - 1))
+
+    def epigraph(self, cones: Cones, ratio: Expr) -> Expr:
+        power = cones.variable("power")
+        cones.power("cone", power, 1.0, ratio, 1 / self.order)
+        return (power - 1) / (self.order * (self.order - 1))
+
+    def conjugate_epigraph(self, cones: Cones, excess: Expr, price: Expr) -> Expr:
+        power = cones.variable("power")
+        cones.power("cone", power, price, above(cones, "pull", (self.order - 1) * excess), 1 - 1 / self.order)
+        return (power + price / (self.order - 1)) / self.order
+
+
+@dataclass(frozen=True)
+class ChiSquared(Divergence):
+    """Pearson's f(t) = (t − 1)²."""
+
+    def value(self, ratio: Array) -> Array:
+        return (ratio - 1) ** 2
+
+    def derivative(self, ratio: Array) -> Array:
+        return 2 * (ratio - 1)
+
+    def conjugate(self, slope: Array) -> Array:
+        slope = np.maximum(slope, -2)
+        return slope * (1 + slope / 4)
+
+    def conjugate_derivative(self, slope: Array) -> Array:
+        return np.maximum(1 + slope / 2, 0)
+
+    def epigraph(self, cones: Cones, ratio: Expr) -> Expr:
+        square = cones.variable("square")
+        cones.power("cone", square, 1.0, above(cones, "change", ratio - 1, 1 - ratio), 0.5)
+        return square
+
+    def conjugate_epigraph(self, cones: Cones, excess: Expr, price: Expr) -> Expr:
+        square = cones.variable("square")
+        cones.power("cone", square, price, above(cones, "pull", price + excess / 2), 0.5)
+        return square - price
+
+
+@dataclass(frozen=True)
+class TotalVariation(Divergence):
+    """f(t) = |t − 1| / 2."""
+
+    def value(self, ratio: Array) -> Array:
+        return np.abs(ratio - 1) / 2
+
+    def derivative(self, ratio: Array) -> Array:
+        return np.sign(ratio - 1) / 2
+
+    def conjugate(self, slope: Array) -> Array:
+        return np.where(slope <= 0.5, np.maximum(slope, -0.5), np.inf)
+
+    def conjugate_derivative(self, slope: Array) -> Array:
+        return np.where(slope <= 0.5, slope >= -0.5, np.inf)
+
+    def tilt(self, scores: Array, weights: Array) -> tuple[Array, float]:
+        # Moving mass costs 1, so the top score takes all of it from those more than 1 below.
+        ratios = (scores >= -1).astype(float)
+        top = scores.argmax()
+        ratios[top] += weights @ (1 - ratios) / weights[top]
+        return ratios, -0.5
+
+    def epigraph(self, cones: Cones, ratio: Expr) -> Expr:
+        return above(cones, "change", ratio - 1, 1 - ratio) / 2
+
+    def conjugate_epigraph(self, cones: Cones, excess: Expr, price: Expr) -> Expr:
+        cones.at_most("domain", excess, price / 2)
+        return above(cones, "pull", excess + price / 2) - price / 2
+
+
+@dataclass(frozen=True)
+class Hellinger(Divergence):
+    """f(t) = (√t − 1)²."""
+
+    def value(self, ratio: Array) -> Array:
+        return (np.sqrt(ratio) - 1) ** 2
+
+    def derivative(self, ratio: Array) -> Array:
+        return 1 - 1 / np.sqrt(ratio)
+
+    def conjugate(self, slope: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return slope / np.maximum(1 - slope, 0)
+
+    def conjugate_derivative(self, slope: Array) -> Array:
+        with np.errstate(divide="ignore", over="ignore"):
+            return 1 / np.maximum(1 - slope, 0) ** 2
+
+    def epigraph(self, cones: Cones, ratio: Expr) -> Expr:
+        root = cones.variable("root")
+        cones.power("cone", ratio, 1.0, root, 0.5)
+        return ratio - 2 * root + 1
+
+    def conjugate_epigraph(self, cones: Cones, excess: Expr, price: Expr) -> Expr:
+        room, inverse = cones.variable("room"), cones.variable("inverse")
+        cones.at_most("domain", room, price - excess)
+        cones.power("cone", inverse, room, price, 0.5)
+        return inverse - price
+
+
+@dataclass(frozen=True)
+class Burg(Divergence):
+    """f(t) = −log t: the Kullback-Leibler divergence with its arguments swapped."""
+
+    def value(self, ratio: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return -np.log(ratio)
+
+    def derivative(self, ratio: Array) -> Array:
+        return -1 / ratio
+
+    def conjugate(self, slope: Array) -> Array:
+        return self.value(np.maximum(-slope, 0)) - 1
+
+    def conjugate_derivative(self, slope: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return 1 / np.abs(np.minimum(slope, 0))
+
+    def epigraph(self, cones: Cones, ratio: Expr) -> Expr:
+        logarithm = cones.variable("logarithm", signed=True)
+        cones.exponential("cone", logarithm, 1.0, ratio)
+        return -logarithm
+
+    def conjugate_epigraph(self, cones: Cones, excess: Expr, price: Expr) -> Expr:
+        room, logarithm = cones.variable("room"), cones.variable("logarithm", signed=True)
+        cones.at_most("domain", room, -excess)
+        cones.exponential("cone", logarithm, price, room)
+        return -price - logarithm
+
+
+# The names that instance files use. A field `x` of the class is the file's `divergence_x`.
+DIVERGENCES: dict[str, type[Divergence]] = {
+    "kl": KL,
+    "alpha": AlphaDivergence,
+    "chi2": ChiSquared,
+    "total_variation": TotalVariation,
+    "hellinger": Hellinger,
+    "burg": Burg,
+}

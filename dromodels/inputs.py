@@ -1,0 +1,201 @@
+"""Checks on what users pass in. Every refusal names the value, the cause and the remedy."""
+
+import difflib
+import math
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+# A number or a Pyomo expression. The layers below `models` only add and multiply these.
+Expr = Any
+
+# Squares and products of entries must stay finite.
+LARGEST_ENTRY = 1e100
+
+
+class InputError(ValueError):
+    """The input cannot be used. The message names the cause and the remedy."""
+
+
+def store(instance: object, **fields: object) -> None:
+    """Set checked fields of a frozen dataclass."""
+    for name, value in fields.items():
+        object.__setattr__(instance, name, value)
+
+
+def is_symbolic(value: object) -> bool:
+    """Whether `value` is a Pyomo variable, parameter or expression."""
+    return hasattr(value, "is_potentially_variable")
+
+
+def as_number(
+    name: str,
+    value: object,
+    low: float = -math.inf,
+    high: float = math.inf,
+    *,
+    strict: bool = False,
+    infinite: bool = False,
+) -> float:
+    """A float from `low` to `high`. `strict` excludes both ends; `infinite` admits infinity."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        number = float(value)
+        inside = low < number < high if strict else low <= number <= high
+        if inside and (infinite or math.isfinite(number)):
+            return number
+        value = int(number) if number.is_integer() and abs(number) < 1e15 else number
+    if math.isfinite(high):
+        allowed = f"strictly between {low:g} and {high:g}" if strict else f"from {low:g} to {high:g}"
+    elif infinite:
+        allowed = f"from {low:g} to infinity"
+    elif math.isfinite(low):
+        allowed = f"that is finite and {'above' if strict else 'at least'} {low:g}"
+    else:
+        allowed = "that is finite"
+    raise InputError(f"{name} must be a number {allowed}, but it is {value!r}.")
+
+
+def as_count(name: str, value: object, low: int = 1) -> int:
+    """A whole number of at least `low`."""
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        number = float(value)
+        if number.is_integer() and number >= low:
+            return int(number)
+    raise InputError(f"{name} must be a whole number of at least {low}, but it is {value!r}.")
+
+
+def as_flag(name: str, value: object) -> bool:
+    """True or False, which files write as 1 and 0."""
+    if isinstance(value, numbers.Real | np.bool_) and value in (0, 1):
+        return bool(value)
+    raise InputError(f"{name} must be True or False (1 or 0 in a file), but it is {value!r}.")
+
+
+def nearest(word: object, options: Iterable[str]) -> str:
+    """A sentence that suggests the option closest to a misspelt `word`, or nothing."""
+    by_case = {option.lower(): option for option in options}
+    close = difflib.get_close_matches(str(word).lower(), by_case, n=1)
+    return f" Did you mean {by_case[close[0]]!r}?" if close else ""
+
+
+def as_choice(name: str, value: object, options: Iterable[str]) -> str:
+    """One of `options`."""
+    options = list(options)
+    if isinstance(value, str) and value in options:
+        return value
+    listed = ", ".join(map(repr, options))
+    raise InputError(f"{name} must be one of {listed}, but it is {value!r}.{nearest(value, options)}")
+
+
+def require_type(name: str, value: object, kind: Any, example: str) -> None:
+    """Refuse an object of the wrong class."""
+    if not isinstance(value, kind):
+        found = f"the class {value.__name__} itself" if isinstance(value, type) else f"{value!r:.60}"
+        raise InputError(f"{name} must be an object such as {example}, but it is {found}.")
+
+
+def column_names(data: object) -> tuple[str, ...] | None:
+    """The column names of a data frame, or the name of a series."""
+    if hasattr(data, "columns"):
+        return tuple(map(str, data.columns))
+    name = getattr(data, "name", None)
+    return None if name is None else (str(name),)
+
+
+def place(position: Sequence[int], columns: Sequence[str] | None = None) -> str:
+    """A cell of a vector or table, in words."""
+    if len(position) == 0:
+        return "its only entry"
+    if len(position) == 1:
+        return f"row {position[0]}"
+    return f"row {position[0]}, column {repr(columns[position[1]]) if columns else position[1]}"
+
+
+def as_array(name: str, data: Any, *, infinite: bool = False, copy: bool = True) -> Array:
+    """A float array with no missing entry. With `copy`, it is private and read-only."""
+    columns = column_names(data)
+    if hasattr(data, "toarray"):
+        data = data.toarray()
+    try:
+        array = np.asarray(data)
+        if array.dtype.kind in "cmM":
+            raise InputError(f"{name} holds {array.dtype} values. Convert them to real numbers.")
+        array = np.array(array, dtype=float, order="C") if copy else np.asarray(array, dtype=float)
+    except InputError:
+        raise
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(_why_not_numbers(name, data, columns)) from None
+    if array.size and not -LARGEST_ENTRY <= array.min() <= array.max() <= LARGEST_ENTRY:
+        faulty = ~(np.abs(array) <= LARGEST_ENTRY) & ~(np.isinf(array) & infinite)
+        if faulty.any():
+            position = tuple(np.argwhere(faulty)[0])
+            value = array[position]
+            cause = "is missing (NaN)" if np.isnan(value) else f"is {value:g}, beyond ±{LARGEST_ENTRY:g}"
+            raise InputError(f"{name} at {place(position, columns)} {cause}. Correct it or drop the row.")
+    if copy:
+        array.flags.writeable = False
+    return array
+
+
+def _why_not_numbers(name: str, data: Any, columns: Sequence[str] | None) -> str:
+    try:
+        cells = np.array(data, dtype=object)
+    except ValueError:
+        cells = np.array([[]])
+    for position, cell in np.ndenumerate(cells):
+        if isinstance(cell, list | tuple | np.ndarray):
+            break
+        try:
+            float(cell)
+        except (TypeError, ValueError, OverflowError):
+            return (
+                f"{name} at {place(position, columns)} is {cell!r:.60}, not a number. "
+                "Correct it, or drop the row or the column."
+            )
+    return f"{name} has rows of different lengths. Give every row the same number of entries."
+
+
+def as_table(name: str, data: Any, *, copy: bool = True) -> Array:
+    """One sample a row. A vector is one column."""
+    table = as_array(name, data, copy=copy)
+    if table.ndim not in (1, 2):
+        raise InputError(f"{name} must be a table with one sample a row, but its shape is {table.shape}.")
+    if len(table) == 0:
+        raise InputError(f"{name} has no rows. Give at least one sample.")
+    return table[:, None] if table.ndim == 1 else table
+
+
+def as_vector(name: str, data: Any, size: int | None = None, each: str = "", **options: bool) -> Array:
+    """A vector of `size` entries, one for `each` thing. A single column counts as a vector."""
+    vector = as_array(name, data, **options)
+    if vector.ndim == 0 or (vector.ndim == 2 and vector.shape[1] == 1):
+        vector = vector.reshape(-1)
+    if vector.ndim != 1:
+        raise InputError(f"{name} must be a list of numbers, but its shape is {vector.shape}.")
+    if size is not None and len(vector) != size:
+        raise InputError(f"{name} has {len(vector)} entries, but needs {size}: one for each {each}.")
+    return vector
+
+
+def require_non_negative(name: str, array: Array) -> None:
+    """Refuse the first negative entry."""
+    if array.size and array.min() < 0:
+        position = tuple(np.argwhere(array < 0)[0])
+        raise InputError(f"{name} at {place(position)} is {array[position]:g}, but must be 0 or more.")
+
+
+def as_weights(weights: Any, size: int) -> Array:
+    """Probabilities proportional to `weights`; equal ones by default."""
+    if weights is None:
+        return np.full(size, 1 / size)
+    given = as_vector("weights", weights, size, "sample")
+    require_non_negative("weights", given)
+    if not given.any():
+        raise InputError("The weights are all zero. Give at least one sample a positive weight.")
+    return given / given.sum()

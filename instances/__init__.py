@@ -1,0 +1,1 @@
+"""The instance files that `dromodels examples` writes."""
