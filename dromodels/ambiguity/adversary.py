@@ -46,7 +46,9 @@ class Transport:
         penalty = self.penalty
         if self.delta > 0 or not isinstance(penalty, PowerPenalty):
             return False
-        return penalty.power == self.norm.order and (penalty.slope == 0 or penalty.power == 1)
+        return (penalty.power == self.norm.order or np.count_nonzero(self.norm.units) == 1) and (
+            penalty.slope == 0 or penalty.power == 1
+        )
 
     def cost(self, distance: Array) -> Array:
         # A move of length δ, computed from its coordinates, can come out one rounding longer.
@@ -77,6 +79,13 @@ class Transport:
         affordable = self.length * self.penalty.value(beyond / self.length) <= budget
         return float(beyond[max(affordable.sum() - 1, 0)])
 
+    def marginal_cost(self, budget: float) -> float:
+        """About the slope of the cost at the distance that `budget` buys."""
+        if self.is_hard:
+            return math.inf
+        beyond = self.reach(budget) / self.length * np.array([1, 1 + 1e-6])
+        return max(float(np.diff(self.penalty.value(beyond))[0] / np.diff(beyond)[0]), 1e-300)
+
 
 @dataclass(frozen=True, eq=False)
 class Adversary:
@@ -104,6 +113,18 @@ class Adversary:
         return np.flatnonzero(self.weights)
 
     @property
+    def active(self) -> Array | slice:
+        """`rows` as an index that copies nothing when every sample takes part."""
+        return slice(None) if len(self.rows) == len(self.weights) else self.rows
+
+    def reweighting_cost(self, masses: Array) -> float:
+        """D_f(masses ‖ weights), or 0 for a ball that does not reweight."""
+        if self.divergence is None:
+            return 0.0
+        weights = self.weights[self.active]
+        return float(weights @ self.divergence.value(masses[self.active] / weights))
+
+    @property
     def is_priced(self) -> bool:
         """Whether anything draws on the budget, so that it has a multiplier λ."""
         if self.divergence is not None:
@@ -118,7 +139,21 @@ class Adversary:
         return self.ball.order if isinstance(self.ball, WassersteinBall) and self.transport else None
 
     def without_support(self) -> "Adversary":
-        return replace(self, support=None)
+        return self if self.support is None else replace(self, support=None)
+
+    def facets_for(self, columns: Array) -> tuple[Array, Array, Array]:
+        """C and d of the facets that can stop a move of `columns`, and the columns that C covers.
+
+        Those are `columns` and any others that must move for them to slide along a facet.
+        Each facet has dual norm 1, so that its multiplier is a slope and its slack a distance.
+        """
+        assert self.support is not None and self.transport is not None
+        norm = self.transport.norm
+        if not isinstance(self.support, Box):
+            columns = np.arange(self.samples.shape[1])
+        matrix, bound = self.support.facets(columns[norm.units[columns] > 0])
+        sizes = norm.dual(matrix)
+        return matrix[:, columns] / sizes[:, None], bound / sizes, columns
 
     @classmethod
     def around(
@@ -130,12 +165,13 @@ class Adversary:
         *,
         names: Sequence[str] | None = None,
         n_responses: int = 0,
-        responses_move: bool = True,
+        frozen: slice = slice(0),
         classes: Array | None = None,
     ) -> "Adversary":
         """Check that the parts fit each other, and bring the ball to its two stages.
 
-        The last `n_responses` columns lie outside the support. Mass never changes its class.
+        The last `n_responses` columns lie outside the support. The `frozen` columns do not move,
+        and mass never changes its class.
         """
         require_ball(ball)
         if is_symbolic(ball.radius):
@@ -160,20 +196,23 @@ class Adversary:
             if classes is not None:
                 allowed &= classes[arcs.origins] == classes[arcs.sites]
             return cls(ball, samples, weights, divergence, arcs=arcs.where(allowed))
-        transport = cost and _transport(ball, cost, n_columns, n_responses, responses_move)
+        transport = cost and _transport(ball, cost, n_columns, n_responses, frozen)
         if transport is None or (isinstance(support, Box) and np.isinf([support.lower, support.upper]).all()):
             support = None
         return cls(ball, samples, as_weights(weights, n_points), divergence, transport, support=support)
 
 
 def _transport(
-    ball: Ball, cost: SoftBallCost, n_columns: int, n_responses: int, responses_move: bool
+    ball: Ball, cost: SoftBallCost, n_columns: int, n_responses: int, frozen: slice
 ) -> Transport | None:
     each = "feature, then one for y" if n_responses else "column of the samples"
-    units = np.ones(n_columns) if cost.units is None else as_vector("units", cost.units, n_columns, each).copy()
-    if not responses_move:
-        units[n_columns - n_responses :] = 0
+    units = (
+        np.ones(n_columns) if cost.units is None else as_vector("units", cost.units, n_columns, each).copy()
+    )
+    units[frozen] = 0
+    # In one dimension all norms agree, and the 1-norm keeps programs linear.
+    order = cost.norm if np.count_nonzero(units) > 1 else 1.0
     length = ball.radius if isinstance(ball, WassersteinBall) else 1.0
     penalty = cost.penalty if ball.radius > 0 else HardPenalty()
-    transport = Transport(Norm(cost.norm, units), cost.delta * length, penalty, length)
+    transport = Transport(Norm(order, units), cost.delta * length, penalty, length)
     return transport if units.any() and (transport.delta > 0 or not transport.is_hard) else None

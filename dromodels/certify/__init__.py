@@ -1,0 +1,1 @@
+"""Our own arithmetic on the user's data, from which every status comes."""

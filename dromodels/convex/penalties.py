@@ -70,7 +70,7 @@ class PowerPenalty(Penalty):
 
     def value(self, distance: Array) -> Array:
         with np.errstate(over="ignore"):
-            return np.power(distance / self._unit, self.power) + self.slope * distance
+            return np.power(distance / self._unit, self.power) + (self.slope and self.slope * distance)
 
     def conjugate(self, slope: Array) -> Array:
         step = self.conjugate_derivative(slope)

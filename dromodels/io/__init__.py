@@ -1,0 +1,1 @@
+"""Files: instances in Pyomo's data syntax, tables, saved fits, exports and reports."""

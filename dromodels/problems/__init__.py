@@ -1,0 +1,1 @@
+"""The ready problems, and the calls that solve, verify and explore them."""

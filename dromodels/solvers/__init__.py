@@ -1,0 +1,1 @@
+"""Solving Pyomo models: their matrix form, and the back ends HiGHS, Clarabel and Ipopt."""

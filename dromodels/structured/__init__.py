@@ -1,0 +1,1 @@
+"""NumPy solvers that use the structure of the ready problems. They never import Pyomo."""

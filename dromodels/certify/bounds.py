@@ -1,0 +1,68 @@
+"""Bounds on the worst case of a fixed loss: from multipliers above, from a distribution below."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dromodels.ambiguity.adversary import Adversary
+from dromodels.certify.distribution import Distribution
+from dromodels.certify.exposure import Exposure
+from dromodels.certify.plan import Plan
+from dromodels.certify.solution import Solution
+from dromodels.certify.transform import Transform
+from dromodels.inputs import Array
+
+
+class Prices(NamedTuple):
+    """The multipliers λ of the budget and ρ = max s + λ · shift of the total mass."""
+
+    budget: float
+    shift: float = 0.0
+
+
+def dual_value(adversary: Adversary, levels: Array, prices: Prices) -> float:
+    """λr + ρ + Σ w λ f*((s − ρ) / λ): (4) and (7) of Birrell and Shen. Any prices give an upper bound."""
+    weights, price = adversary.weights[adversary.active], prices.budget
+    top = float(levels.max())
+    if not (price >= 0 and top < math.inf):
+        return math.inf
+    if adversary.divergence is None:
+        return price * adversary.budget + float(weights @ levels)
+    if price == 0:
+        return top
+    with np.errstate(over="ignore"):
+        conjugates = adversary.divergence.conjugate((levels - top) / price - prices.shift)
+    return top + price * (adversary.budget + prices.shift + float(weights @ conjugates))
+
+
+def upper_bound(transform: Transform, prices: Prices) -> float:
+    return dual_value(transform.adversary, transform.reply(prices.budget).levels, prices)
+
+
+def checked_distribution(
+    exposure: Exposure, plan: Plan, columns: Sequence[str] | None = None
+) -> Distribution | None:
+    """The plan as a distribution, if it lies in the ball and the support."""
+    if not plan.lies_in_ball(exposure.adversary):
+        return None
+    return Distribution(plan, exposure.adversary, exposure.losses_at(plan), columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Bracket:
+    """What is proved about the worst case of one decision."""
+
+    exposure: Exposure
+    upper: float
+    distribution: Distribution | None
+
+    @property
+    def lower(self) -> float:
+        return -math.inf if self.distribution is None else self.distribution.expected_loss
+
+    def solution(self, solver: str) -> Solution:
+        size = self.exposure.size
+        return Solution.between(self.lower, self.upper, size, distribution=self.distribution, solver=solver)

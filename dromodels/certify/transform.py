@@ -1,0 +1,231 @@
+"""The c-transform s_i = sup over z of L(z) − λ c(z_i, z), and the moves that attain it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dromodels.ambiguity.adversary import Transport
+from dromodels.certify.exposure import Exposure
+from dromodels.certify.plan import Moves, Plan
+from dromodels.inputs import Array
+from dromodels.losses import logistic
+
+
+@dataclass(frozen=True, eq=False)
+class Reply:
+    """Each sample's best move at one price: s_i, the move's cost, and a number for it in each term."""
+
+    price: float
+    levels: Array
+    costs: Array | None = None
+    choices: list[Array] = field(default_factory=list)
+
+
+class Transform(ABC):
+    """Arrays have one entry for each sample of positive weight."""
+
+    # Below this price the c-transform is infinite.
+    lowest_price = 0.0
+
+    def __init__(self, exposure: Exposure) -> None:
+        self.exposure = exposure
+        self.adversary = exposure.adversary
+
+    @abstractmethod
+    def reply(self, price: float) -> Reply: ...
+
+    def transport_price(self) -> float:
+        """A price at which moving alone would spend about the budget."""
+        return 0.0
+
+    def differ(self, one: Reply, other: Reply) -> Array:
+        """The samples whose two moves cannot be averaged into one."""
+        differs = np.zeros(len(one.levels), bool)
+        for first, second in zip(one.choices, other.choices, strict=True):
+            differs |= first != second
+        return differs
+
+    def steps(self, reply: Reply) -> Array:
+        """How far each term moves each sample."""
+        return np.zeros((len(reply.choices), len(reply.levels)))
+
+    def plan(self, samples: Array, mass: Array, choices: Array, steps: Array) -> Plan:
+        """The atoms that start at these samples. Their slots are not meant for a lower bound."""
+        rows = self.adversary.rows[samples]
+        return Plan(rows, rows, mass, choices)
+
+
+class _Still(Transform):
+    def reply(self, price: float) -> Reply:
+        return Reply(price, self.exposure.losses[self.adversary.active])
+
+
+class _AlongArcs(Transform):
+    def __init__(self, exposure: Exposure) -> None:
+        super().__init__(exposure)
+        assert self.adversary.arcs is not None
+        self.arcs = self.adversary.arcs
+        self.losses = exposure.losses[self.arcs.sites]
+        self.starts = np.searchsorted(self.arcs.origins, self.adversary.rows)
+        self.counts = np.diff(self.starts, append=len(self.losses))
+
+    def reply(self, price: float) -> Reply:
+        net = self.losses - price * self.arcs.fares
+        levels = np.maximum.reduceat(net, self.starts)
+        best = np.flatnonzero(net == np.repeat(levels, self.counts))
+        chosen = best[np.searchsorted(best, self.starts)]
+        return Reply(price, levels, self.arcs.fares[chosen], [chosen])
+
+    def transport_price(self) -> float:
+        paid = self.arcs.fares[self.arcs.fares > 0]
+        return float(np.ptp(self.losses) / np.median(paid)) if len(paid) else 0.0
+
+    def plan(self, samples: Array, mass: Array, choices: Array, steps: Array) -> Plan:
+        origins, sites, fares = self.arcs.where(choices[0])
+        return Plan(origins, sites, mass, 0 * choices, fares=fares)
+
+
+class AlongSlopes(Transform):
+    """Each piece moves a sample along its steepest direction, and the best piece wins.
+
+    With multipliers γ ≥ 0 for the support Cz ≤ d, the pieces become a·z + b + γ·(d − Cz).
+    These lie above the loss on the support, so the result is still an upper bound.
+    """
+
+    def __init__(self, exposure: Exposure, support_prices: Sequence[Array | None] = ()) -> None:
+        super().__init__(exposure)
+        adversary = self.adversary
+        assert adversary.transport is not None
+        self.transport: Transport = adversary.transport
+        self.levels = [levels[:, adversary.active] for levels in exposure.levels]
+        self.gains = []
+        for number, term in enumerate(exposure.loss):
+            norm, offered = self.transport.norm, term.offered_at(adversary.active)
+            prices = support_prices[number] if support_prices else None
+            if prices is None or adversary.support is None:
+                gains = np.abs(term.factors) * norm.on(term.columns).dual(term.directions)[term.score_of]
+                self.gains.append(gains[offered])
+                continue
+            matrix, bound, columns = adversary.facets_for(term.columns)
+            prices = np.maximum(prices, 0)
+            room = np.maximum(bound - adversary.samples[adversary.active][:, columns] @ matrix.T, 0)
+            self.levels[number] = self.levels[number] + (prices * room).sum(axis=-1)
+            self.gains.append(norm.on(columns).dual(term.slopes_on(columns)[offered] - prices @ matrix))
+        self.steepest = max(float(gains.max()) for gains in self.gains)
+        if rate := self.transport.penalty.linear_rate:
+            self.lowest_price = self.steepest / rate * (1 + 1e-15)
+
+    def reply(self, price: float) -> Reply:
+        totals, costs, choices = [], [], []
+        for term, levels, gains in zip(self.exposure.loss, self.levels, self.gains, strict=True):
+            boosts = self.transport.boost(gains, price)
+            if term.smooth:
+                total, slots = (
+                    term.combine(levels + boosts),
+                    np.broadcast_to(gains, levels.shape).argmax(axis=0),
+                )
+            else:
+                total, slots = _best(levels, boosts)
+            totals.append(total)
+            choices.append(slots)
+            costs.append(_chosen(self.transport.cost(self._steps(gains, price)), slots))
+        return Reply(price, sum(totals[1:], totals[0]), sum(costs[1:], costs[0]), choices)
+
+    def _steps(self, gains: Array, price: float) -> Array:
+        return self.transport.step(gains, max(price, 1e-300))
+
+    def transport_price(self) -> float:
+        return self.steepest / self.transport.marginal_cost(self.adversary.budget)
+
+    def steps(self, reply: Reply) -> Array:
+        pairs = zip(self.gains, reply.choices, strict=True)
+        return np.array([_chosen(self._steps(gains, reply.price), slots) for gains, slots in pairs])
+
+    def plan(self, samples: Array, mass: Array, choices: Array, steps: Array) -> Plan:
+        rows, loss = self.adversary.rows[samples], self.exposure.loss
+        parts = []
+        for term, slots, step in zip(loss, choices, steps, strict=True):
+            directions = np.zeros((len(term.directions), self.adversary.samples.shape[1]))
+            directions[:, term.columns] = self.transport.norm.on(term.columns).steepest(term.directions)
+            pieces = term.piece_in(slots, rows)
+            parts.append(Moves(step * np.sign(term.factors)[pieces], term.score_of[pieces], directions))
+        if len(parts) == 1:
+            return Plan(rows, rows, mass, choices, parts[0])
+        vectors = np.zeros((len(rows), self.adversary.samples.shape[1]))
+        for term, part in zip(loss, parts, strict=True):
+            vectors[:, term.columns] += Moves(
+                part.steps, part.headings, part.directions[:, term.columns]
+            ).vectors()
+        return Plan(rows, rows, mass, choices, Moves.dense(vectors))
+
+
+class LogisticChords(AlongSlopes):
+    """Logistic loss under a curved penalty, through `count` chords that lie just above it.
+
+    A sample's best move can be either of two local maxima. The chords find the global one.
+    """
+
+    def __init__(self, exposure: Exposure, count: int | None = None) -> None:
+        super().__init__(exposure)
+        self.margins = self.levels[0][1]
+        # The chords' error falls as count⁻². Keep it near 1e-8 of the loss.
+        count = count or 2 ** int(np.clip(np.ceil(14.5 - np.log2(exposure.size + 1e-300) / 2), 15, 20))
+        self.slopes, self.intercepts = logistic.fine_chords(count)
+
+    def reply(self, price: float) -> Reply:
+        from scipy.optimize import isotonic_regression
+
+        gains = self.steepest * self.slopes
+        heights = self.intercepts + self.transport.boost(gains, price)
+        if not np.isfinite(heights[-1]):
+            return Reply(
+                price, self.margins + np.inf, self.margins + np.inf, [np.zeros(len(self.margins), int)]
+            )
+        # The margins at which the best chord changes are the slopes of the heights' concave hull.
+        widths = np.diff(self.slopes)
+        changes = isotonic_regression(-np.diff(heights) / widths, weights=widths).x
+        best = np.searchsorted(changes, self.margins)
+        costs = self.transport.cost(self._steps(gains[best], price))
+        return Reply(price, self.slopes[best] * self.margins + heights[best], costs, [best])
+
+    def differ(self, one: Reply, other: Reply) -> Array:
+        return np.abs(one.choices[0] - other.choices[0]) > 2
+
+    def steps(self, reply: Reply) -> Array:
+        return self._steps(self.steepest * self.slopes[reply.choices[0]], reply.price)[None, :]
+
+    def plan(self, samples: Array, mass: Array, choices: Array, steps: Array) -> Plan:
+        return super().plan(samples, mass, np.ones_like(choices), steps)
+
+
+def _best(levels: Array, boosts: Array) -> tuple[Array, Array]:
+    """The maximum of levels + boosts over slots, and where it is."""
+    if len(levels) > 100 or levels.shape[1] < 500:
+        boosted = levels + boosts
+        return boosted.max(axis=0), boosted.argmax(axis=0)
+    # On many samples, argmax along a short first axis is several times slower than this.
+    best, slots = levels[0] + boosts[0], np.zeros(levels.shape[1], np.int8)
+    rival = np.empty_like(best)
+    for slot in range(1, len(levels)):
+        np.add(levels[slot], boosts[slot], out=rival)
+        np.maximum(slots, (rival > best).view(np.int8) * np.int8(slot), out=slots)
+        np.maximum(best, rival, out=best)
+    return best, slots
+
+
+def _chosen(values: Array, slots: Array) -> Array:
+    return values[:, 0].take(slots) if values.shape[1] == 1 else values[slots, np.arange(len(slots))]
+
+
+def transform_of(exposure: Exposure, support_prices: Sequence[Array | None] = ()) -> Transform:
+    """The c-transform. Without multipliers for the support it ignores the support: an upper bound."""
+    adversary = exposure.adversary
+    if adversary.arcs is not None:
+        return _AlongArcs(exposure)
+    if adversary.transport is None:
+        return _Still(exposure)
+    if exposure.loss[0].smooth and not logistic.has_finite_program(adversary.without_support()):
+        return LogisticChords(exposure)
+    return AlongSlopes(exposure, support_prices)

@@ -1,0 +1,154 @@
+"""Writes a problem as an instance file that loads back to the same numbers."""
+
+import math
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from dromodels.ambiguity.costs import CandidateCost, MatrixCost
+from dromodels.ambiguity.supports import Box
+from dromodels.inputs import InputError
+from dromodels.io.files import write_text
+from dromodels.io.schema import BALLS, FAMILIES, shapes
+from dromodels.losses.public import MaxAffine, ScenarioLoss
+from dromodels.problems.base import Problem
+from dromodels.problems.classification import Classification
+from dromodels.problems.newsvendor import Newsvendor
+from dromodels.problems.portfolio import Portfolio
+from dromodels.problems.quantile import FixedDesign, QuantileRegression
+from dromodels.problems.solving import require_problem
+
+_PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_RESERVED = {"set", "param", "table", "data", "end", "include", "load", "store", "namespace", "default", "tr"}
+_RESERVED |= {"inf", "infinity", "nan", "true", "false"}
+
+
+def token(value: Any) -> str:
+    """A number with all its digits, or a label with quotes if it needs them."""
+    if not isinstance(value, str):
+        number = float(value)
+        return (
+            repr(number).removesuffix(".0")
+            if math.isfinite(number)
+            else repr(number).replace("inf", "Infinity")
+        )
+    if re.search(r"[\0\r\n\ud800-\udfff]", value):
+        raise InputError(
+            f"The label {value!r} holds a line break or is not text, which a file cannot store. Rename it."
+        )
+    is_plain = _PLAIN.fullmatch(value) and value.lower() not in _RESERVED
+    return value if is_plain else '"' + value.replace('"', '""') + '"'
+
+
+def save(problem: Problem, path: str | os.PathLike[str]) -> None:
+    """Write the problem as a `.dat` file. What a file cannot hold is refused, and nothing is written."""
+    write_text(path, "".join(_lines(problem)))
+
+
+def _lines(problem: Problem) -> Iterator[str]:
+    require_problem(problem)
+    parameters = {name: value for name, value in _parameters(problem).items() if value is not None}
+    labels = problem.labels
+    given: dict[str, Sequence[str] | None] = {
+        "SAMPLES": labels.samples,
+        "DIMS": labels.dims,
+        "PIECES": labels.pieces,
+        "FACETS": labels.facets,
+    }
+    sets: dict[str, list[str]] = {}
+    for name, value in parameters.items():
+        if not shapes()[name]:
+            yield f"param {name} := {token(value)};\n"
+        for set_name, size in zip(shapes()[name], np.shape(value), strict=True):
+            members = given[set_name] or [f"{set_name[0].lower()}{number + 1}" for number in range(size)]
+            sets[set_name] = list(map(token, members))
+    for name, members in sets.items():
+        yield f"set {name} := {' '.join(members)};\n"
+    for name, value in parameters.items():
+        if shapes()[name] and np.size(value):
+            rows, *columns = (sets[set_name] for set_name in shapes()[name])
+            yield f"param {name}{' : ' + ' '.join(columns[0]) if columns else ''} :=\n"
+            for label, cells in zip(rows, np.reshape(value, (len(rows), -1)).tolist(), strict=True):
+                yield f"  {label} {' '.join(map(token, cells))}\n"
+            yield ";\n"
+
+
+def _parameters(problem: Any) -> dict[str, Any]:
+    def own(*names: str) -> dict[str, Any]:
+        return {name: getattr(problem, name) for name in names}
+
+    if isinstance(problem, QuantileRegression):
+        found = {"problem": "quantile_regression", **own("quantile", "perturb", "fit_intercept", "x", "y")}
+    elif isinstance(problem, FixedDesign):
+        found = {"problem": "fixed_design", **own("quantile", "x", "y")}
+    elif isinstance(problem, Classification):
+        if not all(isinstance(label, str | int | float) for label in problem.classes.tolist()):
+            raise InputError("A file can hold only class labels that are numbers or text. Convert them.")
+        found = {"problem": "classification", **own("loss_function", "coef_bound", "fit_intercept", "x", "y")}
+    elif isinstance(problem, Portfolio):
+        found = {"problem": "portfolio", **own("risk_aversion", "cvar_level"), "x": problem.returns}
+    elif isinstance(problem, Newsvendor):
+        found = {"problem": "newsvendor", **own("capacity", "holding", "shortage"), "x": problem.demand}
+    elif isinstance(problem.loss, MaxAffine):
+        found = {
+            "problem": "worst_case",
+            "x": problem.samples,
+            "slope": problem.loss.slopes,
+            "intercept": problem.loss.intercepts,
+        }
+    elif isinstance(problem.loss, ScenarioLoss) and problem.samples is None:
+        found = {"problem": "finite_support", "loss": problem.loss.losses}
+    else:
+        raise InputError(
+            "A file holds one MaxAffine, or a ScenarioLoss without samples. "
+            "Keep this problem in Python, or pickle it."
+        )
+    has_response = isinstance(problem, QuantileRegression | FixedDesign)
+    return (
+        found
+        | _ball(problem.ambiguity, len(problem.dims), has_response)
+        | _support(problem)
+        | {"weight": problem.weights}
+    )
+
+
+def _name_in(registry: dict[str, Any], member: object) -> str:
+    for name, kind in registry.items():
+        if type(member) is kind:
+            return name
+    raise InputError(f"{type(member).__name__} has no name in files. Give it one with dm.register.")
+
+
+def _ball(ball: Any, n_dims: int, has_response: bool) -> dict[str, Any]:
+    found: dict[str, Any] = {"ambiguity": _name_in(BALLS, ball)}
+    parts = {each.name: getattr(ball, each.name) for each in fields(ball)}
+    cost = parts.pop("cost", None)
+    if isinstance(cost, CandidateCost):
+        raise InputError("A file cannot hold a CandidateCost. Use a MatrixCost, or pickle the problem.")
+    if cost is not None:
+        parts |= {"transport_cost": cost.matrix} if isinstance(cost, MatrixCost) else vars(cost)
+    for name, part in parts.items():
+        if name in FAMILIES:
+            found[name] = _name_in(FAMILIES[name], part)
+            found |= {f"{name}_{each.name}": getattr(part, each.name) for each in fields(part)}
+        elif name == "units" and part is not None and has_response:
+            found |= {"units": part[:-1] if len(part) > n_dims else None, "y_unit": part[-1]}
+        else:
+            found[name] = part
+    return found
+
+
+def _support(problem: Problem) -> dict[str, Any]:
+    support: Any = problem.support
+    if isinstance(support, Box):
+        sides = {"lower": support.lower, "upper": support.upper}
+        return {
+            side: np.broadcast_to(bound, len(problem.dims))
+            for side, bound in sides.items()
+            if bound is not None
+        }
+    return {} if support is None else {"support_matrix": support.matrix, "support_bound": support.bound}

@@ -1,0 +1,93 @@
+"""Cones as ordinary smooth Pyomo constraints that remember which cone they are."""
+
+import math
+from typing import Any
+
+import pyomo.environ as pyo
+from pyomo.core.base.constraint import IndexedConstraint
+
+from dromodels.inputs import Expr
+
+SECOND_ORDER, POWER, EXPONENTIAL = "second_order", "power", "exponential"
+
+
+class ConeConstraint(IndexedConstraint):
+    """Any nonlinear solver can take the constraints. A conic solver reads `arguments` instead.
+
+    second_order (t, u...): ‖u‖₂ ≤ t.  power (x, y, z): z ≤ xᵃ y¹⁻ᵃ.  exponential (x, y, z): y eˣᐟʸ ≤ z.
+    """
+
+    def __init__(self, *sets: Any, kind: str, exponent: float = 0.0) -> None:
+        super().__init__(*sets)
+        self.kind, self.exponent = kind, exponent
+        self.arguments: dict[Any, tuple[Expr, ...]] = {}
+
+    def state(self, index: Any, *arguments: Expr) -> None:
+        if self.kind == SECOND_ORDER:
+            self[index] = sum(entry**2 for entry in arguments[1:]) <= arguments[0] ** 2
+        else:
+            x, y, z = arguments
+            power = self.kind == POWER
+            self[index] = (
+                z <= x**self.exponent * y ** (1 - self.exponent) if power else x <= y * pyo.log(z / y)
+            )
+        self.arguments[self[index].index()] = arguments
+
+
+class ConeWriter:
+    """Writes an epigraph for each index of a set, into components named `<prefix>_<name>`."""
+
+    def __init__(self, block: Any, prefix: str, *sets: Any) -> None:
+        self.block, self.prefix, self.sets = block, prefix, sets
+        self.components: dict[str, Any] = {}
+        self.index: Any = None
+
+    def at(self, *index: Any) -> "ConeWriter":
+        self.index = index if index[1:] else index[0]
+        return self
+
+    def _component(self, name: str, kind: Any, /, **options: Any) -> Any:
+        if name not in self.components:
+            self.components[name] = kind(*self.sets, **options)
+            self.block.add_component(f"{self.prefix}_{name}", self.components[name])
+        return self.components[name]
+
+    def variable(self, name: str, *, signed: bool = False) -> Expr:
+        domain = pyo.Reals if signed else pyo.NonNegativeReals
+        # Starting at 1 keeps nonlinear solvers inside the domains of the cones.
+        return self._component(name, pyo.Var, domain=domain, initialize=0 if signed else 1)[self.index]
+
+    def at_most(self, name: str, smaller: Expr, larger: Expr) -> None:
+        self._component(name, pyo.Constraint)[self.index] = smaller <= larger
+
+    def second_order(self, name: str, bound: Expr, *entries: Expr) -> None:
+        self._component(name, ConeConstraint, kind=SECOND_ORDER).state(self.index, bound, *entries)
+
+    def power(self, name: str, x: Expr, y: Expr, z: Expr, exponent: float) -> None:
+        self._component(name, ConeConstraint, kind=POWER, exponent=exponent).state(self.index, x, y, z)
+
+    def exponential(self, name: str, x: Expr, y: Expr, z: Expr) -> None:
+        self._component(name, ConeConstraint, kind=EXPONENTIAL).state(self.index, x, y, z)
+
+
+def bound_norm(block: Any, name: str, keys: Any, dims: Any, vector: Any, bound: Any, order: float) -> None:
+    """‖vector[key, ·]‖ ≤ bound[key] for each key. Linear for orders 1 and ∞, and in one dimension."""
+    whole, each = ConeWriter(block, name, keys), ConeWriter(block, name, keys, dims)
+    coordinates = list(dims)
+    for key in keys:
+        index = key if isinstance(key, tuple) else (key,)
+        if order == 2 and len(coordinates) > 1:
+            whole.at(key).second_order("cone", bound[key], *(vector[*index, j] for j in coordinates))
+            continue
+        parts = []
+        for j in coordinates:
+            each.at(*index, j)
+            size = bound[key] if order == math.inf or len(coordinates) == 1 else each.variable("size")
+            each.at_most("above", vector[*index, j], size)
+            each.at_most("below", -vector[*index, j], size)
+            if size is not bound[key]:
+                parts.append(size if order == 1 else each.variable("part"))
+                if order != 1:
+                    each.power("cone", parts[-1], bound[key], size, 1 / order)
+        if parts:
+            whole.at(key).at_most("sum", sum(parts), bound[key])

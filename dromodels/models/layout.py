@@ -1,0 +1,174 @@
+"""Which samples, pieces and coordinates of a term appear in a program."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+from pyomo.core.expr.numeric_expr import LinearExpression, MonomialTermExpression
+
+from dromodels.ambiguity.adversary import Adversary
+from dromodels.ambiguity.supports import Box
+from dromodels.inputs import Array, Expr, InputError, is_symbolic
+from dromodels.losses.pieces import Loss, Pieces, is_nonzero
+
+MOST_COEFFICIENTS = 20_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The index sets of one term of a loss under one adversary."""
+
+    term: Pieces
+    adversary: Adversary
+
+    @cached_property
+    def sites(self) -> Array:
+        """The points at which the term is evaluated."""
+        arcs = self.adversary.arcs
+        return self.adversary.rows if arcs is None else np.unique(arcs.sites)
+
+    @cached_property
+    def offered(self) -> Array:
+        return np.broadcast_to(self.term.offered_at(self.sites), (len(self.term.offered), len(self.sites)))
+
+    @cached_property
+    def cells(self) -> tuple[Array, Array]:
+        """The slot and the position in `sites` of each (point, piece) pair, without repeats."""
+        fresh = np.diff(self.offered, axis=0, prepend=-1) != 0
+        positions, slots = np.nonzero(fresh.T)
+        return slots, positions
+
+    @cached_property
+    def pairs(self) -> list[tuple[int, int]]:
+        return list(zip(self.sites[self.cells[1]].tolist(), self.offered[self.cells].tolist(), strict=True))
+
+    @cached_property
+    def is_moving(self) -> Array:
+        """Whether moving can raise each piece."""
+        transport, term = self.adversary.transport, self.term
+        if transport is None:
+            return np.zeros(len(term.factors), bool)
+        sloped = (is_nonzero(term.directions) & (transport.norm.units[term.columns] > 0)).any(axis=1)
+        return (
+            sloped[term.score_of] & (term.factors != 0) & np.isin(np.arange(len(term.factors)), self.offered)
+        )
+
+    @cached_property
+    def moving_pairs(self) -> list[tuple[int, int]]:
+        return [pair for pair in self.pairs if self.is_moving[pair[1]]]
+
+    @cached_property
+    def _facets(self) -> tuple[Array, Array, Array]:
+        if self.adversary.support is not None and self.is_moving.any():
+            matrix, bound, columns = self.adversary.facets_for(self.term.columns)
+            if len(matrix):
+                return matrix, bound, columns
+        return np.zeros((0, len(self.term.columns))), np.zeros(0), self.term.columns
+
+    @property
+    def n_facets(self) -> int:
+        return len(self._facets[0])
+
+    @cached_property
+    def units(self) -> Array:
+        """The unit of each of `columns`."""
+        assert self.adversary.transport is not None
+        return self.adversary.transport.norm.units[self.columns]
+
+    @cached_property
+    def _movable(self) -> Array:
+        assert self.adversary.transport is not None
+        return self.adversary.transport.norm.units[self._facets[2]] > 0
+
+    @cached_property
+    def columns(self) -> Array:
+        """The coordinates that can move."""
+        return self._facets[2][self._movable]
+
+    def slopes(self, term: Pieces) -> Array:
+        """The slope of each piece of `term` on `columns`, per unit."""
+        return term.slopes_on(self._facets[2])[:, self._movable] * self.units
+
+    @cached_property
+    def normals(self) -> Array:
+        """The facets' normals on `columns`, per unit."""
+        return self._facets[0][:, self._movable] * self.units
+
+    @cached_property
+    def room(self) -> Array:
+        """The distance from each sample to each facet."""
+        matrix, bound, columns = self._facets
+        return np.maximum(bound - self.adversary.samples[:, columns] @ matrix.T, 0)
+
+    @cached_property
+    def shares_support_prices(self) -> bool:
+        """Whether one γ for each piece serves every sample.
+
+        With a linear cost in the 1-norm and a box, γ is the part of each slope above the price.
+        """
+        transport = self.adversary.transport
+        if transport is None or not isinstance(self.adversary.support, Box) or transport.delta > 0:
+            return False
+        return transport.penalty.linear_rate is not None and (
+            transport.norm.order == 1 or len(self.columns) == 1
+        )
+
+    def n_coefficients(self) -> int:
+        """About how many numbers the term puts into a program."""
+        n_pairs = len(self.term.offered) * len(self.sites)
+        n_scores = min(len(self.term.directions), len(self.term.offered)) * len(self.sites)
+        count = 5 * n_pairs + n_scores * len(self.term.columns)
+        if self.n_facets:
+            count += n_pairs * (self.n_facets if self.shares_support_prices else 10 * self.normals.shape[1])
+            count += 0 if self.shares_support_prices else n_pairs * 2 * np.count_nonzero(self.normals)
+        return int(count)
+
+
+def layouts_of(loss: Loss, adversary: Adversary) -> list[Layout]:
+    """The layout of each term, unless the program would be too large to build."""
+    layouts = [Layout(term, adversary) for term in loss]
+    count = sum(layout.n_coefficients() for layout in layouts) + 5 * len(
+        adversary.arcs.fares if adversary.arcs else ()
+    )
+    if count > MOST_COEFFICIENTS:
+        raise InputError(
+            f"The explicit Pyomo program would hold about {count:,} coefficients, and the limit is "
+            f"{MOST_COEFFICIENTS:,}. Use fewer samples or pieces, or drop the support."
+        )
+    return layouts
+
+
+def term_blocks(block: Any, layouts: list[Layout]) -> list[Any]:
+    """Where each term is stated: in `block` itself if there is only one."""
+    if len(layouts) == 1 and layouts[0].adversary.arcs is None:
+        return [block]
+    block.term = pyo.Block(range(len(layouts)))
+    return list(block.term.values())
+
+
+class Dot:
+    """Products of rows of numbers with one vector of numbers or expressions.
+
+    Pyomo's operators are several times slower than assembling a linear expression directly.
+    """
+
+    def __init__(self, vector: Any) -> None:
+        self.monomials: list[tuple[int, float, Any]] = []
+        self.others: list[tuple[int, Expr]] = []
+        for position, entry in enumerate(vector):
+            if is_symbolic(entry) and entry.is_variable_type():
+                self.monomials.append((position, 1.0, entry))
+            elif type(entry) is MonomialTermExpression and not is_symbolic(entry.args[0]):
+                self.monomials.append((position, *entry.args))
+            elif is_symbolic(entry) or entry:
+                self.others.append((position, entry if is_symbolic(entry) else float(entry)))
+
+    def __call__(self, row: list[float]) -> Expr:
+        terms = [
+            MonomialTermExpression((factor * row[j], var)) for j, factor, var in self.monomials if row[j]
+        ]
+        return sum(
+            (row[j] * entry for j, entry in self.others if row[j]), LinearExpression(terms) if terms else 0
+        )

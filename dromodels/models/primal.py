@@ -1,0 +1,144 @@
+"""The worst case of a fixed loss as a finite convex program, in two stages.
+
+Sample i sends the mass wᵢ mᵢₖ to piece k, displaced by uᵢₖ / mᵢₖ (the finite reduction of Zhang,
+Mao and Wang, with mass times displacement as the variable so that it is convex).
+
+    max  Σᵢ wᵢ Σₖ [mᵢₖ (aₖ·zᵢ + bₖ) + aₖ·uᵢₖ]
+    s.t. tᵢ = Σₖ mᵢₖ,   Σᵢ wᵢ tᵢ = 1,   m ≥ 0,   C (mᵢₖ zᵢ + uᵢₖ) ≤ mᵢₖ d
+         Σᵢ wᵢ [f(tᵢ) + Σₖ mᵢₖ ψ((‖uᵢₖ‖ / mᵢₖ − δ)₊)] ≤ r
+
+In the model t is `ratio`, m is `mass`, u is `move` and ‖u‖ is `travel`. No conjugate is used, so
+agreement with the dual is evidence for both.
+"""
+
+from collections import defaultdict
+from typing import Any
+
+import pyomo.environ as pyo
+
+from dromodels.ambiguity.adversary import Adversary
+from dromodels.certify.exposure import Exposure
+from dromodels.inputs import Array, Expr, is_symbolic
+from dromodels.models.cones import ConeWriter, bound_norm
+from dromodels.models.layout import Dot, Layout, layouts_of, term_blocks
+
+
+def state_primal(model: Any, exposure: Exposure) -> None:
+    """Add the primal and its objective to `model`. A loss that moves must be piecewise linear."""
+    adversary = exposure.adversary
+    layouts = layouts_of(exposure.loss, adversary)
+    model.SAMPLES = pyo.Set(initialize=adversary.rows.tolist())
+    ratios, spent = reweighting_stage(model, adversary)
+    weights = adversary.weights.tolist()
+    if adversary.arcs is not None:
+        stages = [_finite_transport_stage(model, adversary, exposure.losses, ratios)]
+    elif adversary.transport is None:
+        losses = exposure.losses.tolist()
+        stages = [(pyo.quicksum(weights[i] * losses[i] * ratios[i] for i in model.SAMPLES), 0)]
+    else:
+        parts = zip(term_blocks(model, layouts), layouts, exposure.levels, strict=True)
+        stages = [transport_stage(block, layout, levels, ratios) for block, layout, levels in parts]
+    spent += sum(cost for _, cost in stages)
+    if is_symbolic(spent):
+        model.within_budget = pyo.Constraint(expr=spent <= adversary.budget)
+    model.expected_loss = pyo.Objective(expr=sum(loss for loss, _ in stages), sense=pyo.maximize)
+
+
+def reweighting_stage(model: Any, adversary: Adversary) -> tuple[Any, Expr]:
+    """The ratios t, and Σᵢ wᵢ f(tᵢ). Without a divergence they are fixed at 1."""
+    weights, divergence = adversary.weights.tolist(), adversary.divergence
+    if divergence is None and (adversary.transport or adversary.arcs):
+        return dict.fromkeys(model.SAMPLES, 1), 0
+    bounds = (0, None) if divergence else (1, 1)
+    model.ratio = pyo.Var(model.SAMPLES, bounds=bounds, initialize=1, doc="tᵢ, new weight over old")
+    if divergence is None:
+        return model.ratio, 0
+    model.total_mass = pyo.Constraint(
+        expr=pyo.quicksum(weights[i] * model.ratio[i] for i in model.SAMPLES) == 1
+    )
+    cones = ConeWriter(model, "divergence", model.SAMPLES)
+    costs = {i: divergence.epigraph(cones.at(i), model.ratio[i]) for i in model.SAMPLES}
+    return model.ratio, pyo.quicksum(weights[i] * costs[i] for i in model.SAMPLES)
+
+
+def transport_stage(block: Any, layout: Layout, levels: Array, ratios: Any) -> tuple[Expr, Expr]:
+    """The expected value of one term after splitting and moving the samples, and what that costs."""
+    transport, weights = layout.adversary.transport, layout.adversary.weights.tolist()
+    assert transport is not None
+    block.PAIRS = pyo.Set(initialize=layout.pairs, dimen=2, doc="(sample, piece)")
+    block.MOVES = pyo.Set(initialize=layout.moving_pairs, dimen=2)
+    block.mass = pyo.Var(block.PAIRS, domain=pyo.NonNegativeReals, initialize=1 / len(levels), doc="mᵢₖ")
+    _conserve_mass(block, block.mass, ratios)
+    slots, positions = layout.cells
+    at_sample = zip(layout.pairs, levels[slots, layout.sites[positions]].tolist(), strict=True)
+    loss = pyo.quicksum(weights[i] * level * block.mass[i, k] for (i, k), level in at_sample)
+    if not layout.moving_pairs:
+        return loss, 0
+
+    block.travel = pyo.Var(block.MOVES, domain=pyo.NonNegativeReals, initialize=0, doc="‖uᵢₖ‖")
+    if layout.n_facets:
+        rises = _moves_within_support(block, layout, transport.norm.order)
+    else:
+        # Nothing stops a move along the piece's steepest direction, so its length describes it.
+        gains = (
+            transport.norm.on(layout.term.columns).dual(layout.term.slopes_on(layout.term.columns)).tolist()
+        )
+        rises = {(i, k): gains[k] * block.travel[i, k] for i, k in block.MOVES}
+    loss += pyo.quicksum(weights[i] * rise for (i, _), rise in rises.items())
+
+    beyond = block.travel
+    if transport.delta > 0:
+        beyond = defaultdict(int)
+        if not transport.is_hard:
+            beyond = block.beyond = pyo.Var(block.MOVES, domain=pyo.NonNegativeReals, initialize=0)
+
+        @block.Constraint(block.MOVES)
+        def free_within_delta(b: Any, i: int, k: int) -> Expr:
+            return b.travel[i, k] <= transport.delta * b.mass[i, k] + beyond[i, k]
+
+    if transport.is_hard:
+        return loss, 0
+    cones, length = ConeWriter(block, "penalty", block.MOVES), transport.length
+    costs = {
+        pair: transport.penalty.epigraph(cones.at(pair), beyond[pair] / length, block.mass[pair])
+        for pair in block.MOVES
+    }
+    return loss, pyo.quicksum(weights[i] * length * cost for (i, _), cost in costs.items())
+
+
+def _conserve_mass(block: Any, parts: Any, ratios: Any) -> None:
+    leaving = defaultdict(list)
+    for (i, _), part in parts.items():
+        leaving[i].append(part)
+    block.conserves_mass = pyo.Constraint(list(leaving), rule=lambda b, i: sum(leaving[i]) == ratios[i])
+
+
+def _moves_within_support(block: Any, layout: Layout, order: float) -> dict[tuple[int, int], Expr]:
+    """aₖ·uᵢₖ for moves that end inside the support."""
+    block.DIMS = pyo.Set(initialize=layout.columns.tolist())
+    block.FACETS = pyo.Set(initialize=range(layout.n_facets))
+    block.move = pyo.Var(block.MOVES, block.DIMS, initialize=0, doc="uᵢₖ, in units")
+    bound_norm(block, "norm", block.MOVES, block.DIMS, block.move, block.travel, order)
+    along = {pair: Dot(block.move[*pair, j] for j in block.DIMS) for pair in block.MOVES}
+    normals, room, slopes = layout.normals.tolist(), layout.room.tolist(), layout.slopes(layout.term).tolist()
+
+    @block.Constraint(block.MOVES, block.FACETS)
+    def stays_in_support(b: Any, i: int, k: int, facet: int) -> Expr:
+        return along[i, k](normals[facet]) <= room[i][facet] * b.mass[i, k]
+
+    return {(i, k): dot(slopes[k]) for (i, k), dot in along.items()}
+
+
+def _finite_transport_stage(
+    model: Any, adversary: Adversary, losses: Array, ratios: Any
+) -> tuple[Expr, Expr]:
+    """Sample i sends the mass wᵢ mᵢⱼ to point j, at the cost cᵢⱼ."""
+    assert adversary.arcs is not None
+    origins, sites, fares = adversary.arcs
+    model.ARCS = pyo.Set(
+        initialize=list(zip(origins.tolist(), sites.tolist(), strict=True)), dimen=2, doc="(from, to)"
+    )
+    model.mass = pyo.Var(model.ARCS, domain=pyo.NonNegativeReals, initialize=0, doc="mᵢⱼ")
+    _conserve_mass(model, model.mass, ratios)
+    total, weights = Dot(model.mass.values()), adversary.weights[origins]
+    return total((weights * losses[sites]).tolist()), total((weights * fares).tolist())

@@ -1,0 +1,65 @@
+"""Turns a solver's candidate into bounds, by our own arithmetic on the user's data."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from dromodels.certify.bounds import Bracket, Prices, checked_distribution, upper_bound
+from dromodels.certify.distribution import Distribution
+from dromodels.certify.exposure import Exposure
+from dromodels.certify.plan import Plan
+from dromodels.certify.solution import TOLERANCE, relative_gap
+from dromodels.certify.transform import transform_of
+from dromodels.losses.logistic import chords
+from dromodels.problems.base import Candidate
+from dromodels.structured.search import Search
+
+
+def _is_closed(bracket: Bracket) -> bool:
+    return relative_gap(bracket.lower, bracket.upper, bracket.exposure.size) <= TOLERANCE / 10
+
+
+def _better(first: Distribution | None, second: Distribution | None) -> Distribution | None:
+    return first if second is None or (first and first.expected_loss >= second.expected_loss) else second
+
+
+def bracket_of(exposure: Exposure, candidate: Candidate, columns: Sequence[str] | None) -> Bracket:
+    """Bounds on the worst case of the candidate's decision. Its plan must have been repaired."""
+    adversary, plan, transform = exposure.adversary, candidate.plan, transform_of(exposure)
+    if plan is not None and candidate.is_tidy and candidate.price is not None:
+        upper = upper_bound(transform, Prices(candidate.price if adversary.is_priced else 0.0))
+        if _is_closed(bracket := Bracket(exposure, upper, checked_distribution(exposure, plan, columns))):
+            return bracket
+
+    # Leaving out the support gives an upper bound, which is tight if the support does not bind.
+    search = Search(transform, candidate.price)
+    found = checked_distribution(exposure, search.plan().repaired(adversary), columns)
+    bracket = Bracket(exposure, upper_bound(transform, search.prices), found)
+    if _is_closed(bracket) or plan is None:
+        return bracket
+    if candidate.support_prices and adversary.support is not None:
+        above = exposure
+        if candidate.knots is not None:
+            above = Exposure((chords(exposure.loss[0], candidate.knots),), adversary)
+        transform = transform_of(above, candidate.support_prices)
+        upper = upper_bound(transform, Search(transform, candidate.price).prices)
+        bracket = replace(bracket, upper=min(bracket.upper, upper))
+    # An interior-point solver leaves dust on every piece. Show the fewest atoms that do the job.
+    for share in (1e-5, 1e-8, 0.0):
+        tidy = checked_distribution(exposure, _tidied(plan, exposure, share), columns)
+        bracket = replace(bracket, distribution=_better(bracket.distribution, tidy))
+        if _is_closed(bracket):
+            break
+    return bracket
+
+
+def _tidied(plan: Plan, exposure: Exposure, share: float) -> Plan:
+    """The plan without its lightest atoms, unless they are what carries mass far away."""
+    adversary = exposure.adversary
+    shares = plan.mass / plan.reweighted(adversary)[plan.origins]
+    is_ray = np.zeros(len(shares), bool)
+    if plan.moves is not None and adversary.transport is not None and adversary.transport.penalty.linear_rate:
+        travel = plan.mass * plan.moves.distances(adversary.transport)
+        is_ray = (shares < 1e-6) & (travel > 1e-5 * travel.sum()) & (travel > 1e5 * plan.mass * travel.sum())
+    return replace(plan, attained=not is_ray.any()).take((shares >= share) | is_ray).repaired(adversary)

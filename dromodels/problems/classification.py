@@ -1,0 +1,227 @@
+"""Adversarial training of linear classifiers (Birrell and Shen), solved exactly."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from dromodels.ambiguity.adversary import Adversary
+from dromodels.ambiguity.balls import Ball
+from dromodels.ambiguity.supports import Support
+from dromodels.certify.exposure import Exposure
+from dromodels.certify.plan import Plan
+from dromodels.deadline import Deadline
+from dromodels.inputs import Array, InputError, as_choice, as_flag, as_number, as_table, store
+from dromodels.losses.pieces import Loss, Pieces
+from dromodels.problems.base import Candidate, Decision, Labels
+from dromodels.problems.linear import LinearModel, variables
+from dromodels.structured.frame import whitening
+from dromodels.structured.margins import Margins
+from dromodels.structured.saddle import is_structured
+from dromodels.structured.smoothed import solve_softmax
+
+MOST_CLASSES = 100
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Classification(LinearModel):
+    """min over coef and intercept of the worst-case hinge or logistic loss. Labels never move.
+
+    The larger of two labels is the positive class. With more, `coef` has one row a class, the rows sum
+    to 0, and hinge loss is Crammer and Singer's. `coef_bound` bounds the 2-norm of all of `coef`.
+    """
+
+    x: Any
+    y: Any
+    _: KW_ONLY
+    loss_function: str
+    ambiguity: Ball
+    coef_bound: float | None = None
+    fit_intercept: bool = True
+    weights: Any = None
+    support: Support | None = None
+    labels: Labels = field(default_factory=Labels)
+    samples: Array = field(init=False)
+    classes: Array = field(init=False)
+    codes: Array = field(init=False)
+
+    def __post_init__(self) -> None:
+        as_choice("loss_function", self.loss_function, ["hinge", "logistic"])
+        if self.coef_bound is not None:
+            store(self, coef_bound=as_number("coef_bound", self.coef_bound, 0, strict=True))
+        given, x = self.x, as_table("x", self.x)
+        if not x.shape[1]:
+            raise InputError("x has no columns. Give at least one feature.")
+        classes, codes = _encoded(self.y, len(x))
+        store(self, x=x, y=classes[codes], samples=x, classes=classes, codes=codes)
+        store(self, fit_intercept=as_flag("fit_intercept", self.fit_intercept))
+        self._finish(x, given)
+
+    def _adversary(self) -> Adversary:
+        adversary = Adversary.around(
+            self.samples, self.ambiguity, self.weights, self.support, names=self.dims, classes=self.codes
+        )
+        transport = adversary.transport
+        if transport is not None and self._is_smooth and not self._is_binary:
+            if transport.delta > 0 or not transport.penalty.linear_rate or adversary.support is not None:
+                raise InputError(
+                    f"Logistic loss with {len(self.classes)} classes cannot be certified under this "
+                    f"{type(self.ambiguity).__name__}. It can under any DivergenceBall, a MatrixCost, and a linear "
+                    "cost without delta or support (a WassersteinBall of order 1). Hinge loss takes every ball."
+                )
+        return adversary
+
+    @property
+    def _is_binary(self) -> bool:
+        return len(self.classes) == 2
+
+    @property
+    def _is_smooth(self) -> bool:
+        return self.loss_function == "logistic"
+
+    @property
+    def axes(self) -> dict[str, tuple[Sequence[Any], ...]]:
+        by_class = () if self._is_binary else (self.classes.tolist(),)
+        return {"coef": (*by_class, self.dims), "intercept": by_class}
+
+    def loss_of(self, decision: Decision) -> Loss:
+        coef, intercept, margin = decision["coef"], decision["intercept"], float(not self._is_smooth)
+        if self._is_binary:
+            term = Pieces.of_score(coef, intercept, (0, 1, -1), (0.0, margin, margin))
+            return (
+                replace(term, offered=np.array([0 * self.codes, 1 + self.codes]), smooth=self._is_smooth),
+            )
+        # A score is the difference of two classes' predictions. Piece (y, k) is class k's lead over y.
+        count = len(self.classes)
+        first, second = np.triu_indices(count, 1)
+        score_of, factors = np.zeros((count, count), int), np.zeros((count, count))
+        score_of[first, second] = score_of[second, first] = np.arange(len(first))
+        factors[first, second], factors[second, first] = 1, -1
+        term = Pieces(
+            coef[second] - coef[first],
+            intercept[second] - intercept[first],
+            np.arange(len(self.dims)),
+            score_of.ravel(),
+            factors.ravel(),
+            margin * np.abs(factors).ravel(),
+            self.codes * count + np.arange(count)[:, None],
+            self._is_smooth,
+        )
+        return (term,)
+
+    def _loads(self, exposure: Exposure) -> Array:
+        if self._is_binary:
+            return super()._loads(exposure)
+        axes = np.eye(len(self.classes))
+        return np.array([other - own for own, other in itertools.product(axes, axes)])
+
+    def declare(self, model: Any) -> Decision:
+        import pyomo.environ as pyo
+
+        from dromodels.models.cones import ConeWriter
+
+        axes = self.axes
+        coef = variables(model, "coef", *axes["coef"])
+        intercept = np.zeros(coef.shape[:-1])[()]
+        if self.fit_intercept:
+            intercept = variables(model, "intercept", *axes["intercept"])
+        if not self._is_binary:
+            totals = [*coef.sum(axis=0), intercept.sum()][: len(self.dims) + self.fit_intercept]
+            model.sums_to_zero = pyo.Constraint(range(len(totals)), rule=lambda _, j: totals[j] == 0)
+        if self.coef_bound:
+            ConeWriter(model, "coef", [0]).at(0).second_order("bound", self.coef_bound, *coef.flat)
+        return {"coef": coef, "intercept": intercept}
+
+    def feasible(self, decision: Decision) -> Decision:
+        length = np.linalg.norm(decision["coef"])
+        if self.coef_bound and length > self.coef_bound:
+            return {name: part * (self.coef_bound / length) for name, part in decision.items()}
+        return decision
+
+    def _known_reach(self, coef: Array, upper: float) -> tuple[Array, Callable[[Array], float]] | None:
+        if (bound := self.coef_bound) is None:
+            return None
+        return np.ones(
+            len(self.dims), bool
+        ), lambda gradient: bound * np.linalg.norm(gradient) + np.vdot(gradient, coef)
+
+    def margins(self) -> Margins:
+        signs = 2.0 * self.codes - 1 if self._is_binary else np.ones(len(self.codes))
+        return Margins(
+            self.samples * signs[:, None],
+            np.full(len(signs), float(not self._is_smooth)),
+            signs if self.fit_intercept else None,
+            self.adversary.weights,
+            None if self._is_smooth else (0.0, 1.0),
+            self._norm(),
+            coef_bound=self.coef_bound,
+        )
+
+    def _headings(self, direction: Array) -> tuple[Array, Array]:
+        return np.array([-direction[:-1], direction[:-1]]), self.codes[self.adversary.active]
+
+    def structured(self, deadline: Deadline, start: Decision | None) -> Candidate | None:
+        adversary, d = self.adversary, len(self.dims)
+        if self._is_binary:
+            return super().structured(deadline, start)
+        if not (self._is_smooth and adversary.transport is None and is_structured(adversary)):
+            return None
+        own = np.arange(len(self.classes))[:, None] == self.codes[adversary.active]
+        saddle = solve_softmax(self.margins().take(adversary.active), own, adversary, deadline)
+        rows = adversary.rows
+        plan = Plan(rows, rows, saddle.mass, np.zeros((1, len(rows)), int), shares=saddle.shares)
+        decision = {"coef": saddle.theta[:, :d], "intercept": saddle.theta[:, d:].sum(axis=1)}
+        return Candidate(decision, "structured", plan, saddle.price)
+
+    def caveats(self, exposure: Exposure, candidate: Candidate) -> list[str]:
+        notes = super().caveats(exposure, replace(candidate, is_tidy=False))
+        remedy = "Set coef_bound to get a definite fit."
+        if self.coef_bound is None and exposure.losses[self.adversary.active].max() < 1e-9:
+            transport = self.adversary.transport
+            if transport is None or transport.is_hard or self.adversary.support is not None:
+                outcome = "logistic loss has no minimiser" if self._is_smooth else "many fits have zero loss"
+                return [*notes, f"The classes are separable, so {outcome}. {remedy}"]
+        if self.coef_bound is None and self._is_smooth and self._is_partly_separable(exposure):
+            notes.append(
+                f"Some samples are separable from a class, so logistic loss has no minimiser. {remedy}"
+            )
+        return notes
+
+    def _is_partly_separable(self, exposure: Exposure) -> bool:
+        """Whether some direction of the coefficients affects only pieces that have no weight left."""
+        term, rows = exposure.loss[0], self.adversary.rows
+        weighty = (exposure.levels[0] - exposure.losses)[:, rows] > -16
+        if (
+            self.adversary.transport is not None
+            or (weighty | (term.factors[term.offered[:, rows]] == 0)).all()
+        ):
+            return False
+        points = np.c_[self.samples[rows], np.ones(len(rows))][:, : len(self.dims) + self.fit_intercept]
+        loads = self._loads(exposure)[term.offered[:, rows]]
+        design = (loads[..., None] * points[:, None, :]).reshape(*weighty.shape, -1)
+        return whitening(design[weighty].T).shape[1] < whitening(design.reshape(weighty.size, -1).T).shape[1]
+
+
+def _encoded(labels: Any, count: int) -> tuple[Array, Array]:
+    """The sorted classes, and each sample's place among them."""
+    labels = np.asarray(labels)
+    labels = labels[:, 0] if labels.ndim == 2 and labels.shape[1] == 1 else labels
+    if labels.shape != (count,):
+        raise InputError(f"y has shape {labels.shape}, but needs {count} labels: one for each row of x.")
+    if labels.dtype.kind in "fO":
+        for row, label in enumerate(labels.tolist()):
+            if label is None or str(label) in ("nan", "<NA>", "NaT"):
+                raise InputError(f"y at row {row} is missing. Give the row a label or drop it.")
+    try:
+        classes, codes = np.unique(labels, return_inverse=True)
+    except TypeError:
+        raise InputError("y mixes text and numbers. Use one kind of label.") from None
+    if len(classes) < 2:
+        raise InputError(f"y has only one class, {classes.tolist()[0]!r}. Classification needs at least two.")
+    if len(classes) > MOST_CLASSES:
+        raise InputError(
+            f"y has {len(classes)} classes, and the limit is {MOST_CLASSES}. Is it a regression target?"
+        )
+    return classes, codes

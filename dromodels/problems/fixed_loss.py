@@ -1,0 +1,94 @@
+"""The worst case of a loss that no decision affects."""
+
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dromodels.ambiguity.adversary import Adversary
+from dromodels.ambiguity.balls import Ball
+from dromodels.ambiguity.supports import Support
+from dromodels.certify.exposure import Exposure
+from dromodels.certify.plan import Plan
+from dromodels.certify.transform import transform_of
+from dromodels.deadline import Deadline
+from dromodels.inputs import Array, InputError, as_number, as_table, store
+from dromodels.losses.pieces import Loss
+from dromodels.losses.public import bind
+from dromodels.problems.base import Candidate, Decision, Labels, LowerBound, Problem
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fixed(Problem):
+    """A numeric loss in standard form. Every other problem becomes this once its decision is given."""
+
+    terms: Loss
+    adversary: Adversary
+    labels: Labels = field(default_factory=Labels)
+
+    def _adversary(self) -> Adversary:
+        return self.adversary
+
+    def loss_of(self, decision: Decision) -> Loss:
+        return self.terms
+
+    def structured(self, deadline: Deadline, start: Decision | None) -> Candidate:
+        # There is nothing to decide, and the certificate's own search finds the worst case.
+        return Candidate({}, "structured")
+
+    def lower_bound(self, exposure: Exposure, plan: Plan, decision: Decision, upper: float) -> LowerBound:
+        return LowerBound(float(plan.mass @ exposure.losses_at(plan)))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FixedLoss(Fixed):
+    """sup of E_Q[loss] over the ball, for a `MaxAffine`, a sum of them, or a `ScenarioLoss`."""
+
+    terms: Loss = field(init=False)
+    adversary: Adversary = field(init=False)
+    loss: Any
+    samples: Any = None
+    _: KW_ONLY
+    ambiguity: Ball
+    weights: Any = None
+    support: Support | None = None
+    labels: Labels = field(default_factory=Labels)
+
+    def __post_init__(self) -> None:
+        given = self.samples
+        store(self, samples=None if given is None else as_table("samples", given))
+        self._finish(np.zeros((1, 0)) if given is None else self.samples, given)
+
+    def _adversary(self) -> Adversary:
+        terms, adversary = bind(
+            self.loss, self.samples, self.ambiguity, self.weights, self.support, self.dims
+        )
+        if any(object in (term.directions.dtype, term.constants.dtype) for term in terms):
+            raise InputError(
+                "This loss holds Pyomo expressions, so it is not fixed. Put it in a dm.WorstCaseExpectation "
+                "block, or take the expressions' values first."
+            )
+        store(self, terms=terms)
+        return adversary
+
+    def c_transform(self, price: float) -> Array:
+        """sup over z of L(z) − price · c(zᵢ, z), for each sample of positive weight (Birrell and Shen, (5)).
+
+        For a Wasserstein ball of order p, c is the distance to the power p.
+        """
+        price, adversary = as_number("price", price, 0), self.adversary
+        if adversary.support is not None:
+            from dromodels.problems.programs import c_transform_within_support
+
+            return c_transform_within_support(self, _per_radius(price, adversary))
+        with np.errstate(over="ignore", invalid="ignore"):
+            return (
+                transform_of(Exposure(self.terms, adversary))
+                .reply(_per_radius(price, adversary))
+                .levels.copy()
+            )
+
+
+def _per_radius(price: float, adversary: Adversary) -> float:
+    order = adversary.wasserstein_order
+    return price * adversary.budget ** (order - 1) if order and order < np.inf else price

@@ -1,0 +1,186 @@
+"""What the problems that fit a linear function of the samples have in common."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dromodels.certify.exposure import Exposure
+from dromodels.certify.minorant import LinearMinorant, piece_loads, piece_values
+from dromodels.certify.plan import Plan
+from dromodels.certify.solution import TOLERANCE
+from dromodels.convex.norms import Norm
+from dromodels.deadline import Deadline
+from dromodels.inputs import Array, store
+from dromodels.losses.pieces import entries
+from dromodels.problems.base import Candidate, Decision, LowerBound, Problem
+from dromodels.structured.frame import whitening
+from dromodels.structured.margins import Margins
+from dromodels.structured.saddle import is_structured, plan_of, solve_margins, theorem_for
+
+_NEARBY = 10
+
+
+def variables(model: Any, name: str, *axes: Sequence[Any], **options: Any) -> Any:
+    """Add a variable with these labels to the model, and return its entries as an array."""
+    import pyomo.environ as pyo
+
+    model.add_component(name, variable := pyo.Var(*map(list, axes), initialize=0, **options))
+    return entries(variable.values()).reshape(tuple(map(len, axes))) if axes else variable
+
+
+class MarginProblem(Problem):
+    """The loss is a link of one margin a sample. The decision is a vector and then a number.
+
+    If `held` is set, the vector is fixed at it and only the number is optimised.
+    """
+
+    held: Array | None = None
+
+    @abstractmethod
+    def margins(self) -> Margins:
+        """The problem on all samples, for the structured solvers."""
+
+    def _norm(self) -> Norm | None:
+        """The transport norm on the features and then the target."""
+        transport, d = self.adversary.transport, len(self.dims)
+        return transport and replace(transport.norm, units=np.append(transport.norm.units, 0.0)[: d + 1])
+
+    def _headings(self, direction: Array) -> tuple[Array, Array]:
+        """The directions in which margins rise, and the one that each sample takes."""
+        return direction[None, : self.adversary.samples.shape[1]], np.zeros(len(self.adversary.rows), np.intp)
+
+    def structured(self, deadline: Deadline, start: Decision | None) -> Candidate | None:
+        adversary, (vector, number) = self.adversary, self.axes
+        if not is_structured(adversary):
+            return None
+        whole = margins = self.margins().take(adversary.active)
+        if self.held is not None:
+            norm = whole.norm and Norm(1, np.array([whole.gain(self.held)]))
+            targets = whole.targets - whole.features @ self.held
+            margins = replace(
+                whole, features=whole.features[:, :0], targets=targets, norm=norm, on_simplex=False
+            )
+        theta = None if start is None else np.append(start[vector][: margins.n_features], start[number])
+        saddle = solve_margins(
+            margins, adversary, deadline, None if theta is None else theta[: margins.n_parameters]
+        )
+        direction, coefficients = saddle.direction, saddle.theta[: margins.n_features]
+        if self.held is not None:
+            coefficients = self.held
+            direction = whole.norm and whole.norm.steepest(np.append(-self.held, 1.0))
+        directions, headings = (None, adversary.rows) if direction is None else self._headings(direction)
+        plan = plan_of(saddle, margins, adversary, directions, headings)
+        decision = {vector: coefficients, number: 0.0 if margins.levers is None else saddle.theta[-1]}
+        is_tidy = plan.attained and theorem_for(margins, adversary) is not None
+        return Candidate(decision, "structured", plan, saddle.price, is_tidy)
+
+
+class LinearModel(MarginProblem):
+    """Predictions are x @ coef + intercept, and the loss is never negative."""
+
+    fit_intercept = True
+
+    def _loads(self, exposure: Exposure) -> Array:
+        """The derivative of each piece in each prediction."""
+        return exposure.loss[0].factors[:, None]
+
+    def _known_reach(self, coef: Array, upper: float) -> tuple[Array, Callable[[Array], float]] | None:
+        """Which coefficients of an optimum are known to be bounded, and the most that −gradient·(optimum − coef) can be."""
+        return None
+
+    def lower_bound(self, exposure: Exposure, plan: Plan, decision: Decision, upper: float) -> LowerBound:
+        d, coef = len(self.dims), np.atleast_2d(decision["coef"])
+        theta = np.concatenate([coef, np.reshape(decision["intercept"], (-1, 1))], axis=1)[
+            :, : d + self.fit_intercept
+        ]
+        values, loads = piece_values(exposure, plan), piece_loads(exposure, plan, self._loads(exposure))
+        minorant = LinearMinorant(plan, self.adversary.samples, values, loads, theta, d)
+        enough, best = upper - TOLERANCE / 2 * max(upper, exposure.size), 0.0
+        free = np.ones(theta.shape[1], bool)
+        if best < enough and (known := self._known_reach(coef, upper)) is not None:
+            bounded, charge = known
+            best = max(
+                best,
+                minorant.bound(np.append(~bounded, True)[: len(free)], lambda g: charge(g[:, :d]), enough),
+            )
+        if best < enough:
+            best = max(best, minorant.bound(free, lambda _: 0.0, enough))
+        if (
+            best < enough
+            and self._may_be_degenerate()
+            and (nearby := minorant.nearby_bound(_NEARBY)) >= enough
+        ):
+            note = f"The lower bound holds among coefficients whose terms are at most {_NEARBY} times the size of these."
+            return LowerBound(nearby, (note,))
+        return LowerBound(best)
+
+    def _may_be_degenerate(self) -> bool:
+        """Whether an exact saddle point can be lost to rounding, since too few atoms carry a gradient."""
+        return True
+
+    def centred(self) -> tuple[Problem, Callable[[Decision], Decision]]:
+        samples, d = self.adversary.samples, len(self.dims)
+        some = samples[:: len(samples) // 15 + 1]
+        low, high = some.min(axis=0), some.max(axis=0)
+        offset = np.where(np.abs(low) > 100 * (high - low), low, 0.0)
+        # A rare dummy looks constant in a few rows too, but is no offset.
+        offset[np.abs(offset) <= 1] *= (high > low)[np.abs(offset) <= 1]
+        if not (self.fit_intercept and offset.any()):
+            return self, dict
+        twin = self._with_samples(samples - offset, self.support and self.support.shifted(offset[:d]))
+
+        def restore(decision: Decision) -> Decision:
+            return {
+                **decision,
+                "intercept": decision["intercept"] + offset[d:].sum() - decision["coef"] @ offset[:d],
+            }
+
+        return twin, restore
+
+    def _with_samples(self, samples: Array, support: Any) -> Problem:
+        return self.changed(samples=samples, support=support)
+
+    def caveats(self, exposure: Exposure, candidate: Candidate) -> list[str]:
+        adversary, d = self.adversary, len(self.dims)
+        # Moves penalise a coefficient, and a strictly convex norm then singles one value out.
+        pinned = np.full(d, self.held is not None)
+        if (transport := adversary.transport) is not None:
+            pinned |= transport.norm.units[:d] > 0
+        is_strict = transport is None or self.held is not None or 1 < transport.norm.order < math.inf
+        names = self._tied_columns(adversary.rows, ~pinned if is_strict else np.ones(d, bool))
+        if names:
+            certainty = "are not" if is_strict else "may not be"
+            return [
+                f"The coefficients of {names} {certainty} unique: these columns are collinear on the samples."
+            ]
+        if candidate.is_tidy and candidate.plan is not None:
+            # The rows on the kink determine the fit. Too few of them leave a flat direction.
+            origins = candidate.plan.origins
+            if names := self._tied_columns(origins[1:][origins[1:] == origins[:-1]], ~pinned):
+                return [f"The coefficients of {names} are not unique: other values give the same loss."]
+        return []
+
+    def _tied_columns(self, rows: Array, columns: Array) -> str:
+        """Those of the columns, and the intercept, that some combination of them cancels on these rows."""
+        names = np.append(np.array(self.dims, object)[columns], ["the intercept"] * self.fit_intercept)
+        if not columns.any():
+            return "" if len(rows) else ", ".join(names)
+        stride = 1 + len(rows) // (4 * len(names) + 40)
+        for some in [rows[::stride]] * (stride > 1) + [rows]:
+            design = np.ones((len(names), len(some)))
+            design[: columns.sum()] = self.adversary.samples[some][:, : len(columns)][:, columns].T
+            basis = whitening(design)
+            if basis.shape[1] == len(names):
+                return ""
+        # A parameter is determined if its axis lies in the span of the rows.
+        spanned = np.einsum("ij,ij->i", basis, design @ (design.T @ basis))
+        tied = names[spanned < 1 - 1e-6]
+        return ", ".join(tied[:12]) + (f" and {len(tied) - 12} more" if len(tied) > 12 else "")
+
+    def _store_samples(self, samples: Array) -> None:
+        samples.flags.writeable = False
+        store(self, samples=samples)

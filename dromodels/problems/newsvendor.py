@@ -1,0 +1,108 @@
+"""Order quantities for several items under one worst case."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dromodels.ambiguity.adversary import Adversary
+from dromodels.ambiguity.balls import Ball
+from dromodels.ambiguity.supports import Support
+from dromodels.certify.exposure import Exposure
+from dromodels.certify.minorant import piece_values
+from dromodels.certify.plan import Plan
+from dromodels.inputs import InputError, as_number, as_table, require_non_negative, store
+from dromodels.losses.pieces import Loss, Pieces, arrange
+from dromodels.problems.base import Decision, Labels, LowerBound, Problem, by_label
+from dromodels.problems.linear import variables
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Newsvendor(Problem):
+    """min over quantities ≥ 0 of the worst case of Σⱼ holdingⱼ (qⱼ − demandⱼ)₊ + shortageⱼ (demandⱼ − qⱼ)₊.
+
+    Each cost is one number, or one for each item. `capacity` bounds the total order.
+    """
+
+    demand: Any
+    _: KW_ONLY
+    holding: Any
+    shortage: Any
+    ambiguity: Ball
+    capacity: float | None = None
+    weights: Any = None
+    support: Support | None = None
+    labels: Labels = field(default_factory=Labels)
+
+    def __post_init__(self) -> None:
+        given = self.demand
+        store(self, demand=as_table("demand", given))
+        if not self.demand.shape[1]:
+            raise InputError("demand has no columns. Give one for each item.")
+        if self.capacity is not None:
+            capacity = as_number("capacity", self.capacity, 0, infinite=True)
+            store(self, capacity=capacity if capacity < np.inf else None)
+        self._finish(self.demand, given)
+        for name in ("holding", "shortage"):
+            cost = getattr(self, name)
+            cost = by_label(name, cost if np.iterable(cost) else [cost] * len(self.dims), self.dims)
+            require_non_negative(name, cost)
+            store(self, **{name: cost})
+        if self.capacity is None and not self.holding.all():
+            raise InputError(
+                f"Holding {self.dims[self.holding.argmin()]!r} costs nothing, so no order is too large. "
+                "Give it a positive cost, or set a capacity."
+            )
+        self.loss_of({"quantities": self.demand[0]})
+
+    def _adversary(self) -> Adversary:
+        return Adversary.around(self.demand, self.ambiguity, self.weights, self.support, names=self.dims)
+
+    @property
+    def axes(self) -> dict[str, tuple[Sequence[Any], ...]]:
+        return {"quantities": (self.dims,)}
+
+    def _items(self, quantities: Any) -> list[Pieces]:
+        return [
+            Pieces.of_score([1.0], -quantity, (-self.holding[j], self.shortage[j]), (0.0, 0.0), np.array([j]))
+            for j, quantity in enumerate(quantities)
+        ]
+
+    def loss_of(self, decision: Decision) -> Loss:
+        return arrange(self._items(decision["quantities"]), self.adversary)
+
+    def declare(self, model: Any) -> Decision:
+        import pyomo.environ as pyo
+
+        quantities = variables(model, "quantities", self.dims, domain=pyo.NonNegativeReals)
+        if self.capacity is not None:
+            model.within_capacity = pyo.Constraint(expr=sum(quantities) <= self.capacity)
+        return {"quantities": quantities}
+
+    def feasible(self, decision: Decision) -> Decision:
+        quantities = np.maximum(decision["quantities"], 0)
+        if self.capacity is not None and quantities.sum() > self.capacity:
+            quantities *= self.capacity / quantities.sum()
+        return {"quantities": quantities}
+
+    def lower_bound(self, exposure: Exposure, plan: Plan, decision: Decision, upper: float) -> LowerBound:
+        # Ordering a unit more changes each piece as a unit less of demand does.
+        slopes = np.zeros(len(self.dims))
+        for term, slots in zip(exposure.loss, plan.slots, strict=True):
+            slopes[term.columns] -= np.bincount(slots, plan.mass, len(term.factors)) @ term.slopes_on(
+                term.columns
+            )
+        # No optimal order is so large that holding it costs more than the whole objective.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            most = np.where(
+                self.holding > 0, self.adversary.weights @ self.demand + upper / self.holding, np.inf
+            )
+        order = np.argsort(slopes)[: np.count_nonzero(slopes < 0)]
+        filled = np.minimum(
+            np.maximum(most, 0)[order].cumsum(), np.inf if self.capacity is None else self.capacity
+        )
+        least = slopes[order] @ np.diff(filled, prepend=0)
+        return LowerBound(
+            max(plan.mass @ piece_values(exposure, plan) + least - slopes @ decision["quantities"], 0.0)
+        )

@@ -1,0 +1,256 @@
+"""Distributionally robust quantile regression (Zhang, Mao and Wang)."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from dromodels.ambiguity.adversary import Adversary
+from dromodels.ambiguity.balls import Ball, WassersteinBall, require_ball
+from dromodels.ambiguity.supports import Support
+from dromodels.certify.exposure import Exposure
+from dromodels.certify.solution import Solution
+from dromodels.convex.two_piece import TwoPiece
+from dromodels.inputs import (
+    Array,
+    InputError,
+    as_choice,
+    as_flag,
+    as_number,
+    as_table,
+    as_vector,
+    as_weights,
+    column_names,
+    store,
+)
+from dromodels.losses.pieces import Loss, Pieces
+from dromodels.problems.base import Decision, Labels, Problem, by_label
+from dromodels.problems.closed_forms import check_loss_worst_case
+from dromodels.problems.linear import LinearModel, variables
+from dromodels.structured.frame import whitening
+from dromodels.structured.margins import Margins
+
+
+class _Regression(LinearModel):
+    """The check loss of the residual y − x @ coef − intercept. `samples` holds x and then y."""
+
+    x: Any
+    y: Any
+    quantile: float
+    samples: Array
+    response: str
+
+    def _read(self) -> None:
+        given = self.x
+        store(self, quantile=as_number("quantile", self.quantile, 0, 1, strict=True))
+        x = as_table("x", given, copy=False)
+        samples = np.empty((len(x), x.shape[1] + 1))
+        samples[:, :-1], samples[:, -1] = x, as_vector("y", self.y, len(x), "row of x", copy=False)
+        store(self, response=(column_names(self.y) or ("y",))[0])
+        self._store_samples(samples)
+        store(self, x=samples[:, :-1], y=samples[:, -1])
+        self._finish(self.x, given)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.dims, self.response + "_" * (self.response in self.dims))
+
+    @property
+    def axes(self) -> dict[str, tuple[Sequence[Any], ...]]:
+        return {"coef": (self.dims,), "intercept": ()}
+
+    def as_decision(self, given: Any, optional: Sequence[str] = ()) -> Decision:
+        return {"intercept": 0.0} | super().as_decision(given, () if self.fit_intercept else ["intercept"])
+
+    def loss_of(self, decision: Decision) -> Loss:
+        slopes = self.quantile - 1, self.quantile
+        return (
+            Pieces.of_score(np.append(-decision["coef"], 1.0), -decision["intercept"], slopes, (0.0, 0.0)),
+        )
+
+    def declare(self, model: Any) -> Decision:
+        coef = variables(model, "coef", self.dims) if self.held is None else self.held
+        return {"coef": coef, "intercept": variables(model, "intercept") if self.fit_intercept else 0.0}
+
+    def margins(self) -> Margins:
+        levers = np.ones(len(self.samples)) if self.fit_intercept else None
+        slopes, targets = (self.quantile - 1, self.quantile), self.samples[:, -1].copy()
+        return Margins(self.samples[:, :-1], targets, levers, self.adversary.weights, slopes, self._norm())
+
+    def _loads(self, exposure: Exposure) -> Array:
+        return -super()._loads(exposure)
+
+    def _known_reach(self, coef: Array, upper: float) -> tuple[Array, Callable[[Array], float]] | None:
+        transport, d = self.adversary.transport, len(self.dims)
+        if self.held is not None:
+            return np.ones(d, bool), lambda _: 0.0
+        if transport is None or self.adversary.support is not None:
+            return None
+        # Moving all mass by ℓ, up or down, gives a loss of at least min(α, 1 − α) ℓ ‖β‖_*.
+        length = transport.delta + transport.reach(self.adversary.budget)
+        reach = upper / (min(self.quantile, 1 - self.quantile) * length)
+        norm, movable = transport.norm.on(np.arange(d)), transport.norm.units[:d] > 0
+
+        def charge(gradient: Array) -> float:
+            gradient = gradient[0] * movable
+            return float(reach * norm.value(gradient) + gradient @ coef[0])
+
+        return movable, charge
+
+    def _may_be_degenerate(self) -> bool:
+        return self.adversary.support is not None
+
+    def _theorem(self) -> TwoPiece:
+        if not isinstance(self.ambiguity, WassersteinBall) or self.adversary.support is not None:
+            raise InputError(
+                "The closed forms hold for a WassersteinBall without a support. Use dm.solve instead."
+            )
+        return TwoPiece(self.quantile - 1, self.quantile, 1 - self.quantile, self.ambiguity.order)
+
+    def residual_radius(self, coef: Any) -> float:
+        """radius · ‖(coef, −1)‖_*: the radius of the ball that the residuals see."""
+        norm, coef = self._norm(), by_label("coef", coef, self.dims)
+        return 0.0 if norm is None else self.ambiguity.radius * float(norm.dual(np.append(coef, 1.0)))
+
+    @property
+    def penalty_constant(self) -> float:
+        """c of Theorem 1: with an intercept, the optimum is the least check loss + c · residual_radius."""
+        return self._theorem().constant
+
+    def intercept_shift(self, coef: Any) -> float:
+        """The robust intercept less the regularized one (Theorem 1)."""
+        return self._theorem().shift * self.residual_radius(coef)
+
+    def regularized_fit(self, solution: Solution | None = None) -> dict[str, Any]:
+        """The minimiser of check loss + c · residual_radius. It has the robust fit's coefficients."""
+        from dromodels.problems.solving import solve
+
+        if not self.fit_intercept:
+            # Order 1 penalises by max(α, 1 − α), so a smaller radius gives the penalty c.
+            radius = self.ambiguity.radius * self.penalty_constant / self._theorem().steepest
+            return dict(
+                solve(self.changed(ambiguity=replace(self.ambiguity, radius=radius, order=1))).decision
+            )  # type: ignore[call-arg]
+        self._theorem()
+        decision = (solution or solve(self)).decision
+        return {**decision, "intercept": decision["intercept"] - self.intercept_shift(decision["coef"])}
+
+    def _has_closed_forms(self) -> bool:
+        return isinstance(self.ambiguity, WassersteinBall) and self.adversary.support is None
+
+    def closed_form(self, decision: Decision) -> float | None:
+        if not self._has_closed_forms():
+            return None
+        decision = self.as_decision(decision)
+        residuals = self.samples @ np.append(-decision["coef"], 1.0) - decision["intercept"]
+        return check_loss_worst_case(
+            residuals, self.adversary.weights, self._theorem(), self.residual_radius(decision["coef"])
+        )
+
+    def details(self, solution: Solution) -> list[tuple[str, str]]:
+        if not (
+            self._has_closed_forms()
+            and self.fit_intercept
+            and self.intercept_shift(solution.decision["coef"])
+        ):
+            return []
+        return [
+            (
+                "regularized fit",
+                f"the same coef, intercept {self.regularized_fit(solution)['intercept']:.10g}",
+            )
+        ]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class QuantileRegression(_Regression):
+    """min over coef and intercept of the worst-case check loss of y − x @ coef − intercept.
+
+    With `perturb="features"` only x moves. The support covers x; `units` has d + 1 entries, y last.
+    """
+
+    x: Any
+    y: Any
+    _: KW_ONLY
+    quantile: float
+    ambiguity: Ball
+    perturb: str = "all"
+    fit_intercept: bool = True
+    weights: Any = None
+    support: Support | None = None
+    labels: Labels = field(default_factory=Labels)
+
+    def __post_init__(self) -> None:
+        as_choice("perturb", self.perturb, ["all", "features"])
+        store(self, fit_intercept=as_flag("fit_intercept", self.fit_intercept))
+        self._read()
+        if not self.dims and not self.fit_intercept:
+            raise InputError(
+                "There is nothing to fit: x has no columns and fit_intercept is off. Turn it on."
+            )
+
+    def _adversary(self) -> Adversary:
+        frozen = slice(-1, None) if self.perturb == "features" else slice(0)
+        return Adversary.around(
+            self.samples,
+            self.ambiguity,
+            self.weights,
+            self.support,
+            names=self.dims,
+            n_responses=1,
+            frozen=frozen,
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FixedDesign(_Regression):
+    """Least squares with a column of ones, then the robust quantile of its residuals (section 4).
+
+    Only y moves, so `units` may be one number.
+    """
+
+    x: Any
+    y: Any
+    _: KW_ONLY
+    quantile: float
+    ambiguity: Ball
+    weights: Any = None
+    labels: Labels = field(default_factory=Labels)
+
+    support = None
+
+    def __post_init__(self) -> None:
+        self._read()
+
+    def _adversary(self) -> Adversary:
+        weights = as_weights(self.weights, len(self.samples))
+        centred = (self.samples - weights @ self.samples) * np.sqrt(weights)[:, None]
+        varies = np.ptp(self.samples[weights > 0, :-1], axis=0) > 0
+        rows, coef = centred[:, :-1].T * varies[:, None], np.zeros(len(self.dims))
+        basis = whitening(rows)
+        # The second pass removes the error of the normal equations.
+        for _ in range(2):
+            coef = coef + basis @ (basis.T @ (rows @ (centred[:, -1] - coef @ rows)))
+        store(self, held=coef)
+        ball = _with_feature_units(self.ambiguity, len(self.dims))
+        return Adversary.around(self.samples, ball, self.weights, n_responses=1, frozen=slice(-1))
+
+    def _with_samples(self, samples: Array, support: Any) -> Problem:
+        return self.changed(samples=samples)
+
+    def caveats(self, exposure: Exposure, candidate: Any) -> list[str]:
+        names = self._tied_columns(self.adversary.rows, np.ones(len(self.dims), bool))
+        collinear = [
+            f"The coefficients of {names} are not unique: these columns are collinear on the samples."
+        ]
+        return collinear if names else super().caveats(exposure, candidate)
+
+
+def _with_feature_units(ball: Any, n_features: int) -> Ball:
+    require_ball(ball)
+    holder = getattr(ball, "cost", ball)
+    if len(getattr(holder, "units", None) or ()) != 1:
+        return ball
+    widened = replace(holder, units=(1.0,) * n_features + holder.units)
+    return widened if holder is ball else replace(ball, cost=widened)

@@ -1,0 +1,114 @@
+"""Solves the explicit primal and dual apart from each other, and compares them with the certified answer."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dromodels.certify.exposure import Exposure
+from dromodels.certify.solution import TOLERANCE, Solution, Status, aligned, html_table, relative_gap
+from dromodels.deadline import Deadline
+from dromodels.inputs import as_choice
+from dromodels.problems.base import Problem
+from dromodels.problems.closed_forms import general_closed_form
+from dromodels.problems.programs import primal_model, stated_dual
+from dromodels.problems.solving import SOLVERS, require_problem, solve_problem
+from dromodels.solvers import ipopt
+from dromodels.solvers.backends import outcomes, require_installed
+from dromodels.solvers.checking import cone_violations, dual_bound, row_violations
+from dromodels.solvers.compiling import Compiled
+from dromodels.solvers.scaling import variable_sizes
+
+
+class Check(NamedTuple):
+    """`program` is primal, dual or closed_form. The value is NaN if no solver found a feasible point."""
+
+    program: str
+    solver: str
+    value: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Verification(Solution):
+    """A solution with its checks. `spread` is the relative gap between the highest and lowest value."""
+
+    checks: tuple[Check, ...] = ()
+    spread: float = math.inf
+
+    @property
+    def verified(self) -> bool:
+        return self.status == Status.OPTIMAL and self.spread <= TOLERANCE
+
+    def check_rows(self) -> list[tuple[str, str]]:
+        rows = [
+            (check.program.replace("_", " "), f"{check.value:<18.12g}({check.solver})")
+            for check in self.checks
+        ]
+        return [*rows, ("verified", f"{'yes' if self.verified else 'NO'}, gap {self.spread:.1e}")]
+
+    def __repr__(self) -> str:
+        return aligned(self.summary() + self.check_rows())
+
+    def _repr_html_(self) -> str:
+        return html_table(self.summary() + self.check_rows())
+
+
+@np.errstate(all="ignore")
+def verify(problem: Problem, solver: str = "auto", time_limit: float | None = None) -> Verification:
+    """Solve the problem, then its explicit dual, its primal at the optimal decision, and any closed form.
+
+    Linear programs go to HiGHS and the others to Ipopt, or to Clarabel if Ipopt is absent or fails.
+    `solver` names one back end for both programs instead.
+    """
+    require_problem(problem)
+    as_choice("solver", solver, [name for name in SOLVERS if name != "structured"])
+    require_installed(solver)
+    deadline = Deadline.after(time_limit)
+    solution = solve_problem(problem, "auto", deadline)
+    if math.isnan(solution.value) or deadline.passed:
+        return Verification(**vars(solution))
+    decision = problem.as_decision(solution)
+    size = Exposure(problem.loss_of(decision), problem.adversary).size
+    inner, restore = problem.centred()
+    if inner is not problem:
+        decision["intercept"] = 2 * decision["intercept"] - restore(decision)["intercept"]
+
+    stated, primal = stated_dual(inner, decision), primal_model(inner, decision)
+    programs = {"primal": Compiled(primal, [primal]), "dual": stated.compiled()}
+    checks = [_solved(name, compiled, solver, deadline, size) for name, compiled in programs.items()]
+    formula = inner.closed_form(decision)
+    formula = (
+        general_closed_form(Exposure(inner.loss_of(decision), inner.adversary))
+        if formula is None
+        else formula
+    )
+    if formula is not None:
+        checks.append(Check("closed_form", "numpy", float(formula)))
+
+    notes = [*solution.notes, *filter(None, [stated.model.doc])]
+    if solver == "auto" and any(check.solver == "clarabel" for check in checks):
+        if not ipopt.is_installed():
+            notes.append("Ipopt is not installed, so Clarabel solved the nonlinear programs.")
+        else:
+            notes.append("The first solver did not converge on every program, so Clarabel stood in.")
+    values = [solution.value, *(check.value for check in checks)]
+    spread = relative_gap(float(np.min(values)), float(np.max(values)), size)
+    fields = vars(replace(solution, notes=tuple(notes)))
+    return Verification(**fields, checks=tuple(checks), spread=spread)
+
+
+def _solved(name: str, compiled: Compiled, solver: Any, deadline: Deadline, size: float) -> Check:
+    """The value at the feasible point whose own multipliers bound it best. Other checks play no part."""
+    program, sizes = compiled.program, variable_sizes(compiled.program)
+    best, least = Check(name, solver, math.nan), math.inf
+    for outcome in outcomes(program, "check" if solver == "auto" else solver, deadline):
+        if (x := outcome.x) is None:
+            continue
+        violations = np.r_[row_violations(program, x, sizes), cone_violations(program, x, sizes), 0]
+        gap = abs(relative_gap(dual_bound(program, outcome, 0 * sizes), program.objective(x), size))
+        if violations.max() <= TOLERANCE and gap < least:
+            best, least = Check(name, outcome.solver, compiled.sign * program.objective(x)), gap
+        if least <= TOLERANCE / 3:
+            break
+    return best

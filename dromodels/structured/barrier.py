@@ -1,0 +1,191 @@
+"""Newton's method on the dual of a ready problem, under any smooth ball without a support.
+
+    min over θ, λ of  λr + min over ρ of [ρ + Σᵢ wᵢ λ f*((sᵢ(θ, λ) − ρ) / λ)]
+
+The inner minimum is solved exactly at each point. Kinks and side constraints get logarithmic
+barriers, whose parameter μ falls to about 1e-9 of the loss. Each step is one small Cholesky factor.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dromodels.ambiguity.adversary import Adversary
+from dromodels.convex.divergences import Divergence
+from dromodels.deadline import Deadline
+from dromodels.inputs import Array
+from dromodels.structured.frame import Limits, cholesky
+from dromodels.structured.interior import SIDE_WEIGHT, cone_inverse, cone_shrinkage, reflected
+
+
+class Rows(ABC):
+    """The samples' levels s as a function of v, whose last entry is the price λ.
+
+    `state` is affine in v, and is updated by increments so that tiny margins keep their precision.
+    """
+
+    start: Array
+    cost: Array
+
+    @abstractmethod
+    def change(self, step: Array) -> Array:
+        """How a step in v changes the state."""
+
+    @abstractmethod
+    def levels(self, state: Array, barrier: float) -> Any:
+        """An object whose `values` are s."""
+
+    @abstractmethod
+    def derivatives(self, levels: Any, state: Array, mass: Array) -> tuple[Array, Array]:
+        """The gradients of s, one sample a column, and Σᵢ massᵢ ∇²sᵢ, in the coordinates of `lift`."""
+
+    lift: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    v: Array
+    state: Array
+    slack: Array
+    levels: Any
+    mass: Array
+    slopes: Array
+    value: float
+    merit: float
+
+
+def is_smooth(divergence: Divergence | None) -> bool:
+    """Whether f* has curvature where the ratios are near 1."""
+    if divergence is None:
+        return True
+    ratios = divergence.conjugate_derivative(divergence.derivative(np.array([0.5, 0.9, 1.1, 2.0])))
+    return bool(np.allclose(ratios, [0.5, 0.9, 1.1, 2.0]))
+
+
+def with_price(limits: Limits, price: float, gain_per_price: float | None) -> Limits:
+    """Add λ ≥ 0 as the last variable; under a linear cost, the bound gain ≤ gain_per_price · λ."""
+    gain_row = np.append(limits.gain_row, 0.0)
+    row, slack = np.append(0 * limits.gain_row, 1.0), price
+    if gain_per_price is not None:
+        row, slack = gain_per_price * row - gain_row, gain_per_price * price - limits.gain
+    return replace(
+        limits,
+        matrix=np.insert(np.pad(limits.matrix, ((0, 0), (0, 1))), limits.n_linear, row, axis=0),
+        slack=np.insert(limits.slack, limits.n_linear, slack),
+        n_linear=limits.n_linear + 1,
+        cones=[slice(cone.start + 1, cone.stop + 1) for cone in limits.cones],
+        gain_row=gain_row,
+    )
+
+
+class BarrierMethod:
+    """`size` is the size of the loss, and `price` the value of λ at v = 0."""
+
+    def __init__(self, rows: Rows, limits: Limits, adversary: Adversary, price: float, size: float) -> None:
+        self.rows, self.limits, self.size = rows, limits, size
+        self.weights, self.divergence = adversary.weights[adversary.active], adversary.divergence
+        # A ball with nothing to price still gets a λ, which its barrier keeps harmless.
+        self.budget = adversary.budget if adversary.is_priced else size / price
+        self.side = SIDE_WEIGHT / limits.count
+
+    def _point(self, v: Array, state: Array, slack: Array, barrier: float) -> Point:
+        price, levels = state[-1], self.rows.levels(state, barrier)
+        mass, slopes, top = self.weights, levels.values, levels.values.max()
+        value = self.weights @ levels.values
+        if self.divergence is not None and top < math.inf:
+            slopes = (levels.values - top) / price
+            ratios, shift = self.divergence.tilt(slopes, self.weights)
+            mass, slopes = self.weights * ratios, slopes - shift
+            value = mass @ levels.values - price * (self.weights @ self.divergence.value(ratios))
+        value += price * self.budget + self.rows.cost @ v
+        logs = np.log(slack[: self.limits.n_linear]).sum()
+        logs += sum(np.log(slack[cone][0] / cone_inverse(slack[cone])[0]) / 2 for cone in self.limits.cones)
+        return Point(v, state, slack, levels, mass, slopes, value, value - barrier * self.side * logs)
+
+    def duals(self, point: Point, barrier: float) -> Array:
+        """The multipliers of the side constraints."""
+        inverses = [cone_inverse(point.slack[cone]) for cone in self.limits.cones]
+        return barrier * self.side * np.concatenate([1 / point.slack[: self.limits.n_linear], *inverses])
+
+    def _derivatives(self, point: Point, barrier: float) -> tuple[Array, Array]:
+        limits, price = self.limits, point.state[-1]
+        jacobian, hessian = self.rows.derivatives(point.levels, point.state, point.mass)
+        gradient = jacobian @ point.mass
+        gradient[-1] += self.budget
+        if self.divergence is not None:
+            ratios = point.mass / self.weights
+            gradient[-1] -= self.weights @ self.divergence.value(ratios)
+            # f*'' is 1 / f'', and a difference of f' stays inside the domain where one of f*' may not.
+            ratios = np.maximum(ratios, 1e-100)
+            bends = self.divergence.derivative(ratios * (1 + 1e-6)) - self.divergence.derivative(ratios)
+            gives = 1e-6 * point.mass / np.maximum(bends, 1e-14)
+            jacobian[-1] -= point.slopes
+            jacobian -= (jacobian @ gives / gives.sum())[:, None]
+            jacobian *= np.sqrt(gives / price)
+            hessian += jacobian @ jacobian.T
+        lift, linear = self.rows.lift, limits.matrix[: limits.n_linear] / point.slack[: limits.n_linear, None]
+        bend = linear.T @ linear
+        for cone in limits.cones:
+            rows, slack = limits.matrix[cone], point.slack[cone]
+            inverse = cone_inverse(slack)
+            pull = inverse @ rows
+            bend += 2 * np.outer(pull, pull) - inverse[0] / slack[0] * (rows.T @ reflected(rows))
+        gradient = gradient @ lift + self.rows.cost - self.duals(point, barrier) @ limits.matrix
+        return gradient, lift.T @ hessian @ lift + barrier * self.side * bend
+
+    def _advance(self, point: Point, step: Array, decrease: float, barrier: float) -> Point | None:
+        """Backtrack from the longest step that stays well inside the side constraints."""
+        limits, state_change, slack_change = self.limits, self.rows.change(step), self.limits.matrix @ step
+        shrinkage = -(slack_change[: limits.n_linear] / point.slack[: limits.n_linear]).min()
+        for cone in limits.cones:
+            shrinkage = max(shrinkage, cone_shrinkage(point.slack[cone], slack_change[cone]))
+        length = 0.99 / max(shrinkage, 0.99)
+        rounding = 1e-14 * (abs(point.merit) + point.state[-1] * (self.divergence is not None))
+        for _ in range(30):
+            moved = (
+                point.v + length * step,
+                point.state + length * state_change,
+                point.slack + length * slack_change,
+            )
+            trial = self._point(*moved, barrier)
+            rise = trial.merit - point.merit
+            if rise <= rounding - 0.05 * length * decrease:
+                return trial
+            # The minimum of the parabola through what is known, within safe bounds.
+            shrink = length * decrease / (2 * (rise + length * decrease)) if math.isfinite(rise) else 0.0
+            length *= min(max(shrink, 0.1), 0.6)
+        return None
+
+    def run(self, deadline: Deadline, barrier: float) -> tuple[Point, float]:
+        """Follow the path from the barrier parameter `barrier`. Returns the last point and parameter."""
+        point = self._point(0 * self.rows.cost, self.rows.start, self.limits.slack, barrier)
+        n_steps, last = 0, math.inf
+        for _ in range(400):
+            gradient, hessian = self._derivatives(point, barrier)
+            solve = cholesky(hessian)
+            step = solve(-gradient)
+            decrease = -gradient @ step
+            if not decrease >= 0 or deadline.passed:
+                break
+            scale = max(abs(point.mass @ np.abs(point.levels.values)), 1e-4 * self.size)
+            floor = 1e-9 * scale
+            if barrier <= 2 * floor:
+                if decrease <= 1e-15 * floor or last / 2 < decrease < 1e-5 * floor or n_steps > 40:
+                    break
+            elif decrease <= 0.03 * barrier or n_steps > 40:
+                # With the old Hessian, the first step for a smaller μ follows the tangent of the path.
+                barrier = max(barrier * (0.01 if n_steps < 2 else 0.1 if n_steps < 5 else 0.2), floor)
+                point, n_steps = self._point(point.v, point.state, point.slack, barrier), 0
+                gradient = self._derivatives(point, barrier)[0]
+                step = solve(-gradient)
+                decrease = -gradient @ step
+            trial = self._advance(point, step, decrease, barrier)
+            if trial is None:
+                if barrier <= 2 * floor:
+                    break
+                trial, n_steps = point, 40
+            point, n_steps, last = trial, n_steps + 1, decrease if n_steps else math.inf
+        return point, barrier

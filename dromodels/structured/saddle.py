@@ -1,0 +1,93 @@
+"""Chooses the structured method for a margin problem, and turns its answer into a plan."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from dromodels.ambiguity.adversary import Adversary
+from dromodels.certify.plan import VANISHING, Moves, Plan
+from dromodels.convex.two_piece import TwoPiece
+from dromodels.deadline import Deadline
+from dromodels.inputs import Array
+from dromodels.structured.barrier import is_smooth
+from dromodels.structured.margins import Margins, Saddle
+from dromodels.structured.penalised import solve_penalised
+from dromodels.structured.smoothed import solve_smoothed
+
+# An interior-point method leaves about this share of a row on the piece that it is not on.
+_DUST = 1e-7
+
+
+def is_structured(adversary: Adversary) -> bool:
+    """Whether the structured methods can take this ball, if its support is ignored."""
+    transport = adversary.transport
+    if transport is not None and transport.norm.order not in (1, 2, math.inf):
+        return False
+    return adversary.arcs is None and is_smooth(adversary.divergence)
+
+
+def theorem_for(margins: Margins, adversary: Adversary) -> TwoPiece | None:
+    """The constants of Theorem 1, if the problem is a penalised one by that theorem."""
+    order, share = adversary.wasserstein_order, margins.forced_share
+    if margins.slopes is None or adversary.divergence is not None or adversary.arcs is not None:
+        return None
+    if adversary.transport is None or order == 1:
+        return TwoPiece(*margins.slopes, share or 0.5, 1)
+    return TwoPiece(*margins.slopes, share, order) if order and share else None
+
+
+def solve_margins(
+    margins: Margins, adversary: Adversary, deadline: Deadline, start: Array | None = None
+) -> Saddle:
+    """The saddle point without the support."""
+    theorem = theorem_for(margins, adversary)
+    if theorem is None:
+        return solve_smoothed(margins, adversary, deadline)
+    radius = adversary.budget if adversary.transport else 0.0
+    saddle = solve_penalised(margins, theorem.constant * radius, deadline, start)
+    shares = np.where(saddle.shares < _DUST, 0.0, np.where(saddle.shares > 1 - _DUST, 1.0, saddle.shares))
+    gain, theta = margins.gain(saddle.theta), saddle.theta.copy()
+    if margins.levers is not None:
+        theta[-1] += theorem.shift * radius * gain
+    saddle = saddle._replace(theta=theta, shares=shares, price=theorem.price * gain * (1 + 1e-14))
+    if theorem.order == 1:
+        return saddle._replace(steps=np.zeros(2), ray=radius)
+    return saddle._replace(steps=radius * replace(theorem, share=float(margins.weights @ shares)).steps)
+
+
+def plan_of(
+    saddle: Saddle, margins: Margins, adversary: Adversary, directions: Array | None, headings: Array
+) -> Plan:
+    """The atoms of a saddle point. Slot 0 is the low piece and slot 1 the high one.
+
+    The margin of the sample in position i rises along directions[headings[i]].
+    """
+    rows = adversary.rows
+    if margins.slopes is None:
+        shares = np.array([1 - saddle.shares, saddle.shares])
+        plan = Plan(rows, rows, saddle.mass, np.ones((1, len(rows)), int), shares=shares)
+        if directions is None or saddle.steps is None:
+            return plan
+        plan, heaviest = (
+            replace(plan, moves=Moves(saddle.steps, headings, directions)),
+            int(saddle.mass.argmax()),
+        )
+        return plan.with_ray(heaviest, 1, saddle.ray * directions[headings[heaviest]]) if saddle.ray else plan
+
+    shares, sizes = saddle.shares, np.abs(margins.slopes)
+    steep = sizes == sizes.max()
+    on_steep = np.array([saddle.mass @ (1 - shares), saddle.mass @ shares]) @ steep
+    if vanishes := bool(saddle.ray and on_steep < VANISHING):
+        shares = np.clip(shares, VANISHING, 1 - VANISHING)
+    split = np.flatnonzero((shares > 0) & (shares < 1))
+    samples = np.insert(np.arange(len(rows)), split, split)
+    slots = np.insert(shares > 0, split, False).astype(np.intp)
+    mass = np.insert(
+        saddle.mass * np.where(shares > 0, shares, 1.0), split, (saddle.mass * (1 - shares))[split]
+    )
+    plan = Plan(rows[samples], rows[samples], mass, slots[None, :], attained=not vanishes)
+    if directions is None or saddle.steps is None:
+        return plan
+    steps = saddle.steps + (steep * saddle.ray / (np.bincount(slots, mass, 2) @ steep) if saddle.ray else 0)
+    return replace(plan, moves=Moves((np.sign(margins.slopes) * steps)[slots], headings[samples], directions))

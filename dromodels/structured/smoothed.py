@@ -1,0 +1,144 @@
+"""Margin problems and multi-class logistic regression, set up for the barrier method."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import null_space
+
+from dromodels.ambiguity.adversary import Adversary, Transport
+from dromodels.deadline import Deadline
+from dromodels.inputs import Array
+from dromodels.structured.barrier import BarrierMethod, Rows, with_price
+from dromodels.structured.frame import Frame, Limits
+from dromodels.structured.links import Levels, kinked_levels, logistic_levels
+from dromodels.structured.margins import Margins, Saddle
+from dromodels.structured.penalised import neutral_start, rough_fit, spread_of
+
+
+class _MarginRows(Rows):
+    """The state is the margins, then g, then λ. Derivatives are in the frame's coordinates, g and λ."""
+
+    def __init__(
+        self, frame: Frame, origin: Array, limits: Limits, transport: Transport | None, price: float
+    ) -> None:
+        self.frame, self.transport = frame, transport
+        self.start = np.concatenate([frame.margins.at(origin), [limits.gain / frame.length, price]])
+        n_variables = len(limits.gain_row)
+        self.lift = np.vstack(
+            [np.eye(frame.size, n_variables), limits.gain_row / frame.length, np.eye(n_variables)[-1]]
+        )
+        self.cost = frame.margins.linear_cost() @ frame.basis @ self.lift[: frame.size]
+
+    def change(self, step: Array) -> Array:
+        return np.concatenate([-step[: self.frame.size] @ self.frame.design, self.lift[-2:] @ step])
+
+    def levels(self, state: Array, barrier: float) -> Levels:
+        slopes, margins, gain, price = self.frame.margins.slopes, state[:-2], state[-2], state[-1]
+        if slopes is None:
+            return logistic_levels(self.transport, margins, gain, price)
+        return kinked_levels(slopes, self.transport, margins, gain, price, barrier)
+
+    def _chained(self, partials: Array) -> Array:
+        chained = np.empty((self.frame.size + 2, self.frame.design.shape[1]))
+        np.multiply(self.frame.design, -partials[0], out=chained[:-2])
+        chained[-2:] = partials[1:]
+        return chained
+
+    def derivatives(self, levels: Levels, state: Array, mass: Array) -> tuple[Array, Array]:
+        crossed = self._chained(levels.cross * np.sqrt(mass * levels.bend))
+        hessian, along = crossed @ crossed.T, np.array([1, -state[-2] / state[-1]])
+        hessian[-2:, -2:] += (mass @ levels.stiffness) * np.outer(along, along)
+        return self._chained(levels.gradients), hessian
+
+
+def _reweighting_price(adversary: Adversary, size: float) -> float:
+    return size / math.sqrt(2 * adversary.budget) if adversary.divergence else 0.0
+
+
+def solve_smoothed(margins: Margins, adversary: Adversary, deadline: Deadline) -> Saddle:
+    """The saddle point under any ball with no support, a smooth divergence and norm 1, 2 or ∞."""
+    transport, steepest = adversary.transport, max(map(abs, margins.slopes or (1,)))
+    length = transport.delta + transport.reach(adversary.budget) if transport else 1.0
+    spread = spread_of(margins, neutral_start(margins))
+    frame = Frame(margins, length, spread)
+    origin = rough_fit(frame)
+    typical = max(spread_of(margins, origin) + length * margins.gain(origin), 1e-5 * spread)
+    size = steepest * typical
+    limits = frame.limits(origin, 0.3 * typical)
+    price, rate = _reweighting_price(adversary, 0.3 * size), transport and transport.penalty.linear_rate
+    if transport:
+        slope = steepest * limits.gain / length
+        price = max(price, (2 if rate else 1) * slope / transport.marginal_cost(adversary.budget))
+    price = price or 1.0
+    limits = with_price(limits, price, rate * length / steepest if rate else None)
+    method = BarrierMethod(
+        _MarginRows(frame, origin, limits, transport, price), limits, adversary, price, size
+    )
+    point, barrier = method.run(deadline, 0.1 * size)
+    duals = method.duals(point, barrier)
+    ray = duals[limits.n_linear - 1] * length / steepest if rate else 0.0
+    levels, direction = point.levels, frame.direction(limits, duals)
+    return Saddle(
+        frame.theta(origin, point.v), point.mass, levels.shares, direction, levels.steps, ray, point.state[-1]
+    )
+
+
+class _Softmax(NamedTuple):
+    values: Array
+    shares: Array
+
+
+class _SoftmaxRows(Rows):
+    """The state is each class's score at each sample, then λ. The classes' coefficients sum to 0."""
+
+    def __init__(self, design: Array, is_own: Array, price: float) -> None:
+        self.design, self.is_own = design, is_own
+        self.contrasts = null_space(np.ones((1, len(self.is_own))))
+        self.start = np.append(np.zeros(self.is_own.size), price)
+        self.cost = np.zeros(self.contrasts.shape[1] * len(design) + 1)
+        self.lift = np.eye(len(self.cost))
+
+    def by_class(self, v: Array) -> Array:
+        return self.contrasts @ v[:-1].reshape(self.contrasts.shape[1], -1)
+
+    def change(self, step: Array) -> Array:
+        return np.append(self.by_class(step) @ self.design, step[-1])
+
+    def levels(self, state: Array, barrier: float) -> _Softmax:
+        scores = state[:-1].reshape(self.is_own.shape)
+        top = scores.max(axis=0)
+        growth = np.exp(scores - top)
+        total = growth.sum(axis=0)
+        return _Softmax(np.log(total) + (top - (scores * self.is_own).sum(axis=0)), growth / total)
+
+    def derivatives(self, levels: _Softmax, state: Array, mass: Array) -> tuple[Array, Array]:
+        size, means = len(self.design), self.contrasts.T @ levels.shares
+        jacobian, hessian = np.zeros((len(self.cost), len(mass))), np.zeros((len(self.cost), len(self.cost)))
+        for first, error in enumerate(means - self.contrasts.T @ self.is_own):
+            rows = slice(first * size, (first + 1) * size)
+            jacobian[rows] = self.design * error
+            for second in range(first + 1):
+                columns = slice(second * size, (second + 1) * size)
+                moment = (self.contrasts[:, first] * self.contrasts[:, second]) @ levels.shares
+                block = (self.design * (mass * (moment - means[first] * means[second]))) @ self.design.T
+                hessian[rows, columns] = hessian[columns, rows] = block
+        return jacobian, hessian
+
+
+def solve_softmax(margins: Margins, is_own: Array, adversary: Adversary, deadline: Deadline) -> Saddle:
+    """Multi-class logistic loss under a divergence. `is_own`, θ and the shares have one row a class."""
+    frame = Frame(margins, 1.0, 1.0)
+    price = _reweighting_price(adversary, 0.3) or 1.0
+    rows = _SoftmaxRows(frame.design, is_own, price)
+    n_contrasts, d = rows.contrasts.shape[1], margins.n_features
+    limits = Limits(np.zeros((0, len(rows.cost) - 1)), np.zeros(0), 0, [], 0.0, rows.cost[:-1])
+    if margins.coef_bound:
+        matrix = np.pad(np.kron(np.eye(n_contrasts), frame.basis[:d]), ((1, 0), (0, 0)))
+        slack = np.append(margins.coef_bound, np.zeros(n_contrasts * d))
+        limits = replace(limits, matrix=matrix, slack=slack, cones=[slice(0, len(slack))])
+    point, _ = BarrierMethod(rows, with_price(limits, price, None), adversary, price, 1.0).run(deadline, 0.1)
+    return Saddle(
+        rows.by_class(point.v) @ frame.basis.T, point.mass, point.levels.shares, price=point.state[-1]
+    )
