@@ -144,7 +144,7 @@ def arrange(terms: Sequence[Pieces], adversary: Adversary) -> Loss:
     if transport is None or len(terms) == 1:
         return tuple(terms)
     if not transport.splits_by_coordinate or isinstance(adversary.support, Polyhedron):
-        return (_multiplied_out(terms),)
+        return (multiplied_out(terms),)
     movable = set(np.flatnonzero(transport.norm.units).tolist())
     groups: list[tuple[set[int], list[Pieces]]] = []
     for term in itertools.chain.from_iterable(_by_coordinate(term.trimmed()) for term in terms):
@@ -153,7 +153,7 @@ def arrange(terms: Sequence[Pieces], adversary: Adversary) -> Loss:
             groups.remove(other)
             columns, members = columns | other[0], other[1] + members
         groups.append((columns, members))
-    return tuple(_multiplied_out(members) if members[1:] else members[0] for _, members in groups)
+    return tuple(multiplied_out(members) if members[1:] else members[0] for _, members in groups)
 
 
 def _by_coordinate(term: Pieces) -> list[Pieces]:
@@ -167,14 +167,19 @@ def _by_coordinate(term: Pieces) -> list[Pieces]:
     ]
 
 
-def _multiplied_out(terms: Sequence[Pieces]) -> Pieces:
+_REMEDY = (
+    "It splits exactly if the maxima share no coordinate, the support is a box or absent, and the ball is a "
+    "Wasserstein ball with order equal to norm (such as order=1, norm=1). Any DivergenceBall also works."
+)
+
+
+def multiplied_out(terms: Sequence[Pieces], remedy: str = _REMEDY) -> Pieces:
+    """A sum of maxima as one maximum."""
     count = math.prod(len(term.factors) for term in terms)
     if count > MOST_PIECES:
         raise InputError(
             f"Under this ball the sum of {len(terms)} maxima must be multiplied out, and it has about "
-            f"2^{math.log2(count):.0f} pieces; the limit is {MOST_PIECES}. It splits exactly if the maxima "
-            "share no coordinate, the support is a box or absent, and the ball is a Wasserstein ball with "
-            "order equal to norm (such as order=1, norm=1). Any DivergenceBall also works."
+            f"2^{math.log2(count):.0f} pieces; the limit is {MOST_PIECES}. {remedy}"
         )
     columns = np.unique(np.concatenate([term.columns for term in terms]))
     slopes, intercepts = terms[0].slopes_on(columns), terms[0].intercepts()

@@ -108,11 +108,6 @@ class Problem(ABC):
 
     def score(self, decision: Decision) -> float:
         """The problem's objective under the samples' own distribution."""
-        plain = self.adversary.arcs is None or len(self.adversary.weights) == len(self.adversary.samples)
-        if not plain:
-            raise InputError(
-                "A problem with candidate points has no nominal loss. Solve it at radius 0 instead."
-            )
         return float(self.adversary.weights @ Exposure(self.loss_of(decision), self.adversary).losses)
 
     @property

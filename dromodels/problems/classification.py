@@ -31,6 +31,7 @@ class Classification(LinearModel):
 
     The larger of two labels is the positive class. With more, `coef` has one row a class, the rows sum
     to 0, and hinge loss is Crammer and Singer's. `coef_bound` bounds the 2-norm of all of `coef`.
+    `classes` lists the classes, if some of them are not in y.
     """
 
     x: Any
@@ -44,7 +45,7 @@ class Classification(LinearModel):
     support: Support | None = None
     labels: Labels = field(default_factory=Labels)
     samples: Array = field(init=False)
-    classes: Array = field(init=False)
+    classes: Any = None
     codes: Array = field(init=False)
 
     def __post_init__(self) -> None:
@@ -54,7 +55,7 @@ class Classification(LinearModel):
         given, x = self.x, as_table("x", self.x)
         if not x.shape[1]:
             raise InputError("x has no columns. Give at least one feature.")
-        classes, codes = _encoded(self.y, len(x))
+        classes, codes = _encoded(self.y, len(x), self.classes)
         store(self, x=x, y=classes[codes], samples=x, classes=classes, codes=codes)
         store(self, fit_intercept=as_flag("fit_intercept", self.fit_intercept))
         self._finish(x, given)
@@ -204,7 +205,7 @@ class Classification(LinearModel):
         return whitening(design[weighty].T).shape[1] < whitening(design.reshape(weighty.size, -1).T).shape[1]
 
 
-def _encoded(labels: Any, count: int) -> tuple[Array, Array]:
+def _encoded(labels: Any, count: int, known: Any) -> tuple[Array, Array]:
     """The sorted classes, and each sample's place among them."""
     labels = np.asarray(labels)
     labels = labels[:, 0] if labels.ndim == 2 and labels.shape[1] == 1 else labels
@@ -215,7 +216,7 @@ def _encoded(labels: Any, count: int) -> tuple[Array, Array]:
             if label is None or str(label) in ("nan", "<NA>", "NaT"):
                 raise InputError(f"y at row {row} is missing. Give the row a label or drop it.")
     try:
-        classes, codes = np.unique(labels, return_inverse=True)
+        classes = np.unique(labels if known is None else known)
     except TypeError:
         raise InputError("y mixes text and numbers. Use one kind of label.") from None
     if len(classes) < 2:
@@ -224,4 +225,9 @@ def _encoded(labels: Any, count: int) -> tuple[Array, Array]:
         raise InputError(
             f"y has {len(classes)} classes, and the limit is {MOST_CLASSES}. Is it a regression target?"
         )
-    return classes, codes
+    if known is not None and not (found := np.isin(labels, classes)).all():
+        row = found.argmin()
+        raise InputError(
+            f"y at row {row} is {labels.tolist()[row]!r}, which is not one of the classes {classes.tolist()}."
+        )
+    return classes, np.searchsorted(classes, labels)

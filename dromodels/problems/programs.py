@@ -9,6 +9,7 @@ import numpy as np
 import pyomo.environ as pyo
 
 from dromodels.certify.exposure import Exposure
+from dromodels.certify.minorant import piece_values
 from dromodels.certify.plan import Plan
 from dromodels.certify.solution import TOLERANCE
 from dromodels.deadline import NEVER, Deadline
@@ -126,7 +127,15 @@ def _chord_candidates(
             errors = plan.mass * (lines.constants[pieces] - logistic.entropy(shares))
             yield replace(candidate, plan=replace(plan, shares=shares), knots=knots)
             exposure = Exposure(problem.loss_of(candidate.decision), adversary)
-            if errors.sum() > TOLERANCE / 4 * exposure.size:
+            # Refine if the chords, and not the solver, are what keeps the gap open.
+            below = plan.mass @ piece_values(exposure, replace(plan, shares=shares))
+            if (
+                max(
+                    TOLERANCE / 4 * exposure.size,
+                    abs(pyo.value(stated.dual.objective) - below - errors.sum()),
+                )
+                < errors.sum()
+            ):
                 break
         else:
             return

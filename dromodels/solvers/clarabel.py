@@ -17,18 +17,18 @@ _STATUS = {
     "DualInfeasible": Status.UNBOUNDED,
     "MaxTime": Status.TIME_LIMIT,
 }
-# z² ≤ xy is ‖(x − y, 2z)‖ ≤ x + y. Clarabel is far more accurate on symmetric cones.
+# z² ≤ xy is ‖(x − y, 2z)‖ ≤ x + y. Clarabel is faster, and usually more accurate, on symmetric cones.
 _ROTATION = np.array([[1.0, 1.0, 0.0], [1.0, -1.0, 0.0], [0.0, 0.0, 2.0]])
 
 
-def _native(family: ConeFamily) -> tuple[Any, Any]:
+def _native(family: ConeFamily, rotate: bool) -> tuple[Any, Any]:
     """Clarabel's cone for a family, and the map from the family's rows to that cone's."""
     identity = sparse.eye_array(family.size * family.n_cones)
     if family.kind == EXPONENTIAL:
         return clarabel.ExponentialConeT(), identity
     if family.kind != POWER:
         return clarabel.SecondOrderConeT(family.size), identity
-    if family.exponent == 0.5:
+    if family.exponent == 0.5 and rotate:
         return clarabel.SecondOrderConeT(3), sparse.kron(
             sparse.eye_array(family.n_cones), _ROTATION, format="csr"
         )
@@ -36,7 +36,7 @@ def _native(family: ConeFamily) -> tuple[Any, Any]:
 
 
 def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outcome:
-    """`cautious` takes shorter steps, which helps when exponential or power cones stall."""
+    """`cautious` takes shorter steps and leaves power cones as they are, which helps after a stall."""
     n_columns, n_rows = len(program.cost), len(program.row_lower)
     rows = sparse.vstack([program.matrix, sparse.eye_array(n_columns)], format="csr")
     lower, upper = np.r_[program.row_lower, program.lower], np.r_[program.row_upper, program.upper]
@@ -48,7 +48,7 @@ def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outco
     cones = [clarabel.ZeroConeT(len(sides[0])), clarabel.NonnegativeConeT(len(chosen) - len(sides[0]))]
     maps = [sparse.eye_array(0)]
     for family in program.cones:
-        cone, rotation = _native(family)
+        cone, rotation = _native(family, rotate=not cautious)
         cones += [cone] * family.n_cones
         maps.append(rotation)
     rotation = sparse.block_diag(maps, format="csr")
@@ -74,7 +74,7 @@ def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outco
         solver.set_termination_callback(lambda _: interrupted())
         found = solver.solve()
     status = _STATUS.get(str(found.status), Status.INACCURATE)
-    x, duals = np.array(found.x), np.array(found.z)
+    x, duals = np.clip(found.x, program.lower, program.upper), np.array(found.z)
     cone_duals = rotation.T @ duals[len(chosen) :]
     if status in (Status.INFEASIBLE, Status.UNBOUNDED) or not np.isfinite(x.sum() + duals.sum()):
         return Outcome("clarabel", status, cone_duals=np.nan_to_num(cone_duals))

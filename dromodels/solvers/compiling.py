@@ -69,6 +69,7 @@ class Compiled:
         self._cones: list[ConeFamily] = []
         self._smooth: list[tuple[int, Expr]] = []
         self._span: dict[int, slice] = {}
+        self._defined: dict[int, tuple[Expr, float]] = {}
         self.objective = _only_objective(model)
         self.sign = 1 if self.objective.sense == pyo.minimize else -1
         for component in model.component_objects(pyo.Constraint, active=True):
@@ -112,14 +113,14 @@ class Compiled:
         if form.nonlinear_expr is not None or form.quadratic_vars:
             side = 1 if low == -math.inf else -1 if high == math.inf else 0
             bound = self._add_quadratic(form, side) if side and form.nonlinear_expr is None else None
+            products = zip(form.quadratic_coefs, form.quadratic_vars, strict=True)
+            rest = sum(factor * left * right for factor, (left, right) in products)
             if bound is None:
-                products = zip(form.quadratic_coefs, form.quadratic_vars, strict=True)
-                rest = sum(factor * left * right for factor, (left, right) in products)
-                self._smooth.append(
-                    (len(self._rows), rest if form.nonlinear_expr is None else rest + form.nonlinear_expr)
-                )
+                rest = rest if form.nonlinear_expr is None else rest + form.nonlinear_expr
+                self._smooth.append((len(self._rows), rest))
             else:
                 columns, values = [*columns, bound[0]], [*values, side * bound[1]]
+                self._defined[bound[0]] = rest, side * bound[1]
         self._rows.add(columns, values)
         self._row_bounds.append((low - constant, high - constant))
         self.constraints.append(owner)
@@ -172,13 +173,9 @@ class Compiled:
             # Bound the nonlinear part by a new column, so that the cost stays linear.
             linear = sum(value * variable for value, variable in zip(values, form.linear_vars, strict=True))
             columns, values = [*columns, self.column(None)], [*values, float(self.sign)]
-            self._add_row(
-                self.objective,
-                self.sign * (self.objective.expr - linear - constant),
-                -math.inf,
-                0,
-                columns[-1],
-            )
+            rest = self.objective.expr - linear - constant
+            self._add_row(self.objective, self.sign * rest, -math.inf, 0, columns[-1])
+            self._defined[columns[-1]] = rest, self.sign
         smooth = SmoothRows.of(self._smooth, self.column, len(self._rows)) if self._smooth else None
         n_columns = len(self.variables)
         bounds, integer = np.tile([-np.inf, np.inf], (n_columns, 1)), np.zeros(n_columns, bool)
@@ -214,6 +211,33 @@ class Compiled:
             owner = self.constraints[faulty.argmax()] if faulty.any() else self.objective
             raise InputError(f"{owner} has a coefficient that is missing or infinite. Correct its data.")
         return program
+
+    def linear_rows(self, expressions: Any) -> Any:
+        """The coefficients of expressions on the program's columns, or None if any is nonlinear."""
+        rows = _Rows()
+        for expression in expressions:
+            form = generate_standard_repn(expression, quadratic=False)
+            if not form.is_linear():
+                return None
+            terms = [
+                (self.existing_column(v), c) for v, c in zip(form.linear_vars, form.linear_coefs, strict=True)
+            ]
+            rows.add(*([term[side] for term in terms if term[0] is not None] for side in (0, 1)))
+        return rows.matrix(len(self.variables))
+
+    def rows_in(self, block: Any) -> Array:
+        """Which rows belong to the constraints of a block."""
+        rows = np.zeros(len(self.constraints), bool)
+        for component in block.component_objects(pyo.Constraint):
+            rows[self._span.get(id(component), slice(0))] = True
+        return rows
+
+    def values(self) -> Array:
+        """The point that the model holds, with each auxiliary column at its least."""
+        x = np.array([(variable is not None and variable.value) or 0.0 for variable in self.variables], float)
+        for column, (expression, size) in self._defined.items():
+            x[column] = pyo.value(expression) / size
+        return x
 
     def load(self, x: Array) -> None:
         for variable, value in zip(self.variables, x.tolist(), strict=True):

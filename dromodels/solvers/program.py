@@ -80,6 +80,29 @@ class Program:
             smooth=self.smooth and replace(self.smooth, n_rows=len(self.row_lower) + len(lower)),
         )
 
+    def bounding_objective(self, x: Array) -> "Program":
+        """The program with a row that keeps its objective at most what it is at `x`."""
+        return self.with_rows(
+            sparse.csr_array(self.cost[None, :]), np.array([-np.inf]), np.array([self.cost @ x])
+        )
+
+    def admitting(self, x: Array) -> "Program":
+        """The program with its rows widened by whatever a solver's `x` misses them by."""
+        rows, equal = self.activities(x), self.row_lower == self.row_upper
+        lower, upper = np.minimum(self.row_lower, rows), np.maximum(self.row_upper, rows)
+        return replace(self, row_lower=np.where(equal, rows, lower), row_upper=np.where(equal, rows, upper))
+
+    def without_cones_on(self, columns: Array) -> "Program":
+        """The program without the families of cones that involve the masked columns."""
+        involved, rows, cones = abs(self.cone_matrix) @ columns > 0, list[int](), []
+        for family in self.cones:
+            if not involved[family.rows].any():
+                cones.append(family._replace(start=len(rows)))
+                rows += range(family.rows.start, family.rows.stop)
+        return replace(
+            self, cone_matrix=self.cone_matrix[rows], cone_offset=self.cone_offset[rows], cones=cones
+        )
+
     @cached_property
     def cone_of_row(self) -> Array:
         """The number of the cone that each row of the cone matrix belongs to."""

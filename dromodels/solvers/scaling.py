@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, cg
+from scipy.sparse.linalg import aslinearoperator, cg
 
 from dromodels.inputs import Array
 from dromodels.solvers.program import Outcome, Program
@@ -53,18 +53,39 @@ def variable_sizes(program: Program) -> Array:
     terms = (terms.tocsr() @ _summing(np.r_[groups, n_groups], n_groups + 1)).tocsr()
     terms.eliminate_zeros()
 
-    logs, pattern = terms.copy(), terms.copy()
-    logs.data, pattern.data = np.log2(terms.data), np.ones(terms.nnz)
-    per_row = 1 / np.maximum(pattern.sum(axis=1), 1)
-    # The small prior settles sizes that no constant determines.
-    degrees, free = pattern.sum(axis=0)[:-1] + 1e-6, pattern[:, :-1]
-    transposed = free.T.tocsr()
-    target = transposed @ (per_row * logs.sum(axis=1)) - logs.sum(axis=0)[:-1]
-    normal = LinearOperator(
-        (n_groups, n_groups), lambda v: degrees * v - transposed @ (per_row * (free @ v)), dtype=float
-    )
-    exponents, _ = cg(normal, target, rtol=1e-6, maxiter=200, M=sparse.diags_array(1 / degrees))
-    return 2.0 ** np.round(np.r_[np.clip(exponents, -400, 400), 0])[groups]
+    exponents = _balancing_exponents(terms.tocoo())
+    return 2.0 ** np.round(np.clip(exponents, -400, 400))[groups]
+
+
+def _balancing_exponents(terms: sparse.coo_array) -> Array:
+    """Column exponents, the last 0, that make each row's entries about equal.
+
+    A coefficient that happens to be tiny says nothing about sizes, so later rounds weigh misfits less.
+    """
+    (n_rows, n_columns), rows, columns, logs = terms.shape, terms.row, terms.col, np.log2(terms.data)
+    exponents, weights = np.zeros(n_columns), np.ones(len(logs))
+    for _ in range(4):
+        per_row = 1 / np.maximum(np.bincount(rows, weights, n_rows), 1e-300)
+
+        def misfits(values: Array, weights: Array = weights, per_row: Array = per_row) -> Array:
+            return values - (np.bincount(rows, weights * values, n_rows) * per_row)[rows]
+
+        pattern = sparse.csr_array((weights, (rows, columns)), terms.shape)[:, :-1]
+        # The small prior settles sizes that no constant determines.
+        degrees, transposed = pattern.sum(axis=0) + 1e-7, pattern.T.tocsr()
+        normal = aslinearoperator(sparse.diags_array(degrees))
+        normal -= aslinearoperator(transposed) @ aslinearoperator(sparse.diags_array(per_row) @ pattern)
+        target = -np.bincount(columns, weights * misfits(logs), n_columns)[:-1]
+        exponents[:-1], _ = cg(
+            normal, target, exponents[:-1], rtol=1e-5, maxiter=200, M=sparse.diags_array(1 / degrees)
+        )
+        sizes, largest = logs + exponents[columns], np.full(n_rows, -np.inf)
+        np.maximum.at(largest, rows, sizes)
+        shortfalls = largest[rows] - sizes
+        if shortfalls.max(initial=0) < 8 or np.mean(shortfalls > 8) < 0.01:
+            break
+        weights = 1 / np.maximum(shortfalls / 3, 1) ** 2
+    return exponents
 
 
 @dataclass(frozen=True, eq=False)

@@ -86,6 +86,20 @@ class SmoothRows:
     def hessian(self, x: Array, multipliers: Array) -> Array:
         return self._evaluate(self.curvatures, 3, x) * multipliers[self.indices(self.curvatures, 3)[0]]
 
+    def nonconvex_row(self, program: Any, x: Array) -> int | None:
+        """A row that is seen to bend the wrong way near `x`. Finding none does not prove convexity."""
+        sides = np.isfinite([program.row_upper, program.row_lower])
+        generator = np.random.default_rng(0)
+        for width in np.geomspace(1e-2, 30, 60):
+            offsets = width * (np.abs(x) + 1) * generator.uniform(-1, 1, (2, len(x)))
+            ends = np.clip(x + offsets, program.lower, program.upper)
+            values = np.array([self.values(point) for point in (*ends, ends.mean(axis=0))])
+            sag, rounding = values[:2].mean(axis=0) - values[2], 1e-9 * np.abs(values).sum(axis=0)
+            wrong = (sides[0] & (sag < -rounding)) | (sides[1] & (sag > rounding))
+            if wrong.any():
+                return int(wrong.argmax())
+        return None
+
     def start(self, n_columns: int) -> Array:
         """The values that the user gave these variables; NaN for the others."""
         x = np.full(n_columns, np.nan)

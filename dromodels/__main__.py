@@ -1,0 +1,5 @@
+import sys
+
+from dromodels.cli import main
+
+sys.exit(main())

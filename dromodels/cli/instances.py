@@ -1,0 +1,220 @@
+"""The commands that take instance files: solve, verify, sweep and examples."""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import dromodels as dm
+from dromodels.certify.solution import Solution, Status, aligned
+from dromodels.cli.output import (
+    BAD_INPUT,
+    SOLVED,
+    UNSOLVED,
+    add_common,
+    as_json,
+    complain,
+    numbers,
+    printable,
+    record_of,
+    require_distinct,
+)
+from dromodels.inputs import InputError
+from dromodels.io.files import write_text
+from dromodels.problems.parallel import run_all
+
+_SOLVERS = ["auto", "structured", "highs", "ipopt", "clarabel"]
+_OUTPUTS = {
+    "plot": "draw the samples and their worst case, as PNG, SVG or PDF",
+    "report": "write one self-contained HTML page",
+    "decision_csv": "write the decision as CSV",
+    "worst_case_csv": "write the worst-case distribution as CSV",
+    "write_primal": "write the primal at the optimal decision, as .lp or .nl",
+    "write_dual": "write the dual, as .lp or .nl",
+}
+
+
+def add_commands(commands: Any) -> None:
+    for name, summary in [
+        ("solve", "solve and certify instances"),
+        ("verify", "also solve their explicit primal and dual"),
+    ]:
+        parser = commands.add_parser(name, help=summary, description=summary)
+        parser.add_argument("files", nargs="+", metavar="FILE_OR_FOLDER")
+        _add_instance_options(
+            parser, [each for each in _SOLVERS if name == "solve" or each != "structured"], "files"
+        )
+        for output, description in _OUTPUTS.items():
+            parser.add_argument(f"--{output.replace('_', '-')}", metavar="FILE", help=description)
+        parser.set_defaults(run=_solve_all, command=name)
+
+    parser = commands.add_parser("sweep", help="solve one instance at several radii")
+    parser.add_argument("file", metavar="FILE")
+    parser.add_argument(
+        "--radii", type=numbers, nargs="+", required=True, metavar="R", help="such as 0 0.1 1, or 0,0.1,1"
+    )
+    _add_instance_options(parser, _SOLVERS, "radii")
+    parser.add_argument("--csv", metavar="FILE", help="also write the table as CSV")
+    parser.add_argument("--plot", metavar="FILE", help="draw the value and the decision along the radius")
+    parser.set_defaults(run=_sweep)
+
+    parser = commands.add_parser("examples", help="write the shipped instances into a folder")
+    parser.add_argument("folder", metavar="FOLDER")
+    parser.set_defaults(run=_examples)
+
+
+def _add_instance_options(parser: argparse.ArgumentParser, solvers: list[str], each: str) -> None:
+    parser.add_argument("--solver", choices=solvers, default="auto")
+    parser.add_argument(
+        "--set",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="replace a scalar parameter",
+    )
+    parser.add_argument("--samples", metavar="TABLE.csv", help="take the samples from this table")
+    parser.add_argument("--target", metavar="COLUMN", help="the table's column for y, or for the losses")
+    parser.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each solve")
+    add_common(parser, each)
+
+
+def _setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE, as in radius=0.1")
+    return name.strip(), value.strip()
+
+
+def _load(options: argparse.Namespace, path: str, **defaults: object) -> Any:
+    return dm.load(
+        path, settings=defaults | dict(options.set), samples=options.samples, target=options.target
+    )
+
+
+def _solve_all(options: argparse.Namespace) -> int:
+    paths, worst = [], SOLVED
+    for given in options.files:
+        found = sorted(map(str, Path(given).glob("*.dat"))) if Path(given).is_dir() else [given]
+        if not found:
+            complain(f"{given} holds no .dat file. `dromodels examples {given}` writes some.")
+            worst = BAD_INPUT
+        paths += found
+    outputs = [getattr(options, name) for name in _OUTPUTS]
+    if any(outputs) and len(paths) > 1:
+        raise InputError(f"An output file holds one instance, but there are {len(paths)}. Name one file.")
+    require_distinct(outputs, [*paths, options.samples])
+    for status, result, error in run_all(partial(_solve_one, options), paths, options.jobs, "instances"):
+        if result:
+            print(result + "\n" * (len(paths) > 1 and not options.json), flush=True)
+        if error:
+            complain(error)
+        worst = max(worst, status)
+    return worst
+
+
+def _solve_one(options: argparse.Namespace, path: str) -> tuple[int, str, str]:
+    """The exit status, the result and the error for one file. An error must not stop the other files."""
+    result = ""
+    try:
+        problem = _load(options, path)
+        solution = getattr(dm, options.command)(problem, options.solver, options.time_limit)
+        result = _shown(options, path, problem, solution)
+        _write_outputs(options, path, problem, solution)
+    except (InputError, MemoryError) as error:
+        message = (
+            str(error) if isinstance(error, InputError) else "This machine has too little memory for it."
+        )
+        return BAD_INPUT, result, message if path in message else f"{path}: {message}"
+    return (
+        SOLVED if getattr(solution, "verified", solution.status == Status.OPTIMAL) else UNSOLVED,
+        result,
+        "",
+    )
+
+
+def _shown(options: argparse.Namespace, path: str, problem: Any, solution: Any) -> str:
+    is_verified = options.command == "verify"
+    if options.json:
+        checks = (
+            {"verified": solution.verified, "checks": [each._asdict() for each in solution.checks]}
+            if is_verified
+            else {}
+        )
+        return as_json({"instance": path, **record_of(solution), **checks})
+    details = problem.details(solution) if solution.decision else []
+    rows = [
+        ("instance", path),
+        *solution.summary(most=1000),
+        *details,
+        *(solution.check_rows() if is_verified else []),
+    ]
+    return printable(aligned(rows))
+
+
+def _write_outputs(options: argparse.Namespace, path: str, problem: Any, solution: Solution) -> None:
+    writers: dict[str, Callable[[str], None]] = {
+        "decision_csv": lambda to: dm.export(solution, to),
+        "worst_case_csv": lambda to: dm.export(solution.distribution, to),
+        "write_dual": lambda to: dm.export(problem.dual_model(), to),
+        "write_primal": lambda to: dm.export(problem.primal_model(solution), to),
+        "plot": lambda to: dm.plots.save(dm.plots.worst_case(solution, dm.plots.blank()), to),
+        "report": lambda to: dm.report(
+            problem, to, solution, title=Path(path).name, time_limit=options.time_limit
+        ),
+    }
+    for name, write in writers.items():
+        if destination := getattr(options, name):
+            write(destination)
+
+
+def _sweep(options: argparse.Namespace) -> int:
+    require_distinct([options.csv, options.plot], [options.file, options.samples])
+    radii = [radius for group in options.radii for radius in group]
+    frame = dm.sweep(_load(options, options.file), radii, options.solver, options.time_limit, options.jobs)
+    if options.json:
+        for row in frame.to_dict("records"):
+            print(as_json({"instance": options.file, **_nested(row)}))
+    else:
+        print(
+            printable(
+                frame.drop(columns=["lower", "upper"]).to_string(
+                    index=False, float_format="{:.8g}".format, formatters={"gap": "{:.1e}".format}
+                )
+            )
+        )
+    if options.csv:
+        dm.export(frame, options.csv)
+    if options.plot:
+        dm.plots.save(dm.plots.sweep(frame, dm.plots.blank(2)), options.plot)
+    return SOLVED if (frame["status"] == Status.OPTIMAL).all() else UNSOLVED
+
+
+def _nested(row: dict[str, Any]) -> dict[str, Any]:
+    """A sweep's row with its decision as one object, as `solve` prints it."""
+    facts = {name: row.pop(name) for name in ("radius", "status", "value", "lower", "upper", "gap")}
+    decision: dict[str, Any] = {}
+    for column, value in row.items():
+        name, _, label = column.partition("[")
+        decision[name] = decision.get(name, {}) | {label[:-1]: value} if label else value
+    return facts | {"decision": decision}
+
+
+def _examples(options: argparse.Namespace) -> int:
+    folder = Path(options.folder)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"The folder {folder} cannot be made: {error.strerror}. Name another.") from None
+    for shipped in sorted(resources.files("dromodels.instances").iterdir(), key=lambda each: each.name):
+        target = folder / shipped.name
+        if target.suffix not in (".dat", ".csv", ".md"):
+            continue
+        if target.exists() and (target.is_dir() or target.read_bytes() != shipped.read_bytes()):
+            complain(f"{target} differs from the shipped file, so it is kept. Delete it to get that back.")
+            continue
+        write_text(target, shipped.read_bytes().decode())
+        print(target)
+    return SOLVED

@@ -1,0 +1,70 @@
+"""Results go to standard output, as text or strict JSON. Errors go to standard error."""
+
+import argparse
+import json
+import math
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from dromodels.certify.solution import Labelled, Solution
+from dromodels.inputs import InputError
+
+SOLVED, UNSOLVED, BAD_INPUT = 0, 1, 2
+
+
+def printable(text: object) -> str:
+    """Text from a user's file, without the control characters that a terminal would obey."""
+    return "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in str(text))
+
+
+def complain(message: object) -> None:
+    print(f"dromodels: {printable(message)}", file=sys.stderr)
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON's own types. A number that is not finite becomes None."""
+    if isinstance(value, Mapping | Labelled):
+        return {str(key): plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    value = value.item() if hasattr(value, "item") else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def as_json(record: Mapping[str, Any]) -> str:
+    return json.dumps(plain(record), allow_nan=False)
+
+
+def record_of(solution: Solution) -> dict[str, Any]:
+    names = ("status", "value", "lower", "upper", "gap", "solver", "decision", "notes")
+    return {name: getattr(solution, name) for name in names}
+
+
+def add_common(parser: argparse.ArgumentParser, each: str) -> None:
+    parser.add_argument("--json", action="store_true", help="print strict JSON, one object a line")
+    parser.add_argument("--jobs", type=int, metavar="N", help=f"work on N {each} at once; -1 uses every core")
+
+
+def numbers(text: str) -> list[float]:
+    """Numbers with commas between them."""
+    try:
+        return [float(part) for part in text.split(",") if part.strip()]
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a number, or numbers with commas between them"
+        ) from None
+
+
+def require_distinct(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
+    """Refuse, before any work, outputs that would overwrite an input or each other, or have no folder."""
+    taken = {os.path.realpath(path) for path in inputs if path}
+    for path in filter(None, outputs):
+        if os.path.realpath(path) in taken:
+            raise InputError(
+                f"{path} is also an input or another output, and would be overwritten. Choose another name."
+            )
+        if not os.path.isdir(os.path.dirname(path) or "."):
+            raise InputError(f"{path} cannot be written, because its folder does not exist. Create it first.")
+        taken.add(os.path.realpath(path))

@@ -1,0 +1,119 @@
+"""Losses written as Pyomo expressions in mutable Params that stand for the uncertain data."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from pyomo.core.expr.calculus.derivatives import Modes, differentiate
+from pyomo.core.expr.calculus.diff_with_pyomo import DifferentiationException
+from pyomo.core.expr.visitor import identify_mutable_parameters, replace_expressions
+
+from dromodels.inputs import Array, Expr, InputError, as_table, column_names, is_symbolic
+from dromodels.losses.public import MaxAffine, Maximum, ScenarioLoss, Summand, SumOfMaxima
+
+
+def _named(expression: Expr) -> str:
+    text = str(expression)
+    return text if len(text) <= 120 else f"{text[:117]}..."
+
+
+def listed_params(uncertain_params: Any) -> list[Any]:
+    """The entries of a Param, or of a list of Params, in order."""
+    params = []
+    for item in uncertain_params if isinstance(uncertain_params, list | tuple) else [uncertain_params]:
+        component = item.parent_component() if hasattr(item, "parent_component") else None
+        if not getattr(component, "mutable", False):
+            raise InputError(
+                f"uncertain_params holds {item!s:.60}, which is not a mutable Param. Declare it with mutable=True."
+            )
+        params += [item[index] for index in item.index_set()] if item.is_indexed() else [item]
+    if len(set(map(id, params))) < len(params):
+        raise InputError("uncertain_params lists a Param twice. List each once.")
+    return params
+
+
+def sample_table(samples: Any, params: Sequence[Any] | None) -> tuple[Array, Sequence[str] | None]:
+    """The samples, with a data frame's columns in the order of the Params that they are named after."""
+    names = column_names(samples)
+    if params is None:
+        return as_table("samples", samples), names
+    if hasattr(samples, "columns") and names and list(names) != list(map(str, range(len(names)))):
+        spellings = [(param.name, param.local_name, str(param.index())) for param in params]
+        matches = [
+            next((names.index(each) for each in spelling if each in names), None) for spelling in spellings
+        ]
+        if None not in matches and len(set(matches)) == len(matches):
+            samples = samples.iloc[:, matches]
+        elif any(match not in (None, position) for position, match in enumerate(matches)):
+            raise InputError(
+                f"Only some columns of the samples, {names!s:.100}, are named after the uncertain Params. "
+                f"Name one column after each, such as {params[0].name!r}."
+            )
+    table = as_table("samples", samples)
+    if table.shape[1] != len(params):
+        raise InputError(
+            f"The samples have {table.shape[1]} columns, but there are {len(params)} uncertain Params. "
+            "Give one column for each, in their order."
+        )
+    return table, column_names(samples) or [param.name for param in params]
+
+
+def in_slopes(loss: Any, params: Sequence[Any] | None) -> Summand | ScenarioLoss:
+    """The loss as slopes and intercepts, all checked to be affine in the model's variables."""
+    if isinstance(loss, ScenarioLoss):
+        return loss
+    if not isinstance(loss, Summand):
+        if params is None or isinstance(loss, Mapping):
+            raise InputError(
+                "loss must be a dm.MaxAffine or a dm.ScenarioLoss. To write it as Pyomo expressions, also "
+                "name the mutable Params that stand for the samples' columns, with uncertain_params=."
+            )
+        loss = Maximum(loss)
+    if params is None and not any(isinstance(part, MaxAffine) for part in loss.parts):
+        raise InputError("This loss names no uncertain data. Pass its mutable Params as uncertain_params=.")
+    parts = [_split(part, params) if params and isinstance(part, Maximum) else part for part in loss.parts]
+    for part in parts:
+        for entry in (
+            [*part.slopes.flat, *part.intercepts] if isinstance(part, MaxAffine) else part.expressions
+        ):
+            _require_affine(entry, entry)
+    return SumOfMaxima(tuple(parts))
+
+
+def _require_affine(entry: Expr, whole: Expr) -> None:
+    if is_symbolic(entry) and entry.polynomial_degree() not in (0, 1):
+        raise InputError(
+            f"The loss term {_named(whole)} is not affine in the model's variables. If it is convex and "
+            "certain, bound it by a variable of its own, or add it to the objective outside the block."
+        )
+
+
+def _split(maximum: Maximum, params: Sequence[Any]) -> MaxAffine:
+    column_of = {id(param): column for column, param in enumerate(params)}
+
+    def uncertain_in(expression: Expr) -> list[Any]:
+        found = identify_mutable_parameters(expression) if is_symbolic(expression) else ()
+        return [param for param in found if id(param) in column_of]
+
+    slopes, intercepts = np.zeros((len(maximum.expressions), len(params)), object), []
+    for piece, whole in enumerate(maximum.expressions):
+        # A named Expression could later change under the block, so take what it holds now.
+        expression = replace_expressions(whole, {}) if is_symbolic(whole) else whole
+        used = uncertain_in(expression)
+        try:
+            rates = differentiate(expression, wrt_list=used, mode=Modes.reverse_symbolic) if used else []
+        except DifferentiationException:
+            rates = used
+        for param, rate in zip(used, rates, strict=True):
+            if uncertain_in(rate):
+                raise InputError(
+                    f"The loss term {_named(whole)} is not affine in the uncertain {param.name}. Write a "
+                    "piecewise-linear loss with dm.Maximum, or give each sample's loss in a dm.ScenarioLoss."
+                )
+            slopes[piece, column_of[id(param)]] = rate
+        intercepts.append(
+            replace_expressions(expression, dict.fromkeys(map(id, used), 0.0)) if used else expression
+        )
+        for entry in [*rates, intercepts[-1]]:
+            _require_affine(entry, whole)
+    return MaxAffine(slopes, intercepts)

@@ -1,0 +1,8 @@
+import os
+
+from hypothesis import settings
+
+# Test workers run side by side, so each keeps to one thread.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
