@@ -6,7 +6,7 @@ decision that lies below every decision's worst case, so its minimum is a lower 
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +26,19 @@ def piece_values(exposure: Exposure, plan: Plan) -> Array:
         for level, slots in zip(levels, plan.slots, strict=True)
     ]
     return sum(values[1:], values[0])
+
+
+def without_dust(plan: Plan, share: float, exposure: Exposure) -> Plan:
+    """The plan without pieces that hold under `share` of a typical sample's mass, unless they go far.
+
+    Such dust can be all that tilts some direction of the decision. The result has less mass than 1.
+    """
+    if plan.shares is not None:
+        shares = plan.shares * (plan.shares >= share)
+        plan = replace(plan, shares=shares / shares.sum(axis=0))
+    losses = exposure.losses_at(plan)
+    sizes = plan.mass * (1 + losses / max(plan.mass @ losses, 1e-300))
+    return replace(plan, mass=plan.mass * (sizes >= share * sizes.mean()))
 
 
 def piece_loads(exposure: Exposure, plan: Plan, loads: Array, term: int = 0) -> Array:
@@ -74,7 +87,7 @@ class LinearMinorant:
         if free[: self.n_features].any():
             rows[:, : self.n_features] = self.plan.take(atoms).points(self.samples)[:, : self.n_features]
         loads = self.loads[atoms] * self.plan.mass[atoms, None]
-        return (loads[:, :, None] * rows[:, None, free]).reshape(len(atoms), -1)
+        return (loads[:, :, None] * rows[:, None, free]).reshape(len(atoms), loads.shape[1] * free.sum())
 
     def bound(self, free: Array, charge: Callable[[Array], float], enough: float) -> float:
         """The best bound found, which is the first that reaches `enough`.

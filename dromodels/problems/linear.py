@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dromodels.certify.exposure import Exposure
-from dromodels.certify.minorant import LinearMinorant, piece_loads, piece_values
+from dromodels.certify.minorant import LinearMinorant, piece_loads, piece_values, without_dust
 from dromodels.certify.plan import Plan
 from dromodels.certify.solution import TOLERANCE
 from dromodels.convex.norms import Norm
@@ -97,23 +97,25 @@ class LinearModel(MarginProblem):
         theta = np.concatenate([coef, np.reshape(decision["intercept"], (-1, 1))], axis=1)[
             :, : d + self.fit_intercept
         ]
-        values, loads = piece_values(exposure, plan), piece_loads(exposure, plan, self._loads(exposure))
-        minorant = LinearMinorant(plan, self.adversary.samples, values, loads, theta, d)
+
+        def minorant_of(plan: Plan) -> LinearMinorant:
+            values, loads = piece_values(exposure, plan), piece_loads(exposure, plan, self._loads(exposure))
+            return LinearMinorant(plan, self.adversary.samples, values, loads, theta, d)
+
         enough, best = upper - TOLERANCE / 2 * max(upper, exposure.size), 0.0
-        free = np.ones(theta.shape[1], bool)
-        if best < enough and (known := self._known_reach(coef, upper)) is not None:
-            bounded, charge = known
-            best = max(
-                best,
-                minorant.bound(np.append(~bounded, True)[: len(free)], lambda g: charge(g[:, :d]), enough),
+        if enough <= 0:
+            return LowerBound(0.0)
+        attempts = [(np.ones(theta.shape[1], bool), lambda _: 0.0)]
+        if (known := self._known_reach(coef, upper)) is not None:
+            attempts.insert(
+                0, (np.append(~known[0], True)[: theta.shape[1]], lambda slopes: known[1](slopes[:, :d]))
             )
-        if best < enough:
-            best = max(best, minorant.bound(free, lambda _: 0.0, enough))
-        if (
-            best < enough
-            and self._may_be_degenerate()
-            and (nearby := minorant.nearby_bound(_NEARBY)) >= enough
-        ):
+        for dust in (0.0, 1e-10, 1e-8, 1e-6):
+            minorant = minorant_of(without_dust(plan, dust, exposure) if dust else plan)
+            for free, charge in attempts:
+                if (best := max(best, minorant.bound(free, charge, enough))) >= enough:
+                    return LowerBound(best)
+        if self._may_be_degenerate() and (nearby := minorant_of(plan).nearby_bound(_NEARBY)) >= enough:
             note = f"The lower bound holds among coefficients whose terms are at most {_NEARBY} times the size of these."
             return LowerBound(nearby, (note,))
         return LowerBound(best)

@@ -20,11 +20,14 @@ from dromodels.models.dual import Dual, state_dual
 from dromodels.models.multipliers import saddle_plan, support_prices
 from dromodels.models.primal import state_primal
 from dromodels.problems.base import Candidate, Decision, Problem
+from dromodels.problems.fixed_loss import Fixed
+from dromodels.problems.knots import coarse_knots, knots_around, margins_at, refined
 from dromodels.problems.solving import evaluate, solve
 from dromodels.solvers.backends import outcomes, require_installed
 from dromodels.solvers.compiling import Compiled
 from dromodels.solvers.program import Outcome
 
+_MOST_ROUNDS = 16
 CHORDS_NOTE = (
     "Logistic loss has no finite program under this ball. The dual holds chords above it and the primal "
     "tangents below it, both refined where the worst case lies, so their values bracket the optimum."
@@ -95,73 +98,64 @@ def general_candidates(
         yield from Stated.of(problem).candidates(solver, deadline)
 
 
-def _margins(term: Pieces, exposure: Exposure, plan: Plan) -> Array:
-    return exposure.scores_at(plan)[0][0] * logistic.margin_signs(term)[plan.sites]
-
-
-def _knots_around(exposure: Exposure, plan: Plan, finest: float) -> Array:
-    """Knots that crowd geometrically towards each atom's margin, where the chords must be tight."""
-    plan = plan.take(plan.mass > 1e-6 * plan.reweighted(exposure.adversary)[plan.origins])
-    gaps = finest * 4.0 ** np.arange(np.ceil(np.log(10 / finest) / np.log(4)) + 1)
-    margins = _margins(exposure.loss[0], exposure, plan)[:, None] + np.r_[-gaps, 0, gaps]
-    return logistic.by_sample(np.repeat(plan.sites, margins.shape[1]), margins.ravel(), len(exposure.losses))
-
-
 def _chord_candidates(
     problem: Problem, solver: str, deadline: Deadline, hint: Candidate | None
 ) -> Iterator[Candidate]:
     """Solve with chords in place of the loss, add knots where the adversary goes, and repeat."""
-    adversary, n_samples = problem.adversary, len(problem.adversary.samples)
-    knots = np.tile([-20.0, -6, -3, -1.5, 0, 1.5, 3, 6, 20], (n_samples, 1)).T
+    adversary, knots = problem.adversary, coarse_knots(len(problem.adversary.samples))
     if hint is not None and hint.plan is not None and np.isfinite(hint.plan.mass.sum()):
-        knots = _knots_around(Exposure(problem.loss_of(hint.decision), adversary), hint.plan, 0.05)
-    for _ in range(20):
-        stated = Stated.of(problem, knots)
+        knots = knots_around(Exposure(problem.loss_of(hint.decision), adversary), hint.plan, 0.1)
+    for _ in range(_MOST_ROUNDS):
+        stated, closest, refine = Stated.of(problem, knots), np.inf, None
+        lines = stated.dual.layouts[0].term
         for candidate in stated.candidates(solver, deadline):
             if (plan := candidate.plan) is None:
-                return
+                continue
             # A chord lies above the tangent of the same slope, which is what the lower bound uses.
-            lines = stated.dual.layouts[0].term
             pieces = lines.piece_in(plan.slots[0], plan.sites)
             shares = np.array([1 - np.abs(lines.factors[pieces]), np.abs(lines.factors[pieces])])
-            errors = plan.mass * (lines.constants[pieces] - logistic.entropy(shares))
-            yield replace(candidate, plan=replace(plan, shares=shares), knots=knots)
+            errors, plan = (
+                plan.mass * (lines.constants[pieces] - logistic.entropy(shares)),
+                replace(plan, shares=shares),
+            )
+            yield replace(candidate, plan=plan, knots=knots)
             exposure = Exposure(problem.loss_of(candidate.decision), adversary)
-            # Refine if the chords, and not the solver, are what keeps the gap open.
-            below = plan.mass @ piece_values(exposure, replace(plan, shares=shares))
-            if (
-                max(
-                    TOLERANCE / 4 * exposure.size,
-                    abs(pyo.value(stated.dual.objective) - below - errors.sum()),
+            value = plan.mass @ piece_values(exposure, plan) + errors.sum()
+            if (slip := abs(pyo.value(stated.dual.objective) - value)) < closest:
+                closest, refine = (
+                    slip,
+                    partial(refined, knots, plan.sites, plan.slots[0], margins_at(exposure, plan), errors),
                 )
-                < errors.sum()
-            ):
+            # Try no other solver while it is the chords that keep the gap open.
+            if errors.sum() > max(slip, TOLERANCE / 10 * exposure.size):
                 break
         else:
+            if refine is None or errors.sum() < TOLERANCE / 100 * exposure.size:
+                return
+        if deadline.passed or refine is None:
             return
-        # Split each chord that the adversary uses and that matters, around the margin that it reached.
-        used = np.flatnonzero(
-            (errors > 0.03 * errors.sum() / n_samples)
-            & (plan.mass > 1e-3 * plan.reweighted(adversary)[plan.origins])
-        )
-        ends = np.vstack([knots[:1] - 10, knots, knots[-1:] + 10])
-        left, right = (ends[plan.slots[0, used] + side, plan.sites[used]] for side in (0, 1))
-        reached = np.clip(_margins(exposure.loss[0], exposure, plan)[used], left, right)
-        added = reached[:, None] + (right - left)[:, None] * np.array([-0.37, -0.09, 0.09, 0.37])
-        sites = np.r_[np.tile(np.arange(n_samples), len(knots)), np.repeat(plan.sites[used], added.shape[1])]
-        knots = logistic.by_sample(sites, np.r_[knots.ravel(), added.ravel()], n_samples)
-        if deadline.passed:
-            return
+        knots = refine()
 
 
 def stated_dual(problem: Problem, decision: Any = None) -> Stated:
-    """The dual. Chords are made tight around the worst case of `decision`, by default the optimal one."""
+    """The dual. Chords are refined until they are tight for `decision`, by default the optimal one."""
     if not _needs_chords(problem):
         return Stated.of(problem)
     exposure, plan = _worst_case_at(
         problem, problem.as_decision(solve(problem) if decision is None else decision)
     )
-    return Stated.of(problem, _knots_around(exposure, plan, 1e-3 * np.sqrt(min(exposure.size, 1) + 1e-6)))
+    knots, worst = knots_around(exposure, plan, 1e-3), plan.mass @ exposure.losses_at(plan)
+    for _ in range(_MOST_ROUNDS):
+        above = Exposure((logistic.chords(exposure.loss[0], knots),), exposure.adversary)
+        found = solve(Fixed(above.loss, above.adversary))
+        if found.distribution is None or found.lower - worst <= TOLERANCE / 10 * exposure.size:
+            break
+        plan, levels = found.distribution.plan, above.levels_at(found.distribution.plan)[0]
+        errors = plan.mass * (levels.max(axis=0) - exposure.losses_at(plan))
+        if errors.sum() <= TOLERANCE / 10 * exposure.size:
+            break
+        knots = refined(knots, plan.sites, levels.argmax(axis=0), margins_at(exposure, plan), errors)
+    return Stated.of(problem, knots)
 
 
 def dual_model(problem: Problem) -> Any:
@@ -194,9 +188,7 @@ def _linearised(problem: Problem, decision: Decision) -> Pieces:
     exposure, plan = _worst_case_at(problem, decision)
     term, n_samples = exposure.loss[0], len(exposure.losses)
     if len(term.offered) == 2:
-        return logistic.tangents(
-            term, logistic.by_sample(plan.sites, _margins(term, exposure, plan), n_samples)
-        )
+        return logistic.tangents(term, logistic.by_sample(plan.sites, margins_at(exposure, plan), n_samples))
     # Under a linear cost, mass either stays where it is or runs off along an asymptote.
     own = np.arange(n_samples)
     return replace(

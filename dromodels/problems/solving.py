@@ -9,10 +9,11 @@ import numpy as np
 
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
+from dromodels.certify.bounds import Bracket
 from dromodels.certify.exposure import Exposure
 from dromodels.certify.solution import Solution, Status
 from dromodels.deadline import Deadline
-from dromodels.inputs import InputError, as_choice, require_type
+from dromodels.inputs import LARGEST_ENTRY, InputError, as_choice, require_type
 from dromodels.problems.base import Candidate, Decision, Labels, LowerBound, Problem
 from dromodels.problems.certifying import bracket_of
 from dromodels.problems.fixed_loss import Fixed, FixedLoss
@@ -113,40 +114,50 @@ def solve_problem(
 ) -> Solution:
     """`start` is a nearby problem's decision. `first` is a candidate to try before any solver runs."""
     inner, restore = problem.centred()
-    best, lower, notes = Solution(Status.INACCURATE, solver=solver), LowerBound(-math.inf), list[str]()
-    candidates = _candidates(inner, solver, deadline, start if inner is problem else None)
-    for candidate in _after(first, candidates, notes):
+    solution, lower, notes = Solution(Status.INACCURATE, solver=solver), LowerBound(-math.inf), list[str]()
+    best: tuple[Bracket, dict[str, Any]] | None = None
+    for candidate in _after(
+        first, _candidates(inner, solver, deadline, start if inner is problem else None), notes
+    ):
         decision = inner.feasible(candidate.decision)
-        if not all(np.isfinite(part).all() for part in decision.values()):
+        if not all(np.abs(part).max(initial=0) <= LARGEST_ENTRY for part in decision.values()):
             continue
-        plan = candidate.plan and candidate.plan.repaired(inner.adversary)
-        candidate, shown = replace(candidate, plan=plan), restore(decision)
-        exposure = Exposure(problem.loss_of(shown), problem.adversary)
-        bracket = bracket_of(exposure, candidate, problem.columns)
-        exposure = exposure if inner is problem else Exposure(inner.loss_of(decision), inner.adversary)
-        if not problem.axes:
-            lower = max(lower, LowerBound(bracket.lower))
-        elif plan is not None and (
-            bracket.distribution and bracket.distribution.plan is plan or plan.lies_in_ball(inner.adversary)
-        ):
-            lower = max(lower, inner.lower_bound(exposure, plan, decision, bracket.upper))
-        solution = Solution.between(
-            lower.value,
-            bracket.upper,
-            bracket.exposure.size,
-            decision=problem.labelled(shown),
-            distribution=bracket.distribution,
-            solver=candidate.solver,
-            notes=(*lower.notes, *inner.caveats(exposure, candidate)),
+        candidate = replace(candidate, plan=candidate.plan and candidate.plan.repaired(inner.adversary))
+        shown = restore(decision)
+        bracket = bracket_of(Exposure(problem.loss_of(shown), problem.adversary), candidate, problem.columns)
+        exposure = (
+            bracket.exposure if inner is problem else Exposure(inner.loss_of(decision), inner.adversary)
         )
-        if solution.status == Status.OPTIMAL and bracket.solution(solver).status == Status.OPTIMAL:
-            return solution
-        if not best.gap < solution.gap:
-            best = solution
+        lower = max(lower, _lower_bound(inner, exposure, candidate, decision, bracket))
+        if best is None or bracket.upper < best[0].upper or best[0].solution(solver).status != Status.OPTIMAL:
+            caveats = tuple(inner.caveats(exposure, candidate))
+            best = (
+                bracket,
+                {"decision": problem.labelled(shown), "solver": candidate.solver, "notes": caveats},
+            )
+        bracket, fields = best
+        found = Solution.between(
+            lower.value, bracket.upper, bracket.exposure.size, distribution=bracket.distribution, **fields
+        )
+        found = replace(found, notes=found.notes + lower.notes) if lower.notes else found
+        if found.status == bracket.solution(solver).status == Status.OPTIMAL:
+            return found
+        solution = solution if solution.gap < found.gap else found
     if solver == "structured" and problem.adversary.support is not None:
         notes.append("The structured solver ignores the support, which binds here. Use solver='auto'.")
     status = Status.TIME_LIMIT if deadline.passed else Status.INACCURATE
-    return replace(best, status=status, notes=(*best.notes, *notes))
+    return replace(solution, status=status, notes=(*solution.notes, *notes))
+
+
+def _lower_bound(
+    problem: Problem, exposure: Exposure, candidate: Candidate, decision: Decision, bracket: Bracket
+) -> LowerBound:
+    if not problem.axes:
+        return LowerBound(bracket.lower)
+    plan, shown = candidate.plan, bracket.distribution
+    if plan is None or not ((shown and shown.plan is plan) or plan.lies_in_ball(problem.adversary)):
+        return LowerBound(-math.inf)
+    return problem.lower_bound(exposure, plan, decision, bracket.upper)
 
 
 def _after(first: Candidate | None, candidates: Iterator[Candidate], notes: list[str]) -> Iterator[Candidate]:

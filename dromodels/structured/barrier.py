@@ -53,7 +53,6 @@ class Point:
     levels: Any
     mass: Array
     slopes: Array
-    value: float
     merit: float
 
 
@@ -90,6 +89,8 @@ class BarrierMethod:
         # A ball with nothing to price still gets a λ, which its barrier keeps harmless.
         self.budget = adversary.budget if adversary.is_priced else size / price
         self.side = SIDE_WEIGHT / limits.count
+        # On separable data the barriers alone would push the decision to infinity. This pull fades with μ.
+        self.pull = np.append(np.full(len(rows.cost) - 1, 1e-3 / size**2), 0.0)
 
     def _point(self, v: Array, state: Array, slack: Array, barrier: float) -> Point:
         price, levels = state[-1], self.rows.levels(state, barrier)
@@ -103,7 +104,8 @@ class BarrierMethod:
         value += price * self.budget + self.rows.cost @ v
         logs = np.log(slack[: self.limits.n_linear]).sum()
         logs += sum(np.log(slack[cone][0] / cone_inverse(slack[cone])[0]) / 2 for cone in self.limits.cones)
-        return Point(v, state, slack, levels, mass, slopes, value, value - barrier * self.side * logs)
+        merit = value + barrier * (self.pull @ v**2 / 2 - self.side * logs)
+        return Point(v, state, slack, levels, mass, slopes, merit)
 
     def duals(self, point: Point, barrier: float) -> Array:
         """The multipliers of the side constraints."""
@@ -134,7 +136,8 @@ class BarrierMethod:
             pull = inverse @ rows
             bend += 2 * np.outer(pull, pull) - inverse[0] / slack[0] * (rows.T @ reflected(rows))
         gradient = gradient @ lift + self.rows.cost - self.duals(point, barrier) @ limits.matrix
-        return gradient, lift.T @ hessian @ lift + barrier * self.side * bend
+        hessian = lift.T @ hessian @ lift + barrier * (self.side * bend + np.diag(self.pull))
+        return gradient + barrier * self.pull * point.v, hessian
 
     def _advance(self, point: Point, step: Array, decrease: float, barrier: float) -> Point | None:
         """Backtrack from the longest step that stays well inside the side constraints."""

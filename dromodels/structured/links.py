@@ -12,21 +12,31 @@ from dromodels.ambiguity.adversary import Transport
 from dromodels.inputs import Array
 from dromodels.losses.logistic import sigmoid, softplus
 from dromodels.structured.interior import centred_split
+from dromodels.structured.margins import Rivals
+
+
+class Bend(NamedTuple):
+    """Each of `rows` has amount · cross crossᵀ in its Hessian."""
+
+    rows: Array | slice
+    amount: Array
+    cross: Array
 
 
 class Levels(NamedTuple):
     """s, and its gradient in (m, g, λ) with one column a sample.
 
-    Its Hessian is bend · cross crossᵀ, plus stiffness · (0, 1, −g/λ)(0, 1, −g/λ)ᵀ.
+    Its Hessian is the sum of the bends, plus stiffness · (0, 1, −g/λ)(0, 1, −g/λ)ᵀ.
+    The rest is the adversary's answer, as in a `Saddle`.
     """
 
     values: Array
     gradients: Array
-    bend: Array
-    cross: Array
+    bends: list[Bend]
     stiffness: Array
     shares: Array
     steps: Array
+    rivals: Rivals | None = None
 
 
 class _Moving(NamedTuple):
@@ -69,64 +79,69 @@ def kinked_levels(
     return Levels(
         values,
         pieces[:, :1] + cross * shares,
-        barrier / (above**2 + below**2),
-        cross,
+        [Bend(slice(None), barrier / (above**2 + below**2), cross)],
         stiffness[0] + (stiffness[1] - stiffness[0]) * shares,
         shares,
         steps,
     )
 
 
-def logistic_levels(transport: Transport | None, margins: Array, gain: float, price: float) -> Levels:
-    """log(1 + exp(m)) after the best move."""
-    is_curved = transport is not None and not (transport.is_hard or transport.penalty.linear_rate)
-    if transport and is_curved:
-        moved = _best_margins(transport, margins, gain, price)
-    else:
-        moved = margins + gain * (transport.delta if transport else 0.0)
+def logistic_levels(
+    transport: Transport | None, margins: Array, gain: float, price: float, barrier: float
+) -> Levels:
+    """log(1 + exp(m)) after the best move. Where two moves compete, the kink between them is rounded."""
+    if transport is None or transport.is_hard or transport.penalty.linear_rate:
+        delta = transport.delta if transport else 0.0
+        shares, zeros = sigmoid(moved := margins + gain * delta), np.zeros_like(margins)
+        bend = Bend(slice(None), shares * (1 - shares), np.array([[1.0], [delta], [0.0]]))
+        return Levels(
+            softplus(moved), np.array([shares, shares * delta, zeros]), [bend], zeros, shares, zeros + delta
+        )
+
+    # The margin u after a locally best move solves u = m + g · step(σ(u) g), which can have three roots.
+    starts = _GRID - gain * transport.step(sigmoid(_GRID) * gain, price)
+    rising, falling = np.maximum.accumulate(starts), np.minimum.accumulate(starts[::-1])[::-1]
+    short, long = (margins + np.interp(margins, ends, _GRID - ends) for ends in (rising, falling))
+    near, rows = _local_best(transport, margins, short, gain, price), np.flatnonzero(long > short + 0.2)
+    if not len(rows):
+        return near
+    far = _local_best(transport, margins[rows], long[rows], gain, price)
+    lead, cross = far.values - near.values[rows], far.gradients - near.gradients[:, rows]
+    # The lead is a difference of rounded values, so a narrower kink would split the mass at random.
+    barrier **= 0.7
+    width = np.hypot(lead, barrier * (np.abs(cross[0]) > 1e-6) + 1e-300)
+    weights = (1 + lead / width) / 2
+    near.values[rows] += (lead + width) / 2
+    near.gradients[:, rows] += weights * cross
+    near.stiffness[rows] += weights * (far.stiffness - near.stiffness[rows])
+    near.bends[0].amount[rows] *= 1 - weights
+    kink = Bend(rows, 2 * weights * (1 - weights) / np.maximum(width, barrier), cross)
+    bends = [*near.bends, Bend(rows, weights * far.bends[0].amount, far.bends[0].cross), kink]
+    return near._replace(bends=bends, rivals=Rivals(rows, weights, far.shares, far.steps))
+
+
+_GRID = np.concatenate([np.linspace(-40, -13, 28), np.linspace(-12, 12, 193), np.linspace(13, 40, 28)])
+
+
+def _local_best(transport: Transport, margins: Array, moved: Array, gain: float, price: float) -> Levels:
+    """The locally best move near the margins `moved`, by Newton's method."""
+    for _ in range(12):
+        shares = sigmoid(moved)
+        steps = transport.step(shares * gain, price)
+        nudged = transport.step(shares * (gain + 1e-7 * gain * (1 - shares)), price)
+        change = (margins + gain * steps - moved) / np.maximum(1 - 1e7 * gain * (nudged - steps), 0.02)
+        moved = moved + np.clip(change, -0.2 - np.abs(moved) / 10, 0.2 + np.abs(moved) / 10)
+        if not np.abs(change).max() > 1e-7:
+            break
     shares = sigmoid(moved)
     _, steps, costs, rates = _moving(transport, shares * gain, price)
-    bend = shares * (1 - shares)
-    if not is_curved:
-        gradients = np.array([shares, shares * steps, costs])
-        return Levels(
-            softplus(moved), gradients, bend, np.array([[1.0], [steps[0]], [0.0]]), rates, shares, steps
-        )
-    pull = shares * gain * rates
+    bend, pull = shares * (1 - shares), shares * gain * rates
+    cross = np.array([np.ones_like(pull), steps + pull, -pull * gain / price])
     return Levels(
         softplus(margins + gain * steps) - price * costs,
         np.array([shares, shares * steps, -costs]),
-        bend / np.maximum(1 - bend * gain**2 * rates, 1e-2),
-        np.array([np.ones_like(pull), steps + pull, -pull * gain / price]),
+        [Bend(slice(None), bend / np.maximum(1 - bend * gain**2 * rates, 1e-2), cross)],
         shares**2 * rates,
         shares,
         steps,
     )
-
-
-_GRID = np.concatenate([[-40.0, -20.0], np.linspace(-12, 12, 193), [20.0, 40.0]])
-
-
-def _best_margins(transport: Transport, margins: Array, gain: float, price: float) -> Array:
-    """The margin u after the best move, which solves u = m + g · step(σ(u) g).
-
-    That can have three roots. A coarse grid picks the best, and Newton's method polishes it.
-    """
-    from scipy.optimize import isotonic_regression
-
-    slopes = sigmoid(_GRID)
-    starts = _GRID - gain * transport.step(slopes * gain, price)
-    if not np.isfinite(starts[-1]):
-        return margins + np.inf
-    # Pooling the stretch where the starts fall leaves the margin at which the best root jumps.
-    starts = isotonic_regression(starts, weights=np.gradient(slopes) + 1e-300).x
-    moved = margins + np.interp(margins, starts, _GRID - starts)
-    for _ in range(20):
-        shares = sigmoid(moved)
-        steps = transport.step(shares * gain, price)
-        nudged = transport.step(shares * (gain + 1e-7 * gain * (1 - shares)), price)
-        change = (margins + gain * steps - moved) / np.maximum(1 - 1e7 * gain * (nudged - steps), 0.05)
-        moved += np.clip(change, -1 - np.abs(moved) / 2, 1 + np.abs(moved) / 2)
-        if not np.abs(change).max() > 1e-7:
-            break
-    return moved

@@ -91,6 +91,15 @@ class Margins:
         return 0.0 if self.norm is None else float(self.norm.dual(np.append(theta[: self.n_features], 1.0)))
 
 
+class Rivals(NamedTuple):
+    """A second move that takes the part `weights` of the mass of each of `rows`, under a logistic link."""
+
+    rows: Array
+    weights: Array
+    shares: Array
+    steps: Array
+
+
 class Saddle(NamedTuple):
     """A decision θ and the adversary's answer to it.
 
@@ -107,3 +116,4 @@ class Saddle(NamedTuple):
     steps: Array | None = None
     ray: float = 0.0
     price: float | None = None
+    rivals: Rivals | None = None

@@ -65,16 +65,7 @@ def plan_of(
     """
     rows = adversary.rows
     if margins.slopes is None:
-        shares = np.array([1 - saddle.shares, saddle.shares])
-        plan = Plan(rows, rows, saddle.mass, np.ones((1, len(rows)), int), shares=shares)
-        if directions is None or saddle.steps is None:
-            return plan
-        plan, heaviest = (
-            replace(plan, moves=Moves(saddle.steps, headings, directions)),
-            int(saddle.mass.argmax()),
-        )
-        return plan.with_ray(heaviest, 1, saddle.ray * directions[headings[heaviest]]) if saddle.ray else plan
-
+        return _logistic_plan(saddle, rows, directions, headings)
     shares, sizes = saddle.shares, np.abs(margins.slopes)
     steep = sizes == sizes.max()
     on_steep = np.array([saddle.mass @ (1 - shares), saddle.mass @ shares]) @ steep
@@ -91,3 +82,22 @@ def plan_of(
         return plan
     steps = saddle.steps + (steep * saddle.ray / (np.bincount(slots, mass, 2) @ steep) if saddle.ray else 0)
     return replace(plan, moves=Moves((np.sign(margins.slopes) * steps)[slots], headings[samples], directions))
+
+
+def _logistic_plan(saddle: Saddle, rows: Array, directions: Array | None, headings: Array) -> Plan:
+    samples, mass, shares, steps = np.arange(len(rows)), saddle.mass, saddle.shares, saddle.steps
+    if (rivals := saddle.rivals) is not None and steps is not None:
+        samples, mass = np.append(samples, rivals.rows), np.append(mass, mass[rivals.rows] * rivals.weights)
+        shares, steps = np.append(shares, rivals.shares), np.append(steps, rivals.steps)
+        mass[rivals.rows] *= 1 - rivals.weights
+    plan = Plan(
+        rows[samples],
+        rows[samples],
+        mass,
+        np.ones((1, len(mass)), int),
+        shares=np.array([1 - shares, shares]),
+    )
+    if directions is None or steps is None:
+        return plan
+    plan, heaviest = replace(plan, moves=Moves(steps, headings[samples], directions)), int(mass.argmax())
+    return plan.with_ray(heaviest, 1, saddle.ray * directions[headings[heaviest]]) if saddle.ray else plan

@@ -37,18 +37,21 @@ class _MarginRows(Rows):
     def levels(self, state: Array, barrier: float) -> Levels:
         slopes, margins, gain, price = self.frame.margins.slopes, state[:-2], state[-2], state[-1]
         if slopes is None:
-            return logistic_levels(self.transport, margins, gain, price)
+            return logistic_levels(self.transport, margins, gain, price, barrier)
         return kinked_levels(slopes, self.transport, margins, gain, price, barrier)
 
-    def _chained(self, partials: Array) -> Array:
-        chained = np.empty((self.frame.size + 2, self.frame.design.shape[1]))
-        np.multiply(self.frame.design, -partials[0], out=chained[:-2])
+    def _chained(self, partials: Array, rows: Array | slice = slice(None)) -> Array:
+        design = self.frame.design[:, rows]
+        chained = np.empty((self.frame.size + 2, design.shape[1]))
+        np.multiply(design, -partials[0], out=chained[:-2])
         chained[-2:] = partials[1:]
         return chained
 
     def derivatives(self, levels: Levels, state: Array, mass: Array) -> tuple[Array, Array]:
-        crossed = self._chained(levels.cross * np.sqrt(mass * levels.bend))
-        hessian, along = crossed @ crossed.T, np.array([1, -state[-2] / state[-1]])
+        hessian, along = np.zeros((self.frame.size + 2,) * 2), np.array([1, -state[-2] / state[-1]])
+        for rows, amount, cross in levels.bends:
+            crossed = self._chained(cross * np.sqrt(mass[rows] * amount), rows)
+            hessian += crossed @ crossed.T
         hessian[-2:, -2:] += (mass @ levels.stiffness) * np.outer(along, along)
         return self._chained(levels.gradients), hessian
 
@@ -81,7 +84,14 @@ def solve_smoothed(margins: Margins, adversary: Adversary, deadline: Deadline) -
     ray = duals[limits.n_linear - 1] * length / steepest if rate else 0.0
     levels, direction = point.levels, frame.direction(limits, duals)
     return Saddle(
-        frame.theta(origin, point.v), point.mass, levels.shares, direction, levels.steps, ray, point.state[-1]
+        frame.theta(origin, point.v),
+        point.mass,
+        levels.shares,
+        direction,
+        levels.steps,
+        ray,
+        point.state[-1],
+        levels.rivals,
     )
 
 
