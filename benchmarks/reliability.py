@@ -91,8 +91,7 @@ def random_problem(seed, scale):
     common["support"] = random_support(rng, x, scale)
     if kind == "fixed":
         parts = [
-            dm.MaxAffine(rng.normal(size=(3, d)) * (rng.random(d) < 0.7), rng.normal(size=3) * scale)
-            for _ in range(2)
+            dm.MaxAffine(rng.normal(size=(3, d)) * (rng.random(d) < 0.7), rng.normal(size=3) * scale) for _ in range(2)
         ]
         return dm.FixedLoss(sum(parts[: rng.integers(1, 3)]), x * scale, **common), scale
     if kind == "quantile":
@@ -103,12 +102,8 @@ def random_problem(seed, scale):
         return dm.Portfolio(x * scale, **options, **common), scale
     if kind == "newsvendor":
         options = {"holding": rng.uniform(0.1, 2, d), "shortage": rng.uniform(0, 8, d)}
-        return dm.Newsvendor(
-            x * scale, capacity=scale if rng.random() < 0.5 else None, **options, **common
-        ), scale
-    n_classes = (
-        3 if rng.random() < 0.25 and (kind == "hinge" or common["ambiguity"].stages()[1] is None) else 2
-    )
+        return dm.Newsvendor(x * scale, capacity=scale if rng.random() < 0.5 else None, **options, **common), scale
+    n_classes = 3 if rng.random() < 0.25 and (kind == "hinge" or common["ambiguity"].stages()[1] is None) else 2
     labels = np.argsort(np.argsort(y + rng.normal(size=n))) * n_classes // n
     bound = 3 / scale if rng.random() < 0.5 else None
     return dm.Classification(x * scale, labels, loss_function=kind, coef_bound=bound, **common), 1.0
@@ -128,9 +123,7 @@ def run(seed):
         if not abs(values.get("primal", np.nan) - values.get("dual", np.nan)) <= tolerance:
             verdict = "certified, no reference"
         else:
-            verdict = (
-                "certified, agrees" if abs(solution.value / factor - values["dual"]) <= tolerance else "WRONG"
-            )
+            verdict = "certified, agrees" if abs(solution.value / factor - values["dual"]) <= tolerance else "WRONG"
     description = f"{KINDS[seed % len(KINDS)]} x{scale:g} {type(problem.support).__name__} gap {solution.gap:.0e} {problem.ambiguity!s:.150}"
     return Trial(seed, " ".join(description.split()), verdict, seconds)
 

@@ -19,6 +19,8 @@ _HOMES = {
     "estimators.regressor": "FixedDesignRegressor RobustQuantileRegressor",
     "inputs": "InputError",
     "io.abstract": "data_model",
+    "io.exporting": "export",
+    "io.reporting": "report",
     "io.loading": "load",
     "io.saving": "save",
     "losses.public": "MaxAffine Maximum ScenarioLoss",

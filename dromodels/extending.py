@@ -15,9 +15,7 @@ from dromodels.inputs import Array, Expr, InputError, require_type
 
 def register(name: str, kind: Any) -> None:
     """Let instance files name a divergence or penalty class. It must be a dataclass of numbers."""
-    if not (
-        isinstance(kind, type) and issubclass(kind, Divergence | Penalty) and dataclasses.is_dataclass(kind)
-    ):
+    if not (isinstance(kind, type) and issubclass(kind, Divergence | Penalty) and dataclasses.is_dataclass(kind)):
         raise InputError(f"{kind!r} must be a dataclass that derives from dm.Divergence or dm.Penalty.")
     registry: dict[str, Any] = DIVERGENCES if issubclass(kind, Divergence) else PENALTIES
     taken = registry.get(name)

@@ -40,9 +40,7 @@ BALLS = [
     *(dm.TransportBall(0.02, dm.SoftBallCost(0.05, penalty)) for penalty in PENALTIES),
     *(
         dm.RegularizedBall(0.02, divergence, dm.SoftBallCost(0.03, penalty, norm))
-        for divergence, penalty, norm in zip(
-            DIVERGENCES, [*PENALTIES, PENALTIES[0]], [2, 1, np.inf] * 2, strict=True
-        )
+        for divergence, penalty, norm in zip(DIVERGENCES, [*PENALTIES, PENALTIES[0]], [2, 1, np.inf] * 2, strict=True)
     ),
 ]
 

@@ -167,9 +167,7 @@ def test_losses_that_are_not_affine_are_named(loss, message):
     m = allocation_model()
     m.r = pyo.Param(initialize=1, mutable=True)
     with pytest.raises(dm.InputError, match=message):
-        m.risk = dm.WorstCaseExpectation(
-            loss=loss(m), uncertain_params=m.r, samples=[1, 2], ambiguity=BALLS[0]
-        )
+        m.risk = dm.WorstCaseExpectation(loss=loss(m), uncertain_params=m.r, samples=[1, 2], ambiguity=BALLS[0])
 
 
 def risk_model(ball=BALLS[0]):
@@ -219,9 +217,7 @@ def test_chance_constraint_bounds_the_violation_probability():
     demand, m = np.arange(20.0), pyo.ConcreteModel()
     m.stock = pyo.Var()
     loss = dm.MaxAffine([1], [-m.stock])
-    m.covered = dm.ChanceConstraint(
-        loss=loss, samples=demand, ambiguity=dm.WassersteinBall(0.3), probability=0.9
-    )
+    m.covered = dm.ChanceConstraint(loss=loss, samples=demand, ambiguity=dm.WassersteinBall(0.3), probability=0.9)
     m.cost = pyo.Objective(expr=m.stock)
     assert solved(m).value == close(18.5 + 0.3 / 0.1)
 
@@ -255,16 +251,10 @@ def farmer(ball):
         needs = {"wheat": 200, "corn": 240}
         b.fed = pyo.Constraint(list(needs), rule=lambda b, j: crop[j] + b.buy[j] - b.sell[j] >= needs[j])
         b.beets = pyo.Constraint(expr=b.sell["beets"] + b.sell["excess"] <= crop["beets"])
-        b.cost = pyo.Expression(
-            expr=np.dot([238, 210, -170, -150, -36, -10], [*b.buy.values(), *b.sell.values()])
-        )
+        b.cost = pyo.Expression(expr=np.dot([238, 210, -170, -150, -36, -10], [*b.buy.values(), *b.sell.values()]))
 
-    m.risk = dm.WorstCaseExpectation(
-        loss=dm.ScenarioLoss([b.cost for b in m.season.values()]), ambiguity=ball
-    )
-    m.profit = pyo.Objective(
-        expr=-np.dot([150, 230, 260], list(m.acres.values())) - m.risk.bound, sense=pyo.maximize
-    )
+    m.risk = dm.WorstCaseExpectation(loss=dm.ScenarioLoss([b.cost for b in m.season.values()]), ambiguity=ball)
+    m.profit = pyo.Objective(expr=-np.dot([150, 230, 260], list(m.acres.values())) - m.risk.bound, sense=pyo.maximize)
     return m
 
 
@@ -363,9 +353,7 @@ def test_tiny_coefficients_are_not_ignored():
 
 @pytest.mark.parametrize("scale", [1e-8, 1e8])
 def test_units_do_not_matter(scale):
-    values = [
-        solved(mean_cvar_model(RETURNS * s, dm.WassersteinBall(0.1 * s, 2))).value / s for s in (1, scale)
-    ]
+    values = [solved(mean_cvar_model(RETURNS * s, dm.WassersteinBall(0.1 * s, 2))).value / s for s in (1, scale)]
     assert values[1] == close(values[0])
 
 
@@ -392,9 +380,7 @@ def test_two_stage_model_matches_an_extensive_lp():
     m.buy = pyo.Var(range(3), bounds=(0, None))
     m.met = pyo.Constraint(range(3), rule=lambda m, s: m.make + m.buy[s] >= demand[s])
     ball = dm.DivergenceBall(1 / 3, dm.TotalVariation())
-    m.risk = dm.WorstCaseExpectation(
-        loss=dm.ScenarioLoss([1.4 * buy for buy in m.buy.values()]), ambiguity=ball
-    )
+    m.risk = dm.WorstCaseExpectation(loss=dm.ScenarioLoss([1.4 * buy for buy in m.buy.values()]), ambiguity=ball)
     m.cost = pyo.Objective(expr=m.make + m.risk.bound)
     expected = linprog([1, 1.4 / 3, 2.8 / 3], A_ub=[[-1, -1, 0], [-1, 0, -1]], b_ub=[-5, -9]).fun
     assert solved(m).value == close(expected)

@@ -102,6 +102,7 @@ class Adversary:
     transport: Transport | None = None
     arcs: Arcs | None = None
     support: Support | None = None
+    n_responses: int = 0
 
     @property
     def budget(self) -> float:
@@ -195,20 +196,16 @@ class Adversary:
             allowed = (weights[arcs.origins] > 0) & ((arcs.fares == 0) | (ball.radius > 0))
             if classes is not None:
                 allowed &= classes[arcs.origins] == classes[arcs.sites]
-            return cls(ball, samples, weights, divergence, arcs=arcs.where(allowed))
+            return cls(ball, samples, weights, divergence, arcs=arcs.where(allowed), n_responses=n_responses)
         transport = cost and _transport(ball, cost, n_columns, n_responses, frozen)
         if transport is None or (isinstance(support, Box) and np.isinf([support.lower, support.upper]).all()):
             support = None
-        return cls(ball, samples, as_weights(weights, n_points), divergence, transport, support=support)
+        return cls(ball, samples, as_weights(weights, n_points), divergence, transport, None, support, n_responses)
 
 
-def _transport(
-    ball: Ball, cost: SoftBallCost, n_columns: int, n_responses: int, frozen: slice
-) -> Transport | None:
+def _transport(ball: Ball, cost: SoftBallCost, n_columns: int, n_responses: int, frozen: slice) -> Transport | None:
     each = "feature, then one for y" if n_responses else "column of the samples"
-    units = (
-        np.ones(n_columns) if cost.units is None else as_vector("units", cost.units, n_columns, each).copy()
-    )
+    units = np.ones(n_columns) if cost.units is None else as_vector("units", cost.units, n_columns, each).copy()
     units[frozen] = 0
     # In one dimension all norms agree, and the 1-norm keeps programs linear.
     order = cost.norm if np.count_nonzero(units) > 1 else 1.0

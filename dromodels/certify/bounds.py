@@ -42,13 +42,11 @@ def upper_bound(transform: Transform, prices: Prices) -> float:
     return dual_value(transform.adversary, transform.reply(prices.budget).levels, prices)
 
 
-def checked_distribution(
-    exposure: Exposure, plan: Plan, columns: Sequence[str] | None = None
-) -> Distribution | None:
+def checked_distribution(exposure: Exposure, plan: Plan, columns: Sequence[str] | None = None) -> Distribution | None:
     """The plan as a distribution, if it lies in the ball and the support."""
     if not plan.lies_in_ball(exposure.adversary):
         return None
-    return Distribution(plan, exposure.adversary, exposure.losses_at(plan), columns)
+    return Distribution(plan, exposure.adversary, exposure.losses_at(plan), exposure.losses, columns)
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,6 +27,7 @@ class Distribution:
     plan: Plan
     adversary: Adversary
     atom_losses: Array
+    sample_losses: Array
     columns: Sequence[str] | None = None
 
     @property

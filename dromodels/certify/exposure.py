@@ -78,7 +78,5 @@ class Exposure:
         for term, levels in zip(self.loss, self.levels, strict=True):
             scores = np.abs(term.directions) @ typical[term.columns] + np.abs(term.offsets)
             on_top = term.piece_in(levels[:, rows].argmax(axis=0), rows)
-            terms += (np.abs(term.factors) * scores[term.score_of]).max() + shares @ np.abs(
-                term.constants[on_top]
-            )
+            terms += (np.abs(term.factors) * scores[term.score_of]).max() + shares @ np.abs(term.constants[on_top])
         return max(float(weights @ np.abs(self.losses)), 1e-6 * terms)

@@ -21,10 +21,7 @@ def piece_values(exposure: Exposure, plan: Plan) -> Array:
     levels = exposure.levels_at(plan)
     if plan.shares is not None:
         return (plan.shares * levels[0]).sum(axis=0) + entropy(plan.shares)
-    values = [
-        np.take_along_axis(level, slots[None, :], 0)[0]
-        for level, slots in zip(levels, plan.slots, strict=True)
-    ]
+    values = [np.take_along_axis(level, slots[None, :], 0)[0] for level, slots in zip(levels, plan.slots, strict=True)]
     return sum(values[1:], values[0])
 
 
@@ -53,9 +50,7 @@ def moments(plan: Plan, samples: Array, loads: Array) -> Array:
     """Σⱼ loads[j, c] · pointⱼ for each c, without forming the points."""
     total = np.array([np.bincount(plan.sites, column, len(samples)) for column in loads.T]) @ samples
     if (moves := plan.moves) is not None:
-        travel = [
-            np.bincount(moves.headings, column * moves.steps, len(moves.directions)) for column in loads.T
-        ]
+        travel = [np.bincount(moves.headings, column * moves.steps, len(moves.directions)) for column in loads.T]
         total += np.array(travel) @ moves.directions
     return total
 

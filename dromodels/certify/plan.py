@@ -74,9 +74,7 @@ class Plan:
         plan.mass[atom] -= plan.mass[-1]
         plan.shares[:, -1] = np.arange(len(plan.shares)) == slot
         steps, headings, directions = self.moves.steps, self.moves.headings, self.moves.directions
-        moves = Moves(
-            np.r_[steps, 1 / plan.mass[-1]], np.r_[headings, len(directions)], np.r_[directions, [moment]]
-        )
+        moves = Moves(np.r_[steps, 1 / plan.mass[-1]], np.r_[headings, len(directions)], np.r_[directions, [moment]])
         return replace(plan, moves=moves, attained=False)
 
     def points(self, samples: Array) -> Array:
@@ -139,9 +137,7 @@ class Plan:
             for _ in range(3):
                 cost = adversary.reweighting_cost(wanted)
                 if not _affordable(cost, adversary):
-                    wanted = weights + (wanted - weights) * (
-                        adversary.budget / cost if cost < np.inf else 0.5
-                    )
+                    wanted = weights + (wanted - weights) * (adversary.budget / cost if cost < np.inf else 0.5)
         return replace(self, mass=mass / totals[self.origins] * wanted[self.origins])
 
     def _with_fewer_fares(self, adversary: Adversary, kept: float) -> "Plan":

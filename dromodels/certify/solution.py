@@ -113,9 +113,7 @@ class Solution:
         store(self, decision=FrozenDict(self.decision), notes=tuple(dict.fromkeys(self.notes)))
 
     @classmethod
-    def between(
-        cls, lower: float, upper: float, size: float, *, maximise: bool = False, **fields: Any
-    ) -> "Solution":
+    def between(cls, lower: float, upper: float, size: float, *, maximise: bool = False, **fields: Any) -> "Solution":
         """The solution that these bounds justify. `size` is the size of the loss."""
         lower, upper = (
             -math.inf if math.isnan(lower) else float(lower),
@@ -142,9 +140,7 @@ class Solution:
             lines.append(("value", f"{self.value:.10g}"))
             lines.append(("bounds", f"[{self.lower:.10g}, {self.upper:.10g}], gap {self.gap:.1e}"))
         rows = list(decision_rows(self.decision))
-        lines += [
-            (f"{name}[{label}]" if label else name, f"{value:.10g}") for name, label, value in rows[:most]
-        ]
+        lines += [(f"{name}[{label}]" if label else name, f"{value:.10g}") for name, label, value in rows[:most]]
         if len(rows) > most:
             lines.append(("...", f"{len(rows) - most} more numbers"))
         if self.distribution is not None:

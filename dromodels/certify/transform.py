@@ -155,9 +155,7 @@ class AlongSlopes(Transform):
             return Plan(rows, rows, mass, choices, parts[0])
         vectors = np.zeros((len(rows), self.adversary.samples.shape[1]))
         for term, part in zip(loss, parts, strict=True):
-            vectors[:, term.columns] += Moves(
-                part.steps, part.headings, part.directions[:, term.columns]
-            ).vectors()
+            vectors[:, term.columns] += Moves(part.steps, part.headings, part.directions[:, term.columns]).vectors()
         return Plan(rows, rows, mass, choices, Moves.dense(vectors))
 
 
@@ -180,9 +178,7 @@ class LogisticChords(AlongSlopes):
         gains = self.steepest * self.slopes
         heights = self.intercepts + self.transport.boost(gains, price)
         if not np.isfinite(heights[-1]):
-            return Reply(
-                price, self.margins + np.inf, self.margins + np.inf, [np.zeros(len(self.margins), int)]
-            )
+            return Reply(price, self.margins + np.inf, self.margins + np.inf, [np.zeros(len(self.margins), int)])
         # The margins at which the best chord changes are the slopes of the heights' concave hull.
         widths = np.diff(self.slopes)
         changes = isotonic_regression(-np.diff(heights) / widths, weights=widths).x

@@ -21,8 +21,8 @@ from dromodels.cli.output import (
     record_of,
     require_distinct,
 )
+from dromodels.files import write_text
 from dromodels.inputs import InputError
-from dromodels.io.files import write_text
 from dromodels.problems.parallel import run_all
 
 _SOLVERS = ["auto", "structured", "highs", "ipopt", "clarabel"]
@@ -43,9 +43,7 @@ def add_commands(commands: Any) -> None:
     ]:
         parser = commands.add_parser(name, help=summary, description=summary)
         parser.add_argument("files", nargs="+", metavar="FILE_OR_FOLDER")
-        _add_instance_options(
-            parser, [each for each in _SOLVERS if name == "solve" or each != "structured"], "files"
-        )
+        _add_instance_options(parser, [each for each in _SOLVERS if name == "solve" or each != "structured"], "files")
         for output, description in _OUTPUTS.items():
             parser.add_argument(f"--{output.replace('_', '-')}", metavar="FILE", help=description)
         parser.set_defaults(run=_solve_all, command=name)
@@ -89,9 +87,7 @@ def _setting(text: str) -> tuple[str, str]:
 
 
 def _load(options: argparse.Namespace, path: str, **defaults: object) -> Any:
-    return dm.load(
-        path, settings=defaults | dict(options.set), samples=options.samples, target=options.target
-    )
+    return dm.load(path, settings=defaults | dict(options.set), samples=options.samples, target=options.target)
 
 
 def _solve_all(options: argparse.Namespace) -> int:
@@ -105,6 +101,8 @@ def _solve_all(options: argparse.Namespace) -> int:
     outputs = [getattr(options, name) for name in _OUTPUTS]
     if any(outputs) and len(paths) > 1:
         raise InputError(f"An output file holds one instance, but there are {len(paths)}. Name one file.")
+    if options.plot:
+        dm.plots.canvas.require_format(options.plot)
     require_distinct(outputs, [*paths, options.samples])
     for status, result, error in run_all(partial(_solve_one, options), paths, options.jobs, "instances"):
         if result:
@@ -124,9 +122,7 @@ def _solve_one(options: argparse.Namespace, path: str) -> tuple[int, str, str]:
         result = _shown(options, path, problem, solution)
         _write_outputs(options, path, problem, solution)
     except (InputError, MemoryError) as error:
-        message = (
-            str(error) if isinstance(error, InputError) else "This machine has too little memory for it."
-        )
+        message = str(error) if isinstance(error, InputError) else "This machine has too little memory for it."
         return BAD_INPUT, result, message if path in message else f"{path}: {message}"
     return (
         SOLVED if getattr(solution, "verified", solution.status == Status.OPTIMAL) else UNSOLVED,
@@ -161,9 +157,7 @@ def _write_outputs(options: argparse.Namespace, path: str, problem: Any, solutio
         "write_dual": lambda to: dm.export(problem.dual_model(), to),
         "write_primal": lambda to: dm.export(problem.primal_model(solution), to),
         "plot": lambda to: dm.plots.save(dm.plots.worst_case(solution, dm.plots.blank()), to),
-        "report": lambda to: dm.report(
-            problem, to, solution, title=Path(path).name, time_limit=options.time_limit
-        ),
+        "report": lambda to: dm.report(problem, to, solution, title=Path(path).name, time_limit=options.time_limit),
     }
     for name, write in writers.items():
         if destination := getattr(options, name):
@@ -188,7 +182,7 @@ def _sweep(options: argparse.Namespace) -> int:
     if options.csv:
         dm.export(frame, options.csv)
     if options.plot:
-        dm.plots.save(dm.plots.sweep(frame, dm.plots.blank(2)), options.plot)
+        dm.plots.save(dm.plots.sweep(frame, dm.plots.blank(2 if frame.columns[-1] != "gap" else 1)), options.plot)
     return SOLVED if (frame["status"] == Status.OPTIMAL).all() else UNSOLVED
 
 

@@ -52,9 +52,7 @@ def numbers(text: str) -> list[float]:
     try:
         return [float(part) for part in text.split(",") if part.strip()]
     except ValueError:
-        raise argparse.ArgumentTypeError(
-            f"{text!r} is not a number, or numbers with commas between them"
-        ) from None
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number, or numbers with commas between them") from None
 
 
 def require_distinct(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:

@@ -47,16 +47,14 @@ def load(
     elif isinstance(source, str | os.PathLike):
         name, statements = str(source), read_statements(Path(source))
     else:
-        raise InputError(
-            f"load needs the path of a .dat file or an instance of dm.data_model(), not {source!r:.60}."
-        )
+        raise InputError(f"load needs the path of a .dat file or an instance of dm.data_model(), not {source!r:.60}.")
     values = Values(Parsed(statements, SETS, shapes()), name)
     settings = settings or {}
     for key, value in settings.items():
         values.parsed.parameters |= _setting(key, value).parameters
     kind = values.choice("problem", PROBLEMS)
     if samples is not None:
-        from dromodels.io.tables import supply_samples
+        from dromodels.io.design import supply_samples
 
         supply_samples(values, kind, samples, target)
     elif target is not None:
@@ -78,9 +76,7 @@ def _setting(name: str, value: object) -> Parsed:
         raise InputError(
             f"The setting {name}={text} must give a scalar parameter one number or word, as in radius=0.1."
         )
-    return Parsed(
-        split(f"param {name} := {text};", f"the setting {name}={text}", numbered=False), SETS, shapes()
-    )
+    return Parsed(split(f"param {name} := {text};", f"the setting {name}={text}", numbered=False), SETS, shapes())
 
 
 def _built(values: Values, build: Any, /, *arguments: Any, **options: Any) -> Any:
@@ -98,9 +94,7 @@ def _built(values: Values, build: Any, /, *arguments: Any, **options: Any) -> An
 
 def _arguments(values: Values, kind: str) -> tuple[Any, dict[str, Any]]:
     labels = Labels(samples=values.members("SAMPLES"))
-    common: dict[str, Any] = {
-        "weights": values.array("weight", non_negative=True) if values.has("weight") else None
-    }
+    common: dict[str, Any] = {"weights": values.array("weight", non_negative=True) if values.has("weight") else None}
     common["ambiguity"] = _ball(values, kind)
     if kind == "finite_support":
         return FixedLoss, {"loss": ScenarioLoss(values.array("loss")), "labels": labels, **common}
@@ -175,9 +169,7 @@ def _cost(values: Values, kind: str) -> Cost:
 def _member(values: Values, family: str) -> Any:
     """The divergence or penalty that the file names, with its parameters."""
     member = FAMILIES[family][values.choice(family, FAMILIES[family])]
-    given = [
-        each.name for each in fields(member) if each.default is MISSING or values.has(f"{family}_{each.name}")
-    ]
+    given = [each.name for each in fields(member) if each.default is MISSING or values.has(f"{family}_{each.name}")]
     return _built(values, member, **{name: values.number(f"{family}_{name}") for name in given})
 
 
@@ -185,11 +177,7 @@ def _units(values: Values, kind: str) -> Any:
     has_response = kind in ("quantile_regression", "fixed_design")
     if kind == "finite_support" or not (values.has("units") or (has_response and values.has("y_unit"))):
         return None
-    units = (
-        values.array("units", non_negative=True)
-        if values.has("units")
-        else np.ones(len(values.members("DIMS")))
-    )
+    units = values.array("units", non_negative=True) if values.has("units") else np.ones(len(values.members("DIMS")))
     if has_response and not 0 <= values.number("y_unit", 1) < np.inf:
         raise InputError(f"{values.where('y_unit')}: y_unit must be a finite length of 0 or more.")
     return np.append(units, values.number("y_unit", 1)) if has_response else units

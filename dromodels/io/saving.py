@@ -11,8 +11,8 @@ import numpy as np
 
 from dromodels.ambiguity.costs import CandidateCost, MatrixCost
 from dromodels.ambiguity.supports import Box
+from dromodels.files import write_text
 from dromodels.inputs import InputError
-from dromodels.io.files import write_text
 from dromodels.io.schema import BALLS, FAMILIES, shapes
 from dromodels.losses.public import MaxAffine, ScenarioLoss
 from dromodels.problems.base import Problem
@@ -31,11 +31,7 @@ def token(value: Any) -> str:
     """A number with all its digits, or a label with quotes if it needs them."""
     if not isinstance(value, str):
         number = float(value)
-        return (
-            repr(number).removesuffix(".0")
-            if math.isfinite(number)
-            else repr(number).replace("inf", "Infinity")
-        )
+        return repr(number).removesuffix(".0") if math.isfinite(number) else repr(number).replace("inf", "Infinity")
     if re.search(r"[\0\r\n\ud800-\udfff]", value):
         raise InputError(
             f"The label {value!r} holds a line break or is not text, which a file cannot store. Rename it."
@@ -104,8 +100,7 @@ def _parameters(problem: Any) -> dict[str, Any]:
         found = {"problem": "finite_support", "loss": problem.loss.losses}
     else:
         raise InputError(
-            "A file holds one MaxAffine, or a ScenarioLoss without samples. "
-            "Keep this problem in Python, or pickle it."
+            "A file holds one MaxAffine, or a ScenarioLoss without samples. Keep this problem in Python, or pickle it."
         )
     has_response = isinstance(problem, QuantileRegression | FixedDesign)
     return (
@@ -146,9 +141,5 @@ def _support(problem: Problem) -> dict[str, Any]:
     support: Any = problem.support
     if isinstance(support, Box):
         sides = {"lower": support.lower, "upper": support.upper}
-        return {
-            side: np.broadcast_to(bound, len(problem.dims))
-            for side, bound in sides.items()
-            if bound is not None
-        }
+        return {side: np.broadcast_to(bound, len(problem.dims)) for side, bound in sides.items() if bound is not None}
     return {} if support is None else {"support_matrix": support.matrix, "support_bound": support.bound}

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from dromodels.files import read_text
 from dromodels.inputs import Array, InputError
-from dromodels.io.files import read_text
 
 _SPECIAL = re.compile(r"""\#[^\n]*|/\*[\s\S]*?(?:\*/|\Z)|"(?:[^"\n]|"")*"|'(?:[^'\n]|'')*'|["']""")
 PUNCTUATION = frozenset([":=", ":", "[", "]", "(", ")", "{", "}", "="])
@@ -61,11 +61,7 @@ class Statement:
         return int(np.searchsorted(self.line_ends, min(position, len(self.tokens) - 1), side="right"))
 
     def where(self, position: int = 0) -> str:
-        return (
-            f"{self.source}, line {self.first_line + self.line_of(position)}"
-            if self.first_line
-            else self.source
-        )
+        return f"{self.source}, line {self.first_line + self.line_of(position)}" if self.first_line else self.source
 
     def error(self, position: int, cause: str) -> InputError:
         if re.search(r"\d,\d", self.text.split("\n")[self.line_of(position)]):
@@ -100,9 +96,7 @@ def split(text: str, source: str, *, numbered: bool = True) -> Iterator[Statemen
         if ended or statement.tokens == ["data"]:
             continue
         if number == len(parts) and statement.tokens[0] in ("set", "param", "table", "include"):
-            raise statement.error(
-                0, "the last statement has no semicolon, so the file may be cut short. Add one."
-            )
+            raise statement.error(0, "the last statement has no semicolon, so the file may be cut short. Add one.")
         yield statement
 
 
@@ -123,9 +117,7 @@ def read_statements(path: Path, seen: list[Path] | None = None, depth: int = 0) 
         except (OSError, RuntimeError):
             raise statement.error(1, f"{statement.word(1)!r:.60} is not a usable file name.") from None
         if not resolved.is_relative_to(seen[0].parent):
-            raise statement.error(
-                1, f"include may not leave the folder of {seen[0].name}. Move the file into it."
-            )
+            raise statement.error(1, f"include may not leave the folder of {seen[0].name}. Move the file into it.")
         if resolved in seen or depth >= _MOST_NESTED:
             raise statement.error(
                 1, f"{included.name} is included twice, in a cycle or too deeply. Remove this include."

@@ -42,18 +42,14 @@ class Parameter:
 class Parsed:
     """The sets and parameters of some statements. `shapes` gives the sets that index each parameter."""
 
-    def __init__(
-        self, statements: Iterable[Statement], set_names: Sequence[str], shapes: Mapping[str, Sequence[str]]
-    ):
+    def __init__(self, statements: Iterable[Statement], set_names: Sequence[str], shapes: Mapping[str, Sequence[str]]):
         self.set_names, self.shapes = set_names, shapes
         self.sets: dict[str, Members] = {}
         self.parameters: dict[str, Parameter] = {}
         for statement in statements:
             keyword = statement.tokens[0]
             if keyword in ("load", "store", "namespace", "import"):
-                raise statement.error(
-                    0, f"`{keyword}` is not allowed in an instance. Write the data into the file."
-                )
+                raise statement.error(0, f"`{keyword}` is not allowed in an instance. Write the data into the file.")
             if keyword not in ("set", "param", "table"):
                 hint = nearest(keyword, _KEYWORDS) if keyword not in _KEYWORDS else " Is a semicolon missing?"
                 raise statement.error(
@@ -78,9 +74,7 @@ class Parsed:
     def _add_set(self, members: Members, position: int) -> None:
         self.sets[self._name(members.statement, position, "set")] = members
 
-    def _add_parameter(
-        self, statement: Statement, position: int, default: int | None = None
-    ) -> tuple[Parameter, int]:
+    def _add_parameter(self, statement: Statement, position: int, default: int | None = None) -> tuple[Parameter, int]:
         name = self._name(statement, position, "param")
         self.parameters[name] = Parameter(statement, default)
         return self.parameters[name], len(self.shapes[name])
@@ -100,9 +94,7 @@ class Parsed:
         if not arity:
             values = _plain(statement, position + (tokens[position : position + 1] == [":="]))
             if len(values) > 1 or not (values or default):
-                raise statement.error(
-                    values.start, f"param {tokens[1]} takes one value, but has {len(values)}."
-                )
+                raise statement.error(values.start, f"param {tokens[1]} takes one value, but has {len(values)}.")
             parameter.default = values.start if values else default
             return
         template: list[int | None] = [None] * arity
@@ -113,9 +105,7 @@ class Parsed:
                 position += 1
             elif tokens[position : position + 3] == ["(", "tr", ")"]:
                 transposed, position = True, position + 3
-            elif (
-                tokens[position] == "[" and tokens[stop : stop + 1] == ["]"] and stop - position == arity + 1
-            ):
+            elif tokens[position] == "[" and tokens[stop : stop + 1] == ["]"] and stop - position == arity + 1:
                 template = [None if tokens[index] == "*" else index for index in range(position + 1, stop)]
                 transposed, position = False, stop + 1
             elif tokens[position] == ":" and tokens[stop : stop + 1] == [":="] and template.count(None) == 2:
@@ -149,9 +139,7 @@ class Parsed:
         columns = [self._add_parameter(statement, position, default) for position in range(start, stop)]
         arities = {arity for _, arity in columns} | ({1} if set_position else set())
         if len(arities) != 1 or 0 in arities:
-            raise statement.error(
-                start, "the parameters of one statement need the same number of indices. Split it."
-            )
+            raise statement.error(start, "the parameters of one statement need the same number of indices. Split it.")
         arity = arities.pop()
         rows = _rows(statement, _plain(statement, stop + 1), arity + len(columns))
         if set_position:
@@ -228,11 +216,7 @@ def _require_one_statement(statement: Statement) -> None:
     for keyword in ("set", "param"):
         if statement.text.count(keyword) > (statement.tokens[0] == keyword):
             for position, token in enumerate(statement.tokens):
-                if (
-                    position
-                    and token == keyword
-                    and {":=", ":"} & set(statement.tokens[position + 1 : position + 3])
-                ):
+                if position and token == keyword and {":=", ":"} & set(statement.tokens[position + 1 : position + 3]):
                     raise statement.error(position - 1, "this statement has no semicolon. End it with one.")
 
 
@@ -275,9 +259,7 @@ def _line_lengths(statement: Statement, body: range) -> tuple[Array, Array]:
 def require_whole_rows(statement: Statement, rows: range) -> None:
     """Refuse the first line that does not hold whole rows."""
     starts, lengths = _line_lengths(statement, rows)
-    for start, length in zip(
-        starts[lengths % rows.step > 0].tolist(), lengths[lengths % rows.step > 0], strict=True
-    ):
+    for start, length in zip(starts[lengths % rows.step > 0].tolist(), lengths[lengths % rows.step > 0], strict=True):
         fault = "short" if length < rows.step else "long"
         raise statement.error(
             start,

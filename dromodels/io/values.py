@@ -65,9 +65,7 @@ class Values:
         if default is not _REQUIRED and not self.has(name):
             return default
         if not self.has(name):
-            raise InputError(
-                f"{self.source}: param {name} is missing. Add it, as one of {', '.join(options)}."
-            )
+            raise InputError(f"{self.source}: param {name} is missing. Add it, as one of {', '.join(options)}.")
         parameter = self._parameter(name)
         try:
             return as_choice(name, parameter.statement.word(parameter.default or 0), options)
@@ -88,9 +86,7 @@ class Values:
         numbers = _numbers(statement, positions.ravel(), name, infinite)
         if non_negative and (numbers < 0).any():
             position = positions.flat[numbers.argmin()]
-            raise statement.error(
-                position, f"param {name} has the value {numbers.min():g}, but must be 0 or more."
-            )
+            raise statement.error(position, f"param {name} has the value {numbers.min():g}, but must be 0 or more.")
         return numbers.reshape(positions.shape)
 
     def class_labels(self, name: str) -> Array:
@@ -109,22 +105,14 @@ class Values:
         statement, axes = parameter.statement, [self.members(each) for each in sets]
         shape = tuple(map(len, axes))
         if np.prod(shape, dtype=float) > MOST_CELLS:
-            raise statement.error(
-                0, f"param {name} would have more than the limit of {MOST_CELLS:,} entries."
-            )
+            raise statement.error(0, f"param {name} would have more than the limit of {MOST_CELLS:,} entries.")
         places = [{label: place for place, label in enumerate(axis)} for axis in axes]
         found, given = [np.zeros(0, int)], [np.zeros(0, int)]
         for grid in parameter.grids:
-            cells = np.add.outer(
-                np.arange(len(grid.rows)) * grid.rows.step, [column.start for column in grid.cells]
-            )
-            indices = [
-                self._indices(statement, grid, axis, sets[axis], places[axis]) for axis in range(len(sets))
-            ]
+            cells = np.add.outer(np.arange(len(grid.rows)) * grid.rows.step, [column.start for column in grid.cells])
+            indices = [self._indices(statement, grid, axis, sets[axis], places[axis]) for axis in range(len(sets))]
             found.append(
-                np.broadcast_to(np.ravel_multi_index(indices, shape), cells.shape).ravel()
-                if cells.size
-                else found[0]
+                np.broadcast_to(np.ravel_multi_index(indices, shape), cells.shape).ravel() if cells.size else found[0]
             )
             given.append(cells.ravel().astype(int))
         entries, cells = np.concatenate(found), np.concatenate(given)
@@ -135,24 +123,18 @@ class Values:
         positions.flat[entries] = cells
 
         def key(entry: Any) -> str:
-            return ", ".join(
-                axis[index] for axis, index in zip(axes, np.unravel_index(entry, shape), strict=True)
-            )
+            return ", ".join(axis[index] for axis, index in zip(axes, np.unravel_index(entry, shape), strict=True))
 
         if np.count_nonzero(positions) < len(entries):
             repeat = _first_repeat(entries.tolist())
-            raise statement.error(
-                cells[repeat], f"{name}[{key(entries[repeat])}] is repeated. Keep one value."
-            )
+            raise statement.error(cells[repeat], f"{name}[{key(entries[repeat])}] is repeated. Keep one value.")
         if parameter.default is None and not positions.all():
             raise statement.error(
                 0, f"{name}[{key(positions.argmin())}] is missing. Give it a value, or the param a default."
             )
         return np.where(positions, positions, parameter.default or 0)
 
-    def _indices(
-        self, statement: Statement, grid: Grid, axis: int, set_name: str, places: dict[str, int]
-    ) -> Array:
+    def _indices(self, statement: Statement, grid: Grid, axis: int, set_name: str, places: dict[str, int]) -> Array:
         labels = statement.words(grid.keys[axis])
         try:
             indices = np.array([places[label] for label in labels], int)

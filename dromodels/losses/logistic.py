@@ -43,9 +43,7 @@ def chord_lines(knots: Array) -> tuple[Array, Array]:
     left, right, heights = knots[:-1], knots[1:], softplus(knots)
     width = np.maximum(right - left, 1e-30)
     # The difference of two heights would lose the slope of a short chord.
-    rise = np.where(
-        width < 1, np.log1p(sigmoid(left) * np.expm1(np.minimum(width, 1))), np.diff(heights, axis=0)
-    )
+    rise = np.where(width < 1, np.log1p(sigmoid(left) * np.expm1(np.minimum(width, 1))), np.diff(heights, axis=0))
     slopes = np.concatenate([0 * knots[:1], np.minimum(rise / width, 1), 0 * knots[:1] + 1])
     anchors = np.r_[0, np.arange(len(knots))]
     return slopes, heights[anchors] - slopes * knots[anchors]

@@ -69,9 +69,7 @@ class Pieces:
         direction, each = entries(direction)[None, :], np.arange(len(factors))
         columns = np.arange(direction.size) if columns is None else columns
         factors = np.array(factors, dtype=float)
-        return cls(
-            direction, entries([offset]), columns, 0 * each, factors, entries(constants), each[:, None]
-        )
+        return cls(direction, entries([offset]), columns, 0 * each, factors, entries(constants), each[:, None])
 
     @classmethod
     def listed(cls, losses: Array) -> "Pieces":
@@ -112,9 +110,7 @@ class Pieces:
             return top
         # Leaving out the top piece's own 1 keeps small losses accurate.
         below = levels < top
-        return top + np.log1p(
-            (np.exp(levels - top) * below).sum(axis=0) + (len(levels) - 1 - below.sum(axis=0))
-        )
+        return top + np.log1p((np.exp(levels - top) * below).sum(axis=0) + (len(levels) - 1 - below.sum(axis=0)))
 
     def slopes_on(self, columns: Array) -> Array:
         """The slope of each piece on `columns`, which include the term's own."""

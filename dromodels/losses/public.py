@@ -156,9 +156,7 @@ def bind(
     if isinstance(loss, ScenarioLoss):
         if len(samples) != len(loss.losses):
             each = "candidate" if isinstance(cost, CandidateCost) else "sample"
-            raise InputError(
-                f"There are {len(loss.losses)} losses for {len(samples)} rows. Give one a {each}."
-            )
+            raise InputError(f"There are {len(loss.losses)} losses for {len(samples)} rows. Give one a {each}.")
         return (Pieces.listed(loss.losses),), adversary
     return arrange([_term(part, samples.shape[1]) for part in loss.parts], adversary), adversary
 

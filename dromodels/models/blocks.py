@@ -62,9 +62,7 @@ class RiskData(BlockData):
         self._prepare()
         radius = self.ball.radius
         # A radius that can change must be stated for all its values, whatever it is now.
-        self._dual = self._state(
-            "dual", self.ball.with_radius(1.0) if is_symbolic(radius) else self.ball, radius
-        )
+        self._dual = self._state("dual", self.ball.with_radius(1.0) if is_symbolic(radius) else self.ball, radius)
 
     def _prepare(self) -> None:
         """Add the components that do not depend on the radius."""
@@ -118,9 +116,7 @@ def _values(array: Array) -> Array:
     if array.dtype != object:
         return array
     # A variable that cancels out of every constraint has no value, and needs none.
-    return np.array([pyo.value(entry, exception=False) or 0.0 for entry in array.flat], float).reshape(
-        array.shape
-    )
+    return np.array([pyo.value(entry, exception=False) or 0.0 for entry in array.flat], float).reshape(array.shape)
 
 
 @declare_custom_block(name="WorstCaseExpectation", rule="build")
@@ -142,9 +138,7 @@ class WorstCaseCVaRData(RiskData):
         term = loss[0]
         if len(loss) > 1:
             # The positive part of a sum does not split, unless nothing moves.
-            term = (
-                multiplied_out(loss, _CVAR_REMEDY) if adversary.transport else _summed(block, loss, adversary)
-            )
+            term = multiplied_out(loss, _CVAR_REMEDY) if adversary.transport else _summed(block, loss, adversary)
         steep = 1 / (1 - self._level)
         constants = [steep * constant + (1 - steep) * self.threshold for constant in term.constants.tolist()]
         return (
@@ -158,9 +152,7 @@ class WorstCaseCVaRData(RiskData):
         )
 
 
-_CVAR_REMEDY = (
-    "The CVaR of a sum splits only under a DivergenceBall or a MatrixCost. Use one, or fewer maxima."
-)
+_CVAR_REMEDY = "The CVaR of a sum splits only under a DivergenceBall or a MatrixCost. Use one, or fewer maxima."
 
 
 def _summed(block: Any, loss: Loss, adversary: Adversary) -> Pieces:
@@ -168,9 +160,7 @@ def _summed(block: Any, loss: Loss, adversary: Adversary) -> Pieces:
     for part, term in zip(block.summand.values(), loss, strict=True):
         transport_stage(part, Layout(term, adversary), 0.0, 0.0)
     parts, points = list(block.summand.values()), range(len(adversary.samples))
-    return Pieces.listed(
-        entries(sum(part.level[i] for part in parts) if i in parts[0].POINTS else 0.0 for i in points)
-    )
+    return Pieces.listed(entries(sum(part.level[i] for part in parts) if i in parts[0].POINTS else 0.0 for i in points))
 
 
 @declare_custom_block(name="ChanceConstraint", rule="build")
@@ -197,9 +187,7 @@ def _accept_arguments(container: Any, data: type, *required: str) -> None:
                 raise InputError(f"{container.__name__} needs {name}=. Pass its arguments by keyword.")
         self._arguments = {name: options.pop(name, None) for name in (*required, *optional)}
         for name in options.keys() - {"name", "doc"}:
-            raise InputError(
-                f"{container.__name__} has no argument {name!r}.{nearest(name, self._arguments)}"
-            )
+            raise InputError(f"{container.__name__} has no argument {name!r}.{nearest(name, self._arguments)}")
         CustomBlock.__init__(self, *sets, **options)
 
     container.__init__, container.__doc__ = initialise, data.__doc__

@@ -28,9 +28,7 @@ class ConeConstraint(IndexedConstraint):
         else:
             x, y, z = arguments
             power = self.kind == POWER
-            self[index] = (
-                z <= x**self.exponent * y ** (1 - self.exponent) if power else x <= y * pyo.log(z / y)
-            )
+            self[index] = z <= x**self.exponent * y ** (1 - self.exponent) if power else x <= y * pyo.log(z / y)
         self.arguments[self[index].index()] = arguments
 
 

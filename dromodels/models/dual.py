@@ -56,8 +56,7 @@ def reweighting_stage(block: Any, adversary: Adversary, levels: dict[int, Expr],
     block.baseline = pyo.Var(initialize=0, doc="ρ, the price of the total mass")
     cones = ConeWriter(block, "divergence", block.SAMPLES)
     conjugates = {
-        i: divergence.conjugate_epigraph(cones.at(i), levels[i] - block.baseline, price)
-        for i in block.SAMPLES
+        i: divergence.conjugate_epigraph(cones.at(i), levels[i] - block.baseline, price) for i in block.SAMPLES
     }
     return block.baseline + pyo.quicksum(weights[i] * conjugates[i] for i in block.SAMPLES)
 
@@ -85,9 +84,7 @@ def transport_stage(block: Any, layout: Layout, price: Expr, radius: Expr) -> No
 
     # s ≥ log Σₖ exp(pieceₖ) says that the shares exp(pieceₖ − s) sum to at most 1.
     block.log_share = pyo.Var(block.PAIRS, initialize=0)
-    block.covers_loss = pyo.Constraint(
-        block.PAIRS, rule=lambda b, i, k: piece(i, k) <= b.level[i] + b.log_share[i, k]
-    )
+    block.covers_loss = pyo.Constraint(block.PAIRS, rule=lambda b, i, k: piece(i, k) <= b.level[i] + b.log_share[i, k])
     cones, totals = ConeWriter(block, "softmax", block.PAIRS), dict.fromkeys(block.POINTS, 0)
     for i, k in layout.pairs:
         share = cones.at(i, k).variable("share")
@@ -128,9 +125,7 @@ def _moving_gains(block: Any, layout: Layout, price: Expr, radius: Expr) -> dict
     keys = {pair: pair if each_sample else pair[1:] for pair in layout.moving_pairs}
     moves = layout.moving_pairs if each_sample else np.flatnonzero(layout.is_moving).tolist()
     block.MOVES = pyo.Set(initialize=moves, dimen=2 if each_sample else 1)
-    block.gain = pyo.Var(
-        block.MOVES, domain=pyo.NonNegativeReals, initialize=1, doc="g, the rise per unit moved"
-    )
+    block.gain = pyo.Var(block.MOVES, domain=pyo.NonNegativeReals, initialize=1, doc="g, the rise per unit moved")
     if layout.n_facets:
         _gain_within_support(block, layout, transport.norm.dual_order)
     else:

@@ -51,9 +51,7 @@ class Layout:
         if transport is None:
             return np.zeros(len(term.factors), bool)
         sloped = (is_nonzero(term.directions) & (transport.norm.units[term.columns] > 0)).any(axis=1)
-        return (
-            sloped[term.score_of] & (term.factors != 0) & np.isin(np.arange(len(term.factors)), self.offered)
-        )
+        return sloped[term.score_of] & (term.factors != 0) & np.isin(np.arange(len(term.factors)), self.offered)
 
     @cached_property
     def moving_pairs(self) -> list[tuple[int, int]]:
@@ -111,9 +109,7 @@ class Layout:
         transport = self.adversary.transport
         if transport is None or not isinstance(self.adversary.support, Box) or transport.delta > 0:
             return False
-        return transport.penalty.linear_rate is not None and (
-            transport.norm.order == 1 or len(self.columns) == 1
-        )
+        return transport.penalty.linear_rate is not None and (transport.norm.order == 1 or len(self.columns) == 1)
 
     def n_coefficients(self) -> int:
         """About how many numbers the term puts into a program."""
@@ -129,9 +125,7 @@ class Layout:
 def layouts_of(loss: Loss, adversary: Adversary) -> list[Layout]:
     """The layout of each term, unless the program would be too large to build."""
     layouts = [Layout(term, adversary) for term in loss]
-    count = sum(layout.n_coefficients() for layout in layouts) + 5 * len(
-        adversary.arcs.fares if adversary.arcs else ()
-    )
+    count = sum(layout.n_coefficients() for layout in layouts) + 5 * len(adversary.arcs.fares if adversary.arcs else ())
     if count > MOST_COEFFICIENTS:
         raise InputError(
             f"The explicit Pyomo program would hold about {count:,} coefficients, and the limit is "
@@ -166,9 +160,5 @@ class Dot:
                 self.others.append((position, entry if is_symbolic(entry) else float(entry)))
 
     def __call__(self, row: list[float]) -> Expr:
-        terms = [
-            MonomialTermExpression((factor * row[j], var)) for j, factor, var in self.monomials if row[j]
-        ]
-        return sum(
-            (row[j] * entry for j, entry in self.others if row[j]), LinearExpression(terms) if terms else 0
-        )
+        terms = [MonomialTermExpression((factor * row[j], var)) for j, factor, var in self.monomials if row[j]]
+        return sum((row[j] * entry for j, entry in self.others if row[j]), LinearExpression(terms) if terms else 0)

@@ -80,12 +80,7 @@ def saddle_plan(dual: Dual, multipliers: Multipliers) -> Plan:
     counts = np.searchsorted(plan.sites, adversary.arcs.sites, side="right") - first
     arcs = np.repeat(np.arange(len(counts)), counts)
     plan = plan.take(first[arcs] + np.arange(len(arcs)) - (np.cumsum(counts) - counts)[arcs])
-    mass = (
-        multipliers(dual.block.covers_move)[arcs]
-        / total
-        * plan.mass
-        / totals[np.searchsorted(sites, plan.sites)]
-    )
+    mass = multipliers(dual.block.covers_move)[arcs] / total * plan.mass / totals[np.searchsorted(sites, plan.sites)]
     return replace(plan, origins=adversary.arcs.origins[arcs], mass=mass, fares=adversary.arcs.fares[arcs])
 
 

@@ -53,9 +53,7 @@ def reweighting_stage(model: Any, adversary: Adversary) -> tuple[Any, Expr]:
     model.ratio = pyo.Var(model.SAMPLES, bounds=bounds, initialize=1, doc="tᵢ, new weight over old")
     if divergence is None:
         return model.ratio, 0
-    model.total_mass = pyo.Constraint(
-        expr=pyo.quicksum(weights[i] * model.ratio[i] for i in model.SAMPLES) == 1
-    )
+    model.total_mass = pyo.Constraint(expr=pyo.quicksum(weights[i] * model.ratio[i] for i in model.SAMPLES) == 1)
     cones = ConeWriter(model, "divergence", model.SAMPLES)
     costs = {i: divergence.epigraph(cones.at(i), model.ratio[i]) for i in model.SAMPLES}
     return model.ratio, pyo.quicksum(weights[i] * costs[i] for i in model.SAMPLES)
@@ -80,9 +78,7 @@ def transport_stage(block: Any, layout: Layout, levels: Array, ratios: Any) -> t
         rises = _moves_within_support(block, layout, transport.norm.order)
     else:
         # Nothing stops a move along the piece's steepest direction, so its length describes it.
-        gains = (
-            transport.norm.on(layout.term.columns).dual(layout.term.slopes_on(layout.term.columns)).tolist()
-        )
+        gains = transport.norm.on(layout.term.columns).dual(layout.term.slopes_on(layout.term.columns)).tolist()
         rises = {(i, k): gains[k] * block.travel[i, k] for i, k in block.MOVES}
     loss += pyo.quicksum(weights[i] * rise for (i, _), rise in rises.items())
 
@@ -129,15 +125,11 @@ def _moves_within_support(block: Any, layout: Layout, order: float) -> dict[tupl
     return {(i, k): dot(slopes[k]) for (i, k), dot in along.items()}
 
 
-def _finite_transport_stage(
-    model: Any, adversary: Adversary, losses: Array, ratios: Any
-) -> tuple[Expr, Expr]:
+def _finite_transport_stage(model: Any, adversary: Adversary, losses: Array, ratios: Any) -> tuple[Expr, Expr]:
     """Sample i sends the mass wᵢ mᵢⱼ to point j, at the cost cᵢⱼ."""
     assert adversary.arcs is not None
     origins, sites, fares = adversary.arcs
-    model.ARCS = pyo.Set(
-        initialize=list(zip(origins.tolist(), sites.tolist(), strict=True)), dimen=2, doc="(from, to)"
-    )
+    model.ARCS = pyo.Set(initialize=list(zip(origins.tolist(), sites.tolist(), strict=True)), dimen=2, doc="(from, to)")
     model.mass = pyo.Var(model.ARCS, domain=pyo.NonNegativeReals, initialize=0, doc="mᵢⱼ")
     _conserve_mass(model, model.mass, ratios)
     total, weights = Dot(model.mass.values()), adversary.weights[origins]

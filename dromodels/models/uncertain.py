@@ -39,9 +39,7 @@ def sample_table(samples: Any, params: Sequence[Any] | None) -> tuple[Array, Seq
         return as_table("samples", samples), names
     if hasattr(samples, "columns") and names and list(names) != list(map(str, range(len(names)))):
         spellings = [(param.name, param.local_name, str(param.index())) for param in params]
-        matches = [
-            next((names.index(each) for each in spelling if each in names), None) for spelling in spellings
-        ]
+        matches = [next((names.index(each) for each in spelling if each in names), None) for spelling in spellings]
         if None not in matches and len(set(matches)) == len(matches):
             samples = samples.iloc[:, matches]
         elif any(match not in (None, position) for position, match in enumerate(matches)):
@@ -73,9 +71,7 @@ def in_slopes(loss: Any, params: Sequence[Any] | None) -> Summand | ScenarioLoss
         raise InputError("This loss names no uncertain data. Pass its mutable Params as uncertain_params=.")
     parts = [_split(part, params) if params and isinstance(part, Maximum) else part for part in loss.parts]
     for part in parts:
-        for entry in (
-            [*part.slopes.flat, *part.intercepts] if isinstance(part, MaxAffine) else part.expressions
-        ):
+        for entry in [*part.slopes.flat, *part.intercepts] if isinstance(part, MaxAffine) else part.expressions:
             _require_affine(entry, entry)
     return SumOfMaxima(tuple(parts))
 
@@ -111,9 +107,7 @@ def _split(maximum: Maximum, params: Sequence[Any]) -> MaxAffine:
                     "piecewise-linear loss with dm.Maximum, or give each sample's loss in a dm.ScenarioLoss."
                 )
             slopes[piece, column_of[id(param)]] = rate
-        intercepts.append(
-            replace_expressions(expression, dict.fromkeys(map(id, used), 0.0)) if used else expression
-        )
+        intercepts.append(replace_expressions(expression, dict.fromkeys(map(id, used), 0.0)) if used else expression)
         for entry in [*rates, intercepts[-1]]:
             _require_affine(entry, whole)
     return MaxAffine(slopes, intercepts)

@@ -17,6 +17,7 @@ from dromodels.certify.solution import Labelled, Solution
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array, InputError, as_array, as_weights, column_names, nearest, store
 from dromodels.losses.pieces import Loss
+from dromodels.problems.wording import described
 
 # Each part of a decision by name: numbers, or a model's variables.
 Decision = dict[str, Any]
@@ -61,6 +62,14 @@ class Problem(ABC):
     support: Support | None
     labels: Labels
     adversary: Adversary
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {described(self)}>"
+
+    @property
+    @abstractmethod
+    def goal(self) -> str:
+        """What is to be found, in a sentence."""
 
     @abstractmethod
     def _adversary(self) -> Adversary:
@@ -149,23 +158,18 @@ class Problem(ABC):
 
     def labelled(self, decision: Decision) -> dict[str, Any]:
         return {
-            name: Labelled(decision[name], *axes) if axes else float(decision[name])
-            for name, axes in self.axes.items()
+            name: Labelled(decision[name], *axes) if axes else float(decision[name]) for name, axes in self.axes.items()
         }
 
     def as_decision(self, given: Any, optional: Sequence[str] = ()) -> Decision:
         """A user's decision as arrays. It may be a solution, a dict, or the one vector that a decision has."""
         axes = self.axes
         given = given.decision if isinstance(given, Solution) else {} if given is None else given
-        if axes and (
-            not isinstance(given, Mapping) or (given and set(given) == set(next(iter(axes.values()))[0]))
-        ):
+        if axes and (not isinstance(given, Mapping) or (given and set(given) == set(next(iter(axes.values()))[0]))):
             given = {next(iter(axes)): given}
         for name in given:
             if name not in axes:
-                raise InputError(
-                    f"A decision here has {list(axes) or 'nothing'}, not {name!r}.{nearest(name, axes)}"
-                )
+                raise InputError(f"A decision here has {list(axes) or 'nothing'}, not {name!r}.{nearest(name, axes)}")
         for name in axes:
             if name not in given and name not in optional:
                 raise InputError(f"The decision has no {name!r}. Give a dict with {list(axes)}.")
@@ -190,22 +194,16 @@ def by_label(name: str, data: Any, *axes: Sequence[Any]) -> Array:
     def ordered(item: Any, axes: Sequence[Sequence[Any]]) -> Any:
         if not axes or not hasattr(item, "items") or (isinstance(item, Labelled) and not item.labels):
             return item
-        values = {
-            str(label): value for label, value in (item.T if hasattr(item, "columns") else item).items()
-        }
+        values = {str(label): value for label, value in (item.T if hasattr(item, "columns") else item).items()}
         wanted = list(map(str, axes[0]))
         if set(values) == set(wanted):
             return [ordered(values[label], axes[1:]) for label in wanted]
         if isinstance(item, Mapping) or set(values) & set(wanted):
             odd = sorted(set(values) ^ set(wanted))[0]
-            raise InputError(
-                f"{name} must have exactly the labels {wanted!s:.200}, but {odd!r} is missing or extra."
-            )
+            raise InputError(f"{name} must have exactly the labels {wanted!s:.200}, but {odd!r} is missing or extra.")
         return item
 
     array, shape = as_array(name, ordered(data, axes)), tuple(map(len, axes))
     if array.shape != shape and not array.size == np.prod(shape) == 1:
-        raise InputError(
-            f"{name} has shape {array.shape}, but needs {shape}. Give one number for each label."
-        )
+        raise InputError(f"{name} has shape {array.shape}, but needs {shape}. Give one number for each label.")
     return array.reshape(shape)

@@ -55,7 +55,7 @@ class Classification(LinearModel):
         given, x = self.x, as_table("x", self.x)
         if not x.shape[1]:
             raise InputError("x has no columns. Give at least one feature.")
-        classes, codes = _encoded(self.y, len(x), self.classes)
+        classes, codes = encoded(self.y, len(x), self.classes)
         store(self, x=x, y=classes[codes], samples=x, classes=classes, codes=codes)
         store(self, fit_intercept=as_flag("fit_intercept", self.fit_intercept))
         self._finish(x, given)
@@ -87,13 +87,15 @@ class Classification(LinearModel):
         by_class = () if self._is_binary else (self.classes.tolist(),)
         return {"coef": (*by_class, self.dims), "intercept": by_class}
 
+    @property
+    def goal(self) -> str:
+        return f"Find the linear classifier of {len(self.classes)} classes with the least worst-case {self.loss_function} loss."
+
     def loss_of(self, decision: Decision) -> Loss:
         coef, intercept, margin = decision["coef"], decision["intercept"], float(not self._is_smooth)
         if self._is_binary:
             term = Pieces.of_score(coef, intercept, (0, 1, -1), (0.0, margin, margin))
-            return (
-                replace(term, offered=np.array([0 * self.codes, 1 + self.codes]), smooth=self._is_smooth),
-            )
+            return (replace(term, offered=np.array([0 * self.codes, 1 + self.codes]), smooth=self._is_smooth),)
         # A score is the difference of two classes' predictions. Piece (y, k) is class k's lead over y.
         count = len(self.classes)
         first, second = np.triu_indices(count, 1)
@@ -185,19 +187,14 @@ class Classification(LinearModel):
                 outcome = "logistic loss has no minimiser" if self._is_smooth else "many fits have zero loss"
                 return [*notes, f"The classes are separable, so {outcome}. {remedy}"]
         if self.coef_bound is None and self._is_smooth and self._is_partly_separable(exposure):
-            notes.append(
-                f"Some samples are separable from a class, so logistic loss has no minimiser. {remedy}"
-            )
+            notes.append(f"Some samples are separable from a class, so logistic loss has no minimiser. {remedy}")
         return notes
 
     def _is_partly_separable(self, exposure: Exposure) -> bool:
         """Whether some direction of the coefficients affects only pieces that have no weight left."""
         term, rows = exposure.loss[0], self.adversary.rows
         weighty = (exposure.levels[0] - exposure.losses)[:, rows] > -16
-        if (
-            self.adversary.transport is not None
-            or (weighty | (term.factors[term.offered[:, rows]] == 0)).all()
-        ):
+        if self.adversary.transport is not None or (weighty | (term.factors[term.offered[:, rows]] == 0)).all():
             return False
         points = np.c_[self.samples[rows], np.ones(len(rows))][:, : len(self.dims) + self.fit_intercept]
         loads = self._loads(exposure)[term.offered[:, rows]]
@@ -205,7 +202,7 @@ class Classification(LinearModel):
         return whitening(design[weighty].T).shape[1] < whitening(design.reshape(weighty.size, -1).T).shape[1]
 
 
-def _encoded(labels: Any, count: int, known: Any) -> tuple[Array, Array]:
+def encoded(labels: Any, count: int, known: Any) -> tuple[Array, Array]:
     """The sorted classes, and each sample's place among them."""
     labels = np.asarray(labels)
     labels = labels[:, 0] if labels.ndim == 2 and labels.shape[1] == 1 else labels
@@ -222,9 +219,7 @@ def _encoded(labels: Any, count: int, known: Any) -> tuple[Array, Array]:
     if len(classes) < 2:
         raise InputError(f"y has only one class, {classes.tolist()[0]!r}. Classification needs at least two.")
     if len(classes) > MOST_CLASSES:
-        raise InputError(
-            f"y has {len(classes)} classes, and the limit is {MOST_CLASSES}. Is it a regression target?"
-        )
+        raise InputError(f"y has {len(classes)} classes, and the limit is {MOST_CLASSES}. Is it a regression target?")
     if known is not None and not (found := np.isin(labels, classes)).all():
         row = found.argmin()
         raise InputError(

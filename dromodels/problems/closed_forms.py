@@ -33,11 +33,7 @@ def check_loss_worst_case(residuals: Array, weights: Array, theorem: TwoPiece, r
 
     def loss(share: float) -> float:
         top = np.interp(share, shares, tops)
-        return (
-            theorem.high * top
-            + theorem.low * (tops[-1] - top)
-            + radius * replace(theorem, share=share).constant
-        )
+        return theorem.high * top + theorem.low * (tops[-1] - top) + radius * replace(theorem, share=share).constant
 
     return -_least(lambda share: -loss(share), 0.0, 1.0)
 

@@ -29,6 +29,10 @@ class Fixed(Problem):
     def _adversary(self) -> Adversary:
         return self.adversary
 
+    @property
+    def goal(self) -> str:
+        return "Find the largest expected value of a fixed loss."
+
     def loss_of(self, decision: Decision) -> Loss:
         return self.terms
 
@@ -60,9 +64,7 @@ class FixedLoss(Fixed):
         self._finish(np.zeros((1, 0)) if given is None else self.samples, given)
 
     def _adversary(self) -> Adversary:
-        terms, adversary = bind(
-            self.loss, self.samples, self.ambiguity, self.weights, self.support, self.dims
-        )
+        terms, adversary = bind(self.loss, self.samples, self.ambiguity, self.weights, self.support, self.dims)
         if any(object in (term.directions.dtype, term.constants.dtype) for term in terms):
             raise InputError(
                 "This loss holds Pyomo expressions, so it is not fixed. Put it in a dm.WorstCaseExpectation "
@@ -82,11 +84,7 @@ class FixedLoss(Fixed):
 
             return c_transform_within_support(self, _per_radius(price, adversary))
         with np.errstate(over="ignore", invalid="ignore"):
-            return (
-                transform_of(Exposure(self.terms, adversary))
-                .reply(_per_radius(price, adversary))
-                .levels.copy()
-            )
+            return transform_of(Exposure(self.terms, adversary)).reply(_per_radius(price, adversary)).levels.copy()
 
 
 def _per_radius(price: float, adversary: Adversary) -> float:

@@ -61,13 +61,9 @@ class MarginProblem(Problem):
         if self.held is not None:
             norm = whole.norm and Norm(1, np.array([whole.gain(self.held)]))
             targets = whole.targets - whole.features @ self.held
-            margins = replace(
-                whole, features=whole.features[:, :0], targets=targets, norm=norm, on_simplex=False
-            )
+            margins = replace(whole, features=whole.features[:, :0], targets=targets, norm=norm, on_simplex=False)
         theta = None if start is None else np.append(start[vector][: margins.n_features], start[number])
-        saddle = solve_margins(
-            margins, adversary, deadline, None if theta is None else theta[: margins.n_parameters]
-        )
+        saddle = solve_margins(margins, adversary, deadline, None if theta is None else theta[: margins.n_parameters])
         direction, coefficients = saddle.direction, saddle.theta[: margins.n_features]
         if self.held is not None:
             coefficients = self.held
@@ -94,9 +90,7 @@ class LinearModel(MarginProblem):
 
     def lower_bound(self, exposure: Exposure, plan: Plan, decision: Decision, upper: float) -> LowerBound:
         d, coef = len(self.dims), np.atleast_2d(decision["coef"])
-        theta = np.concatenate([coef, np.reshape(decision["intercept"], (-1, 1))], axis=1)[
-            :, : d + self.fit_intercept
-        ]
+        theta = np.concatenate([coef, np.reshape(decision["intercept"], (-1, 1))], axis=1)[:, : d + self.fit_intercept]
 
         def minorant_of(plan: Plan) -> LinearMinorant:
             values, loads = piece_values(exposure, plan), piece_loads(exposure, plan, self._loads(exposure))
@@ -107,16 +101,16 @@ class LinearModel(MarginProblem):
             return LowerBound(0.0)
         attempts = [(np.ones(theta.shape[1], bool), lambda _: 0.0)]
         if (known := self._known_reach(coef, upper)) is not None:
-            attempts.insert(
-                0, (np.append(~known[0], True)[: theta.shape[1]], lambda slopes: known[1](slopes[:, :d]))
-            )
+            attempts.insert(0, (np.append(~known[0], True)[: theta.shape[1]], lambda slopes: known[1](slopes[:, :d])))
         for dust in (0.0, 1e-10, 1e-8, 1e-6):
             minorant = minorant_of(without_dust(plan, dust, exposure) if dust else plan)
             for free, charge in attempts:
                 if (best := max(best, minorant.bound(free, charge, enough))) >= enough:
                     return LowerBound(best)
         if self._may_be_degenerate() and (nearby := minorant_of(plan).nearby_bound(_NEARBY)) >= enough:
-            note = f"The lower bound holds among coefficients whose terms are at most {_NEARBY} times the size of these."
+            note = (
+                f"The lower bound holds among coefficients whose terms are at most {_NEARBY} times the size of these."
+            )
             return LowerBound(nearby, (note,))
         return LowerBound(best)
 
@@ -156,9 +150,7 @@ class LinearModel(MarginProblem):
         names = self._tied_columns(adversary.rows, ~pinned if is_strict else np.ones(d, bool))
         if names:
             certainty = "are not" if is_strict else "may not be"
-            return [
-                f"The coefficients of {names} {certainty} unique: these columns are collinear on the samples."
-            ]
+            return [f"The coefficients of {names} {certainty} unique: these columns are collinear on the samples."]
         if candidate.is_tidy and candidate.plan is not None:
             # The rows on the kink determine the fit. Too few of them leave a flat direction.
             origins = candidate.plan.origins

@@ -63,6 +63,12 @@ class Newsvendor(Problem):
     def axes(self) -> dict[str, tuple[Sequence[Any], ...]]:
         return {"quantities": (self.dims,)}
 
+    @property
+    def goal(self) -> str:
+        return "Find the orders with the least worst-case cost of holding and shortage" + (
+            "." if self.capacity is None else f", with at most {self.capacity:g} in all."
+        )
+
     def _items(self, quantities: Any) -> list[Pieces]:
         return [
             Pieces.of_score([1.0], -quantity, (-self.holding[j], self.shortage[j]), (0.0, 0.0), np.array([j]))
@@ -90,19 +96,11 @@ class Newsvendor(Problem):
         # Ordering a unit more changes each piece as a unit less of demand does.
         slopes = np.zeros(len(self.dims))
         for term, slots in zip(exposure.loss, plan.slots, strict=True):
-            slopes[term.columns] -= np.bincount(slots, plan.mass, len(term.factors)) @ term.slopes_on(
-                term.columns
-            )
+            slopes[term.columns] -= np.bincount(slots, plan.mass, len(term.factors)) @ term.slopes_on(term.columns)
         # No optimal order is so large that holding it costs more than the whole objective.
         with np.errstate(divide="ignore", invalid="ignore"):
-            most = np.where(
-                self.holding > 0, self.adversary.weights @ self.demand + upper / self.holding, np.inf
-            )
+            most = np.where(self.holding > 0, self.adversary.weights @ self.demand + upper / self.holding, np.inf)
         order = np.argsort(slopes)[: np.count_nonzero(slopes < 0)]
-        filled = np.minimum(
-            np.maximum(most, 0)[order].cumsum(), np.inf if self.capacity is None else self.capacity
-        )
+        filled = np.minimum(np.maximum(most, 0)[order].cumsum(), np.inf if self.capacity is None else self.capacity)
         least = slopes[order] @ np.diff(filled, prepend=0)
-        return LowerBound(
-            max(plan.mass @ piece_values(exposure, plan) + least - slopes @ decision["quantities"], 0.0)
-        )
+        return LowerBound(max(plan.mass @ piece_values(exposure, plan) + least - slopes @ decision["quantities"], 0.0))

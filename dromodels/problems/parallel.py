@@ -19,9 +19,7 @@ def with_progress(items: Iterable[Any], total: int, description: str) -> Iterabl
 
 def count_workers(n_jobs: int | None) -> int:
     if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
-        raise InputError(
-            f"n_jobs must be a whole number other than 0 (-1 uses every core), but it is {n_jobs!r}."
-        )
+        raise InputError(f"n_jobs must be a whole number other than 0 (-1 uses every core), but it is {n_jobs!r}.")
     # If joblib was never imported, nobody has chosen a back end, and importing it would only cost time.
     if n_jobs in (None, 1) and "joblib" not in sys.modules:
         return 1

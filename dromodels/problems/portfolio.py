@@ -67,6 +67,13 @@ class Portfolio(MarginProblem):
         """The objective's slopes in the loss, below and above CVaR's threshold."""
         return 1.0, 1 + self.risk_aversion / (1 - self.cvar_level)
 
+    @property
+    def goal(self) -> str:
+        return (
+            f"Find the long-only portfolio with the least worst case of mean loss + {self.risk_aversion:g} × CVaR "
+            f"at level {self.cvar_level:g}."
+        )
+
     def as_decision(self, given: Any, optional: Sequence[str] = ()) -> Decision:
         return super().as_decision(given, ["threshold"])
 
@@ -93,9 +100,7 @@ class Portfolio(MarginProblem):
 
     def margins(self) -> Margins:
         ones, weights = np.ones(len(self.returns)), self.adversary.weights
-        return Margins(
-            self.returns, 0 * ones, ones, weights, self._slopes, self._norm(), 1 + self.risk_aversion, True
-        )
+        return Margins(self.returns, 0 * ones, ones, weights, self._slopes, self._norm(), 1 + self.risk_aversion, True)
 
     def structured(self, deadline: Deadline, start: Decision | None) -> Candidate | None:
         return super().structured(deadline, start) if self.risk_aversion else None

@@ -48,9 +48,7 @@ class Stated:
         variables = problem.declare(model)
         loss = problem.loss_of(variables)
         model.risk = pyo.Block()
-        dual = state_dual(
-            model.risk, loss if knots is None else (logistic.chords(loss[0], knots),), problem.adversary
-        )
+        dual = state_dual(model.risk, loss if knots is None else (logistic.chords(loss[0], knots),), problem.adversary)
         model.worst_case = pyo.Objective(expr=dual.objective)
         return cls(model, variables, dual)
 
@@ -98,9 +96,7 @@ def general_candidates(
         yield from Stated.of(problem).candidates(solver, deadline)
 
 
-def _chord_candidates(
-    problem: Problem, solver: str, deadline: Deadline, hint: Candidate | None
-) -> Iterator[Candidate]:
+def _chord_candidates(problem: Problem, solver: str, deadline: Deadline, hint: Candidate | None) -> Iterator[Candidate]:
     """Solve with chords in place of the loss, add knots where the adversary goes, and repeat."""
     adversary, knots = problem.adversary, coarse_knots(len(problem.adversary.samples))
     if hint is not None and hint.plan is not None and np.isfinite(hint.plan.mass.sum()):
@@ -141,9 +137,7 @@ def stated_dual(problem: Problem, decision: Any = None) -> Stated:
     """The dual. Chords are refined until they are tight for `decision`, by default the optimal one."""
     if not _needs_chords(problem):
         return Stated.of(problem)
-    exposure, plan = _worst_case_at(
-        problem, problem.as_decision(solve(problem) if decision is None else decision)
-    )
+    exposure, plan = _worst_case_at(problem, problem.as_decision(solve(problem) if decision is None else decision))
     knots, worst = knots_around(exposure, plan, 1e-3), plan.mass @ exposure.losses_at(plan)
     for _ in range(_MOST_ROUNDS):
         above = Exposure((logistic.chords(exposure.loss[0], knots),), exposure.adversary)
@@ -165,9 +159,7 @@ def dual_model(problem: Problem) -> Any:
 def _worst_case_at(problem: Problem, decision: Decision) -> tuple[Exposure, Plan]:
     distribution = evaluate(problem, decision).distribution
     if distribution is None:
-        raise InputError(
-            "No worst case was found for this decision, so its tangents are unknown. Rescale the data."
-        )
+        raise InputError("No worst case was found for this decision, so its tangents are unknown. Rescale the data.")
     return Exposure(problem.loss_of(decision), problem.adversary), distribution.plan
 
 
@@ -213,7 +205,5 @@ def c_transform_within_support(problem: Problem, price: float) -> Array:
     for outcome in outcomes(compiled.program, "auto", NEVER):
         if outcome.x is not None:
             compiled.load(outcome.x)
-            return np.sum(
-                [[level.value for level in block.level.values()] for block in dual.term_blocks], axis=0
-            )
+            return np.sum([[level.value for level in block.level.values()] for block in dual.term_blocks], axis=0)
     return np.full(len(adversary.rows), np.inf)

@@ -60,14 +60,18 @@ class _Regression(LinearModel):
     def axes(self) -> dict[str, tuple[Sequence[Any], ...]]:
         return {"coef": (self.dims,), "intercept": ()}
 
+    @property
+    def goal(self) -> str:
+        return f"Fit the {self.quantile:g}-quantile of {self.response} with the least worst-case check loss" + (
+            "." if self.held is None else ", keeping the coefficients of least squares."
+        )
+
     def as_decision(self, given: Any, optional: Sequence[str] = ()) -> Decision:
         return {"intercept": 0.0} | super().as_decision(given, () if self.fit_intercept else ["intercept"])
 
     def loss_of(self, decision: Decision) -> Loss:
         slopes = self.quantile - 1, self.quantile
-        return (
-            Pieces.of_score(np.append(-decision["coef"], 1.0), -decision["intercept"], slopes, (0.0, 0.0)),
-        )
+        return (Pieces.of_score(np.append(-decision["coef"], 1.0), -decision["intercept"], slopes, (0.0, 0.0)),)
 
     def declare(self, model: Any) -> Decision:
         coef = variables(model, "coef", self.dims) if self.held is None else self.held
@@ -103,9 +107,7 @@ class _Regression(LinearModel):
 
     def _theorem(self) -> TwoPiece:
         if not isinstance(self.ambiguity, WassersteinBall) or self.adversary.support is not None:
-            raise InputError(
-                "The closed forms hold for a WassersteinBall without a support. Use dm.solve instead."
-            )
+            raise InputError("The closed forms hold for a WassersteinBall without a support. Use dm.solve instead.")
         return TwoPiece(self.quantile - 1, self.quantile, 1 - self.quantile, self.ambiguity.order)
 
     def residual_radius(self, coef: Any) -> float:
@@ -129,9 +131,7 @@ class _Regression(LinearModel):
         if not self.fit_intercept:
             # Order 1 penalises by max(α, 1 − α), so a smaller radius gives the penalty c.
             radius = self.ambiguity.radius * self.penalty_constant / self._theorem().steepest
-            return dict(
-                solve(self.changed(ambiguity=replace(self.ambiguity, radius=radius, order=1))).decision
-            )  # type: ignore[call-arg]
+            return dict(solve(self.changed(ambiguity=replace(self.ambiguity, radius=radius, order=1))).decision)  # type: ignore[call-arg]
         self._theorem()
         decision = (solution or solve(self)).decision
         return {**decision, "intercept": decision["intercept"] - self.intercept_shift(decision["coef"])}
@@ -149,11 +149,7 @@ class _Regression(LinearModel):
         )
 
     def details(self, solution: Solution) -> list[tuple[str, str]]:
-        if not (
-            self._has_closed_forms()
-            and self.fit_intercept
-            and self.intercept_shift(solution.decision["coef"])
-        ):
+        if not (self._has_closed_forms() and self.fit_intercept and self.intercept_shift(solution.decision["coef"])):
             return []
         return [
             (
@@ -186,9 +182,7 @@ class QuantileRegression(_Regression):
         store(self, fit_intercept=as_flag("fit_intercept", self.fit_intercept))
         self._read()
         if not self.dims and not self.fit_intercept:
-            raise InputError(
-                "There is nothing to fit: x has no columns and fit_intercept is off. Turn it on."
-            )
+            raise InputError("There is nothing to fit: x has no columns and fit_intercept is off. Turn it on.")
 
     def _adversary(self) -> Adversary:
         frozen = slice(-1, None) if self.perturb == "features" else slice(0)
@@ -241,9 +235,7 @@ class FixedDesign(_Regression):
 
     def caveats(self, exposure: Exposure, candidate: Any) -> list[str]:
         names = self._tied_columns(self.adversary.rows, np.ones(len(self.dims), bool))
-        collinear = [
-            f"The coefficients of {names} are not unique: these columns are collinear on the samples."
-        ]
+        collinear = [f"The coefficients of {names} are not unique: these columns are collinear on the samples."]
         return collinear if names else super().caveats(exposure, candidate)
 
 

@@ -109,18 +109,14 @@ def folds(problem: Problem, cv: Any, time_ordered: bool, generator: np.random.Ge
             every = np.arange(len(adversary.weights))
             splits = [(every[train], every[test]) for train, test in cv]
         except (IndexError, TypeError, ValueError) as error:
-            raise InputError(
-                f"cv must give (train, test) pairs of row numbers of these samples ({error})."
-            ) from None
+            raise InputError(f"cv must give (train, test) pairs of row numbers of these samples ({error}).") from None
         splits = [split for split in splits if all(adversary.weights[part].any() for part in split)]
         if not splits:
             raise InputError("cv gives no fold with rows both to fit and to test. Use a number of folds.")
         return splits
     count = min(as_count("cv", cv if isinstance(cv, numbers.Real) else repr(cv), 2) + time_ordered, len(rows))
     if count < 2:
-        raise InputError(
-            "Cross-validation needs at least 2 samples, but there is 1 sample. Give a radius instead."
-        )
+        raise InputError("Cross-validation needs at least 2 samples, but there is 1 sample. Give a radius instead.")
     if time_ordered:
         parts = np.array_split(rows, count)
         return [(np.concatenate(parts[:fold]), parts[fold]) for fold in range(1, count)]
@@ -152,9 +148,7 @@ def _trials(problem: Problem, radii: Array, splits: list[Split], n_jobs: int | N
     return np.stack(list(run_all(partial(_trial, problem, radii), splits, n_jobs, "folds")), axis=1)
 
 
-def validation_curve(
-    problem: Problem, radii: Array, splits: list[Split], n_jobs: int | None
-) -> dict[str, Array]:
+def validation_curve(problem: Problem, radii: Array, splits: list[Split], n_jobs: int | None) -> dict[str, Array]:
     """For each radius: the mean in-sample value, and the held-out objective with its standard error."""
     values, scores = _trials(problem, radii, splits, n_jobs)
     shares = np.array([problem.adversary.weights[test].sum() for _, test in splits])

@@ -86,9 +86,7 @@ def evaluate(
     return replace(solve_problem(fixed, solver, deadline), decision=problem.labelled(decision))
 
 
-def _candidates(
-    problem: Problem, solver: str, deadline: Deadline, start: Decision | None
-) -> Iterator[Candidate]:
+def _candidates(problem: Problem, solver: str, deadline: Deadline, start: Decision | None) -> Iterator[Candidate]:
     candidate = problem.structured(deadline, start) if solver in ("auto", "structured") else None
     if candidate is not None:
         yield candidate
@@ -116,21 +114,17 @@ def solve_problem(
     inner, restore = problem.centred()
     solution, lower, notes = Solution(Status.INACCURATE, solver=solver), LowerBound(-math.inf), list[str]()
     best: tuple[Bracket, dict[str, Any]] | None = None
-    for candidate in _after(
-        first, _candidates(inner, solver, deadline, start if inner is problem else None), notes
-    ):
+    for candidate in _after(first, _candidates(inner, solver, deadline, start if inner is problem else None), notes):
         decision = inner.feasible(candidate.decision)
         if not all(np.abs(part).max(initial=0) <= LARGEST_ENTRY for part in decision.values()):
             continue
         candidate = replace(candidate, plan=candidate.plan and candidate.plan.repaired(inner.adversary))
         shown = restore(decision)
         bracket = bracket_of(Exposure(problem.loss_of(shown), problem.adversary), candidate, problem.columns)
-        exposure = (
-            bracket.exposure if inner is problem else Exposure(inner.loss_of(decision), inner.adversary)
-        )
+        exposure = bracket.exposure if inner is problem else Exposure(inner.loss_of(decision), inner.adversary)
         lower = max(lower, _lower_bound(inner, exposure, candidate, decision, bracket))
         if best is None or bracket.upper < best[0].upper or best[0].solution(solver).status != Status.OPTIMAL:
-            caveats = tuple(inner.caveats(exposure, candidate))
+            caveats = tuple(problem.caveats(bracket.exposure, candidate))
             best = (
                 bracket,
                 {"decision": problem.labelled(shown), "solver": candidate.solver, "notes": caveats},

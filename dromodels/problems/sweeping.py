@@ -22,9 +22,7 @@ def as_radii(radii: Any) -> Array:
     return radii
 
 
-def path(
-    problem: Problem, radii: Array, solver: str = "auto", time_limit: float | None = None
-) -> Iterator[Solution]:
+def path(problem: Problem, radii: Array, solver: str = "auto", time_limit: float | None = None) -> Iterator[Solution]:
     """The solution at each radius, each started from the one before."""
     start = None
     for radius in radii.tolist():
@@ -41,8 +39,7 @@ def _row(solution: Solution) -> dict[str, Any]:
     }
     names = {name: f"decision.{name}" if name in (*facts, "radius") else name for name in solution.decision}
     return facts | {
-        f"{name}[{label}]" if label else names[name]: value
-        for name, label, value in decision_rows(solution.decision)
+        f"{name}[{label}]" if label else names[name]: value for name, label, value in decision_rows(solution.decision)
     }
 
 
@@ -61,16 +58,12 @@ def sweep(
 
     radii = as_radii(radii)
     if hasattr(problem, "component_data_objects"):
-        rows = list(
-            with_progress(_model_rows(problem.clone(), radii, solver, time_limit), len(radii), "radii")
-        )
+        rows = list(with_progress(_model_rows(problem.clone(), radii, solver, time_limit), len(radii), "radii"))
     else:
         require_problem(problem)
         as_choice("solver", solver, SOLVERS)
         if (workers := count_workers(n_jobs)) == 1:
-            rows = list(
-                map(_row, with_progress(path(problem, radii, solver, time_limit), len(radii), "radii"))
-            )
+            rows = list(map(_row, with_progress(path(problem, radii, solver, time_limit), len(radii), "radii")))
         else:
             stretches = np.array_split(radii, min(2 * workers, len(radii)))
             rows = [
@@ -86,9 +79,7 @@ def sweep(
 def _model_rows(model: Any, radii: Array, solver: Any, time_limit: float | None) -> Iterator[dict[str, Any]]:
     from dromodels.models.blocks import RiskData
 
-    found = [
-        block.ball.radius for block in model.block_data_objects(active=True) if isinstance(block, RiskData)
-    ]
+    found = [block.ball.radius for block in model.block_data_objects(active=True) if isinstance(block, RiskData)]
     params = {id(radius): radius for radius in found if is_symbolic(radius) and radius.is_parameter_type()}
     if len(params) != 1:
         raise InputError(

@@ -44,9 +44,7 @@ def solve_model(model: Any, solver: Any, deadline: Deadline) -> Solution:
             if outcome.x is None:
                 verdicts.append(outcome)
                 # One verdict can come from bad scaling. The second is reached on another.
-                if [each.status for each in verdicts].count(
-                    outcome.status
-                ) > 1 and outcome.status != Status.INACCURATE:
+                if [each.status for each in verdicts].count(outcome.status) > 1 and outcome.status != Status.INACCURATE:
                     break
                 continue
             solution = run.certified(outcome)
@@ -63,20 +61,14 @@ def solve_model(model: Any, solver: Any, deadline: Deadline) -> Solution:
         block.solution = found
     if math.isnan(best.value) and verdicts:
         best = _without_point(verdicts[-1], run.compiled.sign)
-    return (
-        replace(best, status=Status.TIME_LIMIT)
-        if deadline.passed and best.status == Status.INACCURATE
-        else best
-    )
+    return replace(best, status=Status.TIME_LIMIT) if deadline.passed and best.status == Status.INACCURATE else best
 
 
 def _without_point(outcome: Outcome, sign: int) -> Solution:
     bounds = sorted([sign * outcome.bound, sign * math.inf])
     proved = outcome.status in (Status.INFEASIBLE, Status.UNBOUNDED)
     note = (
-        f"That the model is {outcome.status} rests on the solver's word."
-        if proved
-        else "No feasible point was found."
+        f"That the model is {outcome.status} rests on the solver's word." if proved else "No feasible point was found."
     )
     return Solution(outcome.status, bounds[0], bounds[1], solver=outcome.solver, notes=(note,))
 
@@ -98,9 +90,7 @@ class _Run:
         self.bounds = {block: compiled.existing_column(block.bound) for block in duals}
         for block, column in self.bounds.items():
             if column is None or block.bound.has_lb():
-                raise InputError(
-                    f"{block.bound.name} is fixed or bounded below. Constrain it only from above."
-                )
+                raise InputError(f"{block.bound.name} is fixed or bounded below. Constrain it only from above.")
         self.definitions = [
             step
             for column in self.bounds.values()
@@ -129,20 +119,14 @@ class _Run:
     def _resolved(self, program: Program) -> Outcome | None:
         """A solution of a variant of the program that is known to be feasible."""
         try:
-            return next(
-                (each for each in outcomes(program, "auto", NEVER) if each.status == Status.OPTIMAL), None
-            )
+            return next((each for each in outcomes(program, "auto", NEVER) if each.status == Status.OPTIMAL), None)
         except InputError:
             return None
 
     def _with_best_recourse(self, x: Array) -> Array:
         """Lower the losses of scenarios that the worst case ignores, and make nothing worse."""
         losses = [
-            loss
-            for block in self.duals
-            if block.has_recourse
-            for loss in block.scenario_losses
-            if is_symbolic(loss)
+            loss for block in self.duals if block.has_recourse for loss in block.scenario_losses if is_symbolic(loss)
         ]
         rows = self.compiled.linear_rows(losses)
         if rows is None or not rows.shape[0]:
@@ -161,9 +145,7 @@ class _Run:
         cost = np.zeros(len(x))
         cost[list(self.bounds.values())] = 1
         program = (
-            self.program.fixing(~self.own_columns, x)
-            .without_rows(~self.own_rows)
-            .without_cones_on(~self.own_columns)
+            self.program.fixing(~self.own_columns, x).without_rows(~self.own_rows).without_cones_on(~self.own_columns)
         )
         return self._resolved(replace(program, cost=cost / self.sizes, constant=0.0))
 
@@ -176,9 +158,7 @@ class _Run:
             else dual_bound(program, outcome, self.sizes)
         )
         polished = self._with_best_recourse(x)
-        is_tight = (
-            polished is x and outcome.row_duals is not None and all(program.cost[list(self.bounds.values())])
-        )
+        is_tight = polished is x and outcome.row_duals is not None and all(program.cost[list(self.bounds.values())])
         multipliers = outcome if is_tight or not self.duals else self._tightened(polished)
         x = (polished if multipliers is None or multipliers.x is None else multipliers.x).copy()
         compiled.load(x)
@@ -192,10 +172,7 @@ class _Run:
             x[column], floors[column] = block.solution.upper, max(loss_size, floors[column])
             size += abs(program.cost[column]) * loss_size
         for row, column in self.definitions:
-            moved = (
-                x[column]
-                - (program.activities(x)[row] - program.row_lower[row]) / program.matrix[row, column]
-            )
+            moved = x[column] - (program.activities(x)[row] - program.row_lower[row]) / program.matrix[row, column]
             x[column] = np.clip(moved, program.lower[column], program.upper[column])
         compiled.load(x)
 
@@ -203,9 +180,7 @@ class _Run:
         cones = cone_violations(program.without_cones_on(self.own_columns), x, floors)
         beyond = (x - program.upper) / np.maximum(floors, 1e-300)
         if not np.r_[violations, cones, beyond].max(initial=0) <= TOLERANCE:
-            return Solution(
-                Status.INACCURATE, solver=outcome.solver, notes=("The solver's point is not feasible.",)
-            )
+            return Solution(Status.INACCURATE, solver=outcome.solver, notes=("The solver's point is not feasible.",))
         notes = [f"The bound on the best possible objective rests on the word of {outcome.solver}."]
         if program.smooth is not None and (row := program.smooth.nonconvex_row(program, x)) is not None:
             lower, notes = (
@@ -221,17 +196,13 @@ class _Run:
             "solver": outcome.solver,
             "notes": tuple(notes),
         }
-        return Solution.between(
-            *(lower, upper) if sign > 0 else (-upper, -lower), size, maximise=sign < 0, **fields
-        )
+        return Solution.between(*(lower, upper) if sign > 0 else (-upper, -lower), size, maximise=sign < 0, **fields)
 
     def _decision(self) -> dict[str, Any]:
         """The user's variables by name. One that the model does not use keeps the value that it had."""
         decision = {}
         for variable in self.model.component_objects(pyo.Var, active=True):
             if id(variable.parent_block()) not in self.inner:
-                values = {
-                    index: math.nan if each.value is None else each.value for index, each in variable.items()
-                }
+                values = {index: math.nan if each.value is None else each.value for index, each in variable.items()}
                 decision[variable.name] = FrozenDict(values) if variable.is_indexed() else values[None]
         return decision

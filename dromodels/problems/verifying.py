@@ -1,10 +1,13 @@
 """Solves the explicit primal and dual apart from each other, and compares them with the certified answer."""
 
 import math
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyomo.environ as pyo
 
 from dromodels.certify.exposure import Exposure
 from dromodels.certify.solution import TOLERANCE, Solution, Status, aligned, html_table, relative_gap
@@ -31,20 +34,21 @@ class Check(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Verification(Solution):
-    """A solution with its checks. `spread` is the relative gap between the highest and lowest value."""
+    """A solution with its checks. `spread` is the relative gap between the highest and lowest value.
+
+    `components` lists what each program held.
+    """
 
     checks: tuple[Check, ...] = ()
     spread: float = math.inf
+    components: Mapping[str, tuple[tuple[str, str], ...]] = field(default_factory=dict)
 
     @property
     def verified(self) -> bool:
         return self.status == Status.OPTIMAL and self.spread <= TOLERANCE
 
     def check_rows(self) -> list[tuple[str, str]]:
-        rows = [
-            (check.program.replace("_", " "), f"{check.value:<18.12g}({check.solver})")
-            for check in self.checks
-        ]
+        rows = [(check.program.replace("_", " "), f"{check.value:<18.12g}({check.solver})") for check in self.checks]
         return [*rows, ("verified", f"{'yes' if self.verified else 'NO'}, gap {self.spread:.1e}")]
 
     def __repr__(self) -> str:
@@ -78,11 +82,7 @@ def verify(problem: Problem, solver: str = "auto", time_limit: float | None = No
     programs = {"primal": Compiled(primal, [primal]), "dual": stated.compiled()}
     checks = [_solved(name, compiled, solver, deadline, size) for name, compiled in programs.items()]
     formula = inner.closed_form(decision)
-    formula = (
-        general_closed_form(Exposure(inner.loss_of(decision), inner.adversary))
-        if formula is None
-        else formula
-    )
+    formula = general_closed_form(Exposure(inner.loss_of(decision), inner.adversary)) if formula is None else formula
     if formula is not None:
         checks.append(Check("closed_form", "numpy", float(formula)))
 
@@ -95,7 +95,19 @@ def verify(problem: Problem, solver: str = "auto", time_limit: float | None = No
     values = [solution.value, *(check.value for check in checks)]
     spread = relative_gap(float(np.min(values)), float(np.max(values)), size)
     fields = vars(replace(solution, notes=tuple(notes)))
-    return Verification(**fields, checks=tuple(checks), spread=spread)
+    components = {"primal": _components(primal), "dual": _components(stated.model)}
+    return Verification(**fields, checks=tuple(checks), spread=spread, components=components)
+
+
+def _components(model: Any) -> tuple[tuple[str, str], ...]:
+    """The names and sizes of a model's variables and constraints."""
+    rows = []
+    for heading, kind in (("variables", pyo.Var), ("constraints", pyo.Constraint)):
+        sizes = Counter[str]()
+        for component in model.component_objects(kind):
+            sizes[component.local_name] += len(component)
+        rows.append((heading, ", ".join(f"{name} ({size:,})" for name, size in sizes.items())))
+    return tuple(rows)
 
 
 def _solved(name: str, compiled: Compiled, solver: Any, deadline: Deadline, size: float) -> Check:

@@ -42,9 +42,7 @@ def _continuous_solvers(program: Program, solver: str) -> Iterator[str]:
         yield "ipopt"
     elif solver in ("clarabel", "ipopt"):
         if is_mixed and (program.is_linear or solver == "ipopt"):
-            raise InputError(
-                f"The model has integer variables, which {solver} cannot take. Use solver='auto'."
-            )
+            raise InputError(f"The model has integer variables, which {solver} cannot take. Use solver='auto'.")
         yield solver
     elif program.is_linear:
         yield from ["highs"] if solver == "highs" or is_mixed else ["highs", "clarabel"]

@@ -12,9 +12,7 @@ def row_violations(program: Program, x: Array, sizes: Array) -> Array:
     """How far each row is outside its bounds, over the size of its terms. `sizes` floors |x|."""
     activities = program.activities(x)
     beyond = np.maximum(np.maximum(program.row_lower - activities, activities - program.row_upper), 0)
-    terms = (
-        abs(program.matrix) @ np.maximum(np.abs(x), sizes) + np.abs(activities - program.matrix @ x) + beyond
-    )
+    terms = abs(program.matrix) @ np.maximum(np.abs(x), sizes) + np.abs(activities - program.matrix @ x) + beyond
     return np.nan_to_num(beyond / np.maximum(terms, 1e-300), nan=np.inf)
 
 
@@ -30,9 +28,7 @@ def cone_violations(program: Program, x: Array, sizes: Array) -> Array:
         if family.kind == POWER:
             beyond = v[:, 2] - first**family.exponent * second ** (1 - family.exponent)
         elif family.kind == EXPONENTIAL:
-            beyond = (
-                v[:, 0] - second * np.log(third / second) - np.where(v[:, 1] < 1e-8 * size, 1e-6 * size, 0)
-            )
+            beyond = v[:, 0] - second * np.log(third / second) - np.where(v[:, 1] < 1e-8 * size, 1e-6 * size, 0)
         else:
             beyond = np.linalg.norm(v[:, 1:], axis=1) - v[:, 0]
         violations.append(np.maximum(beyond, 0) / size)

@@ -29,9 +29,7 @@ def _native(family: ConeFamily, rotate: bool) -> tuple[Any, Any]:
     if family.kind != POWER:
         return clarabel.SecondOrderConeT(family.size), identity
     if family.exponent == 0.5 and rotate:
-        return clarabel.SecondOrderConeT(3), sparse.kron(
-            sparse.eye_array(family.n_cones), _ROTATION, format="csr"
-        )
+        return clarabel.SecondOrderConeT(3), sparse.kron(sparse.eye_array(family.n_cones), _ROTATION, format="csr")
     return clarabel.PowerConeT(family.exponent), identity
 
 
@@ -41,9 +39,7 @@ def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outco
     rows = sparse.vstack([program.matrix, sparse.eye_array(n_columns)], format="csr")
     lower, upper = np.r_[program.row_lower, program.lower], np.r_[program.row_upper, program.upper]
     equal = lower == upper
-    sides = [
-        np.flatnonzero(side) for side in (equal, np.isfinite(upper) & ~equal, np.isfinite(lower) & ~equal)
-    ]
+    sides = [np.flatnonzero(side) for side in (equal, np.isfinite(upper) & ~equal, np.isfinite(lower) & ~equal)]
     chosen, signs = np.concatenate(sides), np.repeat([1.0, 1.0, -1.0], list(map(len, sides)))
     cones = [clarabel.ZeroConeT(len(sides[0])), clarabel.NonnegativeConeT(len(chosen) - len(sides[0]))]
     maps = [sparse.eye_array(0)]
@@ -63,9 +59,7 @@ def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outco
     solver = clarabel.DefaultSolver(
         sparse.csc_matrix((n_columns, n_columns)),
         program.cost,
-        sparse.csc_matrix(
-            sparse.vstack([sparse.diags_array(signs) @ rows[chosen], -rotation @ program.cone_matrix])
-        ),
+        sparse.csc_matrix(sparse.vstack([sparse.diags_array(signs) @ rows[chosen], -rotation @ program.cone_matrix])),
         np.r_[signs * np.where(signs > 0, upper[chosen], lower[chosen]), rotation @ program.cone_offset],
         cones,
         settings,

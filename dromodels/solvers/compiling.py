@@ -152,9 +152,7 @@ class Compiled:
     def _add_cones(self, component: ConeConstraint) -> None:
         cones = [component.arguments[index] for index, constraint in component.items() if constraint.active]
         if cones:
-            family = ConeFamily(
-                component.kind, component.exponent, len(cones[0]), len(self._cone_rows), len(cones)
-            )
+            family = ConeFamily(component.kind, component.exponent, len(cones[0]), len(self._cone_rows), len(cones))
             self._cones.append(family)
         for arguments in cones:
             for argument in arguments:
@@ -190,9 +188,7 @@ class Compiled:
                     integer[column] = _require_integer(variable)
         row_lower, row_upper = np.array(self._row_bounds, float).reshape(-1, 2).T
         program = Program(
-            np.bincount(columns, self.sign * np.array(values, float), n_columns)
-            if columns
-            else np.zeros(n_columns),
+            np.bincount(columns, self.sign * np.array(values, float), n_columns) if columns else np.zeros(n_columns),
             self.sign * constant,
             self._rows.matrix(n_columns),
             row_lower,
@@ -219,9 +215,7 @@ class Compiled:
             form = generate_standard_repn(expression, quadratic=False)
             if not form.is_linear():
                 return None
-            terms = [
-                (self.existing_column(v), c) for v, c in zip(form.linear_vars, form.linear_coefs, strict=True)
-            ]
+            terms = [(self.existing_column(v), c) for v, c in zip(form.linear_vars, form.linear_coefs, strict=True)]
             rows.add(*([term[side] for term in terms if term[0] is not None] for side in (0, 1)))
         return rows.matrix(len(self.variables))
 
@@ -254,9 +248,7 @@ class Compiled:
 
 def _require_integer(variable: Any) -> bool:
     if not variable.is_integer():
-        raise InputError(
-            f"The domain of {variable} is neither real nor integer. Model it with binary variables."
-        )
+        raise InputError(f"The domain of {variable} is neither real nor integer. Model it with binary variables.")
     return True
 
 

@@ -46,9 +46,7 @@ def derivatives(family: ConeFamily, v: Array) -> Derivatives:
     if family.kind == EXPONENTIAL:
         x, y, z = v.T
         log = np.log(y / z)
-        return Derivatives(
-            x + y * log, np.c_[np.ones(len(v)), log + 1, -y / z], np.c_[1 / y, -1 / z, y / z**2]
-        )
+        return Derivatives(x + y * log, np.c_[np.ones(len(v)), log + 1, -y / z], np.c_[1 / y, -1 / z, y / z**2])
     # ‖u‖²/t − t is convex and smooth for t > 0, which ‖u‖² − t² and ‖u‖ − t are not.
     t, ratios = v[:, :1], v[:, 1:] / v[:, :1]
     square = (ratios**2).sum(axis=1, keepdims=True)

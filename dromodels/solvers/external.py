@@ -45,13 +45,9 @@ def solve(model: Any, compiled: Compiled, solver: Any, deadline: Deadline) -> Ou
     """The bound is the solver's own, or its objective if it claims optimality and reports none."""
     name, limit = str(getattr(solver, "name", type(solver).__name__)), deadline.remaining
     try:
-        results = solver.solve(
-            model, load_solutions=False, **({"timelimit": limit} if limit < math.inf else {})
-        )
+        results = solver.solve(model, load_solutions=False, **({"timelimit": limit} if limit < math.inf else {}))
     except Exception as error:
-        raise InputError(
-            f"The solver {name} cannot take this model ({error!s:.200}). Use solver='auto'."
-        ) from None
+        raise InputError(f"The solver {name} cannot take this model ({error!s:.200}). Use solver='auto'.") from None
     status = _STATUS.get(str(results.solver.termination_condition), Status.INACCURATE)
     if status in (Status.INFEASIBLE, Status.UNBOUNDED) or not len(results.solution):
         return Outcome(name, status)
@@ -61,6 +57,4 @@ def solve(model: Any, compiled: Compiled, solver: Any, deadline: Deadline) -> Ou
     reported = results.problem.lower_bound if compiled.sign > 0 else results.problem.upper_bound
     if isinstance(reported, float | int) and math.isfinite(reported):
         return Outcome(name, status, x, bound=compiled.sign * reported)
-    return Outcome(
-        name, status, x, bound=compiled.program.objective(x) if status == Status.OPTIMAL else -np.inf
-    )
+    return Outcome(name, status, x, bound=compiled.program.objective(x) if status == Status.OPTIMAL else -np.inf)

@@ -54,9 +54,7 @@ def solve(program: Program, deadline: Deadline) -> Outcome:
     reported = highs.getModelStatus()
     status = _STATUS.get(reported, Status.INACCURATE)
     if reported == highspy.HighsModelStatus.kUnboundedOrInfeasible:
-        feasible = (
-            program.cost.any() and solve(replace(program, cost=0 * program.cost), deadline).x is not None
-        )
+        feasible = program.cost.any() and solve(replace(program, cost=0 * program.cost), deadline).x is not None
         status = Status.UNBOUNDED if feasible else Status.TIME_LIMIT if deadline.passed else Status.INFEASIBLE
     if status in (Status.INFEASIBLE, Status.UNBOUNDED):
         return Outcome("highs", status)

@@ -20,9 +20,7 @@ from dromodels.solvers.program import Outcome, Program
 _GAP = 2e-7
 
 
-def solve(
-    program: Program, deadline: Deadline, continuous: Callable[[Program, Deadline], Outcome]
-) -> Outcome:
+def solve(program: Program, deadline: Deadline, continuous: Callable[[Program, Deadline], Outcome]) -> Outcome:
     """`continuous` solves the programs in which no integer is free."""
     master, best, bound, name = program, None, -np.inf, "highs"
     if not program.is_linear:
@@ -53,9 +51,7 @@ def solve(
     if best is None:
         status = status if status != Status.OPTIMAL else Status.INACCURATE
         return Outcome(name, Status.TIME_LIMIT if deadline.passed else status, bound=bound)
-    return replace(
-        best, solver=name, status=Status.TIME_LIMIT if deadline.passed else Status.OPTIMAL, bound=bound
-    )
+    return replace(best, solver=name, status=Status.TIME_LIMIT if deadline.passed else Status.OPTIMAL, bound=bound)
 
 
 def _with_cuts(master: Program, program: Program, outcome: Outcome) -> Program:

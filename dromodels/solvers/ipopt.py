@@ -90,9 +90,7 @@ class _Callbacks:
         parts, smooth = [np.zeros((2, 1), int)], self.program.smooth
         for family in self.program.cones:
             places = family.of(self.places)
-            parts.append(
-                np.array([places[:, side].ravel() for side in cone_functions.hessian_pattern(family)])
-            )
+            parts.append(np.array([places[:, side].ravel() for side in cone_functions.hessian_pattern(family)]))
         return np.hstack(parts if smooth is None else [*parts, smooth.indices(smooth.curvatures, 3)[1:]])
 
     def hessian(self, point: Array, multipliers: Array, objective_factor: float) -> Array:

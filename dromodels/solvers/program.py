@@ -82,9 +82,7 @@ class Program:
 
     def bounding_objective(self, x: Array) -> "Program":
         """The program with a row that keeps its objective at most what it is at `x`."""
-        return self.with_rows(
-            sparse.csr_array(self.cost[None, :]), np.array([-np.inf]), np.array([self.cost @ x])
-        )
+        return self.with_rows(sparse.csr_array(self.cost[None, :]), np.array([-np.inf]), np.array([self.cost @ x]))
 
     def admitting(self, x: Array) -> "Program":
         """The program with its rows widened by whatever a solver's `x` misses them by."""
@@ -99,9 +97,7 @@ class Program:
             if not involved[family.rows].any():
                 cones.append(family._replace(start=len(rows)))
                 rows += range(family.rows.start, family.rows.stop)
-        return replace(
-            self, cone_matrix=self.cone_matrix[rows], cone_offset=self.cone_offset[rows], cones=cones
-        )
+        return replace(self, cone_matrix=self.cone_matrix[rows], cone_offset=self.cone_offset[rows], cones=cones)
 
     @cached_property
     def cone_of_row(self) -> Array:

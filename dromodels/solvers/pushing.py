@@ -15,9 +15,7 @@ class Definition(NamedTuple):
     column: int
 
 
-def require_pushed_down(
-    compiled: Compiled, bound: int, own_rows: Array, in_losses: Array
-) -> list[Definition]:
+def require_pushed_down(compiled: Compiled, bound: int, own_rows: Array, in_losses: Array) -> list[Definition]:
     """Refuse a model that gains from raising the column `bound`. Returns the definitions that follow it.
 
     `own_rows` marks the blocks' rows. `in_losses` marks the columns that these involve.
@@ -34,9 +32,7 @@ def require_pushed_down(
         if is_nonlinear[column]:
             return "a nonlinear expression"
         found, entries = [], slice(*by_column.indptr[column : column + 2])
-        for row, entry in zip(
-            by_column.indices[entries].tolist(), direction * by_column.data[entries], strict=True
-        ):
+        for row, entry in zip(by_column.indices[entries].tolist(), direction * by_column.data[entries], strict=True):
             if own_rows[row] or any(row == step.row for step in path):
                 continue
             owner = compiled.constraints[row]
@@ -46,9 +42,7 @@ def require_pushed_down(
                     return culprit
                 continue
             cells = slice(*program.matrix.indptr[row : row + 2])
-            for other, factor in zip(
-                program.matrix.indices[cells].tolist(), program.matrix.data[cells], strict=True
-            ):
+            for other, factor in zip(program.matrix.indices[cells].tolist(), program.matrix.data[cells], strict=True):
                 if other != column and not (in_losses[other] or program.integer[other]) and len(path) < 8:
                     rest = follow(other, -np.sign(entry * factor), [*path, Definition(row, other)])
                     if not isinstance(rest, str):

@@ -134,13 +134,9 @@ class Scaled:
         has_cones = len(outcome.cone_duals) > 0
         return replace(
             outcome,
-            x=None
-            if outcome.x is None
-            else np.clip(outcome.x, self.program.lower, self.program.upper) * self.sizes,
+            x=None if outcome.x is None else np.clip(outcome.x, self.program.lower, self.program.upper) * self.sizes,
             row_duals=None if outcome.row_duals is None else outcome.row_duals * self.rows / self.objective,
-            cone_duals=outcome.cone_duals * self.cone_rows / self.objective
-            if has_cones
-            else outcome.cone_duals,
+            cone_duals=outcome.cone_duals * self.cone_rows / self.objective if has_cones else outcome.cone_duals,
             bound=outcome.bound / self.objective,
         )
 

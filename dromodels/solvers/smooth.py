@@ -19,12 +19,10 @@ def _variables(expression: Expr) -> list[Any]:
 def _gradient(expression: Expr) -> list[tuple[Any, Expr]]:
     variables = _variables(expression)
     try:
-        slopes = (
-            differentiate(expression, wrt_list=variables, mode=Modes.reverse_symbolic) if variables else []
-        )
+        slopes = differentiate(expression, wrt_list=variables, mode=Modes.reverse_symbolic) if variables else []
     except DifferentiationException:
         raise InputError(
-            f"The term {str(expression):.80} is not smooth. Restate it with extra variables and constraints."
+            f"The term {expression!s:.80} is not smooth. Restate it with extra variables and constraints."
         ) from None
     return list(zip(variables, slopes, strict=True))
 
@@ -47,9 +45,7 @@ class SmoothRows:
     @classmethod
     def of(cls, terms: list[tuple[int, Expr]], column: Callable[[Any], int], n_rows: int) -> "SmoothRows":
         variables = {column(variable): variable for _, term in terms for variable in _variables(term)}
-        slopes = [
-            (row, column(variable), slope) for row, term in terms for variable, slope in _gradient(term)
-        ]
+        slopes = [(row, column(variable), slope) for row, term in terms for variable, slope in _gradient(term)]
         curvatures = [
             (row, first, column(variable), curvature)
             for row, first, slope in slopes

@@ -96,9 +96,7 @@ class Frame:
         linear: list[tuple[Array, Array]] = []
         cones: list[tuple[Array, Array]] = []
         slopes = (self.units * np.append(origin[:d], 1.0))[self.movable]
-        rates = (self.units[:, None] * np.concatenate([self.basis[:d], np.zeros((1, self.size))]))[
-            self.movable
-        ]
+        rates = (self.units[:, None] * np.concatenate([self.basis[:d], np.zeros((1, self.size))]))[self.movable]
         order = margins.norm.dual_order if margins.norm is not None and len(slopes) else None
         n_extra = 0 if order is None else len(slopes) if order == 1 else 1
         if order is None:
@@ -111,15 +109,11 @@ class Frame:
         else:
             tops = np.abs(slopes) + room / n_extra if order == 1 else np.abs(slopes).max(keepdims=True) + room
             extra = np.eye(n_extra) if order == 1 else np.ones((len(slopes), 1))
-            linear += [
-                (np.concatenate([side * rates, extra], axis=1), tops + side * slopes) for side in (-1, 1)
-            ]
+            linear += [(np.concatenate([side * rates, extra], axis=1), tops + side * slopes) for side in (-1, 1)]
         if margins.on_simplex or margins.coef_bound:
             coefficients = np.concatenate([self.basis[:d], np.zeros((d, n_extra))], axis=1)
             if margins.coef_bound:
-                cones.append(
-                    (np.pad(coefficients, ((1, 0), (0, 0))), np.append(margins.coef_bound, origin[:d]))
-                )
+                cones.append((np.pad(coefficients, ((1, 0), (0, 0))), np.append(margins.coef_bound, origin[:d])))
             else:
                 linear.append((coefficients, origin[:d]))
         n_linear = sum(len(slack) for _, slack in linear)

@@ -108,8 +108,7 @@ def minimise(
     pair_weights = np.concatenate([weights, weights, np.full(n_linear, side)])
     total_weight = pair_weights.sum() + side * len(limits.cones)
     cones = [
-        (matrix[rows], limits.slack[rows].copy(), barrier * cone_inverse(limits.slack[rows]))
-        for rows in limits.cones
+        (matrix[rows], limits.slack[rows].copy(), barrier * cone_inverse(limits.slack[rows])) for rows in limits.cones
     ]
     above, below, rest = slice(n_rows), slice(n_rows, 2 * n_rows), slice(2 * n_rows, None)
     v, scaled, slack_change = np.zeros(len(cost)), np.empty_like(design), np.empty_like(slacks)

@@ -86,17 +86,13 @@ def kinked_levels(
     )
 
 
-def logistic_levels(
-    transport: Transport | None, margins: Array, gain: float, price: float, barrier: float
-) -> Levels:
+def logistic_levels(transport: Transport | None, margins: Array, gain: float, price: float, barrier: float) -> Levels:
     """log(1 + exp(m)) after the best move. Where two moves compete, the kink between them is rounded."""
     if transport is None or transport.is_hard or transport.penalty.linear_rate:
         delta = transport.delta if transport else 0.0
         shares, zeros = sigmoid(moved := margins + gain * delta), np.zeros_like(margins)
         bend = Bend(slice(None), shares * (1 - shares), np.array([[1.0], [delta], [0.0]]))
-        return Levels(
-            softplus(moved), np.array([shares, shares * delta, zeros]), [bend], zeros, shares, zeros + delta
-        )
+        return Levels(softplus(moved), np.array([shares, shares * delta, zeros]), [bend], zeros, shares, zeros + delta)
 
     # The margin u after a locally best move solves u = m + g · step(σ(u) g), which can have three roots.
     starts = _GRID - gain * transport.step(sigmoid(_GRID) * gain, price)

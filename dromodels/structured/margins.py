@@ -77,9 +77,7 @@ class Margins:
     def pulled(self, loads: Array) -> Array:
         """Σᵢ loadᵢ (xᵢ, leverᵢ) for each row of `loads`."""
         sums = loads @ self.features
-        return (
-            sums if self.levers is None else np.concatenate([sums, (loads @ self.levers)[..., None]], axis=-1)
-        )
+        return sums if self.levers is None else np.concatenate([sums, (loads @ self.levers)[..., None]], axis=-1)
 
     def linear_cost(self) -> Array:
         cost = np.zeros(self.n_parameters)

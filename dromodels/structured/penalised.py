@@ -19,9 +19,7 @@ from dromodels.structured.margins import Margins, Saddle
 _GAP = 1e-10
 
 
-def solve_penalised(
-    margins: Margins, penalty: float, deadline: Deadline, start: Array | None = None
-) -> Saddle:
+def solve_penalised(margins: Margins, penalty: float, deadline: Deadline, start: Array | None = None) -> Saddle:
     """`start` is a solution of a nearby problem, such as the last radius or quantile."""
     n_rows, size = len(margins.targets), margins.n_parameters
     n_kept = int(6 * size + 0.6 * math.sqrt(n_rows * size)) + 50
@@ -31,9 +29,7 @@ def solve_penalised(
     kept = _nearest(values, n_kept)
     while 2 * kept.sum() < n_rows:
         rows, high = np.flatnonzero(kept), values > 0
-        saddle = _solve_all(
-            _merged(margins, rows, high), penalty, deadline, theta, np.abs(values[rows]).mean()
-        )
+        saddle = _solve_all(_merged(margins, rows, high), penalty, deadline, theta, np.abs(values[rows]).mean())
         found = margins.at(saddle.theta)
         misplaced = np.where(high, -found, found)
         wrong = (misplaced > 1e-12 * np.abs(values[rows]).max()) & ~kept
@@ -95,9 +91,7 @@ def rough_fit(frame: Frame) -> Array:
     if (share := margins.forced_share) is not None:
         values = margins.at(theta)
         order = values.argsort()
-        theta[-1] += values[
-            order[min(np.searchsorted(margins.weights[order].cumsum(), 1 - share), len(order) - 1)]
-        ]
+        theta[-1] += values[order[min(np.searchsorted(margins.weights[order].cumsum(), 1 - share), len(order) - 1)]]
     return theta
 
 
@@ -132,15 +126,9 @@ def _solve_all(
     barrier = max(band, 1e-7 * spread)
     limits = frame.limits(origin, barrier)
     cost = limits.gain_row.copy()
-    cost[: frame.size] = (margins.linear_cost() @ frame.basis - low * frame.design @ margins.weights) / (
-        high - low
-    )
-    found = minimise(
-        frame.design, values, margins.weights, cost, limits, barrier=barrier, gap=gap, deadline=deadline
-    )
-    return Saddle(
-        frame.theta(origin, found.v), margins.weights, found.shares, frame.direction(limits, found.duals)
-    )
+    cost[: frame.size] = (margins.linear_cost() @ frame.basis - low * frame.design @ margins.weights) / (high - low)
+    found = minimise(frame.design, values, margins.weights, cost, limits, barrier=barrier, gap=gap, deadline=deadline)
+    return Saddle(frame.theta(origin, found.v), margins.weights, found.shares, frame.direction(limits, found.duals))
 
 
 def _subsample(margins: Margins, count: int) -> Margins:

@@ -37,9 +37,7 @@ def theorem_for(margins: Margins, adversary: Adversary) -> TwoPiece | None:
     return TwoPiece(*margins.slopes, share, order) if order and share else None
 
 
-def solve_margins(
-    margins: Margins, adversary: Adversary, deadline: Deadline, start: Array | None = None
-) -> Saddle:
+def solve_margins(margins: Margins, adversary: Adversary, deadline: Deadline, start: Array | None = None) -> Saddle:
     """The saddle point without the support."""
     theorem = theorem_for(margins, adversary)
     if theorem is None:
@@ -56,9 +54,7 @@ def solve_margins(
     return saddle._replace(steps=radius * replace(theorem, share=float(margins.weights @ shares)).steps)
 
 
-def plan_of(
-    saddle: Saddle, margins: Margins, adversary: Adversary, directions: Array | None, headings: Array
-) -> Plan:
+def plan_of(saddle: Saddle, margins: Margins, adversary: Adversary, directions: Array | None, headings: Array) -> Plan:
     """The atoms of a saddle point. Slot 0 is the low piece and slot 1 the high one.
 
     The margin of the sample in position i rises along directions[headings[i]].
@@ -74,9 +70,7 @@ def plan_of(
     split = np.flatnonzero((shares > 0) & (shares < 1))
     samples = np.insert(np.arange(len(rows)), split, split)
     slots = np.insert(shares > 0, split, False).astype(np.intp)
-    mass = np.insert(
-        saddle.mass * np.where(shares > 0, shares, 1.0), split, (saddle.mass * (1 - shares))[split]
-    )
+    mass = np.insert(saddle.mass * np.where(shares > 0, shares, 1.0), split, (saddle.mass * (1 - shares))[split])
     plan = Plan(rows[samples], rows[samples], mass, slots[None, :], attained=not vanishes)
     if directions is None or saddle.steps is None:
         return plan

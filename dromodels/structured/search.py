@@ -45,9 +45,7 @@ def _probe(transform: Transform, price: float) -> _Probe:
         spent, mass = float(mass @ adversary.divergence.value(ratios)), mass * ratios
     moving = 0.0 if reply.costs is None else float(mass @ reply.costs)
     moving = math.inf if math.isnan(moving) else moving
-    return _Probe(
-        reply, mass, Prices(price, shift), spent + moving, float(mass @ reply.levels) + price * moving
-    )
+    return _Probe(reply, mass, Prices(price, shift), spent + moving, float(mass @ reply.levels) + price * moving)
 
 
 class Search:
@@ -119,11 +117,7 @@ class Search:
         at, excess = history[-1]
         before, earlier = history[-2] if history[1:] else (at + 1, excess - 2)
         slope = (excess - earlier) / (at - before) if at != before else 0.0
-        smooth = (
-            -math.inf < slope < 0
-            and abs(excess) < 600
-            and (not history[1:] or abs(excess) < abs(earlier) / 2)
-        )
+        smooth = -math.inf < slope < 0 and abs(excess) < 600 and (not history[1:] or abs(excess) < abs(earlier) / 2)
         secant = at - excess / slope if smooth else math.nan
         if self.within is None or self.over is None:
             stride = 1.02 * abs(secant - at) + 1e-7 if smooth else max(2 * abs(at - before), 1e-3)

@@ -20,9 +20,7 @@ from dromodels.structured.penalised import neutral_start, rough_fit, spread_of
 class _MarginRows(Rows):
     """The state is the margins, then g, then λ. Derivatives are in the frame's coordinates, g and λ."""
 
-    def __init__(
-        self, frame: Frame, origin: Array, limits: Limits, transport: Transport | None, price: float
-    ) -> None:
+    def __init__(self, frame: Frame, origin: Array, limits: Limits, transport: Transport | None, price: float) -> None:
         self.frame, self.transport = frame, transport
         self.start = np.concatenate([frame.margins.at(origin), [limits.gain / frame.length, price]])
         n_variables = len(limits.gain_row)
@@ -76,9 +74,7 @@ def solve_smoothed(margins: Margins, adversary: Adversary, deadline: Deadline) -
         price = max(price, (2 if rate else 1) * slope / transport.marginal_cost(adversary.budget))
     price = price or 1.0
     limits = with_price(limits, price, rate * length / steepest if rate else None)
-    method = BarrierMethod(
-        _MarginRows(frame, origin, limits, transport, price), limits, adversary, price, size
-    )
+    method = BarrierMethod(_MarginRows(frame, origin, limits, transport, price), limits, adversary, price, size)
     point, barrier = method.run(deadline, 0.1 * size)
     duals = method.duals(point, barrier)
     ray = duals[limits.n_linear - 1] * length / steepest if rate else 0.0
@@ -149,6 +145,4 @@ def solve_softmax(margins: Margins, is_own: Array, adversary: Adversary, deadlin
         slack = np.append(margins.coef_bound, np.zeros(n_contrasts * d))
         limits = replace(limits, matrix=matrix, slack=slack, cones=[slice(0, len(slack))])
     point, _ = BarrierMethod(rows, with_price(limits, price, None), adversary, price, 1.0).run(deadline, 0.1)
-    return Saddle(
-        rows.by_class(point.v) @ frame.basis.T, point.mass, point.levels.shares, price=point.state[-1]
-    )
+    return Saddle(rows.by_class(point.v) @ frame.basis.T, point.mass, point.levels.shares, price=point.state[-1])

@@ -16,24 +16,18 @@ def read_text(path: str | os.PathLike[str]) -> str:
     path = Path(path)
     try:
         if path.stat().st_size > MOST_BYTES:
-            raise InputError(
-                f"{path} is larger than the limit of {MOST_BYTES:,} bytes. Pass arrays in Python."
-            )
+            raise InputError(f"{path} is larger than the limit of {MOST_BYTES:,} bytes. Pass arrays in Python.")
         with path.open(encoding="utf-8-sig") as stream:
             text = stream.read(MOST_BYTES)
     except FileNotFoundError:
         others = [other.name for other in path.parent.glob(f"*{path.suffix}")]
-        raise InputError(
-            f"{path} does not exist.{nearest(path.name, others) or ' Check the path.'}"
-        ) from None
+        raise InputError(f"{path} does not exist.{nearest(path.name, others) or ' Check the path.'}") from None
     except UnicodeDecodeError:
         text = "\0"
     except InputError:
         raise
     except (OSError, ValueError) as error:
-        raise InputError(
-            f"{path} cannot be read: {getattr(error, 'strerror', error)}. Name a text file."
-        ) from None
+        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', error)}. Name a text file.") from None
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text. Save it again as plain text with the UTF-8 encoding.")
     return text
@@ -52,9 +46,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             shutil.copymode(target, temporary)
         temporary.replace(target)
     except OSError as error:
-        raise InputError(
-            f"{path} cannot be written: {error.strerror}. Check that its folder exists."
-        ) from None
+        raise InputError(f"{path} cannot be written: {error.strerror}. Check that its folder exists.") from None
     finally:
         if os.path.exists(temporary):
             temporary.unlink()

@@ -1,0 +1,274 @@
+"""Times each job beside its best peer, on the same data in one run, and checks that they agree.
+
+    python -m benchmarks.speed [WORD ...] [--variants] [--seed N]
+
+Times run from arrays to answer, our certificate included, on one thread. Words select jobs by name.
+`--variants` repeats the regressions on data that the solvers were not tuned to.
+"""
+
+import os
+
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", RAYON_NUM_THREADS="1")
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from importlib import resources
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyomo.environ as pyo
+
+import dromodels as dm
+from benchmarks import data, peers
+
+
+class Job(NamedTuple):
+    """`ours` returns the objective. `peer` returns its name, seconds and objective. None compares nothing."""
+
+    name: str
+    target: float
+    ours: Callable
+    peer: Callable
+
+
+def timed(function):
+    """The median seconds of as many calls as fit in a second, after one to warm up; and the result."""
+    times = []
+    while not times or (sum(times) < 1 and len(times) < 200) or (len(times) < 4 and times[0] < 3):
+        started = time.perf_counter()
+        result = function()
+        times.append(time.perf_counter() - started)
+    return float(np.median(times[1:] or times)), result
+
+
+def peer(name, function, *arguments):
+    return lambda: (name, *timed(partial(function, *arguments)))
+
+
+def certified(build, *arguments, **options):
+    solution = dm.solve(build(*arguments, **options))
+    assert solution.status == "optimal", solution
+    return solution.value
+
+
+def regression_jobs(variant, seed):
+    suffix = "" if variant == "plain" else f" ({variant})"
+    for n, target in [(200, 1), (2000, 2), (20_000, 3), (200_000, 3)]:
+        x, y, quantile, weights = data.regression(n, 30, variant, seed)
+        fit = partial(certified, dm.QuantileRegression, x, y, quantile=quantile, weights=weights)
+        name = f"Quantile regression, radius 0, {n:,} x 30{suffix}"
+        yield Job(
+            name,
+            target,
+            partial(fit, ambiguity=dm.WassersteinBall(0)),
+            partial(peers.quantreg, x, y, quantile, weights),
+        )
+        if n != 20_000:
+            continue
+        radius = n**-0.5
+        penalty = radius * np.sqrt(quantile * (1 - quantile))
+        for norm, dual in [(np.inf, 1), (1, "inf"), (2, 2)]:
+            rival = peer("CVXPY + Clarabel", peers.cvxpy_quantile, x, y, quantile, weights, penalty, dual)
+            if norm == np.inf:
+                rival = partial(peers.quantreg, x, y, quantile, weights, penalty)
+            ours = partial(fit, ambiguity=dm.WassersteinBall(radius, 2, norm))
+            yield Job(
+                f"Robust quantile regression, norm {norm:g}, 20,000 x 30{suffix}",
+                8 if dual == 1 else 100,
+                ours,
+                rival,
+            )
+        yield path_job(f"A path of 30 radii, 20,000 x 30{suffix}", x, y, quantile=quantile, weights=weights)
+
+
+def path_job(name, x, y, **options):
+    radii = np.geomspace(1e-4, 0.1, 30)
+
+    def warm():
+        frame = dm.sweep(dm.QuantileRegression(x, y, ambiguity=dm.WassersteinBall(0, 2), **options), radii)
+        assert (frame["status"] == "optimal").all()
+        return frame["value"].sum()
+
+    def cold():
+        return sum(certified(dm.QuantileRegression, x, y, ambiguity=dm.WassersteinBall(r, 2), **options) for r in radii)
+
+    return Job(name, 4, warm, peer("30 of our cold fits", cold))
+
+
+def pyomo_portfolio(returns, aversion, level, radius):
+    m, steep = pyo.ConcreteModel(), aversion / (1 - level)
+    m.x, m.tau = pyo.Var(range(returns.shape[1]), domain=pyo.NonNegativeReals), pyo.Var()
+    m.invested = pyo.Constraint(expr=sum(m.x.values()) == 1)
+    slopes = [[-x for x in m.x.values()], [-(1 + steep) * x for x in m.x.values()]]
+    loss = dm.MaxAffine(slopes, [aversion * m.tau, (aversion - steep) * m.tau])
+    m.risk = dm.WorstCaseExpectation(loss=loss, samples=returns, ambiguity=dm.WassersteinBall(radius, 1, 1))
+    m.cost = pyo.Objective(expr=m.risk.bound)
+    return m
+
+
+def portfolio_jobs(seed):
+    def ours(returns, radius, support=None):
+        options = {
+            "risk_aversion": 10,
+            "cvar_level": 0.8,
+            "ambiguity": dm.WassersteinBall(radius, 1, 1),
+            "support": support,
+        }
+        return partial(certified, dm.Portfolio, returns, **options)
+
+    large, small, tall, floor = (
+        data.returns(3000, 50, seed),
+        data.returns(300, 10, seed),
+        data.returns(3000, 10, seed),
+        dm.Box(-1),
+    )
+    by_hand, skfolio = (
+        partial(peer, "CVXPY + Clarabel", peers.cvxpy_portfolio),
+        partial(peer, "skfolio", peers.skfolio_portfolio),
+    )
+    yield Job("Portfolio, 50 assets x 3,000, no support", 10, ours(large, 0.01), by_hand(large, 10, 0.8, 0.01))
+    yield Job(
+        "Portfolio, 50 x 3,000, returns >= -1, not binding",
+        300,
+        ours(large, 0.01, floor),
+        skfolio(large, 10, 0.8, 0.01),
+    )
+    rivals = by_hand(small, 10, 0.8, 3, -1), skfolio(small, 10, 0.8, 3)
+    yield Job(
+        "Portfolio, 10 x 300, radius 3, support binding",
+        2,
+        ours(small, 3, floor),
+        lambda: min((each() for each in rivals), key=lambda run: run[1]),
+    )
+    block = partial(certified, pyomo_portfolio, aversion=10, level=0.8, radius=0.01)
+    yield Job(
+        "Pyomo portfolio with the block, 10 x 300",
+        100,
+        partial(block, small),
+        peer("RSOME", peers.rsome_portfolio, small, 10, 0.8, 0.01),
+    )
+    yield Job("Pyomo portfolio with the block, 10 x 3,000", 1, partial(block, tall), by_hand(tall, 10, 0.8, 0.01))
+
+
+def other_jobs(seed):
+    x, y = data.classification(2000, 20, seed)
+    for loss, target in [("logistic", 30), ("hinge", 5)]:
+        for name, divergence in [("kl", dm.KL()), ("chi2", dm.ChiSquared())]:
+            ours = partial(
+                certified,
+                dm.Classification,
+                x,
+                y,
+                loss_function=loss,
+                ambiguity=dm.DivergenceBall(0.05, divergence),
+            )
+            rival = peer("CVXPY + Clarabel", peers.cvxpy_classifier, x, y, loss, name, 0.05)
+            yield Job(f"{'KL' if name == 'kl' else 'χ²'} {loss}, 2,000 x 20", target, ours, rival)
+    demand, holding, shortage = data.newsvendor(100, 20, seed)
+    options = {"holding": holding, "shortage": shortage, "capacity": 1200, "support": dm.Box(0, 100)}
+    ours = partial(certified, dm.Newsvendor, demand, ambiguity=dm.WassersteinBall(150, 1, 1), **options)
+    yield Job(
+        "Newsvendor, 20 items x 100, box",
+        2,
+        ours,
+        peer("CVXPY + Clarabel", peers.cvxpy_newsvendor, demand, holding, shortage, 150, 1200, 100),
+    )
+
+
+def fixed_loss_jobs(seed):
+    rng, cost = np.random.default_rng(seed), dm.SoftBallCost(0.1, dm.PowerPenalty())
+    samples, loss = (
+        rng.normal(size=(1_000_000, 10)),
+        dm.MaxAffine(rng.normal(size=(4, 10)), rng.normal(size=4)),
+    )
+    balls = {f"order {order:g}": dm.WassersteinBall(0.3, order) for order in (1, 2, np.inf)}
+    divergences = [
+        dm.KL(),
+        dm.AlphaDivergence(1.5),
+        dm.ChiSquared(),
+        dm.TotalVariation(),
+        dm.Hellinger(),
+        dm.Burg(),
+    ]
+    balls |= {type(each).__name__: dm.DivergenceBall(0.1, each) for each in divergences}
+    balls |= {
+        "soft ball": dm.TransportBall(0.1, cost),
+        "regularized KL": dm.RegularizedBall(0.1, dm.KL(), cost),
+    }
+    evaluation = peer(
+        "one NumPy evaluation", lambda: (samples @ loss.slopes.T + loss.intercepts).max(axis=1).shape and None
+    )
+    for name, ball in balls.items():
+        yield Job(
+            f"Fixed loss, 1e6 x 10, 4 pieces, {name}",
+            1 / 20,
+            partial(certified, dm.FixedLoss, loss, samples, ambiguity=ball),
+            evaluation,
+        )
+
+
+def file_jobs(seed):
+    def run(*arguments):
+        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+    with tempfile.TemporaryDirectory() as folder:
+        path, (x, y, *_) = Path(folder, "large.dat"), data.regression(20_000, 29, seed=seed)
+        dm.save(dm.QuantileRegression(x.round(5), y.round(5), quantile=0.5, ambiguity=dm.WassersteinBall(1)), path)
+        portal = peer(
+            "Pyomo `DataPortal`",
+            lambda: sum(pyo.DataPortal(model=dm.data_model(), filename=str(path))["x"].values()),
+        )
+        yield Job("Reading a `.dat` file of 600,000 cells", 10, lambda: dm.load(path).x.sum(), portal)
+    solve = partial(run, "-m", "dromodels", "solve", str(resources.files("dromodels.instances") / "engel.dat"))
+    yield Job(
+        "`dromodels solve` on Engel, whole process",
+        1 / 1.5,
+        solve,
+        peer("importing Pyomo and pandas", run, "-c", "import pyomo.environ, pandas"),
+    )
+
+
+def jobs(variants, seed):
+    for variant in data.VARIANTS[1:] if variants else data.VARIANTS[:1]:
+        yield from regression_jobs(variant, seed)
+    for group in () if variants else (portfolio_jobs, other_jobs, fixed_loss_jobs, file_jobs):
+        yield from group(seed)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*")
+    parser.add_argument("--variants", action="store_true")
+    parser.add_argument("--seed", type=int, default=0)
+    options, disagreements = parser.parse_args(), 0
+    warnings.simplefilter("ignore")
+    print("| Job | Peer | Peer, ms | Ours, ms | Peer / ours | Target |\n|---|---|--:|--:|--:|--:|")
+    for job in jobs(options.variants, options.seed):
+        if options.words and not any(word.lower() in job.name.lower() for word in options.words):
+            continue
+        (seconds, value), (name, their_seconds, their_value) = timed(job.ours), job.peer()
+        ratio, remark = their_seconds / seconds, ""
+        if their_value is not None and not abs(value - their_value) <= 1e-6 * max(1, abs(value)):
+            remark, disagreements = f" DISAGREE: {value} and {their_value}", disagreements + 1
+        target = f"{job.target:.2g}" if job.target < 1 else f"{job.target:g}"
+        cells = [
+            job.name,
+            name,
+            f"{1e3 * their_seconds:,.1f}",
+            f"{1e3 * seconds:,.1f}",
+            f"{ratio:.3g}" if ratio < 100 else f"{ratio:,.0f}",
+            target + " missed" * (ratio < job.target),
+        ]
+        print(f"| {' | '.join(cells)} |{remark}", flush=True)
+    return int(disagreements > 0)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,107 @@
+"""Robust linear classification as a scikit-learn estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+
+from dromodels.ambiguity.balls import Ball, WassersteinBall
+from dromodels.ambiguity.costs import as_norm, as_units
+from dromodels.convex.norms import Norm
+from dromodels.estimators.validation import new_data, training_data, warn_unless_certified
+from dromodels.inputs import Array, InputError, as_number, as_vector, as_weights
+from dromodels.problems.classification import Classification, encoded
+from dromodels.problems.solving import solve
+
+
+class RobustClassifier(ClassifierMixin, BaseEstimator):
+    """A linear classifier that does best against a ball of distributions around the training data.
+
+    Parameters
+    ----------
+    loss_function : "logistic" or "hinge"
+    ambiguity : any ball. The default is `WassersteinBall(0.01)`, which suits standardised features.
+    coef_bound : a bound on the 2-norm of the coefficients, or None
+    fit_intercept : bool
+    support : a `Box` or `Polyhedron` that the features may not leave in training, or None
+
+    Attributes
+    ----------
+    classes_, coef_, intercept_ : shaped as in scikit-learn's linear classifiers
+    solution_ : the certificate and the worst case
+    """
+
+    def __init__(
+        self,
+        loss_function: str = "logistic",
+        ambiguity: Ball | None = None,
+        *,
+        coef_bound: float | None = None,
+        fit_intercept: bool = True,
+        support: Any = None,
+    ) -> None:
+        self.loss_function, self.ambiguity, self.coef_bound = loss_function, ambiguity, coef_bound
+        self.fit_intercept, self.support = fit_intercept, support
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        x, y, labels = training_data(self, X, y)
+        try:
+            check_classification_targets(y)
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        options = self.get_params() | {"ambiguity": WassersteinBall(0.01) if self.ambiguity is None else self.ambiguity}
+        problem = Classification(x, y, weights=sample_weight, labels=labels, **options)
+        self.solution_ = solve(problem)
+        warn_unless_certified(self.solution_)
+        self.classes_ = problem.classes
+        self.coef_ = np.array(self.solution_.decision["coef"], ndmin=2)
+        self.intercept_ = np.array(self.solution_.decision["intercept"], ndmin=1)
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """Each class's score; with two classes, the second's lead over the first."""
+        scores = new_data(self, X) @ self.coef_.T + self.intercept_
+        return scores[:, 0] if len(self.coef_) == 1 else scores
+
+    def _scores(self, x: Any) -> Array:
+        scores = self.decision_function(x)
+        return np.c_[0 * scores, scores] if scores.ndim == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        best = self._scores(X).argmax(axis=1)
+        return self.classes_[best]
+
+    @available_if(lambda self: self.loss_function == "logistic")
+    def predict_proba(self, X: Any) -> Array:
+        return softmax(self._scores(X), axis=1)
+
+    def attacked_accuracy(
+        self,
+        X: Any,
+        y: Any,
+        distance: float,
+        norm: float | None = None,
+        units: Any = None,
+        sample_weight: Any = None,
+    ) -> float:
+        """The exact share of rows that stay correct under every move of ‖Δ / units‖ ≤ distance.
+
+        `norm` and `units` default to the ball's, or else to the Euclidean norm. Moves ignore the support.
+        """
+        scores, cost = self._scores(X), self.ambiguity and self.ambiguity.stages()[1]
+        units = as_units(getattr(cost, "units", None) if units is None else units) or np.ones(self.n_features_in_)
+        order = as_norm(getattr(cost, "norm", 2) if norm is None else norm)
+        measure = Norm(order, as_vector("units", units, self.n_features_in_, "feature"))
+        coef = np.r_[0 * self.coef_, self.coef_] if len(self.coef_) == 1 else self.coef_
+        codes = encoded(y, len(scores), self.classes_)[1]
+        # Each rival class can gain on the true one by the distance times the dual norm of their difference.
+        attacked = scores + as_number("distance", distance, 0) * measure.dual(coef[:, None] - coef)[codes]
+        return float(as_weights(sample_weight, len(codes)) @ (attacked.argmax(axis=1) == codes))

@@ -1,0 +1,134 @@
+"""Robust quantile regression as scikit-learn estimators."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import d2_pinball_score
+
+from dromodels.ambiguity.balls import WassersteinBall
+from dromodels.estimators.forecast import fit_quantiles, uncrossed
+from dromodels.estimators.validation import new_data, training_data, warn_unless_certified
+from dromodels.inputs import Array
+from dromodels.problems.quantile import FixedDesign, QuantileRegression
+
+
+class _Regressor(RegressorMixin, BaseEstimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _fit(self, problem: Any, ball: WassersteinBall, x: Any, y: Any, sample_weight: Any) -> Self:
+        x, y, labels = training_data(self, x, y, y_numeric=True)
+        build = partial(problem, x, y, weights=sample_weight, labels=labels)
+        fits = fit_quantiles(build, self.quantile, self.radius, ball, self.cv, self.random_state, self.n_jobs)
+        for fit in fits:
+            warn_unless_certified(fit.solution)
+        which = slice(None) if np.iterable(self.quantile) else 0
+        self.quantiles_ = np.array([fit.quantile for fit in fits])
+        self.coef_ = np.array([fit.solution.decision["coef"] for fit in fits])[which]
+        self.intercept_ = np.array([fit.solution.decision["intercept"] for fit in fits])[which]
+        self.radius_, self.units_ = np.array([fit.radius for fit in fits])[which], fits[0].units
+        self.solution_ = [fit.solution for fit in fits][which]
+        curves = [pd.DataFrame({"quantile": fit.quantile, **fit.curve}) for fit in fits if fit.curve]
+        self.cv_results_ = pd.concat(curves, ignore_index=True) if curves else None
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """One prediction a row; with several quantiles, one column each, in an order that does not cross."""
+        predictions = new_data(self, X) @ self.coef_.T + self.intercept_
+        return predictions if predictions.ndim == 1 else uncrossed(predictions, self.quantiles_)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the best constant's pinball loss that the fit removes (D²), averaged over quantiles."""
+        columns = self.predict(X).reshape(-1, len(self.quantiles_)).T
+        pairs = zip(columns, self.quantiles_, strict=True)
+        return float(
+            np.mean([d2_pinball_score(y, each, sample_weight=sample_weight, alpha=level) for each, level in pairs])
+        )
+
+
+class RobustQuantileRegressor(_Regressor):
+    """Linear quantile regression that does best against a Wasserstein ball around the training data.
+
+    Parameters
+    ----------
+    quantile : float or list of floats, strictly between 0 and 1
+    radius : "auto", a float, or one float for each quantile
+        A number is in the data's own units, or in `units`. "auto" measures each column in its standard
+        deviation and chooses the radius by cross-validation.
+    order, norm : floats from 1 to infinity
+        The order of the Wasserstein distance, and the norm of a move.
+    units : one length for each feature and then one for y, or None
+    cv : a number of folds, a splitter, or (train, test) pairs
+    fit_intercept : bool
+    perturb : "all", or "features" if y does not move
+    random_state : int, which shuffles the folds
+    n_jobs : int or None, for the folds
+
+    Attributes
+    ----------
+    coef_, intercept_, radius_, solution_ : with several quantiles, one for each
+    units_ : passing it and `radius_` back reproduces the fit
+    cv_results_ : a data frame of the cross-validation curve, or None
+    """
+
+    def __init__(
+        self,
+        quantile: Any = 0.5,
+        radius: Any = "auto",
+        order: float = 2,
+        norm: float = 2,
+        units: Any = None,
+        cv: Any = 5,
+        *,
+        fit_intercept: bool = True,
+        perturb: str = "all",
+        random_state: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.quantile, self.radius, self.order, self.norm, self.units, self.cv = (
+            quantile,
+            radius,
+            order,
+            norm,
+            units,
+            cv,
+        )
+        self.fit_intercept, self.perturb, self.random_state, self.n_jobs = (
+            fit_intercept,
+            perturb,
+            random_state,
+            n_jobs,
+        )
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        problem = partial(QuantileRegression, fit_intercept=self.fit_intercept, perturb=self.perturb)
+        return self._fit(problem, WassersteinBall(0, self.order, self.norm, self.units), X, y, sample_weight)
+
+
+class FixedDesignRegressor(_Regressor):
+    """Least squares for the coefficients, and the robust quantile of its residuals for the intercept.
+
+    Parameters and attributes are those of `RobustQuantileRegressor`. Only y moves, so only its unit counts.
+    """
+
+    def __init__(
+        self,
+        quantile: Any = 0.5,
+        radius: Any = "auto",
+        order: float = 2,
+        units: Any = None,
+        cv: Any = 5,
+        *,
+        random_state: int = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.quantile, self.radius, self.order, self.units, self.cv = quantile, radius, order, units, cv
+        self.random_state, self.n_jobs = random_state, n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._fit(FixedDesign, WassersteinBall(0, self.order, units=self.units), X, y, sample_weight)

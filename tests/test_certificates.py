@@ -1,0 +1,122 @@
+"""A certificate must fail when it is given something wrong."""
+
+import copy
+import pickle
+from dataclasses import FrozenInstanceError, replace
+
+import numpy as np
+import pytest
+
+import dromodels as dm
+from dromodels.certify.bounds import Bracket, Prices, checked_distribution, upper_bound
+from dromodels.certify.exposure import Exposure
+from dromodels.certify.transform import transform_of
+from dromodels.deadline import NEVER
+from dromodels.problems import solving, verifying
+from dromodels.structured.search import Search
+from tests.helpers import BALLS, REFERENCE, classification_data, close, random_loss, regression_data, solved
+
+PROBLEMS = {
+    "plain": dm.QuantileRegression(*regression_data(0), quantile=0.7, ambiguity=dm.WassersteinBall(0)),
+    "robust": dm.QuantileRegression(*regression_data(0), quantile=0.7, ambiguity=dm.WassersteinBall(0.1, 2)),
+    "logistic": dm.Classification(*classification_data(0), loss_function="logistic", ambiguity=BALLS[5]),
+    "hinge": dm.Classification(*classification_data(0), loss_function="hinge", ambiguity=BALLS[2], coef_bound=2),
+    "portfolio": dm.load(REFERENCE / "portfolio_p2.dat"),
+    "newsvendor": dm.load(REFERENCE / "newsvendor_items_p2.dat"),
+}
+
+
+def certified(problem, candidate, monkeypatch):
+    monkeypatch.setattr(solving, "_candidates", lambda *_: iter([candidate]))
+    return dm.solve(problem)
+
+
+def first_candidate(problem):
+    return next(solving._candidates(problem, "auto", NEVER, None))
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_a_perturbed_decision_fails(name, monkeypatch):
+    problem, optimum, candidate = PROBLEMS[name], solved(PROBLEMS[name]).value, first_candidate(PROBLEMS[name])
+    assert certified(problem, candidate, monkeypatch).status == "optimal"
+    key, vector = next(iter(candidate.decision.items()))
+    moved = candidate.decision | {key: vector + 0.02 * np.abs(vector).max() * (np.arange(len(vector)) == 0)}
+    solution = certified(problem, replace(candidate, decision=moved), monkeypatch)
+    assert solution.status == "inaccurate"
+    assert solution.lower <= optimum <= solution.upper
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_the_worst_case_of_a_poor_decision_does_not_prove_it_optimal(name, monkeypatch):
+    problem, optimum, candidate = PROBLEMS[name], solved(PROBLEMS[name]).value, first_candidate(PROBLEMS[name])
+    other = problem.changed(weights=np.random.default_rng(0).random(len(problem.adversary.weights)))
+    solution = certified(problem, replace(first_candidate(other), price=candidate.price), monkeypatch)
+    assert solution.status == "inaccurate"
+    assert solution.lower <= optimum <= solution.upper
+
+
+def searched(ball, support=None):
+    problem = dm.FixedLoss(*random_loss(0), ambiguity=ball, support=support)
+    exposure = Exposure(problem.terms, problem.adversary)
+    search = Search(transform_of(exposure))
+    return exposure, search.prices, search.plan()
+
+
+@pytest.mark.parametrize("ball", [BALLS[0], BALLS[2], BALLS[4], BALLS[5], BALLS[-1]], ids=str)
+def test_a_distribution_outside_the_ball_fails(ball):
+    exposure, prices, plan = searched(ball)
+    assert checked_distribution(exposure, plan) is not None
+    too_far = searched(ball.with_radius(ball.radius * 1.0001))[2]
+    for wrong in (too_far, replace(plan, mass=plan.mass * 1.0001), replace(plan, origins=0 * plan.origins)):
+        assert checked_distribution(exposure, wrong) is None
+    assert checked_distribution(exposure, too_far.repaired(exposure.adversary)) is not None
+    assert Bracket(exposure, upper_bound(transform_of(exposure), prices), None).solution("").status == "inaccurate"
+
+
+def test_a_distribution_outside_the_support_fails():
+    exposure, _, plan = searched(dm.WassersteinBall(2, 2), dm.Box(-1, 1))
+    assert checked_distribution(exposure, plan) is None
+
+
+@pytest.mark.parametrize("ball", [BALLS[0], BALLS[2], BALLS[5], BALLS[-1]], ids=str)
+def test_a_wrong_multiplier_fails(ball):
+    exposure, prices, plan = searched(ball)
+
+    def status(prices):
+        upper = upper_bound(transform_of(exposure), prices)
+        return Bracket(exposure, upper, checked_distribution(exposure, plan)).solution("").status
+
+    assert status(prices) == "optimal"
+    wrong = [Prices(factor * prices.budget, prices.shift) for factor in (-1, 0.9, 1.1)]
+    wrong += [Prices(prices.budget, prices.shift + 0.1)] * (exposure.adversary.divergence is not None)
+    assert {status(each) for each in wrong} == {"inaccurate"}
+
+
+def test_verify_fails_if_a_program_is_wrong(monkeypatch):
+    problem, stated = PROBLEMS["robust"], verifying.primal_model
+    smaller = problem.changed(ambiguity=dm.WassersteinBall(0.0999, 2))
+    monkeypatch.setattr(verifying, "primal_model", lambda _, decision: stated(smaller, decision))
+    result = dm.verify(problem)
+    assert (result.status, result.verified) == ("optimal", False)
+
+
+def test_solutions_are_immutable_and_pickle():
+    solution = solved(PROBLEMS["robust"])
+    for twin in (pickle.loads(pickle.dumps(solution)), copy.deepcopy(solution)):
+        assert repr(twin) == repr(solution)
+        assert twin.decision["coef"]["x1"] == solution.decision["coef"][1]
+        assert twin.distribution.to_frame().equals(solution.distribution.to_frame())
+    with pytest.raises(FrozenInstanceError):
+        solution.value = 0
+    with pytest.raises(TypeError):
+        solution.decision["intercept"] = 0
+    with pytest.raises(ValueError, match="read-only"):
+        solution.decision["coef"][0] = 0
+
+
+def test_changing_the_callers_array_changes_nothing():
+    x, y = regression_data(0)
+    solution = solved(dm.QuantileRegression(x, y, quantile=0.7, ambiguity=dm.WassersteinBall(0.1, 2)))
+    before = solution.distribution.points.sum()
+    x[:] = 0
+    assert solution.distribution.points.sum() == close(before, 0)
