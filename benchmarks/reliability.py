@@ -116,7 +116,7 @@ def run(seed):
     solution = dm.solve(problem, time_limit=60)
     seconds, verdict = time.perf_counter() - started, "not certified"
     if solution.status == "optimal":
-        reference = dm.verify(random_problem(seed, 1.0)[0], time_limit=60)
+        reference = dm.verify(random_problem(seed, 1.0)[0], time_limit=20)
         values = {check.program: check.value for check in reference.checks}
         # The dual's value is feasible and the primal's is attained, so they judge only if they agree.
         tolerance = 3e-6 * max(abs(values.get("dual", np.nan)), 1e-2)

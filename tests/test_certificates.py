@@ -95,7 +95,7 @@ def test_a_wrong_multiplier_fails(ball):
 def test_verify_fails_if_a_program_is_wrong(monkeypatch):
     problem, stated = PROBLEMS["robust"], verifying.primal_model
     smaller = problem.changed(ambiguity=dm.WassersteinBall(0.0999, 2))
-    monkeypatch.setattr(verifying, "primal_model", lambda _, decision: stated(smaller, decision))
+    monkeypatch.setattr(verifying, "primal_model", lambda _, *rest: stated(smaller, *rest))
     result = dm.verify(problem)
     assert (result.status, result.verified) == ("optimal", False)
 

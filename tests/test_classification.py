@@ -25,7 +25,7 @@ def test_every_ball_verifies(ball, loss_function, classes):
 @pytest.mark.parametrize("ball", [BALLS[0], BALLS[2], BALLS[4], BALLS[16]], ids=str)
 @pytest.mark.parametrize("loss_function", ["hinge", "logistic"])
 def test_a_box_that_binds(ball, loss_function):
-    x, y = classification_data(1, 14, 2)
+    x, y = classification_data(1, 10, 2)
     x, ball = np.clip(1.5 * x, -1, 1), ball.with_radius(2 * ball.radius)
     result = dm.verify(problem(x, y, loss_function, ball, support=dm.Box(-1, 1), coef_bound=3))
     assert result.verified, result

@@ -59,7 +59,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(str(error)) from None
         options = self.get_params() | {"ambiguity": WassersteinBall(0.01) if self.ambiguity is None else self.ambiguity}
         problem = Classification(x, y, weights=sample_weight, labels=labels, **options)
-        self.solution_ = solve(problem)
+        self.solution_ = solve(_with_repeats_merged(problem))
         warn_unless_certified(self.solution_)
         self.classes_ = problem.classes
         self.coef_ = np.array(self.solution_.decision["coef"], ndmin=2)
@@ -105,3 +105,11 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         # Each rival class can gain on the true one by the distance times the dual norm of their difference.
         attacked = scores + as_number("distance", distance, 0) * measure.dual(coef[:, None] - coef)[codes]
         return float(as_weights(sample_weight, len(codes)) @ (attacked.argmax(axis=1) == codes))
+
+
+def _with_repeats_merged(problem: Classification) -> Classification:
+    """Give each repeated row's weight to its first copy, so that weights and repeats give one and the same fit."""
+    rows = np.c_[problem.samples, problem.codes] + 0.0
+    keys = rows.view(np.dtype((np.void, rows.itemsize * rows.shape[1]))).ravel()
+    _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
+    return problem.changed(weights=np.bincount(first[copies], problem.adversary.weights, len(rows)))

@@ -30,7 +30,7 @@ _RESERVED |= {"inf", "infinity", "nan", "true", "false"}
 def token(value: Any) -> str:
     """A number with all its digits, or a label with quotes if it needs them."""
     if not isinstance(value, str):
-        number = float(value)
+        number = float(value) + 0.0
         return repr(number).removesuffix(".0") if math.isfinite(number) else repr(number).replace("inf", "Infinity")
     if re.search(r"[\0\r\n\ud800-\udfff]", value):
         raise InputError(

@@ -144,11 +144,25 @@ class Classification(LinearModel):
         return decision
 
     def _known_reach(self, coef: Array, upper: float) -> tuple[Array, Callable[[Array], float]] | None:
-        if (bound := self.coef_bound) is None:
+        every, adversary = np.ones(len(self.dims), bool), self.adversary
+        if (bound := self.coef_bound) is not None:
+            return every, lambda gradient: bound * np.linalg.norm(gradient) + np.vdot(gradient, coef)
+        transport, totals = adversary.transport, np.bincount(self.codes, adversary.weights, len(self.classes))
+        if (
+            transport is None
+            or transport.is_hard
+            or adversary.support
+            or not (transport.norm.units.all() and totals.all())
+        ):
             return None
-        return np.ones(
-            len(self.dims), bool
-        ), lambda gradient: bound * np.linalg.norm(gradient) + np.vdot(gradient, coef)
+        # The adversary can take the mass μ from two classes, and put their means 2ℓ apart the wrong way round.
+        # By Jensen's inequality that costs a decision at least μℓ times the dual norm of their rows' difference.
+        means = np.array([adversary.weights * (self.codes == code) @ self.samples for code in range(len(totals))])
+        spread = float(transport.norm.value(means / totals[:, None] - means.sum(axis=0)).max())
+        length = spread + transport.delta + transport.reach(adversary.budget)
+        mass = min(totals.min(), adversary.budget / (2 * float(transport.cost(np.array(length + spread)))))
+        reach = upper / max(mass * length, 1e-300)
+        return every, lambda gradient: reach * transport.norm.value(gradient).sum() + np.vdot(gradient, coef)
 
     def margins(self) -> Margins:
         signs = 2.0 * self.codes - 1 if self._is_binary else np.ones(len(self.codes))

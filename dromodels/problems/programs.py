@@ -22,7 +22,7 @@ from dromodels.models.primal import state_primal
 from dromodels.problems.base import Candidate, Decision, Problem
 from dromodels.problems.fixed_loss import Fixed
 from dromodels.problems.knots import coarse_knots, knots_around, margins_at, refined
-from dromodels.problems.solving import evaluate, solve
+from dromodels.problems.solving import evaluate, solve, solve_problem
 from dromodels.solvers.backends import outcomes, require_installed
 from dromodels.solvers.compiling import Compiled
 from dromodels.solvers.program import Outcome
@@ -133,15 +133,18 @@ def _chord_candidates(problem: Problem, solver: str, deadline: Deadline, hint: C
         knots = refine()
 
 
-def stated_dual(problem: Problem, decision: Any = None) -> Stated:
-    """The dual. Chords are refined until they are tight for `decision`, by default the optimal one."""
+def stated_dual(problem: Problem, decision: Any = None, plan: Plan | None = None, deadline: Deadline = NEVER) -> Stated:
+    """The dual. Chords are refined until they are tight for `decision`, by default the optimal one.
+
+    `plan` is that decision's worst case, if it is known.
+    """
     if not _needs_chords(problem):
         return Stated.of(problem)
-    exposure, plan = _worst_case_at(problem, problem.as_decision(solve(problem) if decision is None else decision))
+    exposure, plan = _worst_case_at(problem, *_optimum(problem) if decision is None else (decision, plan))
     knots, worst = knots_around(exposure, plan, 1e-3), plan.mass @ exposure.losses_at(plan)
     for _ in range(_MOST_ROUNDS):
         above = Exposure((logistic.chords(exposure.loss[0], knots),), exposure.adversary)
-        found = solve(Fixed(above.loss, above.adversary))
+        found = solve_problem(Fixed(above.loss, above.adversary), "auto", deadline)
         if found.distribution is None or found.lower - worst <= TOLERANCE / 10 * exposure.size:
             break
         plan, levels = found.distribution.plan, above.levels_at(found.distribution.plan)[0]
@@ -156,28 +159,33 @@ def dual_model(problem: Problem) -> Any:
     return stated_dual(problem).model
 
 
-def _worst_case_at(problem: Problem, decision: Decision) -> tuple[Exposure, Plan]:
-    distribution = evaluate(problem, decision).distribution
-    if distribution is None:
-        raise InputError("No worst case was found for this decision, so its tangents are unknown. Rescale the data.")
-    return Exposure(problem.loss_of(decision), problem.adversary), distribution.plan
+def _optimum(problem: Problem) -> tuple[Decision, Plan | None]:
+    solution = solve(problem)
+    return problem.as_decision(solution), None if solution.distribution is None else solution.distribution.plan
 
 
-def primal_model(problem: Problem, decision: Any) -> Any:
-    decision = problem.as_decision(solve(problem) if decision is None and problem.axes else decision)
+def _worst_case_at(problem: Problem, decision: Decision, plan: Plan | None) -> tuple[Exposure, Plan]:
+    if plan is None:
+        if (distribution := evaluate(problem, decision).distribution) is None:
+            raise InputError("No worst case was found for this decision, so it has no tangents. Rescale the data.")
+        plan = distribution.plan
+    return Exposure(problem.loss_of(decision), problem.adversary), plan
+
+
+def primal_model(problem: Problem, decision: Any, plan: Plan | None = None) -> Any:
+    decision, plan = _optimum(problem) if decision is None and problem.axes else (problem.as_decision(decision), plan)
     if len(decision) < len(problem.axes):
         decision = problem.as_decision(evaluate(problem, decision))
     adversary, loss = problem.adversary, problem.loss_of(decision)
     model = pyo.ConcreteModel("primal", doc=CHORDS_NOTE if _needs_chords(problem) else None)
     if loss[0].smooth and adversary.transport is not None:
-        loss = (_linearised(problem, decision),)
+        loss = (_linearised(*_worst_case_at(problem, decision, plan)),)
     state_primal(model, Exposure(loss, adversary))
     return model
 
 
-def _linearised(problem: Problem, decision: Decision) -> Pieces:
+def _linearised(exposure: Exposure, plan: Plan) -> Pieces:
     """A piecewise-linear loss with the same worst case as this decision's logistic loss."""
-    exposure, plan = _worst_case_at(problem, decision)
     term, n_samples = exposure.loss[0], len(exposure.losses)
     if len(term.offered) == 2:
         return logistic.tangents(term, logistic.by_sample(plan.sites, margins_at(exposure, plan), n_samples))

@@ -78,7 +78,8 @@ def verify(problem: Problem, solver: str = "auto", time_limit: float | None = No
     if inner is not problem:
         decision["intercept"] = 2 * decision["intercept"] - restore(decision)["intercept"]
 
-    stated, primal = stated_dual(inner, decision), primal_model(inner, decision)
+    plan = None if solution.distribution is None else solution.distribution.plan
+    stated, primal = stated_dual(inner, decision, plan, deadline), primal_model(inner, decision, plan)
     programs = {"primal": Compiled(primal, [primal]), "dual": stated.compiled()}
     checks = [_solved(name, compiled, solver, deadline, size) for name, compiled in programs.items()]
     formula = inner.closed_form(decision)
@@ -119,6 +120,8 @@ def _solved(name: str, compiled: Compiled, solver: Any, deadline: Deadline, size
             continue
         violations = np.r_[row_violations(program, x, sizes), cone_violations(program, x, sizes), 0]
         gap = abs(relative_gap(dual_bound(program, outcome, 0 * sizes), program.objective(x), size))
+        # When Clarabel stalls, its multipliers can close the gap only near its point.
+        gap += TOLERANCE * (outcome.solver == "clarabel" and outcome.status != Status.OPTIMAL)
         if violations.max() <= TOLERANCE and gap < least:
             best, least = Check(name, outcome.solver, compiled.sign * program.objective(x)), gap
         if least <= TOLERANCE / 3:

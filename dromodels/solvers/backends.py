@@ -61,11 +61,11 @@ def _continuous_solvers(program: Program, solver: str) -> Iterator[str]:
 def outcomes(program: Program, solver: str, deadline: Deadline) -> Iterator[Outcome]:
     """What each suitable back end finds. The caller stops at the first that it can certify."""
     require_installed(solver)
-    estimated = variable_sizes(program)
-    for name in _continuous_solvers(program, solver):
-        sizes, x = estimated, None
-        for backend in [*_VARIANTS[name], _VARIANTS[name][-1]]:
-            scaled = Scaled.of(program, sizes)
+    names, estimated = list(_continuous_solvers(program, solver)), variable_sizes(program)
+    sizes, x = estimated, None
+    for attempt in range(3):
+        for name in names:
+            backend, scaled = _VARIANTS[name][min(attempt, len(_VARIANTS[name]) - 1)], Scaled.of(program, sizes)
             if program.integer.any():
                 outcome = scaled.restored(integer.solve(scaled.program, deadline, backend))
             else:
@@ -73,9 +73,9 @@ def outcomes(program: Program, solver: str, deadline: Deadline) -> Iterator[Outc
             yield outcome
             if outcome.status == Status.TIME_LIMIT or deadline.passed:
                 return
-            # A rough solution shows the variables' sizes better than the coefficients do.
             x = x if outcome.x is None else outcome.x
-            sizes = np.ones(len(sizes)) if x is None else _sizes_at(program, x, estimated)
+        # A rough solution shows the variables' sizes better than the coefficients do.
+        sizes = np.ones(len(sizes)) if x is None else _sizes_at(program, x, estimated)
 
 
 def _sizes_at(program: Program, x: np.ndarray, estimated: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ _OPTIONS = {
     "constr_viol_tol": 1e-9,
     "bound_relax_factor": 0.0,
     "nlp_scaling_method": "none",
-    "max_iter": 600,
+    "max_iter": 400,
 }
 _STATUS = {0: Status.OPTIMAL, 2: Status.INFEASIBLE, 4: Status.UNBOUNDED, 5: Status.TIME_LIMIT}
 

@@ -4,6 +4,9 @@
 
 The inner minimum is solved exactly at each point. Kinks and side constraints get logarithmic
 barriers, whose parameter μ falls to about 1e-9 of the loss. Each step is one small Cholesky factor.
+
+The gradient is the barrier function's own, so a line search on it converges. The Hessian uses running
+estimates of the multipliers instead, which takes far fewer steps (Chan, Golub and Mulet, 1999).
 """
 
 import math
@@ -29,6 +32,7 @@ class Rows(ABC):
 
     start: Array
     cost: Array
+    lift: Array
 
     @abstractmethod
     def change(self, step: Array) -> Array:
@@ -42,7 +46,9 @@ class Rows(ABC):
     def derivatives(self, levels: Any, state: Array, mass: Array) -> tuple[Array, Array]:
         """The gradients of s, one sample a column, and Σᵢ massᵢ ∇²sᵢ, in the coordinates of `lift`."""
 
-    lift: Array
+    def learn(self, levels: Any, change: Array) -> None:
+        """Update any estimates of multipliers, given the full Newton step's change of state."""
+        return
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +83,7 @@ def with_price(limits: Limits, price: float, gain_per_price: float | None) -> Li
         n_linear=limits.n_linear + 1,
         cones=[slice(cone.start + 1, cone.stop + 1) for cone in limits.cones],
         gain_row=gain_row,
+        raising=None if limits.raising is None else np.append(limits.raising, 1 / (gain_per_price or math.inf)),
     )
 
 
@@ -89,6 +96,8 @@ class BarrierMethod:
         # A ball with nothing to price still gets a λ, which its barrier keeps harmless.
         self.budget = adversary.budget if adversary.is_priced else size / price
         self.side = SIDE_WEIGHT / limits.count
+        # The estimate of slack times multiplier for each side constraint.
+        self.products = np.zeros(limits.count)
         # On separable data the barriers alone would push the decision to infinity. This pull fades with μ.
         self.pull = np.append(np.full(len(rows.cost) - 1, 1e-3 / size**2), 0.0)
 
@@ -129,33 +138,48 @@ class BarrierMethod:
             jacobian *= np.sqrt(gives / price)
             hessian += jacobian @ jacobian.T
         lift, linear = self.rows.lift, limits.matrix[: limits.n_linear] / point.slack[: limits.n_linear, None]
-        bend = linear.T @ linear
-        for cone in limits.cones:
+        bend = linear.T @ (self.products[: limits.n_linear, None] * linear)
+        for cone, product in zip(limits.cones, self.products[limits.n_linear :], strict=True):
             rows, slack = limits.matrix[cone], point.slack[cone]
             inverse = cone_inverse(slack)
             pull = inverse @ rows
-            bend += 2 * np.outer(pull, pull) - inverse[0] / slack[0] * (rows.T @ reflected(rows))
+            bend += product * (2 * np.outer(pull, pull) - inverse[0] / slack[0] * (rows.T @ reflected(rows)))
         gradient = gradient @ lift + self.rows.cost - self.duals(point, barrier) @ limits.matrix
-        hessian = lift.T @ hessian @ lift + barrier * (self.side * bend + np.diag(self.pull))
+        hessian = lift.T @ hessian @ lift + self.side * bend + barrier * np.diag(self.pull)
         return gradient + barrier * self.pull * point.v, hessian
+
+    def _growths(self, slack: Array, change: Array) -> Array:
+        """The relative change of each side constraint's slack, to first order."""
+        cones = [2 * cone_inverse(slack[cone]) @ change[cone] for cone in self.limits.cones]
+        return np.append(change[: self.limits.n_linear] / slack[: self.limits.n_linear], cones)
 
     def _advance(self, point: Point, step: Array, decrease: float, barrier: float) -> Point | None:
         """Backtrack from the longest step that stays well inside the side constraints."""
         limits, state_change, slack_change = self.limits, self.rows.change(step), self.limits.matrix @ step
-        shrinkage = -(slack_change[: limits.n_linear] / point.slack[: limits.n_linear]).min()
-        for cone in limits.cones:
-            shrinkage = max(shrinkage, cone_shrinkage(point.slack[cone], slack_change[cone]))
-        length = 0.99 / max(shrinkage, 0.99)
+        growths = self._growths(point.slack, slack_change)
+        # Along the wall of the norm's cone a straight step must be tiny. Raising g bends it to the wall.
+        norm = point.slack[limits.cones[0]] if limits.raising is not None else np.ones(1)
+        bends = np.linalg.norm(norm[1:]) > 0.7 * norm[0]
+        straight = [cone_shrinkage(point.slack[cone], slack_change[cone]) for cone in limits.cones[int(bends) :]]
+        length = 0.99 / max(0.99, -growths[: limits.n_linear + bends].min(), *straight)
         rounding = 1e-14 * (abs(point.merit) + point.state[-1] * (self.divergence is not None))
         for _ in range(30):
-            moved = (
+            v, state, slack = (
                 point.v + length * step,
                 point.state + length * state_change,
                 point.slack + length * slack_change,
             )
-            trial = self._point(*moved, barrier)
+            if bends and limits.raising is not None:
+                moved = slack[limits.cones[0]][1:]
+                rise = (np.linalg.norm(moved) - moved @ norm[1:] / np.linalg.norm(norm[1:])) * limits.raising
+                v, slack = v + rise, slack + limits.matrix @ rise
+                state[-2:] += self.rows.lift[-2:] @ rise
+            trial = self._point(v, state, slack, barrier)
             rise = trial.merit - point.merit
             if rise <= rounding - 0.05 * length * decrease:
+                self.rows.learn(point.levels, state_change)
+                multipliers = np.maximum(barrier - self.products * growths, 0.05 * self.products)
+                self.products = np.clip(multipliers * (1 + length * growths), 1e-3 * barrier, 1e3 * barrier)
                 return trial
             # The minimum of the parabola through what is known, within safe bounds.
             shrink = length * decrease / (2 * (rise + length * decrease)) if math.isfinite(rise) else 0.0
@@ -165,30 +189,23 @@ class BarrierMethod:
     def run(self, deadline: Deadline, barrier: float) -> tuple[Point, float]:
         """Follow the path from the barrier parameter `barrier`. Returns the last point and parameter."""
         point = self._point(0 * self.rows.cost, self.rows.start, self.limits.slack, barrier)
+        self.products += barrier
         n_steps, last = 0, math.inf
         for _ in range(400):
             gradient, hessian = self._derivatives(point, barrier)
-            solve = cholesky(hessian)
-            step = solve(-gradient)
-            decrease = -gradient @ step
+            step = cholesky(hessian)(-gradient)
+            decrease = float(-gradient @ step)
             if not decrease >= 0 or deadline.passed:
                 break
-            scale = max(abs(point.mass @ np.abs(point.levels.values)), 1e-4 * self.size)
-            floor = 1e-9 * scale
-            if barrier <= 2 * floor:
-                if decrease <= 1e-15 * floor or last / 2 < decrease < 1e-5 * floor or n_steps > 40:
-                    break
-            elif decrease <= 0.03 * barrier or n_steps > 40:
-                # With the old Hessian, the first step for a smaller μ follows the tangent of the path.
-                barrier = max(barrier * (0.01 if n_steps < 2 else 0.1 if n_steps < 5 else 0.2), floor)
-                point, n_steps = self._point(point.v, point.state, point.slack, barrier), 0
-                gradient = self._derivatives(point, barrier)[0]
-                step = solve(-gradient)
-                decrease = -gradient @ step
+            floor = 1e-9 * max(abs(point.mass @ np.abs(point.levels.values)), 1e-4 * self.size)
+            is_last = barrier <= 2 * floor
+            if is_last and (decrease <= 1e-13 * floor or last / 2 < decrease < 1e-7 * floor or n_steps > 60):
+                break
             trial = self._advance(point, step, decrease, barrier)
-            if trial is None:
-                if barrier <= 2 * floor:
-                    break
-                trial, n_steps = point, 40
-            point, n_steps, last = trial, n_steps + 1, decrease if n_steps else math.inf
+            if trial is None and is_last:
+                break
+            point, n_steps, last = trial or point, n_steps + 1, decrease
+            if not is_last and (decrease <= 0.3 * barrier or n_steps > 40 or trial is None):
+                barrier = max(barrier * (0.1 if n_steps > 2 else 0.02 if decrease > 0.01 * barrier else 0.001), floor)
+                point, n_steps, last = self._point(point.v, point.state, point.slack, barrier), 0, math.inf
         return point, barrier

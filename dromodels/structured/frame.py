@@ -49,6 +49,7 @@ class Limits:
     """Side constraints on v: `slack + matrix @ v` is non-negative, and then in second-order cones.
 
     They hold strictly at v = 0. `gain + gain_row @ v` is at least length · ‖(β, −1)‖_*.
+    If that is the first cone, `raising` is the change of v that raises this bound by 1.
     """
 
     matrix: Array
@@ -57,6 +58,7 @@ class Limits:
     cones: list[slice]
     gain: float
     gain_row: Array
+    raising: Array | None = None
 
     @property
     def count(self) -> int:
@@ -124,7 +126,8 @@ class Frame:
             n_linear,
             list(map(slice, ends, ends[1:])),
             float(tops.sum()),
-            np.concatenate([np.zeros(self.size), np.ones(n_extra)]),
+            gain_row := np.concatenate([np.zeros(self.size), np.ones(n_extra)]),
+            gain_row if order == 2 else None,
         )
 
     def direction(self, limits: Limits, duals: Array) -> Array | None:

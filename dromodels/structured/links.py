@@ -27,7 +27,7 @@ class Levels(NamedTuple):
     """s, and its gradient in (m, g, λ) with one column a sample.
 
     Its Hessian is the sum of the bends, plus stiffness · (0, 1, −g/λ)(0, 1, −g/λ)ᵀ.
-    The rest is the adversary's answer, as in a `Saddle`.
+    Next is the adversary's answer, as in a `Saddle`. `sides` is the split of a kink into above and below.
     """
 
     values: Array
@@ -37,6 +37,7 @@ class Levels(NamedTuple):
     shares: Array
     steps: Array
     rivals: Rivals | None = None
+    sides: tuple[Array, Array] | None = None
 
 
 class _Moving(NamedTuple):
@@ -76,14 +77,9 @@ def kinked_levels(
     shares = barrier / below
     values = slopes[0] * margins + boosts[0] + above - barrier * np.log(above * below / barrier**2)
     cross, stiffness = pieces[:, 1:] - pieces[:, :1], sizes**2 * rates
-    return Levels(
-        values,
-        pieces[:, :1] + cross * shares,
-        [Bend(slice(None), barrier / (above**2 + below**2), cross)],
-        stiffness[0] + (stiffness[1] - stiffness[0]) * shares,
-        shares,
-        steps,
-    )
+    bend = Bend(slice(None), barrier / (above**2 + below**2), cross)
+    stiffness = stiffness[0] + (stiffness[1] - stiffness[0]) * shares
+    return Levels(values, pieces[:, :1] + cross * shares, [bend], stiffness, shares, steps, sides=(above, below))
 
 
 def logistic_levels(transport: Transport | None, margins: Array, gain: float, price: float, barrier: float) -> Levels:

@@ -22,6 +22,7 @@ class _MarginRows(Rows):
 
     def __init__(self, frame: Frame, origin: Array, limits: Limits, transport: Transport | None, price: float) -> None:
         self.frame, self.transport = frame, transport
+        self.estimates: Array | None = None
         self.start = np.concatenate([frame.margins.at(origin), [limits.gain / frame.length, price]])
         n_variables = len(limits.gain_row)
         self.lift = np.vstack(
@@ -45,9 +46,22 @@ class _MarginRows(Rows):
         chained[-2:] = partials[1:]
         return chained
 
+    def _gives(self, levels: Levels) -> Array:
+        """How fast each row's share changes across its kink, by the estimated shares."""
+        if self.estimates is None or levels.sides is None:
+            return levels.bends[0].amount
+        return 1 / (levels.sides[0] / (1 - self.estimates) + levels.sides[1] / self.estimates)
+
+    def learn(self, levels: Levels, change: Array) -> None:
+        if levels.sides is not None:
+            cross, old = levels.bends[0].cross[:, 0], levels.shares if self.estimates is None else self.estimates
+            new = levels.shares + self._gives(levels) * (cross[0] * change[:-2] + cross[1:] @ change[-2:])
+            self.estimates = np.clip(new, 0.05 * old + 1e-15, 1 - 0.05 * (1 - old) - 1e-15)
+
     def derivatives(self, levels: Levels, state: Array, mass: Array) -> tuple[Array, Array]:
         hessian, along = np.zeros((self.frame.size + 2,) * 2), np.array([1, -state[-2] / state[-1]])
         for rows, amount, cross in levels.bends:
+            amount = amount if levels.sides is None else self._gives(levels)
             crossed = self._chained(cross * np.sqrt(mass[rows] * amount), rows)
             hessian += crossed @ crossed.T
         hessian[-2:, -2:] += (mass @ levels.stiffness) * np.outer(along, along)
