@@ -17,15 +17,11 @@ from dromodels.io.design import choose_features
 from dromodels.io.saved_fit import read_fit
 from dromodels.io.tables import Table
 
-_INSERTS = [
-    *'; : := [ ] ( ) { } = * . , \' " # /* */ (tr) \n \t \0 é - e 0 -1 1e999 1e-999 nan Infinity null true [] {} ""'.split(
-        " "
-    ),
-    *"set param table default include end data columns=2 SAMPLES DIMS x y weight units lower radius FACETS".split(),
-    "9" * 5000,
-    "[" * 5000,
-]
-_FORMS = """param problem := quantile_regression; table quantile := 0.5; param ambiguity := wasserstein; param radius := 1;
+_SIGNS = "; : := [ ] ( ) { } = * . , ' \" # /* */ (tr) \n \t \0 é - e 0 -1 1e999 1e-999 nan Infinity null true [] {}"
+_WORDS = "set param table default include end data columns=2 SAMPLES DIMS x y weight units lower radius FACETS"
+_INSERTS = [*_SIGNS.split(" "), *_WORDS.split(), "9" * 5000, "[" * 5000]
+_FORMS = """param problem := quantile_regression; table quantile := 0.5;
+param ambiguity := wasserstein; param radius := 1;
 param : SAMPLES : y weight := a 7 1 b 8 1; table DIMS={D} units(D)={U} : D U := u 1 v 2;
 table columns=2 lower(1)={2} := u 0 v 0; param x default 1 (tr) : a b := u 1 . [*, v] a 3; end;"""
 _TABLE = 'Title;;\nprice;day;sold\n1,5;Mon;3\n2,25;"Sat";4\n1.000,5;Mon;\n'

@@ -124,7 +124,8 @@ def run(seed):
             verdict = "certified, no reference"
         else:
             verdict = "certified, agrees" if abs(solution.value / factor - values["dual"]) <= tolerance else "WRONG"
-    description = f"{KINDS[seed % len(KINDS)]} x{scale:g} {type(problem.support).__name__} gap {solution.gap:.0e} {problem.ambiguity!s:.150}"
+    description = f"{KINDS[seed % len(KINDS)]} x{scale:g} {type(problem.support).__name__} gap {solution.gap:.0e}"
+    description += f" {problem.ambiguity!s:.150}"
     return Trial(seed, " ".join(description.split()), verdict, seconds)
 
 

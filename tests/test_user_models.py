@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 import dromodels as dm
 from tests.helpers import BALLS, DATA, close, solved, worst
 
-RETURNS = np.random.default_rng(1).normal(0.05, 0.2, (30, 3)) + [0, 0.03, 0.06]
+RETURNS = np.random.default_rng(1).normal(0.05, 0.2, (30, 3)) + np.array([0, 0.03, 0.06])
 
 
 def allocation_model(n_assets=3):

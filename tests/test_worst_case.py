@@ -79,7 +79,7 @@ def bounded_example(seed, penalty):
 def test_lemmas_3_3_and_4_7(seed, divergence, penalty, price):
     problem, top, lipschitz, hard = bounded_example(seed, penalty)
     levels, moving = problem.c_transform(price), price * penalty.conjugate(np.array(lipschitz / price))
-    assert (-1e-7 <= levels - hard).all()
+    assert (levels - hard >= -1e-7).all()
     assert (levels - hard <= moving + 1e-7).all()
     tilting = top * (divergence.conjugate_derivative(top / price + divergence.derivative(np.array(1.0))) - 1)
     assert abs(price * divergence.cumulant(levels / price) - hard.mean()) <= moving + tilting + 1e-7

@@ -52,7 +52,7 @@ class Transport:
 
     def cost(self, distance: Array) -> Array:
         # A move of length δ, computed from its coordinates, can come out one rounding longer.
-        beyond = np.maximum(distance - self.delta * (1 + 1e-14), 0)
+        beyond = np.maximum(distance - self.delta * (1 + 1e-14), 0) if self.delta else distance
         return self.length * self.penalty.value(beyond / self.length)
 
     def boost(self, gain: Array, price: float) -> Array:
@@ -197,7 +197,7 @@ class Adversary:
             if classes is not None:
                 allowed &= classes[arcs.origins] == classes[arcs.sites]
             return cls(ball, samples, weights, divergence, arcs=arcs.where(allowed), n_responses=n_responses)
-        transport = cost and _transport(ball, cost, n_columns, n_responses, frozen)
+        transport = None if cost is None else _transport(ball, cost, n_columns, n_responses, frozen)
         if transport is None or (isinstance(support, Box) and np.isinf([support.lower, support.upper]).all()):
             support = None
         return cls(ball, samples, as_weights(weights, n_points), divergence, transport, None, support, n_responses)

@@ -56,6 +56,14 @@ class Transform(ABC):
         rows = self.adversary.rows[samples]
         return Plan(rows, rows, mass, choices)
 
+    def rays(self, price: float) -> list[tuple[Array, Array]]:
+        """Under a linear cost: for each term, each slot's level and its steepest rise that nothing stops."""
+        raise NotImplementedError
+
+    def steps_on_ray(self, price: float, term: int, choices: Array, samples: Array, length: float) -> Array:
+        """The steps of these samples with these choices, if the one in `term` also goes `length` along its ray."""
+        raise NotImplementedError
+
 
 class _Still(Transform):
     def reply(self, price: float) -> Reply:
@@ -127,7 +135,7 @@ class AlongSlopes(Transform):
                     np.broadcast_to(gains, levels.shape).argmax(axis=0),
                 )
             else:
-                total, slots = _best(levels, boosts)
+                total, slots = best_slots(levels, boosts)
             totals.append(total)
             choices.append(slots)
             costs.append(_chosen(self.transport.cost(self._steps(gains, price)), slots))
@@ -142,6 +150,15 @@ class AlongSlopes(Transform):
     def steps(self, reply: Reply) -> Array:
         pairs = zip(self.gains, reply.choices, strict=True)
         return np.array([_chosen(self._steps(gains, reply.price), slots) for gains, slots in pairs])
+
+    def rays(self, price: float) -> list[tuple[Array, Array]]:
+        return [
+            (levels + self.transport.delta * gains, gains)
+            for levels, gains in zip(self.levels, self.gains, strict=True)
+        ]
+
+    def steps_on_ray(self, price: float, term: int, choices: Array, samples: Array, length: float) -> Array:
+        return self.transport.delta + length * (np.arange(len(choices)) == term)[:, None]
 
     def plan(self, samples: Array, mass: Array, choices: Array, steps: Array) -> Plan:
         rows, loss = self.adversary.rows[samples], self.exposure.loss
@@ -196,7 +213,7 @@ class LogisticChords(AlongSlopes):
         return super().plan(samples, mass, np.ones_like(choices), steps)
 
 
-def _best(levels: Array, boosts: Array) -> tuple[Array, Array]:
+def best_slots(levels: Array, boosts: Array) -> tuple[Array, Array]:
     """The maximum of levels + boosts over slots, and where it is."""
     if len(levels) > 100 or levels.shape[1] < 500:
         boosted = levels + boosts

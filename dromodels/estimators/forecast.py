@@ -8,7 +8,6 @@ import numpy as np
 from dromodels.ambiguity.balls import WassersteinBall
 from dromodels.certify.solution import Solution
 from dromodels.inputs import Array, InputError, as_choice, as_count, as_number
-from dromodels.problems.base import Problem
 from dromodels.problems.radius import folds, validation_curve
 from dromodels.problems.solving import solve
 
@@ -85,9 +84,9 @@ def _best(curve: dict[str, Array]) -> float:
     return float(curve["radius"][curve["score"] <= curve["score"].min() * (1 + 1e-7)].max())
 
 
-def _searched_curve(problem: Problem, splits: Any, n_jobs: int | None) -> dict[str, Array]:
+def _searched_curve(problem: Any, splits: Any, n_jobs: int | None) -> dict[str, Array]:
     """Radii two to a decade, down to where they stop helping, then eight to a decade around the best."""
-    ratios = spreads(problem) / np.where(np.array(problem.ambiguity.units) > 0, problem.ambiguity.units, np.inf)  # type: ignore[attr-defined]
+    ratios = spreads(problem) / np.where(np.array(problem.ambiguity.units) > 0, problem.ambiguity.units, np.inf)
     scale = float(ratios.max()) or 1.0
 
     def scored(radii: Array) -> dict[str, Array]:

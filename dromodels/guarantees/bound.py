@@ -3,8 +3,9 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 from dromodels.inputs import as_count, as_number, store
 
@@ -39,9 +40,9 @@ class Bound(ABC):
         """The theorem, and what it bounds."""
 
     @property
+    @abstractmethod
     def trivial(self) -> float:
         """A deviation that says nothing."""
-        return math.inf
 
     @property
     def constants(self) -> dict[str, float]:
@@ -58,6 +59,10 @@ class Bound(ABC):
     def is_vacuous(self) -> bool:
         return self.deviation >= self.trivial
 
+    def at(self, n_samples: int) -> Self:
+        """The same guarantee from another number of samples."""
+        return replace(self, n_samples=n_samples)
+
     def probability(self, deviation: float) -> float:
         """A bound on the probability that the deviation is larger than this."""
         deviation = as_number("deviation", deviation, 0)
@@ -70,17 +75,12 @@ class Bound(ABC):
         return math.ceil(count) if count < math.inf else count
 
     def __repr__(self) -> str:
-        lines = [
-            f"{self.claim} is at most {self.deviation:.6g}, with probability {self.confidence:g}, from {self.n_samples:,} samples."
-        ]
+        odds = f"with probability {self.confidence:g}, from {self.n_samples:,} samples"
+        lines = [f"{self.claim} is at most {self.deviation:.6g}, {odds}."]
         if self.is_vacuous:
-            needed = (
-                f" It says something from {self.samples_needed(self.trivial):.3g} samples on."
-                if self.trivial < math.inf
-                else ""
-            )
             lines.append(
-                f"This bound is vacuous: it is no smaller than {self.trivial:.6g}, the scale of the loss or the data.{needed}"
+                f"This bound is vacuous: it is no smaller than {self.trivial:.6g}, the scale of the loss or the data. "
+                f"It says something from {self.samples_needed(self.trivial):.3g} samples on."
             )
         lines.append(", ".join(f"{name} = {value:.6g}" for name, value in self.constants.items()))
         return "\n".join([*filter(None, lines), *(f"Assumes: {each}" for each in self.assumptions)])

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -42,6 +42,10 @@ class QuantileBound(Bound):
     def trivial(self) -> float:
         """The size of the data: moving every sample that far leaves nothing of them."""
         return (self.factor or 1) * self.moment_bound ** (1 / self.moment_order)
+
+    def at(self, n_samples: int) -> Self:
+        moved = super().at(n_samples)
+        return replace(moved, leverage=self.leverage and self.leverage * self.n_samples / moved.n_samples)
 
     @property
     def _odds(self) -> float:

@@ -1,6 +1,7 @@
 """The concentration inequalities of Birrell and Shen, for transport and OT-regularized balls."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -17,7 +18,7 @@ from dromodels.inputs import Array, InputError, as_choice, as_number, as_vector,
 
 _CLAIMS = {
     "two_sided": "the distance between the empirical and the population optimum",
-    "one_sided": "the amount by which one of the empirical and the population optimum, chosen beforehand, exceeds the other",
+    "one_sided": "the empirical optimum less the population one (or the reverse, if chosen beforehand)",
     "excess_risk": "the fitted decision's population worst case, less the best possible,",
 }
 _ASSUMPTIONS = (
@@ -49,9 +50,9 @@ class _Concentration(Bound):
     def trivial(self) -> float:
         return self.losses.loss_bound
 
+    @abstractmethod
     def _offset(self, n_samples: float) -> float:
         """The part of a one-sided deviation that does not depend on the confidence."""
-        raise NotImplementedError
 
     def _one_sided_tail(self, epsilon: float, n_samples: float) -> float:
         return math.exp(-2 * n_samples * (epsilon / self.losses.loss_bound) ** 2)

@@ -233,7 +233,7 @@ def _expect(statement: Statement, start: int, mark: str) -> int:
 def _plain(statement: Statement, start: int) -> range:
     """The positions from `start` on, which must hold no punctuation."""
     marks = _marks(statement)
-    position = int(marks[min(np.searchsorted(marks, start), len(marks) - 1)])
+    position = int(marks[marks[:-1].searchsorted(start)])
     if position < len(statement.tokens):
         found = statement.tokens[position]
         raise statement.error(

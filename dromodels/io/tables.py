@@ -6,6 +6,7 @@ import itertools
 import os
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from dromodels.io import cells
 from dromodels.io.cells import folded
 
 _DELIMITERS = ",;\t|"
+_TOTALS = ("total", "totals", "sum", "grand total")
 # How many rows are looked at to find the header, and to tell what a column holds.
 _HEAD, _SAMPLE = 60, 500
 
@@ -57,16 +59,9 @@ class Table:
                     f"{self.path}, line {line}: this row has {len(row)} cells, but the header has {named}. Remove any "
                     f"note from the table, and put quotes around a cell that holds {self.delimiter!r}."
                 )
-        if folded(next(cell for cell in rows[-1] if cell.strip())).rstrip(":") in (
-            "total",
-            "totals",
-            "sum",
-            "grand total",
-        ):
-            if sum(row[0] == rows[-1][0] for row in rows) == 1:
-                raise InputError(
-                    f"{self.path}, line {self.lines[-1]}: this row looks like a total, not a sample. Remove it."
-                )
+        label = next(cell for cell in rows[-1] if cell.strip())
+        if folded(label).rstrip(":") in _TOTALS and sum(label in row for row in rows) == 1:
+            raise InputError(f"{self.path}, line {self.lines[-1]}: this row looks like a total. Remove it.")
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -140,35 +135,35 @@ class Table:
         return readings[min(shown)]
 
 
+class _Evidence(NamedTuple):
+    """Why a row, split at some delimiter, may be the header. Earlier reasons weigh more."""
+
+    names_a_wanted_column: bool
+    is_wide_enough: bool
+    is_split: bool
+    n_wanted: int
+    is_full: bool
+    earliness: int
+    n_names: int
+
+
 def _find_header(text: str, wanted: Sequence[str]) -> tuple[str, int]:
     """The delimiter, and how many rows come before the header."""
-    head, keys, found = text[:1_000_000].split("\n"), set(map(folded, wanted)), []
+    head, keys, found = text[:1_000_000].split("\n"), set(map(folded, wanted)), {}
     for delimiter in _DELIMITERS:
         try:
             rows = list(itertools.islice(csv.reader(head, delimiter=delimiter, skipinitialspace=True), _HEAD))
         except csv.Error:
             continue
-        widths = [len(row) for row in rows if "".join(row).strip()]
+        filled = {number: row for number, row in enumerate(rows) if "".join(row).strip()}
+        widths = [len(row) for row in filled.values()]
         usual = max(set(widths), key=lambda width: (widths.count(width), width), default=0)
-        for number, row in enumerate(rows):
+        fullest = max((sum(bool(cell.strip()) for cell in row) for row in filled.values()), default=0)
+        for number, row in filled.items():
             names = {folded(cell) for cell in row} - {""}
-            words = sum(not cells.is_mostly_numbers([name]) for name in names)
-            fits = (
-                len(row) >= usual and (len(row) > 1 or not any(other in row[0] for other in _DELIMITERS))
-                if row
-                else False
+            # A trailing delimiter may make the rows of data one cell wider, and an index column has no name.
+            is_wide, is_full = len(row) >= usual - (usual > 2), len(names) >= max(fullest - 1, min(fullest, 2))
+            found[delimiter, number] = _Evidence(
+                bool(keys & names), is_wide, min(usual, len(row)) > 1, len(keys & names), is_full, -number, len(names)
             )
-            found.append(
-                (
-                    bool(keys & names),
-                    fits and words > 0,
-                    min(usual, len(row)) > 1,
-                    len(keys & names),
-                    len(names) >= min(usual - 1, 2) and bool(names),
-                    -number,
-                    len(names),
-                    delimiter,
-                )
-            )
-    best = max(found, default=None, key=lambda entry: entry[:-1])
-    return (",", 0) if best is None else (best[-1], -best[-3])
+    return max(found, key=found.__getitem__, default=(",", 0))

@@ -125,6 +125,8 @@ class Pieces:
     def trimmed(self) -> "Pieces":
         """The same term without the columns that it ignores."""
         used = is_nonzero(self.directions).any(axis=0)
+        if used.all():
+            return self
         return replace(self, directions=self.directions[:, used], columns=self.columns[used])
 
 

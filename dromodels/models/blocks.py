@@ -6,7 +6,7 @@ is at least the worst case, and equals it wherever the model pushes it down.
 
 import functools
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -32,6 +32,8 @@ class RiskData(BlockData):
 
     solution: Solution | None = None
     bound: Any
+    columns: Sequence[str] | None
+    _inputs: tuple[Any, Array | None, Any, Any]
 
     @property
     def distribution(self) -> Distribution | None:
@@ -105,11 +107,12 @@ class RiskData(BlockData):
         """The loss at the variables' current values, and the adversary at the current radius."""
         loss, table, weights, support = self._inputs
         adversary = bind(loss, table, self.ball, weights, support, self.columns)[1]
-        terms = [layout.term for layout in dual.layouts]
-        parts = ("directions", "offsets", "constants")
-        return tuple(
-            replace(term, **{part: _values(getattr(term, part)) for part in parts}) for term in terms
-        ), adversary
+        return tuple(_evaluated(layout.term) for layout in dual.layouts), adversary
+
+
+def _evaluated(term: Pieces) -> Pieces:
+    directions, offsets, constants = map(_values, (term.directions, term.offsets, term.constants))
+    return replace(term, directions=directions, offsets=offsets, constants=constants)
 
 
 def _values(array: Array) -> Array:

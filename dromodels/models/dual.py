@@ -18,7 +18,7 @@ from dromodels.ambiguity.adversary import Adversary
 from dromodels.inputs import Expr
 from dromodels.losses.pieces import Loss
 from dromodels.models.cones import ConeWriter, bound_norm
-from dromodels.models.layout import Dot, Layout, layouts_of, term_blocks
+from dromodels.models.layout import Dot, Layout, layouts_of, term_blocks, without_collection
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,7 @@ class Dual:
     term_blocks: list[Any]
 
 
+@without_collection()
 def state_dual(block: Any, loss: Loss, adversary: Adversary, radius: Expr = None) -> Dual:
     """Add the dual's variables and constraints to `block`. `radius` may be a mutable Param."""
     layouts = layouts_of(loss, adversary)

@@ -1,11 +1,14 @@
 """Which samples, pieces and coordinates of a term appear in a program."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.common.gc_manager import PauseGC
 from pyomo.core.expr.numeric_expr import LinearExpression, MonomialTermExpression
 
 from dromodels.ambiguity.adversary import Adversary
@@ -50,7 +53,7 @@ class Layout:
         transport, term = self.adversary.transport, self.term
         if transport is None:
             return np.zeros(len(term.factors), bool)
-        sloped = (is_nonzero(term.directions) & (transport.norm.units[term.columns] > 0)).any(axis=1)
+        sloped = is_nonzero(term.directions) @ (transport.norm.units[term.columns] > 0)
         return sloped[term.score_of] & (term.factors != 0) & np.isin(np.arange(len(term.factors)), self.offered)
 
     @cached_property
@@ -118,8 +121,15 @@ class Layout:
         count = 5 * n_pairs + n_scores * len(self.term.columns)
         if self.n_facets:
             count += n_pairs * (self.n_facets if self.shares_support_prices else 10 * self.normals.shape[1])
-            count += 0 if self.shares_support_prices else n_pairs * 2 * np.count_nonzero(self.normals)
+            count += 0 if self.shares_support_prices else n_pairs * 2 * int(np.count_nonzero(self.normals))
         return int(count)
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """Building a model makes many objects and no garbage, so collecting meanwhile only costs time."""
+    with PauseGC():
+        yield
 
 
 def layouts_of(loss: Loss, adversary: Adversary) -> list[Layout]:
@@ -155,7 +165,7 @@ class Dot:
             if is_symbolic(entry) and entry.is_variable_type():
                 self.monomials.append((position, 1.0, entry))
             elif type(entry) is MonomialTermExpression and not is_symbolic(entry.args[0]):
-                self.monomials.append((position, *entry.args))
+                self.monomials.append((position, entry.args[0], entry.args[1]))
             elif is_symbolic(entry) or entry:
                 self.others.append((position, entry if is_symbolic(entry) else float(entry)))
 

@@ -20,9 +20,10 @@ from dromodels.ambiguity.adversary import Adversary
 from dromodels.certify.exposure import Exposure
 from dromodels.inputs import Array, Expr, is_symbolic
 from dromodels.models.cones import ConeWriter, bound_norm
-from dromodels.models.layout import Dot, Layout, layouts_of, term_blocks
+from dromodels.models.layout import Dot, Layout, layouts_of, term_blocks, without_collection
 
 
+@without_collection()
 def state_primal(model: Any, exposure: Exposure) -> None:
     """Add the primal and its objective to `model`. A loss that moves must be piecewise linear."""
     adversary = exposure.adversary

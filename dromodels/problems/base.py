@@ -45,6 +45,7 @@ class Candidate:
     plan: Plan | None = None
     price: float | None = None
     is_tidy: bool = False
+    heeds_support: bool = False
     support_prices: Sequence[Array | None] = ()
     knots: Array | None = None
 
@@ -93,7 +94,7 @@ class Problem(ABC):
         return decision
 
     def structured(self, deadline: Deadline, start: Decision | None) -> Candidate | None:
-        """The answer of a structured solver that ignores the support, if one applies."""
+        """The answer of a structured solver, if one applies. It may ignore the support."""
         return None
 
     @abstractmethod

@@ -1,16 +1,17 @@
 """Turns a solver's candidate into bounds, by our own arithmetic on the user's data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from dromodels.certify.bounds import Bracket, Prices, checked_distribution, upper_bound
+from dromodels.certify.box import WithinBox, splits_within_box
 from dromodels.certify.distribution import Distribution
-from dromodels.certify.exposure import Exposure
+from dromodels.certify.exposure import MOST_CELLS, Exposure
 from dromodels.certify.plan import Plan
 from dromodels.certify.solution import TOLERANCE, relative_gap
-from dromodels.certify.transform import transform_of
+from dromodels.certify.transform import Transform, transform_of
 from dromodels.losses.logistic import chords
 from dromodels.problems.base import Candidate
 from dromodels.structured.search import Search
@@ -24,19 +25,31 @@ def _better(first: Distribution | None, second: Distribution | None) -> Distribu
     return first if second is None or (first and first.expected_loss >= second.expected_loss) else second
 
 
+def _transforms(exposure: Exposure, candidate: Candidate) -> Iterator[Transform]:
+    """Leaving out the support gives an upper bound, which is cheaper, and tight if the support does not bind."""
+    is_exact = splits_within_box(exposure.adversary) and not exposure.loss[0].smooth
+    cells = len(exposure.adversary.rows) * sum(len(term.offered) * len(term.columns) for term in exposure.loss)
+    is_exact = is_exact and cells <= MOST_CELLS / 4
+    if not (is_exact and candidate.heeds_support):
+        yield transform_of(exposure)
+    if is_exact:
+        yield WithinBox(exposure)
+
+
 def bracket_of(exposure: Exposure, candidate: Candidate, columns: Sequence[str] | None) -> Bracket:
     """Bounds on the worst case of the candidate's decision. Its plan must have been repaired."""
-    adversary, plan, transform = exposure.adversary, candidate.plan, transform_of(exposure)
-    if plan is not None and candidate.is_tidy and candidate.price is not None:
-        upper = upper_bound(transform, Prices(candidate.price if adversary.is_priced else 0.0))
-        if _is_closed(bracket := Bracket(exposure, upper, checked_distribution(exposure, plan, columns))):
+    adversary, plan, bracket = exposure.adversary, candidate.plan, Bracket(exposure, np.inf, None)
+    for transform in _transforms(exposure, candidate):
+        if plan is not None and candidate.is_tidy and candidate.price is not None:
+            upper = upper_bound(transform, Prices(candidate.price if adversary.is_priced else 0.0))
+            if _is_closed(tidy := Bracket(exposure, upper, checked_distribution(exposure, plan, columns))):
+                return tidy
+        search = Search(transform, candidate.price)
+        found = checked_distribution(exposure, search.plan().repaired(adversary), columns)
+        upper = min(bracket.upper, upper_bound(transform, search.prices))
+        if _is_closed(bracket := Bracket(exposure, upper, _better(bracket.distribution, found))):
             return bracket
-
-    # Leaving out the support gives an upper bound, which is tight if the support does not bind.
-    search = Search(transform, candidate.price)
-    found = checked_distribution(exposure, search.plan().repaired(adversary), columns)
-    bracket = Bracket(exposure, upper_bound(transform, search.prices), found)
-    if _is_closed(bracket) or plan is None:
+    if plan is None:
         return bracket
     if candidate.support_prices and adversary.support is not None:
         above = exposure
@@ -47,8 +60,8 @@ def bracket_of(exposure: Exposure, candidate: Candidate, columns: Sequence[str] 
         bracket = replace(bracket, upper=min(bracket.upper, upper))
     # An interior-point solver leaves dust on every piece. Show the fewest atoms that do the job.
     for share in (1e-5, 1e-8, 0.0):
-        tidy = checked_distribution(exposure, _tidied(plan, exposure, share), columns)
-        bracket = replace(bracket, distribution=_better(bracket.distribution, tidy))
+        found = checked_distribution(exposure, _tidied(plan, exposure, share), columns)
+        bracket = replace(bracket, distribution=_better(bracket.distribution, found))
         if _is_closed(bracket):
             break
     return bracket

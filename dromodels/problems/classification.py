@@ -65,13 +65,13 @@ class Classification(LinearModel):
             self.samples, self.ambiguity, self.weights, self.support, names=self.dims, classes=self.codes
         )
         transport = adversary.transport
-        if transport is not None and self._is_smooth and not self._is_binary:
-            if transport.delta > 0 or not transport.penalty.linear_rate or adversary.support is not None:
-                raise InputError(
-                    f"Logistic loss with {len(self.classes)} classes cannot be certified under this "
-                    f"{type(self.ambiguity).__name__}. It can under any DivergenceBall, a MatrixCost, and a linear "
-                    "cost without delta or support (a WassersteinBall of order 1). Hinge loss takes every ball."
-                )
+        is_linear = transport is None or (transport.penalty.linear_rate and not (transport.delta or adversary.support))
+        if self._is_smooth and not (self._is_binary or is_linear):
+            raise InputError(
+                f"Logistic loss with {len(self.classes)} classes cannot be certified under this "
+                f"{type(self.ambiguity).__name__}. It can under any DivergenceBall, a MatrixCost, and a linear "
+                "cost without delta or support (a WassersteinBall of order 1). Hinge loss takes every ball."
+            )
         return adversary
 
     @property
@@ -89,7 +89,7 @@ class Classification(LinearModel):
 
     @property
     def goal(self) -> str:
-        return f"Find the linear classifier of {len(self.classes)} classes with the least worst-case {self.loss_function} loss."
+        return f"Separate {len(self.classes)} classes linearly, with the least worst-case {self.loss_function} loss."
 
     def loss_of(self, decision: Decision) -> Loss:
         coef, intercept, margin = decision["coef"], decision["intercept"], float(not self._is_smooth)
@@ -235,7 +235,7 @@ def encoded(labels: Any, count: int, known: Any) -> tuple[Array, Array]:
     if len(classes) > MOST_CLASSES:
         raise InputError(f"y has {len(classes)} classes, and the limit is {MOST_CLASSES}. Is it a regression target?")
     if known is not None and not (found := np.isin(labels, classes)).all():
-        row = found.argmin()
+        row = int(found.argmin())
         raise InputError(
             f"y at row {row} is {labels.tolist()[row]!r}, which is not one of the classes {classes.tolist()}."
         )

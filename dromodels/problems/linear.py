@@ -14,13 +14,14 @@ from dromodels.certify.plan import Plan
 from dromodels.certify.solution import TOLERANCE
 from dromodels.convex.norms import Norm
 from dromodels.deadline import Deadline
-from dromodels.inputs import Array, store
+from dromodels.inputs import Array, InputError, store
 from dromodels.losses.pieces import entries
 from dromodels.problems.base import Candidate, Decision, LowerBound, Problem
 from dromodels.structured.frame import whitening
 from dromodels.structured.margins import Margins
 from dromodels.structured.saddle import is_structured, plan_of, solve_margins, theorem_for
 
+MOST_COEFFICIENTS = 5000
 _NEARBY = 10
 
 
@@ -40,6 +41,14 @@ class MarginProblem(Problem):
 
     held: Array | None = None
 
+    def _finish(self, table: Array, given: Any) -> None:
+        count = table.shape[1] * max(len(getattr(self, "classes", ())) - 1, 1)
+        if count > MOST_COEFFICIENTS:
+            raise InputError(
+                f"The model has {count:,} coefficients, and the limit is {MOST_COEFFICIENTS:,}. Use fewer columns."
+            )
+        super()._finish(table, given)
+
     @abstractmethod
     def margins(self) -> Margins:
         """The problem on all samples, for the structured solvers."""
@@ -47,7 +56,9 @@ class MarginProblem(Problem):
     def _norm(self) -> Norm | None:
         """The transport norm on the features and then the target."""
         transport, d = self.adversary.transport, len(self.dims)
-        return transport and replace(transport.norm, units=np.append(transport.norm.units, 0.0)[: d + 1])
+        if transport is None:
+            return None
+        return replace(transport.norm, units=np.append(transport.norm.units, 0.0)[: d + 1])
 
     def _headings(self, direction: Array) -> tuple[Array, Array]:
         """The directions in which margins rise, and the one that each sample takes."""
@@ -67,7 +78,7 @@ class MarginProblem(Problem):
         direction, coefficients = saddle.direction, saddle.theta[: margins.n_features]
         if self.held is not None:
             coefficients = self.held
-            direction = whole.norm and whole.norm.steepest(np.append(-self.held, 1.0))
+            direction = None if whole.norm is None else whole.norm.steepest(np.append(-self.held, 1.0))
         directions, headings = (None, adversary.rows) if direction is None else self._headings(direction)
         plan = plan_of(saddle, margins, adversary, directions, headings)
         decision = {vector: coefficients, number: 0.0 if margins.levers is None else saddle.theta[-1]}
@@ -85,7 +96,7 @@ class LinearModel(MarginProblem):
         return exposure.loss[0].factors[:, None]
 
     def _known_reach(self, coef: Array, upper: float) -> tuple[Array, Callable[[Array], float]] | None:
-        """Which coefficients of an optimum are known to be bounded, and the most that −gradient·(optimum − coef) can be."""
+        """Which coefficients are known to be bounded at an optimum, and a bound on gradient·(coef − optimum)."""
         return None
 
     def lower_bound(self, exposure: Exposure, plan: Plan, decision: Decision, upper: float) -> LowerBound:

@@ -12,10 +12,12 @@ from dromodels.ambiguity.supports import Support
 from dromodels.certify.exposure import Exposure
 from dromodels.certify.minorant import piece_values
 from dromodels.certify.plan import Plan
+from dromodels.deadline import Deadline
 from dromodels.inputs import InputError, as_number, as_table, require_non_negative, store
 from dromodels.losses.pieces import Loss, Pieces, arrange
-from dromodels.problems.base import Decision, Labels, LowerBound, Problem, by_label
+from dromodels.problems.base import Candidate, Decision, Labels, LowerBound, Problem, by_label
 from dromodels.problems.linear import variables
+from dromodels.structured.stocking import Stocking, can_stock
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,6 +93,13 @@ class Newsvendor(Problem):
         if self.capacity is not None and quantities.sum() > self.capacity:
             quantities *= self.capacity / quantities.sum()
         return {"quantities": quantities}
+
+    def structured(self, deadline: Deadline, start: Decision | None) -> Candidate | None:
+        if not can_stock(self.adversary):
+            return None
+        capacity = np.inf if self.capacity is None else self.capacity
+        quantities, plan, price = Stocking(self.adversary, np.array([-self.holding, self.shortage]), capacity).solve()
+        return Candidate({"quantities": quantities}, "structured", plan, price, is_tidy=True, heeds_support=True)
 
     def lower_bound(self, exposure: Exposure, plan: Plan, decision: Decision, upper: float) -> LowerBound:
         # Ordering a unit more changes each piece as a unit less of demand does.

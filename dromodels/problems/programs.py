@@ -77,7 +77,7 @@ def candidate_of(dual: Dual, compiled: Compiled, outcome: Outcome, decision: Dec
     """The multipliers of a dual whose model holds the outcome's values."""
     plan = None if outcome.row_duals is None else saddle_plan(dual, partial(compiled.multipliers, outcome))
     price = dual.block.price.value if hasattr(dual.block, "price") else None
-    return Candidate(decision, outcome.solver, plan, price, support_prices=support_prices(dual))
+    return Candidate(decision, outcome.solver, plan, price, heeds_support=True, support_prices=support_prices(dual))
 
 
 def _needs_chords(problem: Problem) -> bool:
@@ -101,6 +101,7 @@ def _chord_candidates(problem: Problem, solver: str, deadline: Deadline, hint: C
     adversary, knots = problem.adversary, coarse_knots(len(problem.adversary.samples))
     if hint is not None and hint.plan is not None and np.isfinite(hint.plan.mass.sum()):
         knots = knots_around(Exposure(problem.loss_of(hint.decision), adversary), hint.plan, 0.1)
+    n_stalls = 0
     for _ in range(_MOST_ROUNDS):
         stated, closest, refine = Stated.of(problem, knots), np.inf, None
         lines = stated.dual.layouts[0].term
@@ -126,7 +127,9 @@ def _chord_candidates(problem: Problem, solver: str, deadline: Deadline, hint: C
             if errors.sum() > max(slip, TOLERANCE / 10 * exposure.size):
                 break
         else:
-            if refine is None or errors.sum() < TOLERANCE / 100 * exposure.size:
+            # Every solver fell short. More chords only make the program harder, so try that once.
+            n_stalls += 1
+            if n_stalls > 1:
                 return
         if deadline.passed or refine is None:
             return

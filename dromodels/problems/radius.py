@@ -81,18 +81,11 @@ def choose_radius(
 def default_radii(problem: Problem) -> Array:
     """0, and radii from a thousandth of the data's own scale for this ball up to that scale."""
     adversary, scale = problem.changed(ambiguity=problem.ambiguity.with_radius(1.0)).adversary, 1.0
-    if (
-        (transport := adversary.transport) is not None
-        and adversary.divergence is None
-        and adversary.is_priced | bool(adversary.wasserstein_order)
-    ):
+    if (transport := adversary.transport) is not None and adversary.divergence is None:
         deviations = (adversary.samples - adversary.weights @ adversary.samples) * (transport.norm.units > 0)
-        distance = adversary.weights @ transport.norm.value(deviations)
-        scale = (
-            distance
-            if isinstance(adversary.ball, WassersteinBall)
-            else min(transport.cost(transport.delta + distance), 1e100)
-        )
+        scale = float(adversary.weights @ transport.norm.value(deviations))
+        if not isinstance(adversary.ball, WassersteinBall):
+            scale = min(float(transport.cost(np.array(transport.delta + scale))), 1e100) * adversary.is_priced
     elif adversary.arcs is not None and adversary.divergence is None:
         scale = adversary.arcs.fares.mean()
     return np.unique(np.append(0, scale * np.geomspace(1e-3, 1, 13)))

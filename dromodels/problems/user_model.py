@@ -39,7 +39,8 @@ def solve_model(model: Any, solver: Any, deadline: Deadline) -> Solution:
     with ExitStack() as stack:
         run = _Run(model, {block: stack.enter_context(block.stated_exactly()) for block in blocks})
         before = [(variable, variable.value) for variable in run.compiled.variables if variable is not None]
-        best, kept, verdicts = Solution(Status.INACCURATE), (before, [None] * len(blocks)), []
+        best, verdicts = Solution(Status.INACCURATE), []
+        kept: tuple[list[Any], list[Solution | None]] = before, [None] * len(blocks)
         for outcome in run.outcomes(solver, deadline):
             if outcome.x is None:
                 verdicts.append(outcome)
@@ -87,10 +88,11 @@ class _Run:
             [v is not None and id(v.parent_block()) in self.inner for v in compiled.variables], bool
         )
         self.in_losses = abs(self.program.matrix).T @ self.own_rows > 0
-        self.bounds = {block: compiled.existing_column(block.bound) for block in duals}
-        for block, column in self.bounds.items():
-            if column is None or block.bound.has_lb():
+        self.bounds: dict[RiskData, int] = {}
+        for block in duals:
+            if (column := compiled.existing_column(block.bound)) is None or block.bound.has_lb():
                 raise InputError(f"{block.bound.name} is fixed or bounded below. Constrain it only from above.")
+            self.bounds[block] = column
         self.definitions = [
             step
             for column in self.bounds.values()
@@ -188,9 +190,9 @@ class _Run:
                 [f"{compiled.constraints[row].name} is not convex, so this optimum may be only local."],
             )
         upper, sign = program.objective(x), compiled.sign
-        size = max(size, 1e-6 * np.abs(program.cost) @ np.maximum(np.abs(x), 100 * floors))
+        size = max(size, 1e-6 * float(np.abs(program.cost) @ np.maximum(np.abs(x), 100 * floors)))
         only = next(iter(self.duals)).distribution if len(self.duals) == 1 else None
-        fields = {
+        fields: dict[str, Any] = {
             "decision": self._decision(),
             "distribution": only,
             "solver": outcome.solver,

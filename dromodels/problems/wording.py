@@ -16,14 +16,12 @@ def described(problem: Any) -> str:
     weighting = "equally weighted" if np.ptp(adversary.weights) == 0 else "weighted"
     samples = f"{len(adversary.weights):,} {weighting} samples" + (f" of {n_columns} numbers" if n_columns else "")
     if isinstance(ball, WassersteinBall):
-        powers = [
-            f"move them by {ball.radius:g}, in the Wasserstein distance of order {ball.order:g} with the {ball.norm:g}-norm"
-        ]
+        powers = [f"move them a Wasserstein distance of {ball.radius:g} (order {ball.order:g}, norm {ball.norm:g})"]
     else:
         powers = [f"reweight them at the cost {divergence}"] if divergence else []
         if isinstance(cost, SoftBallCost):
             powers.append(
-                f"move them, freely up to {cost.delta:g} in the {cost.norm:g}-norm and beyond that at the cost {cost.penalty}"
+                f"move them, freely up to {cost.delta:g} (norm {cost.norm:g}) and then at the cost {cost.penalty}"
             )
         elif cost is not None:
             powers.append(f"move them among {n_rows:,} points at the listed costs")

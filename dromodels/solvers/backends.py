@@ -15,7 +15,7 @@ from dromodels.solvers.scaling import Scaled, variable_sizes
 Backend = Callable[[Program, Deadline], Outcome]
 
 _VARIANTS: dict[str, list[Backend]] = {
-    "highs": [highs.solve],
+    "highs": [highs.solve, partial(highs.solve, cautious=True)],
     "clarabel": [clarabel.solve, partial(clarabel.solve, cautious=True)],
     "ipopt": [ipopt.solve, partial(ipopt.solve, cautious=True)],
 }
@@ -65,7 +65,7 @@ def outcomes(program: Program, solver: str, deadline: Deadline) -> Iterator[Outc
     sizes, x = estimated, None
     for attempt in range(3):
         for name in names:
-            backend, scaled = _VARIANTS[name][min(attempt, len(_VARIANTS[name]) - 1)], Scaled.of(program, sizes)
+            backend, scaled = _VARIANTS[name][attempt > 0], Scaled.of(program, sizes)
             if program.integer.any():
                 outcome = scaled.restored(integer.solve(scaled.program, deadline, backend))
             else:

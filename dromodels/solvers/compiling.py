@@ -5,11 +5,20 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
-from pyomo.repn import generate_standard_repn
+from pyomo.core.base.var import ScalarVar, VarData
+from pyomo.core.expr.numeric_expr import (
+    LinearExpression,
+    MonomialTermExpression,
+    NegationExpression,
+    ProductExpression,
+    SumExpression,
+)
+from pyomo.repn import StandardRepn, generate_standard_repn
 from scipy import sparse
 
 from dromodels.inputs import Array, Expr, InputError
 from dromodels.models.cones import SECOND_ORDER, ConeConstraint
+from dromodels.models.layout import without_collection
 from dromodels.solvers.program import ConeFamily, Outcome, Program
 from dromodels.solvers.smooth import SmoothRows
 
@@ -21,6 +30,9 @@ _UNSUPPORTED = (
     "Complementarity",
     "ContinuousSet",
 )
+
+_VARIABLES, _NUMBERS = (VarData, ScalarVar), (float, int)
+_LINEAR = StandardRepn()
 
 
 class _Rows:
@@ -58,6 +70,7 @@ class Compiled:
     `own_blocks` are blocks that we wrote, in which each variable's entries have about one size.
     """
 
+    @without_collection()
     def __init__(self, model: Any, own_blocks: Any = ()) -> None:
         _refuse_unsupported(model)
         self.variables: list[Any] = []
@@ -94,8 +107,35 @@ class Compiled:
     def existing_column(self, variable: Any) -> int | None:
         return self._column.get(id(variable))
 
+    def _collect(self, expression: Expr, factor: float, columns: list[int], values: list[float]) -> float | None:
+        """Add the terms of a plain sum, and return its constant; None for anything else.
+
+        Nearly every row is such a sum, and this is three times as fast as Pyomo's general walker.
+        """
+        kind, constant = type(expression), 0.0
+        if kind is NegationExpression:
+            return self._collect(expression.args[0], -factor, columns, values)
+        if kind is ProductExpression and type(expression.args[0]) is float:
+            return self._collect(expression.args[1], factor * expression.args[0], columns, values)
+        for term in expression.args if kind is LinearExpression or kind is SumExpression else (expression,):
+            scale, variable = term.args if type(term) is MonomialTermExpression else (1.0, term)
+            if type(variable) in _VARIABLES and type(scale) in _NUMBERS and not variable.fixed:
+                column = self._column.get(id(variable))
+                columns.append(self.column(variable) if column is None else column)
+                values.append(factor * scale)
+            elif type(term) in _NUMBERS:
+                constant += factor * term
+            elif term is expression or (inner := self._collect(term, factor, columns, values)) is None:
+                return None
+            else:
+                constant += inner
+        return constant
+
     def linear_part(self, expression: Expr, owner: Any = None) -> tuple[list[int], list[float], float, Any]:
         """The columns, coefficients and constant of an expression, and Pyomo's account of the rest."""
+        columns, values = list[int](), list[float]()
+        if (constant := self._collect(expression, 1.0, columns, values)) is not None:
+            return columns, values, constant, _LINEAR
         try:
             form = generate_standard_repn(expression, quadratic=True)
         except (ValueError, TypeError, ZeroDivisionError) as error:

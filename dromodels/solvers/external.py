@@ -36,7 +36,8 @@ def find(name: Any) -> Any:
 def require(name: Any, own: tuple[str, ...]) -> Any:
     if (solver := find(name)) is None:
         raise InputError(
-            f"solver must be one of {', '.join(own)}, or an installed Pyomo solver, but it is {name!r:.60}.{nearest(name, own)}"
+            f"solver must be one of {', '.join(own)}, or an installed Pyomo solver, but it is {name!r:.60}."
+            + nearest(name, own)
         )
     return solver
 

@@ -27,12 +27,14 @@ _STATUS = {
 }
 
 
-def solve(program: Program, deadline: Deadline) -> Outcome:
-    """Solve the program without its cones."""
+def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outcome:
+    """Solve the program without its cones. A tall LP is solved through its dual, unless `cautious`."""
     highs = highspy.Highs()
     for option, value in {**_OPTIONS, "time_limit": deadline.remaining}.items():
         highs.setOptionValue(option, value)
     matrix = program.matrix
+    if matrix.shape[0] > max(1.4 * matrix.shape[1], 500) and not (cautious or program.integer.any()):
+        highs.setOptionValue("simplex_dualize_strategy", 1)
     highs.passModel(
         matrix.shape[1],
         matrix.shape[0],

@@ -29,7 +29,7 @@ def solve(program: Program, deadline: Deadline, continuous: Callable[[Program, D
         if relaxed.x is None:
             return replace(relaxed, solver=name)
         master = _with_cuts(master, program, relaxed)
-    tried = set()
+    tried, value = set(), np.inf
     while True:
         chosen = highs.solve(master, deadline)
         bound, status = max(bound, chosen.bound), chosen.status
@@ -42,9 +42,8 @@ def solve(program: Program, deadline: Deadline, continuous: Callable[[Program, D
         # Past the time limit this last solve still runs, or the best integers would be lost.
         fixed = continuous(program.fixing(program.integer, x), Deadline.after(max(deadline.remaining, 1)))
         found = replace(chosen, x=x) if fixed.x is None and program.is_linear else fixed
-        if found.x is not None and (best is None or program.objective(found.x) < program.objective(best.x)):
-            best = found
-        value = np.inf if best is None or best.x is None else program.objective(best.x)
+        if found.x is not None and program.objective(found.x) < value:
+            best, value = found, program.objective(found.x)
         if program.is_linear or deadline.passed or value - bound <= _GAP * abs(bound):
             break
         master = _with_cuts(master, program, fixed)

@@ -160,8 +160,11 @@ class BarrierMethod:
         # Along the wall of the norm's cone a straight step must be tiny. Raising g bends it to the wall.
         norm = point.slack[limits.cones[0]] if limits.raising is not None else np.ones(1)
         bends = np.linalg.norm(norm[1:]) > 0.7 * norm[0]
-        straight = [cone_shrinkage(point.slack[cone], slack_change[cone]) for cone in limits.cones[int(bends) :]]
-        length = 0.99 / max(0.99, -growths[: limits.n_linear + bends].min(), *straight)
+        shrinkages = [cone_shrinkage(point.slack[cone], slack_change[cone]) for cone in limits.cones]
+        if bends:
+            wall = reflected(np.append(1, norm[1:] / np.linalg.norm(norm[1:])))
+            shrinkages[0] = -(wall @ slack_change[limits.cones[0]]) / (wall @ norm)
+        length = 0.99 / max(0.99, -growths[: limits.n_linear].min(), *shrinkages)
         rounding = 1e-14 * (abs(point.merit) + point.state[-1] * (self.divergence is not None))
         for _ in range(30):
             v, state, slack = (
@@ -171,12 +174,14 @@ class BarrierMethod:
             )
             if bends and limits.raising is not None:
                 moved = slack[limits.cones[0]][1:]
-                rise = (np.linalg.norm(moved) - moved @ norm[1:] / np.linalg.norm(norm[1:])) * limits.raising
+                rise = (np.linalg.norm(moved) + moved @ wall[1:]) * limits.raising
                 v, slack = v + rise, slack + limits.matrix @ rise
                 state[-2:] += self.rows.lift[-2:] @ rise
             trial = self._point(v, state, slack, barrier)
             rise = trial.merit - point.merit
-            if rise <= rounding - 0.05 * length * decrease:
+            # A level jumps slightly where a second best move first appears. Steps must be able to cross that.
+            jumps = decrease > barrier and any(getattr(each.levels, "rivals", None) for each in (point, trial))
+            if rise <= rounding + 0.3 * barrier * jumps - 0.05 * length * decrease:
                 self.rows.learn(point.levels, state_change)
                 multipliers = np.maximum(barrier - self.products * growths, 0.05 * self.products)
                 self.products = np.clip(multipliers * (1 + length * growths), 1e-3 * barrier, 1e3 * barrier)

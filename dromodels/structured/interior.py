@@ -167,7 +167,7 @@ def minimise(
                 changes.append((ds, dz))
             if curvature is not None:
                 primal = dual = max(primal, dual)
-            share = (0.99 if cones else 0.9995) if is_corrector else 1.0
+            share = (0.99 if cones and level > 1e-4 * barrier else 0.9995) if is_corrector else 1.0
             primal, dual = share / max(primal, share), share / max(dual, share)
             if is_corrector:
                 break

@@ -89,10 +89,14 @@ def rough_fit(frame: Frame) -> Array:
     if not (margins.on_simplex or margins.coef_bound or margins.slopes is None):
         theta = frame.theta(theta, frame.design @ (margins.weights * margins.targets))
     if (share := margins.forced_share) is not None:
-        values = margins.at(theta)
-        order = values.argsort()
-        theta[-1] += values[order[min(np.searchsorted(margins.weights[order].cumsum(), 1 - share), len(order) - 1)]]
+        theta[-1] += _weighted_quantile(margins.at(theta), margins.weights, 1 - share)
     return theta
+
+
+def _weighted_quantile(values: Array, weights: Array, level: float) -> float:
+    order = values.argsort()
+    reached = weights[order].cumsum()
+    return float(values[order[reached[:-1].searchsorted(level * reached[-1])]])
 
 
 def _inside(margins: Margins, theta: Array) -> Array:
@@ -121,7 +125,7 @@ def _solve_all(
     values = margins.at(origin)
     if start is None:
         share = margins.forced_share or 0.5
-        band = margins.weights @ np.maximum(share * -values, (1 - share) * values)
+        band = float(margins.weights @ np.maximum(share * -values, (1 - share) * values))
         band += frame.length * (margins.gain(origin) - margins.gain(0 * origin))
     barrier = max(band, 1e-7 * spread)
     limits = frame.limits(origin, barrier)
@@ -149,8 +153,14 @@ def _smoothed(
     (low, high), weights, size = margins.slopes, margins.weights, margins.n_parameters
     sample = _subsample(margins, min(12 * size + 100, len(weights) // 2))
     theta = _solve_all(sample, penalty, deadline, gap=3e-2).theta if start is None else start
+    # A larger sample also sees rare dummies, whose directions the steps must not leave out.
+    sample = sample if len(weights) < 25 * len(sample.weights) else _subsample(margins, len(weights) // 25)
     frame = Frame(sample, penalty / (high - low), spread_of(sample, neutral_start(sample)))
     values, linear = margins.at(theta), margins.linear_cost() / (high - low)
+    if start is not None and (share := margins.forced_share):
+        # The intercept that goes with these coefficients is a quantile, whatever shift the start carried.
+        level = _weighted_quantile(values[:: len(values) // 5000 + 1], weights[:: len(values) // 5000 + 1], 1 - share)
+        theta, values = np.append(theta[:-1], theta[-1] + level), values - level
     base, stride = low / (high - low), max(len(weights) // 4000, 1)
     rarer = min(share, 1 - share) if (share := margins.forced_share) else 0.25
     narrowest = min(max(3 * n_kept / len(weights), 0.02), max(rarer, n_kept / len(weights)))
@@ -159,7 +169,7 @@ def _smoothed(
     def objective(theta: Array, values: Array, width: float) -> float:
         rounded = np.clip(values + width, 0, 2 * width)
         losses = rounded * (values + width - rounded / 2) / (2 * width) + base * values
-        return weights @ losses + linear @ theta + frame.length * margins.gain(theta)
+        return float(weights @ losses + linear @ theta) + frame.length * margins.gain(theta)
 
     for _ in range(25):
         sizes = np.abs(values[::stride])
@@ -167,11 +177,11 @@ def _smoothed(
         if not width > 1e-9 * sizes.mean() or deadline.passed:
             break
         band = np.flatnonzero(np.abs(values) <= width)
-        used = band[:: max(len(band) // (60 * size), 1)]
+        used = band[:: max(len(band) // max(60 * size, len(weights) // 40), 1)]
         rows = frame.basis.T @ margins.take(used).design()
         density = weights[band].sum() / (2 * width)
         rows *= np.sqrt(weights[used] * (density / weights[used].sum()))
-        curvature = rows @ rows.T + 0.02 * density * (frame.design @ frame.design.T) / len(sample.weights)
+        curvature = rows @ rows.T + 0.05 * density * (frame.design @ frame.design.T) / len(sample.weights)
         loads = weights * (np.clip(values / (2 * width), -0.5, 0.5) + (0.5 + base))
         gradient = (linear - margins.pulled(loads)) @ frame.basis
         step = _newton_step(frame, theta, gradient, curvature, width * fraction, deadline)
@@ -193,6 +203,12 @@ def _newton_step(
     frame: Frame, theta: Array, gradient: Array, curvature: Array, scale: float, deadline: Deadline
 ) -> Array:
     """The step that minimises a quadratic model of the loss plus the penalty, within the constraints."""
+    margins, d = frame.margins, frame.margins.n_features
+    if margins.norm is not None and margins.norm.order == 2 and frame.units[-1] > 0 and not margins.coef_bound:
+        # The target moves too, so the 2-norm is smooth.
+        rates, size = frame.units[:d, None] * frame.basis[:d], frame.length * margins.gain(theta)
+        pull = frame.units[:d] * theta[:d] @ rates / size
+        return frame.basis @ cholesky(curvature + (rates.T @ rates - np.outer(pull, pull)) / size)(-gradient - pull)
     origin = _inside(frame.margins, theta)
     limits = frame.limits(origin, scale)
     if not limits.count:

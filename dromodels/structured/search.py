@@ -1,78 +1,32 @@
-"""The worst case of a fixed loss, by a search over the budget's price λ.
-
-At each price the adversary maximises E L − λ · cost in one vectorised pass. What it spends falls
-as the price rises. Two replies, one over the budget and one within it, mix into a distribution
-that spends the budget exactly. Each also gives an upper bound, so the search knows its own gap.
-"""
+"""The worst case of a fixed loss, with one vectorised pass for each price of the budget."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from dromodels.certify.bounds import Prices
 from dromodels.certify.plan import VANISHING, Plan
-from dromodels.certify.transform import AlongSlopes, Reply, Transform
+from dromodels.certify.transform import Reply, Transform
 from dromodels.inputs import Array
+from dromodels.structured.pricing import PriceSearch, Probe
 
-_GAP = 1e-10
 
-
-@dataclass(frozen=True, eq=False)
-class _Probe:
+class _Answer(NamedTuple):
     reply: Reply
     mass: Array
-    prices: Prices
-    spent: float
-    gain: float
-
-    @property
-    def price(self) -> float:
-        return self.prices.budget
-
-
-# At a price that is far too low, moves and their costs overflow. Infinity is the right answer.
-@np.errstate(over="ignore", invalid="ignore")
-def _probe(transform: Transform, price: float) -> _Probe:
-    adversary, reply = transform.adversary, transform.reply(price)
-    mass, shift, spent = adversary.weights[adversary.active], 0.0, 0.0
-    top = reply.levels.max()
-    if not top < math.inf:
-        return _Probe(reply, mass, Prices(price), math.inf, math.inf)
-    if adversary.divergence is not None:
-        scores = np.maximum((reply.levels - top) / price, -1e300)
-        ratios, shift = adversary.divergence.tilt(scores, mass)
-        spent, mass = float(mass @ adversary.divergence.value(ratios)), mass * ratios
-    moving = 0.0 if reply.costs is None else float(mass @ reply.costs)
-    moving = math.inf if math.isnan(moving) else moving
-    return _Probe(reply, mass, Prices(price, shift), spent + moving, float(mass @ reply.levels) + price * moving)
+    shift: float = 0.0
 
 
 class Search:
     """Finds the best prices for a c-transform, and on request the distribution."""
 
     def __init__(self, transform: Transform, start: float | None = None) -> None:
-        self.transform, self.budget = transform, transform.adversary.budget
-        self.within: _Probe | None = None
-        self.over: _Probe | None = None
-        self.prices, self.upper = Prices(0.0), math.inf
-        if not transform.adversary.is_priced:
-            self.within = _probe(transform, 0.0)
-            return
-        price = max(start or self._first_price(), transform.lowest_price, 1e-300)
-        history: list[tuple[float, float]] = []
-        for _ in range(400):
-            probe = _probe(transform, price)
-            self._keep(probe)
-            if self._is_closed():
-                break
-            history.append((math.log(price), math.log(max(probe.spent, 1e-300) / self.budget)))
-            price = self._next_price(history)
-            if not 1e-300 < price < 1e300 or price in (
-                self.within and self.within.price,
-                self.over and self.over.price,
-            ):
-                break
+        self.transform, adversary = transform, transform.adversary
+        start = max(start or self._first_price(), 1e-300) if adversary.is_priced else 0.0
+        self.found = PriceSearch(self._probe, adversary.budget, start, transform.lowest_price, transform.exposure.size)
+        self.prices = Prices(self.found.best.price, self.found.best.details.shift)
 
     def _first_price(self) -> float:
         adversary, price = self.transform.adversary, self.transform.transport_price()
@@ -82,114 +36,67 @@ class Search:
             # To second order, the divergence is f''(1) / 2 times the variance of the ratios.
             curvature = adversary.divergence.value(np.array([0.9, 1.1])).sum() / 0.01
             variance = weights @ (levels - weights @ levels) ** 2
-            price = max(price, math.sqrt(variance / (2 * curvature * self.budget)))
+            price = max(price, math.sqrt(variance / (2 * curvature * adversary.budget)))
         return price or 1e-12 * self.transform.exposure.size
 
-    def _keep(self, probe: _Probe) -> None:
-        if probe.spent <= self.budget:
-            self.within = probe
-        else:
-            self.over = probe
-        # This difference cancels badly far over the budget, where it is no use anyway.
-        if probe.spent < 1e3 * self.budget:
-            upper = probe.gain + probe.price * (self.budget - probe.spent)
-            if upper < self.upper:
-                self.prices, self.upper = probe.prices, upper
-
-    @property
-    def _share_over(self) -> float:
-        if self.over is None or self.within is None:
-            return 0.0
-        return (self.budget - self.within.spent) / (self.over.spent - self.within.spent)
-
-    def _is_closed(self) -> bool:
-        if self.within is None:
-            return False
-        if self.within.price == self.transform.lowest_price:
-            return True
-        lower, share = self.within.gain, self._share_over
-        if share and self.over:
-            lower += share * (self.over.gain - lower)
-        return self.upper - lower <= _GAP * max(abs(lower), self.transform.exposure.size)
-
-    def _next_price(self, history: list[tuple[float, float]]) -> float:
-        """Spending is close to a power of the price, so the secant is taken on their logarithms."""
-        at, excess = history[-1]
-        before, earlier = history[-2] if history[1:] else (at + 1, excess - 2)
-        slope = (excess - earlier) / (at - before) if at != before else 0.0
-        smooth = -math.inf < slope < 0 and abs(excess) < 600 and (not history[1:] or abs(excess) < abs(earlier) / 2)
-        secant = at - excess / slope if smooth else math.nan
-        if self.within is None or self.over is None:
-            stride = 1.02 * abs(secant - at) + 1e-7 if smooth else max(2 * abs(at - before), 1e-3)
-            return max(math.exp(at + math.copysign(min(stride, 8), excess)), self.transform.lowest_price)
-        low, high = self.over.price, self.within.price
-        if low < math.exp(min(secant, 700)) < high:
-            return math.exp(secant)
-        if len(history) % 3 and self.over.spent < 1e3 * self.budget:
-            # Where spending jumps, the jump is at the price that makes both replies equally good.
-            crossing = (self.over.gain - self.within.gain) / (self.over.spent - self.within.spent)
-            if low < crossing < high:
-                return crossing
-        return math.sqrt(low) * math.sqrt(high)
+    # At a price that is far too low, moves and their costs overflow. Infinity is the right answer.
+    @np.errstate(over="ignore", invalid="ignore")
+    def _probe(self, price: float) -> Probe:
+        adversary, reply = self.transform.adversary, self.transform.reply(price)
+        mass, shift, spent = adversary.weights[adversary.active], 0.0, 0.0
+        top = reply.levels.max()
+        if not top < math.inf:
+            return Probe(price, math.inf, math.inf, _Answer(reply, mass))
+        if adversary.divergence is not None:
+            ratios, shift = adversary.divergence.tilt(np.maximum((reply.levels - top) / price, -1e300), mass)
+            spent, mass = float(mass @ adversary.divergence.value(ratios)), mass * ratios
+        moving = 0.0 if reply.costs is None else float(mass @ reply.costs)
+        moving = math.inf if math.isnan(moving) else moving
+        return Probe(price, spent + moving, float(mass @ reply.levels) + price * moving, _Answer(reply, mass, shift))
 
     def plan(self) -> Plan:
-        """The worst case if there were no support."""
-        transform, first = self.transform, self.within or self.over
-        assert first is not None
-        n_samples = len(first.mass)
-        samples, mass = np.arange(n_samples), first.mass
-        choices = np.array(first.reply.choices, dtype=np.intp).reshape(-1, n_samples)
-        steps = transform.steps(first.reply)
-        if self.over is not None and (share := self._share_over):
-            stays, leaves = (1 - share) * mass, share * self.over.mass
-            far_steps, split = (
-                transform.steps(self.over.reply),
-                transform.differ(first.reply, self.over.reply),
-            )
+        """The worst case, within the support only if the c-transform is."""
+        transform, probe, over = self.transform, self.found.within or self.found.best, self.found.over
+        reply, mass, _ = probe.details
+        samples, steps = np.arange(len(mass)), transform.steps(reply)
+        choices = np.array(reply.choices, dtype=np.intp).reshape(-1, len(mass))
+        if over is not None and (share := self.found.share_over):
+            far, stays, leaves = over.details.reply, (1 - share) * mass, share * over.details.mass
+            far_steps, split = transform.steps(far), transform.differ(reply, far)
             mass = np.where(split, stays, stays + leaves)
-            # The cost is convex, so one averaged move is no dearer than two along the same line.
+            # The cost is convex, so one averaged move is no dearer than two on the same piece.
             steps = steps + (far_steps - steps) * np.where(split, 0, leaves / np.maximum(mass, 1e-300))
-            extra = np.flatnonzero(split)
-            if len(extra):
-                samples, mass = (
-                    np.insert(samples, extra + 1, extra),
-                    np.insert(mass, extra + 1, leaves[extra]),
-                )
-                far_choices = np.array([chosen[extra] for chosen in self.over.reply.choices])
-                choices = np.insert(choices, extra + 1, far_choices, axis=1)
+            if len(extra := np.flatnonzero(split)):
+                samples, mass = np.insert(samples, extra + 1, extra), np.insert(mass, extra + 1, leaves[extra])
+                choices = np.insert(choices, extra + 1, [chosen[extra] for chosen in far.choices], axis=1)
                 steps = np.insert(steps, extra + 1, far_steps[:, extra], axis=1)
-        elif isinstance(transform, AlongSlopes) and 0 < transform.lowest_price == first.price:
-            return _with_ray(transform, first, choices, steps)
+        elif 0 < transform.lowest_price == probe.price and probe.spent < transform.adversary.budget:
+            return self._with_ray(probe, mass, choices, steps)
         return transform.plan(samples, mass, choices, steps)
 
-
-def _with_ray(transform: AlongSlopes, probe: _Probe, choices: Array, steps: Array) -> Plan:
-    """Under a linear cost, spend the rest of the budget along the steepest pieces (Proposition 1)."""
-    transport, mass, samples = transform.transport, probe.mass, np.arange(len(probe.mass))
-    travel = (transform.adversary.budget - probe.spent) / (transport.penalty.linear_rate or math.inf)
-    shortfalls = []
-    for levels, gains in zip(transform.levels, transform.gains, strict=True):
-        boosted = levels + transport.delta * gains
-        steep = gains >= transform.steepest * (1 - 1e-12)
-        shortfalls.append(np.where(steep & (mass > 0), boosted.max(axis=0) - boosted, np.inf))
-    term = int(np.argmin([shortfall.min() for shortfall in shortfalls]))
-    slots, shortfall = shortfalls[term].argmin(axis=0), shortfalls[term].min(axis=0)
-    # A solver leaves interpolated rows a rounding error away from the kink. They count as on it.
-    size = transform.exposure.size
-    on_top = (shortfall <= 1e-9 * size) & (not transform.exposure.loss[term].smooth)
-    if on_top.any():
-        choices[term, on_top] = slots[on_top]
-        steps[term, on_top] += travel / mass[on_top].sum()
-        return transform.plan(samples, mass, choices, steps)
-    sample = int(shortfall.argmin())
-    if shortfall[sample] == np.inf:
-        # Reweighting has emptied every sample with a steepest piece. A trace of mass returns.
-        return _with_ray(transform, replace(probe, mass=mass + 1e-100), choices, steps)
-    size = max(size, transform.steepest * travel)
-    share = VANISHING * min(mass[sample], size / max(shortfall[sample], 1e-300))
-    atoms = np.insert(samples, sample + 1, sample)
-    mass, choices, steps = mass[atoms], choices[:, atoms], steps[:, atoms]
-    mass[sample], mass[sample + 1] = mass[sample] - share, share
-    choices[term, sample + 1] = slots[sample]
-    steps[term, sample + 1] += travel / share
-    return replace(transform.plan(atoms, mass, choices, steps), attained=False)
+    def _with_ray(self, probe: Probe, mass: Array, choices: Array, steps: Array) -> Plan:
+        """Under a linear cost, spend the rest of the budget along the steepest pieces (Proposition 1)."""
+        transform, samples, size = self.transform, np.arange(len(mass)), self.transform.exposure.size
+        rays, rest = transform.rays(probe.price), transform.adversary.budget - probe.spent
+        steepest = max(gains.max() for _, gains in rays)
+        travel = rest * probe.price / steepest * (1 - 1e-14)
+        # Reweighting can have emptied every sample with a steepest piece. A trace of mass then returns.
+        mass = np.maximum(mass, 1e-100)
+        shortfalls = [
+            np.where(gains >= steepest * (1 - 1e-12), levels.max(axis=0) - levels, np.inf) for levels, gains in rays
+        ]
+        term = int(np.argmin([shortfall.min() for shortfall in shortfalls]))
+        slots, shortfall = shortfalls[term].argmin(axis=0), shortfalls[term].min(axis=0)
+        # A solver leaves interpolated rows a rounding error away from the kink. They count as on it.
+        atoms = np.flatnonzero((shortfall <= 1e-9 * size) & (not transform.exposure.loss[term].smooth))
+        if not (attained := len(atoms) > 0):
+            sample = int(shortfall.argmin())
+            share = VANISHING * min(mass[sample], max(size, steepest * travel) / max(shortfall[sample], 1e-300))
+            samples, atoms = np.insert(samples, sample + 1, sample), np.array([sample + 1])
+            mass, choices, steps = mass[samples], choices[:, samples], steps[:, samples]
+            mass[sample], mass[sample + 1] = mass[sample] - share, share
+        choices[term, atoms] = slots[samples[atoms]]
+        steps[:, atoms] = transform.steps_on_ray(
+            probe.price, term, choices[:, atoms], samples[atoms], travel / mass[atoms].sum()
+        )
+        return replace(transform.plan(samples, mass, choices, steps), attained=attained)

@@ -1,0 +1,29 @@
+site_name: dromodels
+theme: readthedocs
+validation:
+  links:
+    anchors: warn
+nav:
+  - index.md
+  - tutorial.md
+  - How to:
+      - how-to/pyomo.md
+      - how-to/forecasts.md
+      - how-to/classification.md
+      - how-to/balls.md
+      - how-to/guarantees.md
+      - how-to/extending.md
+      - how-to/cluster.md
+      - migrating.md
+  - Reference:
+      - reference/python.md
+      - reference/instances.md
+      - reference/commands.md
+      - reference/limits.md
+  - Background:
+      - mathematics.md
+      - certificates.md
+      - departures.md
+      - experiments.md
+      - benchmarks.md
+      - architecture.md
