@@ -6,15 +6,10 @@ Times run from arrays to answer, our certificate included, on one thread. Words 
 `--variants` repeats the regressions on data that the solvers were not tuned to.
 """
 
-import os
-
-os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", RAYON_NUM_THREADS="1")
-
 import argparse
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -27,6 +22,8 @@ import pyomo.environ as pyo
 
 import dromodels as dm
 from benchmarks import data, peers
+from benchmarks.models import mean_cvar_model
+from benchmarks.timing import certified, timed
 
 
 class Job(NamedTuple):
@@ -38,24 +35,8 @@ class Job(NamedTuple):
     peer: Callable
 
 
-def timed(function):
-    """The median seconds of as many calls as fit in a second, after one to warm up; and the result."""
-    times = []
-    while not times or (sum(times) < 1 and len(times) < 200) or (len(times) < 4 and times[0] < 3):
-        started = time.perf_counter()
-        result = function()
-        times.append(time.perf_counter() - started)
-    return float(np.median(times[1:] or times)), result
-
-
 def peer(name, function, *arguments):
     return lambda: (name, *timed(partial(function, *arguments)))
-
-
-def certified(build, *arguments, **options):
-    solution = dm.solve(build(*arguments, **options))
-    assert solution.status == "optimal", solution
-    return solution.value
 
 
 def regression_jobs(variant, seed):
@@ -102,17 +83,6 @@ def path_job(name, x, y, **options):
     return Job(name, 4, warm, peer("30 of our cold fits", cold))
 
 
-def pyomo_portfolio(returns, aversion, level, radius):
-    m, steep = pyo.ConcreteModel(), aversion / (1 - level)
-    m.x, m.tau = pyo.Var(range(returns.shape[1]), domain=pyo.NonNegativeReals), pyo.Var()
-    m.invested = pyo.Constraint(expr=sum(m.x.values()) == 1)
-    slopes = [[-x for x in m.x.values()], [-(1 + steep) * x for x in m.x.values()]]
-    loss = dm.MaxAffine(slopes, [aversion * m.tau, (aversion - steep) * m.tau])
-    m.risk = dm.WorstCaseExpectation(loss=loss, samples=returns, ambiguity=dm.WassersteinBall(radius, 1, 1))
-    m.cost = pyo.Objective(expr=m.risk.bound)
-    return m
-
-
 def portfolio_jobs(seed):
     def ours(returns, radius, support=None):
         options = {
@@ -147,7 +117,7 @@ def portfolio_jobs(seed):
         ours(small, 3, floor),
         lambda: min((each() for each in rivals), key=lambda run: run[1]),
     )
-    block = partial(certified, pyomo_portfolio, aversion=10, level=0.8, radius=0.01)
+    block = partial(certified, mean_cvar_model, ball=dm.WassersteinBall(0.01, 1, 1))
     yield Job(
         "Pyomo portfolio with the block, 10 x 300",
         100,

@@ -198,7 +198,7 @@ VARIANTS = {
     "excel hint": "sep=;\n" + GERMAN,
     "empty rows and columns": CLEAN.replace("\n", ",,\n,,,,\n"),
     "spaces": CLEAN.replace(",", " , "),
-    "case": CLEAN.replace("sold", " SOLD").replace("Sun", "sun", 1),
+    "case": CLEAN.replace("sold", " SOLD").replace("Sun", "sun", 1).replace("Mon", "Mon.", 1),
     "index and dates": sales()
     .assign(when=pd.date_range("2026-01-01", periods=30), ref=[f"R{n}" for n in range(30)])
     .to_csv(),
@@ -227,6 +227,7 @@ def test_columns_that_are_left_out_are_named(run):
         ("x,X,sold\n1,2,3\n", "two columns named"),
         ("x,sole\n1,2\n", "Did you mean 'sole'"),
         ("shop,x,sold\nA,1,2\nA,2,3\nTotal,3,5\n", "looks like a total"),
+        ("x;sold\n1e999;2\n", "beyond ±1e+100"),
         ("x,sold\n", "no rows of data"),
     ],
 )

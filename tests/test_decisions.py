@@ -33,6 +33,15 @@ def test_a_large_radius_gives_equal_weights():
     assert np.asarray(solved(portfolio(dm.WassersteinBall(10, 1, 1))).decision["allocation"]) == close([1 / 3] * 3)
 
 
+@pytest.mark.parametrize("ball", [dm.WassersteinBall(0.01, 1, 1), dm.WassersteinBall(0.01, 2, 2)], ids=str)
+def test_a_tall_portfolio_needs_no_general_solver(ball):
+    returns = data.returns(400_000, 20)
+    solution = solved(portfolio(ball, returns, cvar_level=0.8, risk_aversion=10), "structured")
+    assert solution.value == close(
+        solved(portfolio(ball, returns[:20_000], cvar_level=0.8, risk_aversion=10)).value, 0.02
+    )
+
+
 def test_the_newsvendor_orders_the_critical_quantile():
     solution = solved(dm.Newsvendor(np.arange(1, 11), holding=1, shortage=3, ambiguity=dm.WassersteinBall(0)))
     assert solution.decision["quantities"][0] == close(8)

@@ -4,6 +4,7 @@ import re
 import shlex
 
 import pytest
+from joblib.externals.loky import get_reusable_executor
 from matplotlib import pyplot
 
 import dromodels as dm
@@ -23,6 +24,8 @@ PAGES = [
 def folder(tmp_path, monkeypatch):
     pyplot.switch_backend("agg")
     monkeypatch.chdir(tmp_path)
+    # Workers left by another test would still be in its folder.
+    get_reusable_executor().shutdown()
     (tmp_path / "instances").symlink_to(INSTANCES)
     main(["examples", "."])
     yield

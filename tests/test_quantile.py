@@ -244,13 +244,13 @@ def test_collinear_columns_are_named():
     x, y = regression_data(1, 49, 1)
     solution = solved(problem(days.assign(rain=x), y, 0.7))
     assert solution.value == close(quantile_regression_by_lp(np.c_[days, x], y, 0.7))
-    assert "fri, mon, sat, sun, thu, tue, wed, the intercept are not unique" in solution.notes[0]
-    assert "x1, the intercept are not unique" in solved(problem(np.c_[x, np.full(49, 3)], y)).notes[0]
+    assert "not unique for fri, mon, sat, sun, thu, tue, wed, the intercept:" in solution.notes[0]
+    assert "not unique for x1, the intercept:" in solved(problem(np.c_[x, np.full(49, 3)], y)).notes[0]
     assert solved(problem(days.assign(rain=x), y, 0.7, 0.1)).notes == ()
 
 
 def test_a_flat_optimum_is_reported():
-    assert "the intercept are not unique" in solved(problem(np.zeros((4, 0)), [1, 2, 3, 4])).notes[0]
+    assert "not unique for the intercept:" in solved(problem(np.zeros((4, 0)), [1, 2, 3, 4])).notes[0]
 
 
 @pytest.mark.parametrize("radius", [0, 0.1])

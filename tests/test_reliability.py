@@ -1,8 +1,10 @@
 """Quick subsets of the random run and the fuzzing in `benchmarks/`."""
 
+import numpy as np
 import pytest
 
 from benchmarks import fuzzing, reliability
+from dromodels.problems.knots import coarse_knots, refined
 
 
 @pytest.mark.parametrize("first", [100, 140, 180])
@@ -10,6 +12,17 @@ def test_random_instances_are_certified_and_right(first):
     verdicts = [reliability.run(seed).verdict for seed in range(first, first + 40)]
     assert set(verdicts) <= {"certified, agrees", "certified, no reference"}
     assert verdicts.count("certified, agrees") >= 38
+
+
+@pytest.mark.parametrize("seed", [157, 229, 397, 605, 733, 925])
+def test_hard_logistic_instances(seed):
+    assert reliability.run(seed).verdict.startswith("certified")
+
+
+def test_a_sample_spread_over_all_its_chords_gains_few_knots():
+    knots, chords = coarse_knots(1), np.arange(1, 9)
+    margins = (knots[:-1, 0] + knots[1:, 0]) / 2
+    assert len(knots) < len(refined(knots, np.zeros(8, int), chords, margins, np.ones(8))) <= len(knots) + 8
 
 
 def test_readers_give_a_result_or_a_clear_error():

@@ -8,6 +8,7 @@ from scipy.optimize import linprog, minimize_scalar
 from scipy.special import logsumexp
 
 import dromodels as dm
+from benchmarks.models import facilities, mean_cvar_model
 from tests.helpers import BALLS, DATA, close, solved, worst
 
 RETURNS = np.random.default_rng(1).normal(0.05, 0.2, (30, 3)) + np.array([0, 0.03, 0.06])
@@ -17,16 +18,6 @@ def allocation_model(n_assets=3):
     m = pyo.ConcreteModel()
     m.x = pyo.Var(range(n_assets), domain=pyo.NonNegativeReals)
     m.invested = pyo.Constraint(expr=sum(m.x.values()) == 1)
-    return m
-
-
-def mean_cvar_model(returns, ball, support=None, aversion=10, level=0.8):
-    m, steep = allocation_model(returns.shape[1]), aversion / (1 - level)
-    m.tau = pyo.Var()
-    slopes = [[-x for x in m.x.values()], [-(1 + steep) * x for x in m.x.values()]]
-    loss = dm.MaxAffine(slopes, [aversion * m.tau, (aversion - steep) * m.tau])
-    m.risk = dm.WorstCaseExpectation(loss=loss, samples=returns, ambiguity=ball, support=support)
-    m.cost = pyo.Objective(expr=m.risk.bound)
     return m
 
 
@@ -328,6 +319,17 @@ def test_integer_orders_match_brute_force_under_every_ball(ball):
     assert solved(m).value == close(
         min(worst(dm.MaxAffine([-1, 3], [q, -3 * q]), demand, ball).value for q in range(8))
     )
+
+
+@pytest.mark.parametrize("ball", [dm.DivergenceBall(0.05, dm.KL()), dm.WassersteinBall(1, 2)], ids=str)
+def test_a_larger_mixed_integer_model_is_no_worse_than_its_neighbours(ball):
+    m = facilities(ball)
+    best = solved(m).value
+    opened = {site: variable.value for site, variable in m.open.items()}
+    for flipped in range(3):
+        for site, value in opened.items():
+            m.open[site].fix(1 - value if site == flipped else value)
+        assert solved(m).value > best
 
 
 @pytest.mark.parametrize("ball", [BALLS[0], BALLS[2]])

@@ -132,6 +132,11 @@ def test_kl_with_large_losses(radius, count):
     assert solution.value - 1e5 == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.parametrize("ball", BALLS[1::5], ids=str)
+def test_a_loss_that_is_zero_everywhere(ball):
+    assert worst(dm.MaxAffine([[0, 0]], [0]), [[1, 2], [3, 4]], ball).value == close(0)
+
+
 def test_alpha_near_one_is_nearly_kl():
     loss = dm.ScenarioLoss(np.arange(20.0))
     near, exact = (worst(loss, dm.DivergenceBall(0.3, f)).value for f in (dm.AlphaDivergence(1.005), dm.KL()))

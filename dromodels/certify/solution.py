@@ -13,6 +13,8 @@ from dromodels.certify.distribution import Distribution
 from dromodels.inputs import Array, store
 
 TOLERANCE = 1e-6
+# A loss that is 0 everywhere has no size, and its bounds differ by the least price that we try.
+_NOTHING = 1e-250
 
 
 class Status(StrEnum):
@@ -92,7 +94,7 @@ def relative_gap(lower: float, upper: float, size: float) -> float:
     """upper − lower over the largest of either bound's size and `size`."""
     if not (math.isfinite(lower) and math.isfinite(upper)):
         return math.inf
-    return 0.0 if upper == lower else (upper - lower) / max(abs(lower), abs(upper), size)
+    return 0.0 if upper == lower else (upper - lower) / max(abs(lower), abs(upper), size, _NOTHING)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -108,7 +108,11 @@ def _fit(options: argparse.Namespace) -> int:
         matrix_of(features, [codes for _, codes in pairs], len(y)),
         [label for each in features for label in each.labels],
     )
-    notes += [f"The base category of {each.name!r} is {each.categories[0]!r}." for each in features if each.categories]
+    for feature, codes in pairs:
+        if feature.categories:
+            notes.append(f"The base category of {feature.name!r} is {feature.categories[0]!r}.")
+            if once := [feature.categories[code] for code in np.flatnonzero(np.bincount(codes) == 1)]:
+                notes.append(f"In {feature.name!r}, only one row has each of {once!s:.200}. Are these misspelt?")
 
     build = partial(
         dm.QuantileRegression,

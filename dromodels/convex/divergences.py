@@ -56,14 +56,15 @@ class Divergence(ABC):
         ceiling = 2 / weights
 
         def ratios_at(shift: float) -> Array:
-            return np.minimum(self.conjugate_derivative(scores - shift), ceiling)
+            ratios = self.conjugate_derivative(scores - shift)
+            return np.minimum(ratios, ceiling, out=ratios)
 
         known: dict[float, float] = {}
 
         def surplus(shift: float) -> float:
             if shift not in known:
                 total = float(weights @ ratios_at(shift))
-                known[shift] = (total - 1) / (total + 1)
+                known[shift] = (total - 1) / (total + 1) if abs(total - 1) > 1e-13 else 0.0
             return known[shift]
 
         # Lemma 4.5 brackets ν. The mean score is its first-order estimate.
@@ -71,7 +72,7 @@ class Divergence(ABC):
         low, high = max(scores.min() - at_one, -at_most), -at_one
         guess = min(max(float(weights @ scores) - at_one, low), high)
         end = high if surplus(guess) > 0 else low
-        if abs(surplus(guess)) < 1e-15:
+        if surplus(guess) == 0:
             shift = guess
         elif surplus(guess) * surplus(end) >= 0:
             shift = end

@@ -1,6 +1,7 @@
 """What the text in a table's column means: numbers, categories, dates or identifiers."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -31,8 +32,8 @@ _DATE_NAME = re.compile(r"(.*[\W_])?(date|timestamp|datetime)([\W_].*)?", re.IGN
 
 
 def folded(text: str) -> str:
-    """A name or a category without the spaces and the case that typing varies."""
-    return " ".join(text.split()).casefold()
+    """A name or a category without what typing varies: spaces, case, a final period, the form of accents."""
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold().removesuffix(".")
 
 
 def is_missing(cell: str) -> bool:

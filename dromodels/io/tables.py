@@ -123,7 +123,7 @@ class Table:
                 "Correct the cell, and leave out units and signs such as %."
             )
         readings = {mark: cells.as_numbers(column, mark) for mark in marks}
-        differ = np.abs(readings[marks[0]] - readings[marks[-1]]) > 0
+        differ = (readings[marks[0]] != readings[marks[-1]]) & ~np.isnan(readings[marks[0]])
         if not differ.any():
             return readings[marks[0]]
         shown = self._shown_marks or ({"."} if self.delimiter != ";" and "," not in column[differ.argmax()] else set())

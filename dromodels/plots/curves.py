@@ -83,8 +83,8 @@ def draw_bands(x: Array, y: Any, predictions: Array, quantiles: Array, names: li
         ax.fill_between(
             along[rows], predictions[rows, low], predictions[rows, high], color="C0", alpha=0.15, linewidth=0
         )
-    for column in order[::-1]:
-        ax.plot(along[rows], predictions[rows, column], linewidth=1.2, label=f"quantile {quantiles[column]:g}")
+    for rank, column in reversed(list(enumerate(order))):
+        ax.plot(along[rows], predictions[rows, column], f"C{rank}", lw=1.2, label=f"quantile {quantiles[column]:g}")
     ax.set(xlabel=literal(label), ylabel=literal(names[-1]))
     ax.legend()
     return ax

@@ -27,6 +27,9 @@ def knots_around(exposure: Exposure, plan: Plan, finest: float) -> Array:
 def refined(knots: Array, sites: Array, chords: Array, margins: Array, errors: Array) -> Array:
     """Split the chords that cause the most error, around the margins that atoms reached on them."""
     used = errors > 0.1 * errors.sum() / max(np.count_nonzero(errors > 1e-3 * errors.max()), 1)
+    # A solver spreads a light sample over all its chords, and splitting them all would only harden the program.
+    order = np.lexsort((-errors, sites))
+    used[order] &= np.arange(len(order)) - np.searchsorted(sites[order], sites[order]) < 2
     sites, ends = sites[used], np.vstack([knots[:1] - 10, knots, knots[-1:] + 10])
     left, right = ends[chords[used], sites], ends[chords[used] + 1, sites]
     # A padded column repeats its last knot, and the last line starts there.

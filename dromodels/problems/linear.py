@@ -33,6 +33,10 @@ def variables(model: Any, name: str, *axes: Sequence[Any], **options: Any) -> An
     return entries(variable.values()).reshape(tuple(map(len, axes))) if axes else variable
 
 
+def not_unique(names: str, reason: str, is_certain: bool = True) -> str:
+    return f"The coefficients are {'' if is_certain else 'perhaps '}not unique for {names}: {reason}."
+
+
 class MarginProblem(Problem):
     """The loss is a link of one margin a sample. The decision is a vector and then a number.
 
@@ -160,13 +164,12 @@ class LinearModel(MarginProblem):
         is_strict = transport is None or self.held is not None or 1 < transport.norm.order < math.inf
         names = self._tied_columns(adversary.rows, ~pinned if is_strict else np.ones(d, bool))
         if names:
-            certainty = "are not" if is_strict else "may not be"
-            return [f"The coefficients of {names} {certainty} unique: these columns are collinear on the samples."]
+            return [not_unique(names, "these columns are collinear on the samples", is_strict)]
         if candidate.is_tidy and candidate.plan is not None:
             # The rows on the kink determine the fit. Too few of them leave a flat direction.
             origins = candidate.plan.origins
             if names := self._tied_columns(origins[1:][origins[1:] == origins[:-1]], ~pinned):
-                return [f"The coefficients of {names} are not unique: other values give the same loss."]
+                return [not_unique(names, "other values give the same loss")]
         return []
 
     def _tied_columns(self, rows: Array, columns: Array) -> str:

@@ -27,6 +27,7 @@ from dromodels.solvers.backends import outcomes, require_installed
 from dromodels.solvers.compiling import Compiled
 from dromodels.solvers.program import Outcome
 
+_MOST_KNOTS_FOR_IPOPT = 45
 _MOST_ROUNDS = 16
 CHORDS_NOTE = (
     "Logistic loss has no finite program under this ball. The dual holds chords above it and the primal "
@@ -134,6 +135,9 @@ def _chord_candidates(problem: Problem, solver: str, deadline: Deadline, hint: C
         if deadline.passed or refine is None:
             return
         knots = refine()
+        # With many nearly parallel chords one of Ipopt's factorisations takes minutes, and nothing can stop it.
+        if solver == "auto" and candidate.solver != "highs" and len(knots) > _MOST_KNOTS_FOR_IPOPT:
+            solver = "clarabel"
 
 
 def stated_dual(problem: Problem, decision: Any = None, plan: Plan | None = None, deadline: Deadline = NEVER) -> Stated:

@@ -27,7 +27,7 @@ from dromodels.inputs import (
 from dromodels.losses.pieces import Loss, Pieces
 from dromodels.problems.base import Decision, Labels, Problem, by_label
 from dromodels.problems.closed_forms import check_loss_worst_case
-from dromodels.problems.linear import LinearModel, variables
+from dromodels.problems.linear import LinearModel, not_unique, variables
 from dromodels.structured.frame import whitening
 from dromodels.structured.margins import Margins
 
@@ -235,8 +235,9 @@ class FixedDesign(_Regression):
 
     def caveats(self, exposure: Exposure, candidate: Any) -> list[str]:
         names = self._tied_columns(self.adversary.rows, np.ones(len(self.dims), bool))
-        collinear = [f"The coefficients of {names} are not unique: these columns are collinear on the samples."]
-        return collinear if names else super().caveats(exposure, candidate)
+        if names:
+            return [not_unique(names, "these columns are collinear on the samples")]
+        return super().caveats(exposure, candidate)
 
 
 def _with_feature_units(ball: Any, n_features: int) -> Ball:

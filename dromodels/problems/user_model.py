@@ -39,13 +39,16 @@ def solve_model(model: Any, solver: Any, deadline: Deadline) -> Solution:
     with ExitStack() as stack:
         run = _Run(model, {block: stack.enter_context(block.stated_exactly()) for block in blocks})
         before = [(variable, variable.value) for variable in run.compiled.variables if variable is not None]
-        best, verdicts = Solution(Status.INACCURATE), []
-        kept: tuple[list[Any], list[Solution | None]] = before, [None] * len(blocks)
+        untouched: tuple[list[Any], list[Solution | None]] = before, [None] * len(blocks)
+        best, kept, verdicts = Solution(Status.INACCURATE), untouched, []
         for outcome in run.outcomes(solver, deadline):
             if outcome.x is None:
                 verdicts.append(outcome)
                 # One verdict can come from bad scaling. The second is reached on another.
                 if [each.status for each in verdicts].count(outcome.status) > 1 and outcome.status != Status.INACCURATE:
+                    # Ipopt answers an unbounded model with a far point, whose bounds are nowhere near each other.
+                    if outcome.status == Status.UNBOUNDED and best.gap > 1e-2:
+                        best, kept = Solution(Status.INACCURATE), untouched
                     break
                 continue
             solution = run.certified(outcome)

@@ -43,8 +43,12 @@ class Rows(ABC):
         """An object whose `values` are s."""
 
     @abstractmethod
-    def derivatives(self, levels: Any, state: Array, mass: Array) -> tuple[Array, Array]:
-        """The gradients of s, one sample a column, and Σᵢ massᵢ ∇²sᵢ, in the coordinates of `lift`."""
+    def gradient(self, levels: Any, loads: Array) -> Array:
+        """Σᵢ loadᵢ ∇sᵢ, in the coordinates of `lift`."""
+
+    @abstractmethod
+    def hessian(self, levels: Any, state: Array, mass: Array, gives: Array | None) -> Array:
+        """Σᵢ massᵢ ∇²sᵢ + Σᵢ giveᵢ ∇sᵢ ∇sᵢᵀ, in the coordinates of `lift`."""
 
     def learn(self, levels: Any, change: Array) -> None:
         """Update any estimates of multipliers, given the full Newton step's change of state."""
@@ -123,27 +127,32 @@ class BarrierMethod:
 
     def _derivatives(self, point: Point, barrier: float) -> tuple[Array, Array]:
         limits, price = self.limits, point.state[-1]
-        jacobian, hessian = self.rows.derivatives(point.levels, point.state, point.mass)
-        gradient = jacobian @ point.mass
+        rows, levels = self.rows, point.levels
+        gradient = rows.gradient(levels, point.mass)
         gradient[-1] += self.budget
-        if self.divergence is not None:
+        if self.divergence is None:
+            hessian = rows.hessian(levels, point.state, point.mass, None)
+        else:
             ratios = point.mass / self.weights
             gradient[-1] -= self.weights @ self.divergence.value(ratios)
             # f*'' is 1 / f'', and a difference of f' stays inside the domain where one of f*' may not.
             ratios = np.maximum(ratios, 1e-100)
             bends = self.divergence.derivative(ratios * (1 + 1e-6)) - self.divergence.derivative(ratios)
-            gives = 1e-6 * point.mass / np.maximum(bends, 1e-14)
-            jacobian[-1] -= point.slopes
-            jacobian -= (jacobian @ gives / gives.sum())[:, None]
-            jacobian *= np.sqrt(gives / price)
-            hessian += jacobian @ jacobian.T
+            gives = 1e-6 / price * point.mass / np.maximum(bends, 1e-14)
+            # Reweighting adds the covariance, under `gives`, of ∇s less the slopes in the direction of λ.
+            slopes, total = point.slopes - gives @ point.slopes / gives.sum(), rows.gradient(levels, gives)
+            hessian = rows.hessian(levels, point.state, point.mass, gives) - np.outer(total, total / gives.sum())
+            mixed = rows.gradient(levels, gives * slopes)
+            hessian[-1] -= mixed
+            hessian[:, -1] -= mixed
+            hessian[-1, -1] += gives @ slopes**2
         lift, linear = self.rows.lift, limits.matrix[: limits.n_linear] / point.slack[: limits.n_linear, None]
         bend = linear.T @ (self.products[: limits.n_linear, None] * linear)
         for cone, product in zip(limits.cones, self.products[limits.n_linear :], strict=True):
-            rows, slack = limits.matrix[cone], point.slack[cone]
+            sides, slack = limits.matrix[cone], point.slack[cone]
             inverse = cone_inverse(slack)
-            pull = inverse @ rows
-            bend += product * (2 * np.outer(pull, pull) - inverse[0] / slack[0] * (rows.T @ reflected(rows)))
+            pull = inverse @ sides
+            bend += product * (2 * np.outer(pull, pull) - inverse[0] / slack[0] * (sides.T @ reflected(sides)))
         gradient = gradient @ lift + self.rows.cost - self.duals(point, barrier) @ limits.matrix
         hessian = lift.T @ hessian @ lift + self.side * bend + barrier * np.diag(self.pull)
         return gradient + barrier * self.pull * point.v, hessian

@@ -9,6 +9,8 @@ from scipy.linalg import lapack, null_space
 from dromodels.inputs import Array
 from dromodels.structured.margins import Margins
 
+_BLOCK = 2048
+
 
 def whitening(rows: Array) -> Array:
     """A basis B with Bᵀ rows orthonormal. It leaves out the directions in which `rows` is 0."""
@@ -23,6 +25,15 @@ def whitening(rows: Array) -> Array:
     _, values, vectors = np.linalg.svd(triangle, full_matrices=False)
     kept = values > 1e-12 * values.max(initial=0)
     return vectors[kept].T / values[kept] / scales[:, None]
+
+
+def weighted_gram(design: Array, weights: Array) -> Array:
+    """Σᵢ weightᵢ xᵢxᵢᵀ over the columns xᵢ, in blocks that stay in the cache. Weights are not negative."""
+    gram, roots = np.zeros((len(design), len(design))), np.sqrt(weights)
+    for start in range(0, len(roots), _BLOCK):
+        scaled = design[:, start : start + _BLOCK] * roots[start : start + _BLOCK]
+        gram += scaled @ scaled.T
+    return gram
 
 
 def cholesky(matrix: Array) -> "Factor":

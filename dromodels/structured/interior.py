@@ -14,7 +14,7 @@ import numpy as np
 
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
-from dromodels.structured.frame import Limits, cholesky
+from dromodels.structured.frame import Limits, cholesky, weighted_gram
 
 # The side constraints together weigh this much in the barrier, against 1 for all the rows.
 SIDE_WEIGHT = 0.5
@@ -71,10 +71,10 @@ class _ScaledCone:
         self.inverse = inverse * math.sqrt(dual_size / slack_size)
         self.point, self.determinant = self.inverse @ slack, slack_size * dual_size
 
-    def corrected(self, goal: float, slack_change: Array) -> Array:
-        """W⁻¹ (λ \\ (goal · e − Δs ∘ Δz)), for the predictor's Δs and Δz in scaled form."""
+    def corrected(self, goal: float, slack_change: Array, trust: float) -> Array:
+        """W⁻¹ (λ \\ (goal · e − trust · Δs ∘ Δz)), for the predictor's Δs and Δz in scaled form."""
         point, first = self.point, self.inverse @ slack_change
-        second = -point - first
+        second = trust * (-point - first)
         product = -first[0] * second - second[0] * first
         product[0] = goal - first @ second
         head = (point[0] * product[0] - point[1:] @ product[1:]) / self.determinant
@@ -111,7 +111,7 @@ def minimise(
         (matrix[rows], limits.slack[rows].copy(), barrier * cone_inverse(limits.slack[rows])) for rows in limits.cones
     ]
     above, below, rest = slice(n_rows), slice(n_rows, 2 * n_rows), slice(2 * n_rows, None)
-    v, scaled, slack_change = np.zeros(len(cost)), np.empty_like(design), np.empty_like(slacks)
+    v = np.zeros(len(cost))
     infeasibility, floor = 1.0, gap * barrier
     aims: list[Array | None]
 
@@ -124,8 +124,7 @@ def minimise(
             break
         resistance = slacks / duals
         give = 1 / (resistance[above] + resistance[below])
-        np.multiply(design, np.sqrt(weights * give), out=scaled)
-        newton = scaled @ scaled.T
+        newton = weighted_gram(design, weights * give)
         gradient = cost.copy()
         gradient[:size] -= design @ (weights * duals[below])
         scalings = [_ScaledCone(s, z) for _, s, z in cones]
@@ -175,8 +174,11 @@ def minimise(
             for (_, s, z), (ds, dz) in zip(cones, changes, strict=True):
                 reached += side * (s + primal * ds) @ (z + dual * dz)
             goal = level * (reached / total_weight / level) ** 3
-            wanted = (goal - slack_change * dual_change) / duals - slacks
-            aims = [scaling.corrected(goal, ds) for scaling, (ds, _) in zip(scalings, changes, strict=True)]
+            # The second-order term of a step that was cut short would mislead, so it is scaled down too.
+            wanted = (goal - primal * dual * slack_change * dual_change) / duals - slacks
+            aims = [
+                scaling.corrected(goal, ds, primal * dual) for scaling, (ds, _) in zip(scalings, changes, strict=True)
+            ]
         if not math.isfinite(step.sum() + primal + dual):
             break
         v += primal * step

@@ -16,7 +16,7 @@ from dromodels.structured.frame import Frame, cholesky
 from dromodels.structured.interior import minimise
 from dromodels.structured.margins import Margins, Saddle
 
-_GAP = 1e-10
+_GAP = 3e-11
 
 
 def solve_penalised(margins: Margins, penalty: float, deadline: Deadline, start: Array | None = None) -> Saddle:
@@ -53,20 +53,23 @@ def _nearest(values: Array, count: int) -> Array:
 
 
 def _merged(margins: Margins, rows: Array, high: Array) -> Margins:
-    """These rows, and the means of the others above and below the kink."""
+    """These rows, and one row each for the sums of the others above and below the kink.
+
+    The loss is homogeneous, so a sum can have any weight. A small one keeps it from steering the barrier.
+    """
     loads = np.empty((2, len(high)))
     np.multiply(margins.weights, high, out=loads[0])
     np.subtract(margins.weights, loads[0], out=loads[1])
     loads[:, rows] = 0
-    totals = loads.sum(axis=1)
-    sides = totals > 0
-    means, kept = margins.pulled(loads)[sides] / totals[sides, None], margins.take(rows)
+    sides, kept = loads.any(axis=1), margins.take(rows)
+    weight = 0.02 * kept.weights.sum()
+    sums = margins.pulled(loads)[sides] / weight
     return replace(
         kept,
-        features=np.concatenate([kept.features, means[:, : margins.n_features]]),
-        targets=np.concatenate([kept.targets, (loads @ margins.targets)[sides] / totals[sides]]),
-        levers=None if kept.levers is None else np.concatenate([kept.levers, means[:, -1]]),
-        weights=np.concatenate([kept.weights, totals[sides]]),
+        features=np.concatenate([kept.features, sums[:, : margins.n_features]]),
+        targets=np.concatenate([kept.targets, (loads @ margins.targets)[sides] / weight]),
+        levers=None if kept.levers is None else np.concatenate([kept.levers, sums[:, -1]]),
+        weights=np.concatenate([kept.weights, np.full(len(sums), weight)]),
     )
 
 
@@ -80,7 +83,7 @@ def neutral_start(margins: Margins) -> Array:
 
 def spread_of(margins: Margins, theta: Array) -> float:
     """A positive, typical size of the margins at θ."""
-    return float(margins.weights @ np.abs(margins.at(theta)) / margins.weights.sum()) or 1.0
+    return float(margins.weights @ np.abs(margins.at(theta))) or 1.0
 
 
 def rough_fit(frame: Frame) -> Array:
@@ -104,7 +107,7 @@ def _inside(margins: Margins, theta: Array) -> Array:
     if not (margins.on_simplex or margins.coef_bound):
         return theta
     inside, d = theta.copy(), margins.n_features
-    inside[:d] += 0.02 * (neutral_start(margins)[:d] - theta[:d])
+    inside[:d] += 0.002 * (neutral_start(margins)[:d] - theta[:d])
     return inside
 
 

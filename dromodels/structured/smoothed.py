@@ -1,5 +1,6 @@
 """Margin problems and multi-class logistic regression, set up for the barrier method."""
 
+import itertools
 import math
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,8 +12,8 @@ from dromodels.ambiguity.adversary import Adversary, Transport
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.structured.barrier import BarrierMethod, Rows, with_price
-from dromodels.structured.frame import Frame, Limits
-from dromodels.structured.links import Levels, kinked_levels, logistic_levels
+from dromodels.structured.frame import Frame, Limits, weighted_gram
+from dromodels.structured.links import Bend, Levels, kinked_levels, logistic_levels
 from dromodels.structured.margins import Margins, Saddle
 from dromodels.structured.penalised import neutral_start, rough_fit, spread_of
 
@@ -39,13 +40,6 @@ class _MarginRows(Rows):
             return logistic_levels(self.transport, margins, gain, price, barrier)
         return kinked_levels(slopes, self.transport, margins, gain, price, barrier)
 
-    def _chained(self, partials: Array, rows: Array | slice = slice(None)) -> Array:
-        design = self.frame.design[:, rows]
-        chained = np.empty((self.frame.size + 2, design.shape[1]))
-        np.multiply(design, -partials[0], out=chained[:-2])
-        chained[-2:] = partials[1:]
-        return chained
-
     def _gives(self, levels: Levels) -> Array:
         """How fast each row's share changes across its kink, by the estimated shares."""
         if self.estimates is None or levels.sides is None:
@@ -58,14 +52,24 @@ class _MarginRows(Rows):
             new = levels.shares + self._gives(levels) * (cross[0] * change[:-2] + cross[1:] @ change[-2:])
             self.estimates = np.clip(new, 0.05 * old + 1e-15, 1 - 0.05 * (1 - old) - 1e-15)
 
-    def derivatives(self, levels: Levels, state: Array, mass: Array) -> tuple[Array, Array]:
-        hessian, along = np.zeros((self.frame.size + 2,) * 2), np.array([1, -state[-2] / state[-1]])
-        for rows, amount, cross in levels.bends:
-            amount = amount if levels.sides is None else self._gives(levels)
-            crossed = self._chained(cross * np.sqrt(mass[rows] * amount), rows)
-            hessian += crossed @ crossed.T
-        hessian[-2:, -2:] += (mass @ levels.stiffness) * np.outer(along, along)
-        return self._chained(levels.gradients), hessian
+    def gradient(self, levels: Levels, loads: Array) -> Array:
+        return np.append(-(self.frame.design @ (loads * levels.gradients[0])), levels.gradients[1:] @ loads)
+
+    def hessian(self, levels: Levels, state: Array, mass: Array, gives: Array | None) -> Array:
+        bends = levels.bends if levels.sides is None else [levels.bends[0]._replace(amount=self._gives(levels))]
+        bends = [bend._replace(amount=mass[bend.rows] * bend.amount) for bend in bends]
+        # Each term is a multiple of one sample's row, so they share one pass over the data.
+        by_margin, along = np.zeros((3, len(mass))), np.array([1, -state[-2] / state[-1]])
+        corner = (mass @ levels.stiffness) * np.outer(along, along)
+        for rows, amount, cross in bends if gives is None else [*bends, Bend(slice(None), gives, levels.gradients)]:
+            weighted = cross * amount
+            by_margin[:, rows] += weighted * cross[0]
+            corner += weighted[1:] @ np.broadcast_to(cross, weighted.shape)[1:].T
+        hessian = np.empty((self.frame.size + 2,) * 2)
+        hessian[:-2, :-2], hessian[-2:, -2:] = weighted_gram(self.frame.design, by_margin[0]), corner
+        hessian[-2:, :-2] = -by_margin[1:] @ self.frame.design.T
+        hessian[:-2, -2:] = hessian[-2:, :-2].T
+        return hessian
 
 
 def _reweighting_price(adversary: Adversary, size: float) -> float:
@@ -133,18 +137,19 @@ class _SoftmaxRows(Rows):
         total = growth.sum(axis=0)
         return _Softmax(np.log(total) + (top - (scores * self.is_own).sum(axis=0)), growth / total)
 
-    def derivatives(self, levels: _Softmax, state: Array, mass: Array) -> tuple[Array, Array]:
-        size, means = len(self.design), self.contrasts.T @ levels.shares
-        jacobian, hessian = np.zeros((len(self.cost), len(mass))), np.zeros((len(self.cost), len(self.cost)))
-        for first, error in enumerate(means - self.contrasts.T @ self.is_own):
-            rows = slice(first * size, (first + 1) * size)
-            jacobian[rows] = self.design * error
-            for second in range(first + 1):
-                columns = slice(second * size, (second + 1) * size)
-                moment = (self.contrasts[:, first] * self.contrasts[:, second]) @ levels.shares
-                block = (self.design * (mass * (moment - means[first] * means[second]))) @ self.design.T
-                hessian[rows, columns] = hessian[columns, rows] = block
-        return jacobian, hessian
+    def gradient(self, levels: _Softmax, loads: Array) -> Array:
+        return np.append((self.contrasts.T @ (levels.shares - self.is_own) * loads) @ self.design.T, 0.0)
+
+    def hessian(self, levels: _Softmax, state: Array, mass: Array, gives: Array | None) -> Array:
+        size, means, hessian = len(self.design), self.contrasts.T @ levels.shares, np.zeros_like(self.lift)
+        errors = means - self.contrasts.T @ self.is_own
+        for first, second in itertools.combinations_with_replacement(range(len(means)), 2):
+            moment = (self.contrasts[:, first] * self.contrasts[:, second]) @ levels.shares
+            weights = mass * (moment - means[first] * means[second])
+            weights += 0 if gives is None else gives * errors[first] * errors[second]
+            rows, columns = slice(first * size, (first + 1) * size), slice(second * size, (second + 1) * size)
+            hessian[rows, columns] = hessian[columns, rows] = (self.design * weights) @ self.design.T
+        return hessian
 
 
 def solve_softmax(margins: Margins, is_own: Array, adversary: Adversary, deadline: Deadline) -> Saddle:
