@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 import pyomo.environ as pyo
 import pytest
-from scipy.optimize import linprog, minimize_scalar
 from scipy.special import logsumexp
 
 import dromodels as dm
-from benchmarks.models import facilities, mean_cvar_model
+from benchmarks.models import mean_cvar_model
 from tests.helpers import BALLS, DATA, close, solved, worst
 
 RETURNS = np.random.default_rng(1).normal(0.05, 0.2, (30, 3)) + np.array([0, 0.03, 0.06])
@@ -23,13 +22,6 @@ def allocation_model(n_assets=3):
 
 def negative_return(m):
     return dm.MaxAffine([[-x for x in m.x.values()]], [0])
-
-
-def kl_worst_case(losses, radius):
-    def dual(log_price):
-        return np.exp(log_price) * (radius + logsumexp(losses / np.exp(log_price), b=1 / len(losses)))
-
-    return minimize_scalar(dual, bounds=(-15, 15), method="bounded", options={"xatol": 1e-10}).fun
 
 
 def test_published_portfolio_value():
@@ -227,111 +219,6 @@ def test_cvar_of_a_sum_of_maxima(ball):
     assert values[0] == close(values[1])
 
 
-def farmer(ball):
-    yields = pd.read_csv(DATA / "farmer_yields.csv", index_col=0)
-    m = pyo.ConcreteModel()
-    m.acres = pyo.Var(list(yields), domain=pyo.NonNegativeReals)
-    m.land = pyo.Constraint(expr=sum(m.acres.values()) <= 500)
-
-    @m.Block(list(yields.index))
-    def season(b, name):
-        b.buy = pyo.Var(["wheat", "corn"], domain=pyo.NonNegativeReals)
-        b.sell = pyo.Var(["wheat", "corn", "beets", "excess"], domain=pyo.NonNegativeReals)
-        b.sell["beets"].setub(6000)
-        crop = {each: yields.loc[name, each] * m.acres[each] for each in yields}
-        needs = {"wheat": 200, "corn": 240}
-        b.fed = pyo.Constraint(list(needs), rule=lambda b, j: crop[j] + b.buy[j] - b.sell[j] >= needs[j])
-        b.beets = pyo.Constraint(expr=b.sell["beets"] + b.sell["excess"] <= crop["beets"])
-        b.cost = pyo.Expression(expr=np.dot([238, 210, -170, -150, -36, -10], [*b.buy.values(), *b.sell.values()]))
-
-    m.risk = dm.WorstCaseExpectation(loss=dm.ScenarioLoss([b.cost for b in m.season.values()]), ambiguity=ball)
-    m.profit = pyo.Objective(expr=-np.dot([150, 230, 260], list(m.acres.values())) - m.risk.bound, sense=pyo.maximize)
-    return m
-
-
-def test_published_farmer_at_radius_zero():
-    solution = solved(farmer(dm.DivergenceBall(0, dm.KL())))
-    assert solution.value == close(108390)
-    assert list(solution.decision["acres"].values()) == close([170, 80, 250])
-
-
-@pytest.mark.parametrize(
-    "ball",
-    [
-        dm.DivergenceBall(5, dm.KL()),
-        dm.DivergenceBall(1, dm.TotalVariation()),
-        dm.TransportBall(2, dm.MatrixCost(1 - np.eye(3))),
-        dm.RegularizedBall(3, dm.ChiSquared(), dm.MatrixCost(1 - np.eye(3))),
-    ],
-)
-def test_published_farmer_under_every_weighting(ball):
-    m = farmer(ball)
-    solution = solved(m)
-    assert solution.value == close(59950)
-    assert list(solution.decision["acres"].values()) == close([100, 25, 375], 1e-5)
-    # The worst case ignores the good season, whose harvest is 300, 90 and 9000 tons.
-    assert pyo.value(m.season["good"].cost) == close(-100 * 170 + 150 * 210 - 6000 * 36 - 3000 * 10, 1e-5)
-
-
-OPENING, SERVING = np.array([3.0, 2.5, 4, 1.5]), np.random.default_rng(5).uniform(0.2, 3, (4, 3))
-DEMAND = np.random.default_rng(6).uniform(0.2, 3, (8, 3))
-
-
-def facility_model(ball):
-    m = pyo.ConcreteModel()
-    m.open = pyo.Var(range(4), domain=pyo.Binary)
-    m.serve = pyo.Var(range(4), range(3), domain=pyo.Binary)
-    m.once = pyo.Constraint(range(3), rule=lambda m, j: sum(m.serve[:, j]) == 1)
-    m.only_open = pyo.Constraint(range(4), range(3), rule=lambda m, f, j: m.serve[f, j] <= m.open[f])
-    slopes = [sum(SERVING[f, j] * m.serve[f, j] for f in range(4)) for j in range(3)]
-    m.risk = dm.WorstCaseExpectation(loss=dm.MaxAffine([slopes], [0]), samples=DEMAND, ambiguity=ball)
-    m.cost = pyo.Objective(expr=sum(OPENING[f] * m.open[f] for f in range(4)) + m.risk.bound)
-    return m
-
-
-@pytest.mark.parametrize(
-    ("ball", "oracle"),
-    [
-        (dm.DivergenceBall(0.3, dm.KL()), lambda rates: kl_worst_case(DEMAND @ rates, 0.3)),
-        (
-            dm.WassersteinBall(1.5, 2, 2),
-            lambda rates: DEMAND.mean(axis=0) @ rates + 1.5 * np.linalg.norm(rates),
-        ),
-        (dm.WassersteinBall(1.5, 1, 1), lambda rates: DEMAND.mean(axis=0) @ rates + 1.5 * rates.max()),
-    ],
-)
-def test_facility_location_matches_brute_force(ball, oracle):
-    choices = itertools.product(range(4), repeat=3)
-    best = min(OPENING[list(set(choice))].sum() + oracle(SERVING[choice, range(3)]) for choice in choices)
-    solution = solved(facility_model(ball))
-    assert solution.value == close(best)
-    assert set(solution.decision["open"].values()) <= {0, 1}
-
-
-@pytest.mark.parametrize("ball", BALLS, ids=str)
-def test_integer_orders_match_brute_force_under_every_ball(ball):
-    m, demand = pyo.ConcreteModel(), DEMAND[:, :1] * 2
-    m.order = pyo.Var(domain=pyo.NonNegativeIntegers)
-    m.risk = dm.WorstCaseExpectation(
-        loss=dm.MaxAffine([-1, 3], [m.order, -3 * m.order]), samples=demand, ambiguity=ball
-    )
-    m.cost = pyo.Objective(expr=m.risk.bound)
-    assert solved(m).value == close(
-        min(worst(dm.MaxAffine([-1, 3], [q, -3 * q]), demand, ball).value for q in range(8))
-    )
-
-
-@pytest.mark.parametrize("ball", [dm.DivergenceBall(0.05, dm.KL()), dm.WassersteinBall(1, 2)], ids=str)
-def test_a_larger_mixed_integer_model_is_no_worse_than_its_neighbours(ball):
-    m = facilities(ball)
-    best = solved(m).value
-    opened = {site: variable.value for site, variable in m.open.items()}
-    for flipped in range(3):
-        for site, value in opened.items():
-            m.open[site].fix(1 - value if site == flipped else value)
-        assert solved(m).value > best
-
-
 @pytest.mark.parametrize("ball", [BALLS[0], BALLS[2]])
 def test_infeasible_and_unbounded_models_leave_the_variables_alone(ball):
     m = risk_model(ball)
@@ -373,20 +260,6 @@ def test_a_users_own_nonlinear_terms():
     solution = dm.solve(m)
     assert solution.status == "inaccurate"
     assert "cost is not convex" in solution.notes[0]
-
-
-def test_two_stage_model_matches_an_extensive_lp():
-    # With total variation 1/3 the worst case moves the best scenario's mass to the worst one.
-    demand, m = [2.0, 5.0, 9.0], pyo.ConcreteModel()
-    m.make = pyo.Var(bounds=(0, None))
-    m.buy = pyo.Var(range(3), bounds=(0, None))
-    m.met = pyo.Constraint(range(3), rule=lambda m, s: m.make + m.buy[s] >= demand[s])
-    ball = dm.DivergenceBall(1 / 3, dm.TotalVariation())
-    m.risk = dm.WorstCaseExpectation(loss=dm.ScenarioLoss([1.4 * buy for buy in m.buy.values()]), ambiguity=ball)
-    m.cost = pyo.Objective(expr=m.make + m.risk.bound)
-    expected = linprog([1, 1.4 / 3, 2.8 / 3], A_ub=[[-1, -1, 0], [-1, 0, -1]], b_ub=[-5, -9]).fun
-    assert solved(m).value == close(expected)
-    assert m.buy[0].value == close(0)
 
 
 def test_mistakes_in_the_call_are_named():

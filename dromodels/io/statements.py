@@ -53,9 +53,6 @@ class Statement:
             return self.tokens[positions.start : positions.stop : positions.step]
         return list(map(self.word, positions))
 
-    def is_quoted(self, position: int) -> bool:
-        return self.tokens[position].startswith(_QUOTED)
-
     def line_of(self, position: int) -> int:
         """The line of a token, counting from 0 within this statement."""
         return int(np.searchsorted(self.line_ends, min(position, len(self.tokens) - 1), side="right"))
