@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import dromodels as dm
 from benchmarks import fuzzing, reliability
 from dromodels.problems.knots import coarse_knots, refined
 
@@ -17,6 +18,14 @@ def test_random_instances_are_certified_and_right(first):
 @pytest.mark.parametrize("seed", [157, 229, 397, 605, 733, 925])
 def test_hard_logistic_instances(seed):
     assert reliability.run(seed).verdict.startswith("certified")
+
+
+def test_a_time_limit_ends_ipopt_on_a_large_degenerate_program():
+    # Under MUMPS's default ordering, one factorisation of this instance's chords takes many minutes.
+    problem = reliability.random_problem(469, 1.0)[0]
+    stopped, solution = dm.verify(problem, time_limit=4), dm.solve(problem)
+    assert stopped.lower <= solution.upper
+    assert solution.lower <= stopped.upper
 
 
 def test_a_sample_spread_over_all_its_chords_gains_few_knots():

@@ -135,7 +135,7 @@ def _chord_candidates(problem: Problem, solver: str, deadline: Deadline, hint: C
         if deadline.passed or refine is None:
             return
         knots = refine()
-        # With many nearly parallel chords one of Ipopt's factorisations takes minutes, and nothing can stop it.
+        # Many nearly parallel chords make Ipopt's factorisations dense, and it gains nothing on Clarabel.
         if solver == "auto" and candidate.solver != "highs" and len(knots) > _MOST_KNOTS_FOR_IPOPT:
             solver = "clarabel"
 

@@ -7,6 +7,7 @@ its own, which bounds keep inside the cone's domain.
 
 import importlib
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -133,6 +134,10 @@ def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outco
         )
         for option, value in {**_OPTIONS, "mu_strategy": "monotone" if cautious else "adaptive"}.items():
             problem.add_option(option, value)
+        # On large programs MUMPS would order by nested dissection, where our zero pivots are delayed into one dense
+        # front that takes minutes and cannot be interrupted. This asks for minimum fill. Other builds lack the option.
+        with suppress(TypeError):
+            problem.add_option("mumps_pivot_order", 2)
         point, info = problem.solve(np.r_[start, arguments])
     status = _STATUS.get(info["status"], Status.INACCURATE)
     duals = -info["mult_g"]
