@@ -20,6 +20,10 @@ def test_hard_logistic_instances(seed):
     assert reliability.run(seed).verdict.startswith("certified")
 
 
+def test_a_tall_primal_does_not_crash_highs():
+    assert reliability.run(1193).verdict == "certified, agrees"
+
+
 def test_a_time_limit_ends_ipopt_on_a_large_degenerate_program():
     # Under MUMPS's default ordering, one factorisation of this instance's chords takes many minutes.
     problem = reliability.random_problem(469, 1.0)[0]

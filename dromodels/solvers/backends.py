@@ -15,7 +15,7 @@ from dromodels.solvers.scaling import Scaled, variable_sizes
 Backend = Callable[[Program, Deadline], Outcome]
 
 _VARIANTS: dict[str, list[Backend]] = {
-    "highs": [highs.solve, partial(highs.solve, cautious=True)],
+    "highs": [highs.solve, highs.solve],
     "clarabel": [clarabel.solve, partial(clarabel.solve, cautious=True)],
     "ipopt": [ipopt.solve, partial(ipopt.solve, cautious=True)],
 }

@@ -9,6 +9,7 @@ from dromodels.certify.solution import Status
 from dromodels.deadline import Deadline, deferred_interrupt
 from dromodels.solvers.program import Outcome, Program
 
+# simplex_dualize_strategy is left alone: it gains little on our tall LPs, and crashes HiGHS on some of them.
 _OPTIONS = {
     "output_flag": False,
     "primal_feasibility_tolerance": 1e-9,
@@ -27,14 +28,12 @@ _STATUS = {
 }
 
 
-def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outcome:
-    """Solve the program without its cones. A tall LP is solved through its dual, unless `cautious`."""
+def solve(program: Program, deadline: Deadline) -> Outcome:
+    """Solve the program without its cones."""
     highs = highspy.Highs()
     for option, value in {**_OPTIONS, "time_limit": deadline.remaining}.items():
         highs.setOptionValue(option, value)
     matrix = program.matrix
-    if matrix.shape[0] > max(1.4 * matrix.shape[1], 500) and not (cautious or program.integer.any()):
-        highs.setOptionValue("simplex_dualize_strategy", 1)
     highs.passModel(
         matrix.shape[1],
         matrix.shape[0],
