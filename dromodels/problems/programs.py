@@ -27,7 +27,6 @@ from dromodels.solvers.backends import outcomes, require_installed
 from dromodels.solvers.compiling import Compiled
 from dromodels.solvers.program import Outcome
 
-_MOST_KNOTS_FOR_IPOPT = 45
 _MOST_ROUNDS = 16
 CHORDS_NOTE = (
     "Logistic loss has no finite program under this ball. The dual holds chords above it and the primal "
@@ -125,7 +124,7 @@ def _chord_candidates(problem: Problem, solver: str, deadline: Deadline, hint: C
                     partial(refined, knots, plan.sites, plan.slots[0], margins_at(exposure, plan), errors),
                 )
             # Try no other solver while it is the chords that keep the gap open.
-            if errors.sum() > max(slip, TOLERANCE / 10 * exposure.size):
+            if errors.sum() > max(5 * slip, TOLERANCE / 10 * exposure.size):
                 break
         else:
             # Every solver fell short. More chords only make the program harder, so try that once.
@@ -135,9 +134,6 @@ def _chord_candidates(problem: Problem, solver: str, deadline: Deadline, hint: C
         if deadline.passed or refine is None:
             return
         knots = refine()
-        # Many nearly parallel chords make Ipopt's factorisations dense, and it gains nothing on Clarabel.
-        if solver == "auto" and candidate.solver != "highs" and len(knots) > _MOST_KNOTS_FOR_IPOPT:
-            solver = "clarabel"
 
 
 def stated_dual(problem: Problem, decision: Any = None, plan: Plan | None = None, deadline: Deadline = NEVER) -> Stated:
