@@ -19,6 +19,7 @@ nav:
       - reference/python.md
       - reference/instances.md
       - reference/commands.md
+      - reference/tables.md
       - reference/limits.md
   - Background:
       - mathematics.md

@@ -16,15 +16,16 @@ import pyomo.environ as pyo
 from pyomo.core.base.block import BlockData, CustomBlock, declare_custom_block
 
 from dromodels.ambiguity.adversary import Adversary
-from dromodels.ambiguity.balls import Ball, require_ball
+from dromodels.ambiguity.balls import Ball
 from dromodels.certify.distribution import Distribution
 from dromodels.certify.solution import Solution
 from dromodels.inputs import Array, Expr, InputError, as_number, is_symbolic, nearest
 from dromodels.losses.pieces import Loss, Pieces, entries, multiplied_out
 from dromodels.losses.public import ScenarioLoss, bind
+from dromodels.models.block_inputs import aligned_inputs
 from dromodels.models.dual import Dual, state_dual, transport_stage
 from dromodels.models.layout import Layout
-from dromodels.models.uncertain import in_slopes, listed_params, sample_table
+from dromodels.models.uncertain import in_slopes, listed_params
 
 
 class RiskData(BlockData):
@@ -56,10 +57,10 @@ class RiskData(BlockData):
     def build(self, *index: Any) -> None:
         loss, samples, params = map(self._argument, ["loss", "samples", "uncertain_params"])
         params = None if params is None else listed_params(params)
-        table, self.columns = (None, None) if samples is None else sample_table(samples, params)
-        self._inputs = in_slopes(loss, params), table, self._argument("weights"), self._argument("support")
-        self.ball = self._argument("ambiguity")
-        require_ball(self.ball)
+        ball, weights, support = map(self._argument, ["ambiguity", "weights", "support"])
+        inputs = aligned_inputs(loss, params, samples, ball, weights, support)
+        self._inputs = in_slopes(inputs.loss, params), inputs.samples, inputs.weights, inputs.support
+        self.ball, self.columns = inputs.ball, inputs.columns
         self.bound = pyo.Var(initialize=0, doc="at least the worst case")
         self._prepare()
         radius = self.ball.radius

@@ -8,7 +8,7 @@ from pyomo.core.expr.calculus.derivatives import Modes, differentiate
 from pyomo.core.expr.calculus.diff_with_pyomo import DifferentiationException
 from pyomo.core.expr.visitor import identify_mutable_parameters, replace_expressions
 
-from dromodels.inputs import Array, Expr, InputError, as_table, column_names, is_symbolic
+from dromodels.inputs import Expr, InputError, is_symbolic
 from dromodels.losses.public import MaxAffine, Maximum, ScenarioLoss, Summand, SumOfMaxima
 
 
@@ -30,30 +30,6 @@ def listed_params(uncertain_params: Any) -> list[Any]:
     if len(set(map(id, params))) < len(params):
         raise InputError("uncertain_params lists a Param twice. List each once.")
     return params
-
-
-def sample_table(samples: Any, params: Sequence[Any] | None) -> tuple[Array, Sequence[str] | None]:
-    """The samples, with a data frame's columns in the order of the Params that they are named after."""
-    names = column_names(samples)
-    if params is None:
-        return as_table("samples", samples), names
-    if hasattr(samples, "columns") and names and list(names) != list(map(str, range(len(names)))):
-        spellings = [(param.name, param.local_name, str(param.index())) for param in params]
-        matches = [next((names.index(each) for each in spelling if each in names), None) for spelling in spellings]
-        if None not in matches and len(set(matches)) == len(matches):
-            samples = samples.iloc[:, matches]
-        elif any(match not in (None, position) for position, match in enumerate(matches)):
-            raise InputError(
-                f"Only some columns of the samples, {names!s:.100}, are named after the uncertain Params. "
-                f"Name one column after each, such as {params[0].name!r}."
-            )
-    table = as_table("samples", samples)
-    if table.shape[1] != len(params):
-        raise InputError(
-            f"The samples have {table.shape[1]} columns, but there are {len(params)} uncertain Params. "
-            "Give one column for each, in their order."
-        )
-    return table, column_names(samples) or [param.name for param in params]
 
 
 def in_slopes(loss: Any, params: Sequence[Any] | None) -> Summand | ScenarioLoss:

@@ -1,7 +1,7 @@
 """Adversarial training of linear classifiers (Birrell and Shen), solved exactly."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from dromodels.deadline import Deadline
 from dromodels.inputs import Array, InputError, as_choice, as_flag, as_number, as_table, store
 from dromodels.losses.pieces import Loss, Pieces
 from dromodels.problems.base import Candidate, Decision, Labels
+from dromodels.problems.coefficient_bounds import CoefficientBound, classification_bound
 from dromodels.problems.linear import LinearModel, variables
 from dromodels.structured.frame import whitening
 from dromodels.structured.margins import Margins
@@ -143,26 +144,8 @@ class Classification(LinearModel):
             return {name: part * (self.coef_bound / length) for name, part in decision.items()}
         return decision
 
-    def _known_reach(self, coef: Array, upper: float) -> tuple[Array, Callable[[Array], float]] | None:
-        every, adversary = np.ones(len(self.dims), bool), self.adversary
-        if (bound := self.coef_bound) is not None:
-            return every, lambda gradient: bound * np.linalg.norm(gradient) + np.vdot(gradient, coef)
-        transport, totals = adversary.transport, np.bincount(self.codes, adversary.weights, len(self.classes))
-        if (
-            transport is None
-            or transport.is_hard
-            or adversary.support
-            or not (transport.norm.units.all() and totals.all())
-        ):
-            return None
-        # The adversary can take the mass μ from two classes, and put their means 2ℓ apart the wrong way round.
-        # By Jensen's inequality that costs a decision at least μℓ times the dual norm of their rows' difference.
-        means = np.array([adversary.weights * (self.codes == code) @ self.samples for code in range(len(totals))])
-        spread = float(transport.norm.value(means / totals[:, None] - means.sum(axis=0)).max())
-        length = spread + transport.delta + transport.reach(adversary.budget)
-        mass = min(totals.min(), adversary.budget / (2 * float(transport.cost(np.array(length + spread)))))
-        reach = upper / max(mass * length, 1e-300)
-        return every, lambda gradient: reach * transport.norm.value(gradient).sum() + np.vdot(gradient, coef)
+    def _coefficient_bound(self, coef: Array, upper: float) -> CoefficientBound | None:
+        return classification_bound(self, coef, upper)
 
     def margins(self) -> Margins:
         signs = 2.0 * self.codes - 1 if self._is_binary else np.ones(len(self.codes))

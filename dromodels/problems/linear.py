@@ -17,6 +17,7 @@ from dromodels.deadline import Deadline
 from dromodels.inputs import Array, InputError, store
 from dromodels.losses.pieces import entries
 from dromodels.problems.base import Candidate, Decision, LowerBound, Problem
+from dromodels.problems.coefficient_bounds import CoefficientBound
 from dromodels.structured.frame import whitening
 from dromodels.structured.margins import Margins
 from dromodels.structured.saddle import is_structured, plan_of, solve_margins, theorem_for
@@ -99,9 +100,9 @@ class LinearModel(MarginProblem):
         """The derivative of each piece in each prediction."""
         return exposure.loss[0].factors[:, None]
 
-    def _known_reach(self, coef: Array, upper: float) -> tuple[Array, Callable[[Array], float]] | None:
-        """Which coefficients are known to be bounded at an optimum, and a bound on gradient·(coef − optimum)."""
-        return None
+    @abstractmethod
+    def _coefficient_bound(self, coef: Array, upper: float) -> CoefficientBound | None:
+        """What is proved about the size of optimal coefficients, given that `coef` guarantees `upper`."""
 
     def lower_bound(self, exposure: Exposure, plan: Plan, decision: Decision, upper: float) -> LowerBound:
         d, coef = len(self.dims), np.atleast_2d(decision["coef"])
@@ -115,23 +116,19 @@ class LinearModel(MarginProblem):
         if enough <= 0:
             return LowerBound(0.0)
         attempts = [(np.ones(theta.shape[1], bool), lambda _: 0.0)]
-        if (known := self._known_reach(coef, upper)) is not None:
+        if (known := self._coefficient_bound(coef, upper)) is not None:
             attempts.insert(0, (np.append(~known[0], True)[: theta.shape[1]], lambda slopes: known[1](slopes[:, :d])))
         for dust in (0.0, 1e-10, 1e-8, 1e-6):
             minorant = minorant_of(without_dust(plan, dust, exposure) if dust else plan)
             for free, charge in attempts:
                 if (best := max(best, minorant.bound(free, charge, enough))) >= enough:
                     return LowerBound(best)
-        if self._may_be_degenerate() and (nearby := minorant_of(plan).nearby_bound(_NEARBY)) >= enough:
+        if (nearby := minorant_of(plan).nearby_bound(_NEARBY)) >= enough:
             note = (
                 f"The lower bound holds among coefficients whose terms are at most {_NEARBY} times the size of these."
             )
             return LowerBound(nearby, (note,))
         return LowerBound(best)
-
-    def _may_be_degenerate(self) -> bool:
-        """Whether an exact saddle point can be lost to rounding, since too few atoms carry a gradient."""
-        return True
 
     def centred(self) -> tuple[Problem, Callable[[Decision], Decision]]:
         samples, d = self.adversary.samples, len(self.dims)

@@ -1,6 +1,6 @@
 """Distributionally robust quantile regression (Zhang, Mao and Wang)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
@@ -27,6 +27,7 @@ from dromodels.inputs import (
 from dromodels.losses.pieces import Loss, Pieces
 from dromodels.problems.base import Decision, Labels, Problem, by_label
 from dromodels.problems.closed_forms import check_loss_worst_case
+from dromodels.problems.coefficient_bounds import CoefficientBound, regression_bound
 from dromodels.problems.linear import LinearModel, not_unique, variables
 from dromodels.structured.frame import whitening
 from dromodels.structured.margins import Margins
@@ -77,6 +78,9 @@ class _Regression(LinearModel):
         coef = variables(model, "coef", self.dims) if self.held is None else self.held
         return {"coef": coef, "intercept": variables(model, "intercept") if self.fit_intercept else 0.0}
 
+    def _coefficient_bound(self, coef: Array, upper: float) -> CoefficientBound | None:
+        return regression_bound(self, coef, upper)
+
     def margins(self) -> Margins:
         levers = np.ones(len(self.samples)) if self.fit_intercept else None
         slopes, targets = (self.quantile - 1, self.quantile), self.samples[:, -1].copy()
@@ -84,26 +88,6 @@ class _Regression(LinearModel):
 
     def _loads(self, exposure: Exposure) -> Array:
         return -super()._loads(exposure)
-
-    def _known_reach(self, coef: Array, upper: float) -> tuple[Array, Callable[[Array], float]] | None:
-        transport, d = self.adversary.transport, len(self.dims)
-        if self.held is not None:
-            return np.ones(d, bool), lambda _: 0.0
-        if transport is None or self.adversary.support is not None:
-            return None
-        # Moving all mass by ℓ, up or down, gives a loss of at least min(α, 1 − α) ℓ ‖β‖_*.
-        length = transport.delta + transport.reach(self.adversary.budget)
-        reach = upper / (min(self.quantile, 1 - self.quantile) * length)
-        norm, movable = transport.norm.on(np.arange(d)), transport.norm.units[:d] > 0
-
-        def charge(gradient: Array) -> float:
-            gradient = gradient[0] * movable
-            return float(reach * norm.value(gradient) + gradient @ coef[0])
-
-        return movable, charge
-
-    def _may_be_degenerate(self) -> bool:
-        return self.adversary.support is not None
 
     def _theorem(self) -> TwoPiece:
         if not isinstance(self.ambiguity, WassersteinBall) or self.adversary.support is not None:
