@@ -10,6 +10,9 @@ from dataclasses import dataclass
 
 from dromodels.inputs import as_number
 
+# Seconds past the time limit that we allow for completing and checking the best answer so far.
+_GRACE = 1.0
+
 
 @dataclass(frozen=True)
 class Deadline:
@@ -20,6 +23,10 @@ class Deadline:
         if seconds is None:
             return cls()
         return cls(time.monotonic() + as_number("time_limit", seconds, 0, infinite=True))
+
+    def with_grace(self) -> "Deadline":
+        """The deadline for completing an answer that would otherwise be lost."""
+        return Deadline(self.moment + _GRACE)
 
     @property
     def remaining(self) -> float:

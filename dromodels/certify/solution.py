@@ -13,12 +13,15 @@ from dromodels.certify.distribution import Distribution
 from dromodels.inputs import Array, store
 
 TOLERANCE = 1e-6
+# What a sum of floating-point terms can be off by, over the sum of their magnitudes.
+ROUNDING = 1e-14
 # A loss that is 0 everywhere has no size, and its bounds differ by the least price that we try.
 _NOTHING = 1e-250
 
 
 class Status(StrEnum):
     OPTIMAL = "optimal"
+    FEASIBLE = "feasible"
     INACCURATE = "inaccurate"
     INFEASIBLE = "infeasible"
     UNBOUNDED = "unbounded"

@@ -4,6 +4,10 @@ from typing import Protocol
 
 from dromodels.inputs import Expr
 
+SECOND_ORDER = "second_order"  # (t, u...): ‖u‖₂ ≤ t
+POWER = "power"  # (x, y, z): z ≤ xᵃ y¹⁻ᵃ
+EXPONENTIAL = "exponential"  # (x, y, z): y exp(x / y) ≤ z
+
 
 class Cones(Protocol):
     """Adds variables and constraints to a model. Each `name` is used once in an epigraph.

@@ -6,9 +6,8 @@ from typing import Any
 import pyomo.environ as pyo
 from pyomo.core.base.constraint import IndexedConstraint
 
+from dromodels.convex.cones import EXPONENTIAL, POWER, SECOND_ORDER
 from dromodels.inputs import Expr
-
-SECOND_ORDER, POWER, EXPONENTIAL = "second_order", "power", "exponential"
 
 
 class ConeConstraint(IndexedConstraint):

@@ -1,24 +1,24 @@
-"""Chooses the back ends for a program by what the whole of it holds, and tries them in turn."""
+"""Chooses the back ends for a program by what the whole of it holds, and prepares it for them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from dromodels.certify.solution import Status
+from dromodels.certify.solution import TOLERANCE, Status
 from dromodels.deadline import Deadline
 from dromodels.inputs import InputError
-from dromodels.solvers import clarabel, highs, integer, ipopt
+from dromodels.solvers import ipopt
+from dromodels.solvers.attempts import attempts
+from dromodels.solvers.big_m import without_big_m
+from dromodels.solvers.centring import Centred
 from dromodels.solvers.program import Outcome, Program
-from dromodels.solvers.scaling import Scaled, variable_sizes
+from dromodels.solvers.reformulation import without_fixed_columns
+from dromodels.solvers.residuals import largest_violation
 
-Backend = Callable[[Program, Deadline], Outcome]
-
-_VARIANTS: dict[str, list[Backend]] = {
-    "highs": [highs.solve, highs.solve],
-    "clarabel": [clarabel.solve, partial(clarabel.solve, cautious=True)],
-    "ipopt": [ipopt.solve, partial(ipopt.solve, cautious=True)],
-}
+# In a program that we solve for our own use, values under this share of their size count as noise.
+_NOISE = 1e-2
 
 
 def require_installed(solver: str) -> None:
@@ -26,61 +26,70 @@ def require_installed(solver: str) -> None:
         raise InputError(f"Ipopt was asked for, but cyipopt is not installed. {ipopt.HOW_TO_INSTALL}")
 
 
-def _continuous_solvers(program: Program, solver: str) -> Iterator[str]:
-    """`check` is for verification, which prefers Ipopt on nonlinear programs."""
+def outcomes(program: Program, solver: str, deadline: Deadline) -> Iterator[Outcome]:
+    """What each suitable back end finds. The caller stops at the first that it can certify.
+
+    Each `bound` is a lower bound on the optimum, and a status of `infeasible` or `unbounded` is proved.
+    """
+    require_installed(solver)
+    backends = _backends_for(program, solver)
+    if (program.lower > program.upper).any() or (program.row_lower > program.row_upper).any():
+        yield Outcome("numpy", Status.INFEASIBLE, message="a lower limit is above its upper limit")
+    elif program.integer.any():
+        yield from without_big_m(program, partial(_prepared_outcomes, backends=backends, deadline=deadline), deadline)
+    else:
+        yield from _prepared_outcomes(program, backends, deadline)
+
+
+def best_outcome(program: Program, deadline: Deadline) -> Outcome | None:
+    """A solution of a program that we solve for our own use. It is feasible, and optimal if the solvers can."""
+    best = None
+    for outcome in outcomes(program, "auto", deadline):
+        if outcome.x is None or largest_violation(program, outcome.x, _NOISE * outcome.sizes) > TOLERANCE:
+            continue
+        if outcome.status == Status.OPTIMAL:
+            return outcome
+        best = best or outcome
+    return best
+
+
+def _prepared_outcomes(program: Program, backends: list[str], deadline: Deadline) -> Iterator[Outcome]:
+    reduced, origin = without_fixed_columns(program)
+    if (reduced.lower == reduced.upper).all() and reduced.is_linear:
+        yield _outcome_without_variables(reduced, origin)
+        return
+    centred = Centred.of(reduced)
+    for outcome in attempts(centred.program, backends, deadline):
+        outcome = centred.restored(outcome)
+        if outcome.x is not None:
+            outcome = replace(outcome, x=np.clip(origin + outcome.x, program.lower, program.upper))
+        yield outcome
+
+
+def _outcome_without_variables(reduced: Program, origin: np.ndarray) -> Outcome:
+    """Every row that holds at the fixed values has been left out, so any that remains is broken."""
+    if np.isfinite(reduced.row_lower).any() or np.isfinite(reduced.row_upper).any():
+        return Outcome("numpy", Status.INFEASIBLE, message="the fixed values break a constraint")
+    return Outcome("numpy", Status.OPTIMAL, origin, np.zeros(reduced.n_rows), bound=reduced.constant)
+
+
+def _backends_for(program: Program, solver: str) -> list[str]:
+    """The back ends for the continuous part. `check` is for verification, which prefers Ipopt on cones."""
     is_mixed = program.integer.any()
     if program.smooth is not None:
-        if is_mixed or solver in ("highs", "clarabel") or not ipopt.is_installed():
-            raise InputError(
-                "The model has nonlinear terms of its own, other than convex quadratics. "
-                + (
-                    "With integer variables these need a Pyomo solver for such models: pass it as solver=."
-                    if is_mixed
-                    else f"These need Ipopt (solver='auto'), or a Pyomo solver. {ipopt.HOW_TO_INSTALL}"
-                )
-            )
-        yield "ipopt"
-    elif solver in ("clarabel", "ipopt"):
+        return ["ipopt"]
+    if solver in ("clarabel", "ipopt"):
         if is_mixed and (program.is_linear or solver == "ipopt"):
             raise InputError(f"The model has integer variables, which {solver} cannot take. Use solver='auto'.")
-        yield solver
-    elif program.is_linear:
-        yield from ["highs"] if solver == "highs" or is_mixed else ["highs", "clarabel"]
-    elif is_mixed:
-        yield "clarabel"
-    elif solver == "highs":
+        return [solver]
+    if program.is_linear:
+        return ["highs"] if solver == "highs" or is_mixed else ["highs", "clarabel"]
+    if is_mixed:
+        return ["clarabel"]
+    if solver == "highs":
         raise InputError(
             "HiGHS takes only linear programs, and this ball, norm or loss makes the program nonlinear. "
             "Use the solver auto, clarabel or ipopt."
         )
-    else:
-        order = ["ipopt", "clarabel"] if solver == "check" else ["clarabel", "ipopt"]
-        yield from (name for name in order if name != "ipopt" or ipopt.is_installed())
-
-
-def outcomes(program: Program, solver: str, deadline: Deadline) -> Iterator[Outcome]:
-    """What each suitable back end finds. The caller stops at the first that it can certify."""
-    require_installed(solver)
-    names, estimated = list(_continuous_solvers(program, solver)), variable_sizes(program)
-    sizes, x = estimated, None
-    for attempt in range(3):
-        for name in names:
-            backend, scaled = _VARIANTS[name][attempt > 0], Scaled.of(program, sizes)
-            if program.integer.any():
-                outcome = scaled.restored(integer.solve(scaled.program, deadline, backend))
-            else:
-                outcome = scaled.restored(backend(scaled.program, deadline))
-            yield outcome
-            if outcome.status == Status.TIME_LIMIT or deadline.passed:
-                return
-            x = x if outcome.x is None else outcome.x
-        # A rough solution shows the variables' sizes better than the coefficients do.
-        sizes = np.ones(len(sizes)) if x is None else _sizes_at(program, x, estimated)
-
-
-def _sizes_at(program: Program, x: np.ndarray, estimated: np.ndarray) -> np.ndarray:
-    counts = np.maximum(np.bincount(program.groups), 1)
-    sizes = np.clip(
-        (np.bincount(program.groups, np.abs(x)) / counts)[program.groups], 1e-3 * estimated, 1e12 * estimated
-    )
-    return np.where(program.integer, 1.0, 2.0 ** np.round(np.log2(sizes)))
+    order = ["ipopt", "clarabel"] if solver == "check" else ["clarabel", "ipopt"]
+    return [name for name in order if name != "ipopt" or ipopt.is_installed()]

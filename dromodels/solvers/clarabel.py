@@ -8,12 +8,14 @@ from scipy import sparse
 
 from dromodels.certify.solution import Status
 from dromodels.deadline import Deadline, deferred_interrupt
-from dromodels.models.cones import EXPONENTIAL, POWER
+from dromodels.convex.cones import EXPONENTIAL, POWER
 from dromodels.solvers.program import ConeFamily, Outcome, Program
 
 _STATUS = {
     "Solved": Status.OPTIMAL,
     "PrimalInfeasible": Status.INFEASIBLE,
+    "AlmostPrimalInfeasible": Status.INFEASIBLE,
+    "AlmostDualInfeasible": Status.UNBOUNDED,
     "DualInfeasible": Status.UNBOUNDED,
     "MaxTime": Status.TIME_LIMIT,
 }
@@ -37,7 +39,7 @@ def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outco
     """`cautious` takes shorter steps and leaves power cones as they are, which helps after a stall."""
     n_columns, n_rows = len(program.cost), len(program.row_lower)
     rows = sparse.vstack([program.matrix, sparse.eye_array(n_columns)], format="csr")
-    lower, upper = np.r_[program.row_lower, program.lower], np.r_[program.row_upper, program.upper]
+    lower, upper = program.limits
     equal = lower == upper
     sides = [np.flatnonzero(side) for side in (equal, np.isfinite(upper) & ~equal, np.isfinite(lower) & ~equal)]
     chosen, signs = np.concatenate(sides), np.repeat([1.0, 1.0, -1.0], list(map(len, sides)))
@@ -71,6 +73,6 @@ def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outco
     x, duals = np.clip(found.x, program.lower, program.upper), np.array(found.z)
     cone_duals = rotation.T @ duals[len(chosen) :]
     if status in (Status.INFEASIBLE, Status.UNBOUNDED) or not np.isfinite(x.sum() + duals.sum()):
-        return Outcome("clarabel", status, cone_duals=np.nan_to_num(cone_duals))
+        return Outcome("clarabel", status, cone_duals=np.nan_to_num(cone_duals), message=str(found.status))
     row_duals = np.bincount(chosen, -signs * duals[: len(chosen)], len(lower))[:n_rows]
-    return Outcome("clarabel", status, x, row_duals, cone_duals)
+    return Outcome("clarabel", status, x, row_duals, cone_duals, message=str(found.status))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dromodels.inputs import Array
-from dromodels.models.cones import EXPONENTIAL, POWER
+from dromodels.convex.cones import EXPONENTIAL, POWER
 from dromodels.solvers.program import ConeFamily
 
 

@@ -1,7 +1,5 @@
 """Linear and mixed-integer linear programs, by HiGHS."""
 
-from dataclasses import replace
-
 import highspy
 import numpy as np
 
@@ -9,6 +7,8 @@ from dromodels.certify.solution import Status
 from dromodels.deadline import Deadline, deferred_interrupt
 from dromodels.solvers.program import Outcome, Program
 
+# HiGHS drops smaller coefficients, and takes no lower setting.
+_SMALLEST_COEFFICIENT = 1e-12
 # simplex_dualize_strategy is left alone: it gains little on our tall LPs, and crashes HiGHS on some of them.
 _OPTIONS = {
     "output_flag": False,
@@ -17,26 +17,59 @@ _OPTIONS = {
     "mip_feasibility_tolerance": 1e-8,
     "mip_rel_gap": 1e-8,
     "mip_abs_gap": 1e-10,
-    "small_matrix_value": 1e-12,
+    "small_matrix_value": _SMALLEST_COEFFICIENT,
+    "infinite_bound": np.inf,
 }
+_CAUTIOUS_OPTIONS = {"mip_feasibility_tolerance": 1e-9, "mip_rel_gap": 0.0, "presolve": "off"}
 _STATUS = {
     highspy.HighsModelStatus.kOptimal: Status.OPTIMAL,
-    highspy.HighsModelStatus.kModelEmpty: Status.OPTIMAL,
     highspy.HighsModelStatus.kInfeasible: Status.INFEASIBLE,
     highspy.HighsModelStatus.kUnbounded: Status.UNBOUNDED,
     highspy.HighsModelStatus.kTimeLimit: Status.TIME_LIMIT,
 }
 
 
-def solve(program: Program, deadline: Deadline) -> Outcome:
-    """Solve the program without its cones."""
+def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outcome:
+    """Solve the program without its cones. `cautious` leaves out the presolve, and closes the gap entirely."""
     highs = highspy.Highs()
-    for option, value in {**_OPTIONS, "time_limit": deadline.remaining}.items():
+    options = _OPTIONS | (_CAUTIOUS_OPTIONS if cautious else {}) | {"time_limit": deadline.remaining}
+    for option, value in options.items():
         highs.setOptionValue(option, value)
-    matrix = program.matrix
-    highs.passModel(
-        matrix.shape[1],
-        matrix.shape[0],
+    if _pass_model(highs, program) != highspy.HighsStatus.kOk:
+        return Outcome("highs", Status.INACCURATE, message="a coefficient or a bound is beyond the range it takes")
+    _pass_start(highs, program)
+    _run_interruptibly(highs)
+
+    reported = highs.getModelStatus()
+    message = highs.modelStatusToString(reported)
+    if reported == highspy.HighsModelStatus.kUnboundedOrInfeasible and program.cost.any():
+        feasibility = solve(program.minimising(np.zeros(program.n_columns)), deadline, cautious)
+        return feasibility if feasibility.x is None else Outcome("highs", Status.UNBOUNDED, message=message)
+    status = _STATUS.get(reported, Status.INACCURATE)
+    if status == Status.INFEASIBLE:
+        return Outcome("highs", status, bound=np.inf, message=message)
+    if status == Status.UNBOUNDED:
+        return Outcome("highs", status, message=message)
+
+    found = highs.getSolution()
+    info = highs.getInfo()
+    has_point = status == Status.OPTIMAL or info.primal_solution_status == highspy.kSolutionStatusFeasible
+    x = np.array(found.col_value) if has_point else None
+    if program.integer.any():
+        bound = -np.inf if status == Status.INACCURATE else info.mip_dual_bound
+        return Outcome("highs", status, x, bound=bound, message=message)
+    row_duals = np.array(found.row_dual) if has_point and found.dual_valid else None
+    return Outcome("highs", status, x, row_duals, message=message)
+
+
+def _pass_model(highs: highspy.Highs, program: Program) -> highspy.HighsStatus:
+    # Dropping what HiGHS would drop leaves its warnings for the cases that matter.
+    matrix = program.matrix.copy()
+    matrix.data[np.abs(matrix.data) <= _SMALLEST_COEFFICIENT] = 0
+    matrix.eliminate_zeros()
+    return highs.passModel(
+        program.n_columns,
+        program.n_rows,
         matrix.nnz,
         highspy.MatrixFormat.kRowwise,
         highspy.ObjSense.kMinimize,
@@ -51,20 +84,13 @@ def solve(program: Program, deadline: Deadline) -> Outcome:
         matrix.data,
         program.integer.astype(np.int32),
     )
-    _run_interruptibly(highs)
-    reported = highs.getModelStatus()
-    status = _STATUS.get(reported, Status.INACCURATE)
-    if reported == highspy.HighsModelStatus.kUnboundedOrInfeasible:
-        feasible = program.cost.any() and solve(replace(program, cost=0 * program.cost), deadline).x is not None
-        status = Status.UNBOUNDED if feasible else Status.TIME_LIMIT if deadline.passed else Status.INFEASIBLE
-    if status in (Status.INFEASIBLE, Status.UNBOUNDED):
-        return Outcome("highs", status)
-    found, info = highs.getSolution(), highs.getInfo()
-    usable = status == Status.OPTIMAL or info.primal_solution_status == highspy.kSolutionStatusFeasible
-    x = np.array(found.col_value) if usable else None
-    if program.integer.any():
-        return Outcome("highs", status, x, bound=info.mip_dual_bound)
-    return Outcome("highs", status, x, np.array(found.row_dual) if usable and found.dual_valid else None)
+
+
+def _pass_start(highs: highspy.Highs, program: Program) -> None:
+    """HiGHS completes the user's integers to a first solution, if it can."""
+    given = np.flatnonzero(program.integer & ~np.isnan(program.start))
+    if len(given):
+        highs.setSolution(len(given), given.astype(np.int32), program.start[given])
 
 
 def _run_interruptibly(highs: highspy.Highs) -> None:

@@ -13,52 +13,66 @@ import numpy as np
 from scipy import sparse
 
 from dromodels.certify.solution import Status
+from dromodels.convex.cones import SECOND_ORDER
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
-from dromodels.models.cones import SECOND_ORDER
 from dromodels.solvers import highs
-from dromodels.solvers.checking import dual_bound
 from dromodels.solvers.cone_functions import derivatives
 from dromodels.solvers.program import Outcome, Program
 
-_GAP = 2e-7
+SolveContinuous = Callable[[Program, Deadline], Outcome]
+
+# Well inside the tolerance of the verdict, which may measure the gap against less than the whole objective.
+_GAP = 2e-8
+# A cut whose multipliers are this far below the largest is noise.
+_NEGLIGIBLE_CUT = 1e-10
 
 
-def solve(program: Program, deadline: Deadline, continuous: Callable[[Program, Deadline], Outcome]) -> Outcome:
-    """`continuous` solves the programs in which no integer is free."""
-    master, best, bound, name = program, None, -np.inf, "highs"
+def solve(program: Program, deadline: Deadline, continuous: SolveContinuous, cautious: bool) -> Outcome:
+    """`continuous` solves the programs in which no integer is free. `cautious` closes the gap entirely.
+
+    The bound is infinite if branch and bound finds that no integers fit.
+    """
+    master = program
+    name = "highs"
     if not program.is_linear:
-        relaxed = continuous(replace(program, integer=program.integer & False), deadline)
+        relaxed = continuous(program.continuous(), deadline)
         name = f"highs+{relaxed.solver}"
-        if relaxed.x is None:
-            return replace(relaxed, solver=name)
-        if relaxed.status == Status.TIME_LIMIT:
-            return Outcome(name, Status.TIME_LIMIT)
+        if relaxed.x is None or relaxed.status == Status.TIME_LIMIT:
+            return Outcome(name, relaxed.status, message=relaxed.message)
         master = _first_model(program, relaxed)
-    tried, value = set(), np.inf
+
+    best: Outcome | None = None
+    least = np.inf
+    bound = -np.inf
+    tried = set()
     while True:
-        chosen = highs.solve(master, deadline)
-        bound, status = max(bound, chosen.bound), chosen.status
+        chosen = highs.solve(master, deadline, cautious)
         if chosen.x is None:
             break
+        bound = max(bound, chosen.bound)
         x = np.where(program.integer, np.round(chosen.x), chosen.x)
-        if (choice := (x[program.integer] + 0.0).tobytes()) in tried:
+        choice = tuple(x[program.integer].tolist())
+        if choice in tried:
             break
         tried.add(choice)
         # Past the time limit this last solve still runs, or the best integers would be lost.
-        fixed = continuous(program.fixing(program.integer, x), Deadline.after(max(deadline.remaining, 1)))
+        fixed = continuous(program.fixing(program.integer, x), deadline.with_grace())
         found = replace(chosen, x=x) if fixed.x is None and program.is_linear else fixed
-        if found.x is not None and program.objective(found.x) < value:
-            best, value = found, program.objective(found.x)
-        if program.is_linear or deadline.passed or value - bound <= _GAP * abs(bound):
+        if found.x is not None and program.objective(found.x) < least:
+            best = found
+            least = program.objective(found.x)
+        if program.is_linear or deadline.passed or (not cautious and least - bound <= _GAP * abs(bound)):
             break
         master = _with_cuts(master, program, fixed.cone_duals)
-    if best is None:
-        # Cuts relax the cones, so they can prove a model infeasible but not unbounded.
-        is_proved = status == Status.INFEASIBLE or (status == Status.UNBOUNDED and program.is_linear)
-        status = status if is_proved else Status.INACCURATE
-        return Outcome(name, Status.TIME_LIMIT if deadline.passed else status, bound=bound)
-    return replace(best, solver=name, status=Status.TIME_LIMIT if deadline.passed else Status.OPTIMAL, bound=bound)
+
+    if best is not None:
+        status = Status.TIME_LIMIT if deadline.passed else Status.OPTIMAL
+        return replace(best, solver=name, status=status, bound=bound, message=chosen.message)
+    if chosen.x is None:
+        return replace(chosen, solver=name, bound=max(bound, chosen.bound))
+    status = Status.TIME_LIMIT if deadline.passed else Status.INACCURATE
+    return Outcome(name, status, bound=bound, message=fixed.message)
 
 
 def _first_model(program: Program, relaxed: Outcome) -> Program:
@@ -66,27 +80,28 @@ def _first_model(program: Program, relaxed: Outcome) -> Program:
 
     Its own cuts leave directions in which the cost is flat to rounding, so cuts to either side are added.
     """
-    x = relaxed.x
-    assert x is not None
-    master, arguments = _with_cuts(program, program, relaxed.cone_duals), program.cone_matrix @ x + program.cone_offset
+    assert relaxed.x is not None
+    master = _with_cuts(program, program, relaxed.cone_duals)
+    arguments = program.cone_arguments(relaxed.x)
     for factor in (0.3, 3.0):
         normals = np.zeros(len(arguments))
         for family in program.cones:
             if family.kind != SECOND_ORDER:
-                moved = np.maximum(family.of(arguments), 1e-6 * np.abs(family.of(arguments)).max() + 1e-300)
+                inside_domain = 1e-6 * np.abs(family.of(arguments)).max() + 1e-300
+                moved = np.maximum(family.of(arguments), inside_domain)
                 moved[:, 1] *= factor
                 family.of(normals)[:] = -derivatives(family, moved).gradients
         master = _with_cuts(master, program, normals)
-    floor = dual_bound(program, relaxed, np.ones(len(x))) - program.constant - 1e-4 * np.abs(program.cost) @ np.abs(x)
-    return master.with_rows(sparse.csr_array(program.cost[None, :]), np.array([floor]), np.array([np.inf]))
+    # The relaxation's bound keeps the linear model bounded. It is lowered so that it never binds at the optimum.
+    floor = relaxed.bound - program.constant - 1e-4 * np.abs(program.cost) @ np.abs(relaxed.x)
+    return master.with_rows(program.cost[None, :], lower=floor)
 
 
 def _with_cuts(master: Program, program: Program, duals: Array) -> Program:
-    if duals.any():
-        cones = program.cone_of_row
-        sizes = np.sqrt(np.bincount(cones, duals**2))
-        weights = sparse.csr_array((duals / np.maximum(sizes, 1e-300)[cones], (cones, np.arange(len(cones)))))
-        weights = weights[np.flatnonzero(sizes > 1e-10 * sizes.max())]
-        lower = -weights @ program.cone_offset
-        master = master.with_rows(weights @ program.cone_matrix, lower, np.full(len(lower), np.inf))
-    return master
+    if not duals.any():
+        return master
+    cones = program.cone_of_row
+    norms = np.sqrt(np.bincount(cones, duals**2))
+    weights = sparse.csr_array((duals / np.maximum(norms, 1e-300)[cones], (cones, np.arange(len(cones)))))
+    weights = weights[np.flatnonzero(norms > _NEGLIGIBLE_CUT * norms.max())]
+    return master.with_rows(weights @ program.cone_matrix, lower=-weights @ program.cone_offset)

@@ -32,6 +32,10 @@ _OPTIONS = {
     "bound_relax_factor": 0.0,
     "nlp_scaling_method": "none",
     "max_iter": 400,
+    # Otherwise a NaN reaches the linear solver, which crashes the process.
+    "check_derivatives_for_naninf": "yes",
+    # Otherwise an ipopt.opt in the working folder is read, and can name files to overwrite.
+    "option_file_name": "",
 }
 _STATUS = {0: Status.OPTIMAL, 2: Status.INFEASIBLE, 4: Status.UNBOUNDED, 5: Status.TIME_LIMIT}
 
@@ -78,7 +82,7 @@ class _Callbacks:
             [self.linear.row, self.linear.col],
             [self.linear.shape[0] + self.program.cone_of_row, self.places],
         ]
-        return np.hstack(parts if smooth is None else [*parts, smooth.indices(smooth.slopes, 2)])
+        return np.hstack(parts if smooth is None else [*parts, smooth.jacobian_places])
 
     def jacobian(self, point: Array) -> Array:
         parts, smooth = [cone.gradients.ravel() for cone in self._cones(point)], self.program.smooth
@@ -92,7 +96,7 @@ class _Callbacks:
         for family in self.program.cones:
             places = family.of(self.places)
             parts.append(np.array([places[:, side].ravel() for side in cone_functions.hessian_pattern(family)]))
-        return np.hstack(parts if smooth is None else [*parts, smooth.indices(smooth.curvatures, 3)[1:]])
+        return np.hstack(parts if smooth is None else [*parts, smooth.hessian_places])
 
     def hessian(self, point: Array, multipliers: Array, objective_factor: float) -> Array:
         parts, row, smooth = [np.zeros(1)], self.linear.shape[0], self.program.smooth
@@ -116,11 +120,6 @@ def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outco
     for family in program.cones:
         family.of(floors)[:, cone_functions.positive_arguments(family)] = 0
         family.of(arguments)[:, cone_functions.positive_arguments(family)] = 1
-    start = np.clip(np.where(program.lower == 0, 1.0, 0.0), program.lower, program.upper)
-    if program.smooth is not None:
-        given = program.smooth.start(n_columns)
-        start[list(program.smooth.variables)] = 1
-        start = np.where(np.isnan(given), start, given)
     n_cones = sum(family.n_cones for family in program.cones)
     with deferred_interrupt() as interrupted:
         problem = cyipopt.Problem(
@@ -138,9 +137,21 @@ def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outco
         # front that takes minutes and cannot be interrupted. This asks for minimum fill. Other builds lack the option.
         with suppress(TypeError):
             problem.add_option("mumps_pivot_order", 2)
-        point, info = problem.solve(np.r_[start, arguments])
+        point, info = problem.solve(np.r_[_starting_point(program, cautious), arguments])
     status = _STATUS.get(info["status"], Status.INACCURATE)
+    message = info["status_msg"].decode()
     duals = -info["mult_g"]
     if status in (Status.INFEASIBLE, Status.UNBOUNDED) or not np.isfinite(point.sum() + duals.sum()):
-        return Outcome("ipopt", status)
-    return Outcome("ipopt", status, point[:n_columns], duals[:n_rows], -duals[n_rows : n_rows + n_arguments])
+        return Outcome("ipopt", status, message=message)
+    cone_duals = -duals[n_rows : n_rows + n_arguments]
+    return Outcome("ipopt", status, point[:n_columns], duals[:n_rows], cone_duals, message=message)
+
+
+def _starting_point(program: Program, cautious: bool) -> Array:
+    """The user's values for a local solve. A second try moves off them, since a derivative may not exist there."""
+    start = np.where((program.lower == 0) | program.smooth_columns, 1.0, 0.0)
+    if program.smooth is not None:
+        start = np.where(np.isnan(program.start), start, program.start)
+        if cautious:
+            start += np.maximum(np.abs(start), 1) * np.random.default_rng(0).uniform(0.05, 0.15, len(start))
+    return np.clip(start, program.lower, program.upper)

@@ -12,13 +12,17 @@ from dromodels.inputs import Array
 
 
 class ConeFamily(NamedTuple):
-    """`count` cones of one kind and `size` rows each, from row `start` of the cone matrix on."""
+    """`n_cones` cones of one kind and `size` rows each, from row `start` of the cone matrix on.
+
+    `is_own` marks the cones of a primal or dual that we stated. The others restate a user's terms.
+    """
 
     kind: str
     exponent: float
     size: int
     start: int
     n_cones: int
+    is_own: bool = True
 
     @property
     def rows(self) -> slice:
@@ -33,8 +37,10 @@ class ConeFamily(NamedTuple):
 class Program:
     """min cost·x + constant  s.t.  row_lower ≤ Ax + h(x) ≤ row_upper,  Gx + g in the cones,  bounds on x.
 
-    h is `smooth`: a user's nonlinear terms that are no cone, or None.
+    h is `smooth`: a user's nonlinear terms that are not proved convex, or None.
+    `own_rows` and `own_columns` mark a primal or dual that we stated; the rest is the user's.
     Columns with the same number in `groups` have values of about the same size.
+    `start` holds values that the user gave, and NaN elsewhere.
     """
 
     cost: Array
@@ -48,12 +54,51 @@ class Program:
     cone_matrix: Any
     cone_offset: Array
     cones: list[ConeFamily]
+    own_rows: Array
+    own_columns: Array
     groups: Array
+    start: Array
     smooth: Any = None
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.row_lower)
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.cost)
 
     @property
     def is_linear(self) -> bool:
         return not self.cones and self.smooth is None
+
+    @property
+    def binary(self) -> Array:
+        return self.integer & (self.lower >= 0) & (self.upper <= 1)
+
+    @property
+    def smooth_columns(self) -> Array:
+        """Which columns h involves."""
+        involved = np.zeros(self.n_columns, bool)
+        if self.smooth is not None:
+            involved[list(self.smooth.variables)] = True
+        return involved
+
+    @cached_property
+    def cone_of_row(self) -> Array:
+        """The number of the cone that each row of the cone matrix belongs to."""
+        sizes = [family.size for family in self.cones]
+        counts = [family.n_cones for family in self.cones]
+        return np.repeat(np.arange(sum(counts)), np.repeat(np.array(sizes, int), counts))
+
+    @property
+    def limits(self) -> tuple[Array, Array]:
+        """The lower and the upper limits of the rows, each followed by the bounds of the columns."""
+        return np.r_[self.row_lower, self.lower], np.r_[self.row_upper, self.upper]
+
+    def with_limits(self, lower: Array, upper: Array) -> "Program":
+        rows = self.n_rows
+        return replace(self, row_lower=lower[:rows], row_upper=upper[:rows], lower=lower[rows:], upper=upper[rows:])
 
     def objective(self, x: Array) -> float:
         return float(self.cost @ x + self.constant)
@@ -61,57 +106,70 @@ class Program:
     def activities(self, x: Array) -> Array:
         return self.matrix @ x + (0 if self.smooth is None else self.smooth.values(x))
 
+    def cone_arguments(self, x: Array) -> Array:
+        return self.cone_matrix @ x + self.cone_offset
+
+    def minimising(self, cost: Array) -> "Program":
+        return replace(self, cost=cost, constant=0.0)
+
+    def continuous(self) -> "Program":
+        """The relaxation in which no column need be a whole number."""
+        return replace(self, integer=np.zeros(self.n_columns, bool))
+
     def fixing(self, columns: Array, x: Array) -> "Program":
         """The program with the masked columns held at their values in `x`."""
-        lower, upper = np.where(columns, x, self.lower), np.where(columns, x, self.upper)
+        lower = np.where(columns, x, self.lower)
+        upper = np.where(columns, x, self.upper)
         return replace(self, lower=lower, upper=upper, integer=self.integer & ~columns)
 
     def without_rows(self, rows: Array) -> "Program":
         """The program with the masked rows left in place but unbounded."""
-        lower, upper = np.where(rows, -np.inf, self.row_lower), np.where(rows, np.inf, self.row_upper)
+        lower = np.where(rows, -np.inf, self.row_lower)
+        upper = np.where(rows, np.inf, self.row_upper)
         return replace(self, row_lower=lower, row_upper=upper)
 
-    def with_rows(self, matrix: Any, lower: Array, upper: Array) -> "Program":
+    def with_rows(self, matrix: Any, lower: Any = -np.inf, upper: Any = np.inf) -> "Program":
+        count = matrix.shape[0]
         return replace(
             self,
-            matrix=sparse.vstack([self.matrix, matrix], format="csr"),
-            row_lower=np.r_[self.row_lower, lower],
-            row_upper=np.r_[self.row_upper, upper],
-            smooth=self.smooth and replace(self.smooth, n_rows=len(self.row_lower) + len(lower)),
+            matrix=sparse.vstack([self.matrix, sparse.csr_array(matrix)], format="csr"),
+            row_lower=np.r_[self.row_lower, np.broadcast_to(lower, count)],
+            row_upper=np.r_[self.row_upper, np.broadcast_to(upper, count)],
+            own_rows=np.r_[self.own_rows, np.zeros(count, bool)],
+            smooth=self.smooth and replace(self.smooth, n_rows=self.n_rows + count),
         )
 
-    def bounding_objective(self, x: Array) -> "Program":
-        """The program with a row that keeps its objective at most what it is at `x`."""
-        return self.with_rows(sparse.csr_array(self.cost[None, :]), np.array([-np.inf]), np.array([self.cost @ x]))
+    def with_cost_at_most(self, limit: float) -> "Program":
+        """The program with the row cost·x ≤ limit."""
+        return self.with_rows(self.cost[None, :], upper=limit)
 
     def admitting(self, x: Array) -> "Program":
         """The program with its rows widened by whatever a solver's `x` misses them by."""
-        rows, equal = self.activities(x), self.row_lower == self.row_upper
-        lower, upper = np.minimum(self.row_lower, rows), np.maximum(self.row_upper, rows)
-        return replace(self, row_lower=np.where(equal, rows, lower), row_upper=np.where(equal, rows, upper))
+        activities = self.activities(x)
+        is_equality = self.row_lower == self.row_upper
+        lower = np.where(is_equality, activities, np.minimum(self.row_lower, activities))
+        upper = np.where(is_equality, activities, np.maximum(self.row_upper, activities))
+        return replace(self, row_lower=lower, row_upper=upper)
 
-    def without_cones_on(self, columns: Array) -> "Program":
-        """The program without the families of cones that involve the masked columns."""
-        involved, rows, cones = abs(self.cone_matrix) @ columns > 0, list[int](), []
+    def part(self, *, own: bool) -> "Program":
+        """The program with only our rows and cones, or with only the user's."""
+        rows: list[int] = []
+        cones = []
         for family in self.cones:
-            if not involved[family.rows].any():
+            if family.is_own == own:
                 cones.append(family._replace(start=len(rows)))
                 rows += range(family.rows.start, family.rows.stop)
-        return replace(self, cone_matrix=self.cone_matrix[rows], cone_offset=self.cone_offset[rows], cones=cones)
-
-    @cached_property
-    def cone_of_row(self) -> Array:
-        """The number of the cone that each row of the cone matrix belongs to."""
-        sizes = [np.full(family.n_cones, family.size) for family in self.cones]
-        return np.repeat(np.arange(sum(map(len, sizes))), np.concatenate([*sizes, np.zeros(0, int)]))
+        kept = replace(self, cone_matrix=self.cone_matrix[rows], cone_offset=self.cone_offset[rows], cones=cones)
+        return kept.without_rows(self.own_rows != own)
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """A solver's word. Its status is not ours until a certificate agrees.
+    """What a solver found, and its own `message`. Its status is not ours until a certificate agrees.
 
     Multipliers have one sign in every back end: cost = Aᵀ row_duals + Gᵀ cone_duals + reduced costs.
     If the program is infeasible, `cone_duals` may hold the cones' part of a proof.
+    `bound` is a lower bound on the optimum. `sizes` are the units in which the solver saw x.
     """
 
     solver: str
@@ -120,3 +178,5 @@ class Outcome:
     row_duals: Array | None = None
     cone_duals: Array = field(default_factory=lambda: np.zeros(0))
     bound: float = -np.inf
+    message: str = ""
+    sizes: Array | float = 1.0

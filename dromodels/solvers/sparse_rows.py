@@ -1,0 +1,45 @@
+"""Row-wise reductions that SciPy's sparse matrices lack."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dromodels.inputs import Array
+
+
+def maxima_by(labels: Array, values: Array, count: int, empty: float = 0.0) -> Array:
+    """The largest of the values with each label, and at least `empty`."""
+    largest = np.full(count, empty)
+    np.maximum.at(largest, labels, values)
+    return largest
+
+
+def row_maxima(matrix: Any) -> Array:
+    """The largest magnitude in each row; 0 in an empty one."""
+    entries = matrix.tocoo()
+    return maxima_by(entries.row, np.abs(entries.data), matrix.shape[0])
+
+
+def row_minima(matrix: Any) -> Array:
+    """The smallest magnitude among each row's nonzero entries; infinity in an empty one."""
+    entries = matrix.tocoo()
+    magnitudes = np.where(entries.data == 0, np.inf, np.abs(entries.data))
+    return -maxima_by(entries.row, -magnitudes, matrix.shape[0], -np.inf)
+
+
+def with_entries(matrix: Any, values: Array) -> sparse.csr_array:
+    """A CSR matrix with other values in the same places, and without those that are 0."""
+    changed = sparse.csr_array((np.array(values, float), matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
+    changed.eliminate_zeros()
+    return changed
+
+
+def row_of_entry(matrix: Any) -> Array:
+    """The row of each stored entry of a CSR matrix."""
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
+def indicator(labels: Array, count: int) -> sparse.csr_array:
+    """The matrix whose row i has a 1 in column labels[i]."""
+    return sparse.csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels)), (len(labels), count))
