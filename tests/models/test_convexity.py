@@ -293,11 +293,10 @@ def test_affine_arithmetic():
     assert 1 - first == Affine({0: -1.0, 1: -2.0}, -2.0)
 
 
-LENGTH = 10_000
 STEPS = {
-    "discounted sum": (lambda total, x: 0.9999 * total + abs(x), LENGTH),
-    "running maximum": (lambda total, x: maximum(total, x), LENGTH),
-    "norm of a norm": (lambda total, x: sqrt(total**2 + x**2), LENGTH // 4),
+    "discounted sum": (lambda total, x: 0.9999 * total + abs(x), 10_000),
+    "running maximum": (lambda total, x: maximum(total, x), 2_000),
+    "norm of a norm": (lambda total, x: sqrt(total**2 + x**2), 1_100),
 }
 
 

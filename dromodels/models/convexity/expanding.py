@@ -42,6 +42,8 @@ class Expansion(NamedTuple):
 
 def multiply_out(products: list[Product], with_remainder: bool) -> Expansion | None:
     """None if the sum is plainly not convex. Without a remainder, the number 1 is a factor like the variables."""
+    if len(products) == 1 and products[0].left.divided_by(products[0].right) is None:
+        return None  # A product of two factors that are not parallel is a saddle, however flat.
     factors = list(dict.fromkeys(factor for product in products for factor in (product.left, product.right)))
     variables = list(dict.fromkeys(term for factor in factors for term in factor.coefficients))
     if not variables or len(_squared_variables(products)) < len(variables):
@@ -108,7 +110,8 @@ def _centre(weights: Any, slopes: Any, constants: Array) -> tuple[Array, Array]:
     solution = sparse.linalg.lsqr(system, -importance * constants, atol=ROUNDING, btol=ROUNDING, conlim=WORST_CONDITION)
     centre = units * solution[0]
     offsets = slopes @ centre + constants
-    offsets[np.abs(offsets) <= ROUNDING * np.abs(constants)] = 0.0
+    # Where all factors vanish together, what rounding leaves of them would look like a small constant term.
+    offsets[np.abs(offsets) <= ROUNDING * (abs(slopes) @ np.abs(centre) + np.abs(constants))] = 0.0
     return centre, offsets
 
 

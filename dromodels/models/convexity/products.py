@@ -40,6 +40,13 @@ def multiply(graph: Graph, factors: Iterable[Factor]) -> Sum:
     return scale * graph.unordered_term(Monomial, *kept)
 
 
+def multiply_variables(graph: Graph, left: Sum, right: Sum) -> Sum:
+    """A shortcut for the many products of a double sum, few of which leave anything to simplify."""
+    if left is right or left.range.is_nonpositive or right.range.is_nonpositive:
+        return multiply(graph, [Factor(left, 1.0), Factor(right, 1.0)])
+    return graph.unordered_term(Monomial, Factor(left, 1.0), Factor(right, 1.0))
+
+
 def _factors_of_power(graph: Graph, whole: Factor) -> list[Factor]:
     term = whole.base.only_term
     if isinstance(term, Monomial) and _distributes(whole, term):
@@ -115,6 +122,9 @@ def _merged(factors: Iterable[Factor]) -> Iterator[Factor]:
     """aᵖ (ka)^q = k^q a^(p + q). The highest power keeps its base, so that x (x/1000)⁴ keeps its moderate size."""
     by_terms: dict[frozenset[Term], list[Factor]] = {}
     for factor in sorted(factors, key=lambda factor: -abs(factor.exponent)):
+        if factor.base.is_constant:
+            yield factor
+            continue
         similar = by_terms.setdefault(factor.base.terms, [])
         for place, earlier in enumerate(similar):
             ratio, remainder = factor.base.divided_by(earlier.base) or (0.0, math.inf)

@@ -5,11 +5,13 @@ from collections.abc import Callable, Generator
 from typing import Any
 
 from pyomo.common.numeric_types import native_types, value
+from pyomo.core.base.var import VarData
 from pyomo.core.expr.numeric_expr import (
     DivisionExpression,
     Expr_ifExpression,
     MaxExpression,
     MinExpression,
+    MonomialTermExpression,
     NegationExpression,
     PowExpression,
     ProductExpression,
@@ -23,7 +25,7 @@ from dromodels.models.convexity import functions
 from dromodels.models.convexity.form import NotProved
 from dromodels.models.convexity.graph import Graph
 from dromodels.models.convexity.monomial import Factor
-from dromodels.models.convexity.products import multiply, power
+from dromodels.models.convexity.products import multiply, multiply_variables, power
 from dromodels.models.convexity.terms import ONE, Sum
 
 # A step yields each subexpression that it needs, and is sent that subexpression's sum.
@@ -70,12 +72,7 @@ class _Reader:
     def leaf(self, node: Expr) -> Sum | None:
         if _is_number(node):
             return Sum(constant=_number(node))
-        if not node.is_variable_type():
-            return None
-        try:
-            return self.graph.variable(node)
-        except (ArithmeticError, TypeError, ValueError):
-            raise NotProved(f"the bounds of {node} cannot be evaluated") from None
+        return self.graph.variable(node) if node.is_variable_type() else None
 
     def step(self, node: Expr) -> Step:
         if node.is_named_expression_type() or _linear_parts(node) is not None:
@@ -94,6 +91,12 @@ class _Reader:
         waiting = [(1.0, root)]
         while waiting:
             weight, node = waiting.pop()
+            pair = _variable_pair(node)
+            if pair is not None:
+                coefficient, left, right = pair
+                product = multiply_variables(self.graph, self.graph.variable(left), self.graph.variable(right))
+                parts.append((weight * coefficient, product))
+                continue
             inner = None if _is_number(node) else self._parts(node, is_root=node is root)
             if inner is None:
                 parts.append((weight, (yield node)))
@@ -185,6 +188,22 @@ def _linear_parts(node: Expr) -> list[tuple[float, Expr]] | None:
         if divisor != 0:
             return [(1 / divisor, node.args[0])]
     return None
+
+
+def _variable_pair(node: Expr) -> tuple[float, Expr, Expr] | None:
+    """The c, x and y of c*x*y, which is nearly every term of a covariance sum."""
+    if type(node) is not ProductExpression:
+        return None
+    coefficient = 1.0
+    variables = []
+    for argument in node.args:
+        if type(argument) is MonomialTermExpression:
+            coefficient *= _number(argument.args[0])
+            argument = argument.args[1]
+        if not isinstance(argument, VarData) or argument.fixed:
+            return None
+        variables.append(argument)
+    return coefficient, variables[0], variables[1]
 
 
 def _is_number(node: Expr) -> bool:

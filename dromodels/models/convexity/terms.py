@@ -54,7 +54,10 @@ class Variable(Term):
 
     def __init__(self, data: Any) -> None:
         self.data = data
-        lower, upper = data.bounds
+        try:
+            lower, upper = data.bounds
+        except (ArithmeticError, TypeError, ValueError):
+            raise NotProved(f"the bounds of {data.name} cannot be evaluated") from None
         self.range = Interval(-math.inf if lower is None else float(lower), math.inf if upper is None else float(upper))
 
     def text(self, levels: int) -> str:
