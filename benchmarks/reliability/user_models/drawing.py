@@ -88,10 +88,16 @@ def _make_unbounded(model: Description, rng: Generator) -> None:
 
 
 def _define_cost(model: Description, rng: Generator) -> None:
-    """Give the cost, or the profit, a variable of its own, and perhaps give that another."""
+    """Give the cost, or the profit, a variable of its own, and perhaps give that another.
+
+    Convex terms stay in the objective, since an equality that held one would not be a convex constraint.
+    """
     sign = -1 if model.maximise else 1
+    convex = Affine({symbol: factor for symbol, factor in model.cost.terms.items() if symbol in model.convex_terms})
+    linear = Affine({symbol: factor for symbol, factor in model.cost.terms.items() if symbol not in convex.terms})
     for name in ["total", "grand_total"][: rng.choice([1, 1, 2])]:
-        defined = model.add_definition(name, sign * model.cost)
+        defined = model.add_definition(name, sign * linear)
         if model.escaping:
             model.escaping.add(defined.symbol)
-        model.cost = sign * defined
+        linear = sign * defined
+    model.cost = linear + convex

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from pyomo.common.log import LoggingIntercept
 
 import dromodels as dm
 from benchmarks.reliability.trials import TIME_LIMIT, Trial, Verdict, crash_report
@@ -35,7 +36,9 @@ class Case:
     @cached_property
     def model(self) -> Any:
         """The rewritten Pyomo model."""
-        return write(self.variant, self.seed)
+        # Pyomo logs each error in a component before it raises it.
+        with LoggingIntercept(module="pyomo.core"):
+            return write(self.variant, self.seed)
 
     def __str__(self) -> str:
         clean = self.clean
