@@ -85,8 +85,8 @@ class _Program:
 
     def relaxation(self, cost: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> Optimum:
         fixed = np.flatnonzero(lower == upper)
-        floored = np.flatnonzero(np.isfinite(lower) & (lower < upper))
-        capped = np.flatnonzero(np.isfinite(upper) & (lower < upper))
+        floored = np.flatnonzero(np.isfinite(lower) & (lower != upper))
+        capped = np.flatnonzero(np.isfinite(upper) & (lower != upper))
         identity = sparse.eye_array(len(cost), format="csr")
         matrix = sparse.vstack([self.matrix, identity[fixed], identity[floored], -identity[capped]], format="csc")
         offset = np.concatenate([self.offset, -lower[fixed], -lower[floored], upper[capped]])

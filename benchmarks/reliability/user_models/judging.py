@@ -97,7 +97,7 @@ def _duality_gaps(case: Case) -> Iterator[str]:
         return
     for symbol, block in case.clean.blocks.items():
         primal, dual = reference.primal_and_dual(block, decision)
-        if not abs(primal - dual) <= TOLERANCE * max(abs(dual), _loss_size(block, decision), 1):
+        if not abs(primal - dual) <= TOLERANCE * max(abs(dual), reference.loss_size(block, decision), 1):
             yield f"{symbol.name} has the primal {primal:.9g} and the dual {dual:.9g}"
 
 
@@ -112,17 +112,17 @@ def _faults(case: Case, solution: dm.Solution) -> Iterator[str]:
     lower, upper = sorted(_clean_cost(case, bound) for bound in (solution.lower, solution.upper))
     if not lower - reported_tolerance <= truth.cost <= upper + reported_tolerance:
         yield f"the least cost {truth.cost:.9g} is outside [{lower:.9g}, {upper:.9g}]"
-    if solution.status != "optimal" and not math.isfinite(solution.value):
+    value = _clean_cost(case, solution.value)
+    if solution.status == "optimal" and not abs(value - truth.cost) <= reported_tolerance:
+        yield f"the value is {value:.9g} and the least cost {truth.cost:.9g}"
+    if not math.isfinite(value):
         return
 
     point = _Point(case.clean, _clean_decision(case, solution.decision))
     yield from point.violations()
     cost = case.clean.cost.at(point.values)
-    value = _clean_cost(case, solution.value)
     if solution.status == "optimal" and not abs(cost - truth.cost) <= tolerance:
         yield f"the decision costs {cost:.9g} and the best {truth.cost:.9g}"
-    if solution.status == "optimal" and not abs(value - truth.cost) <= reported_tolerance:
-        yield f"the value is {value:.9g} and the least cost {truth.cost:.9g}"
     if not cost <= value + reported_tolerance + point.tolerance(case.clean.cost):
         yield f"the decision costs {cost:.9g}, more than its value {value:.9g}"
 
@@ -166,7 +166,7 @@ class _Point:
         """A worst case or a defined variable may be near 0 only because larger numbers cancel in it."""
         size = abs(self.values[symbol])
         if symbol in self.description.blocks:
-            return max(size, _loss_size(self.description.blocks[symbol], self.decision))
+            return max(size, reference.loss_size(self.description.blocks[symbol], self.decision))
         if symbol in self.description.definitions:
             return max(size, self._size_of_terms(self.description.definitions[symbol]))
         return size
@@ -191,10 +191,6 @@ class _Point:
             excess = max(row.lower - value, value - row.upper)
             if not excess <= self.tolerance(row.body):
                 yield f"the row {row.name} is broken by {excess:.3g}"
-
-
-def _loss_size(block: Block, decision: Mapping[Symbol, float]) -> float:
-    return np.average(np.abs(reference.sample_losses(block, decision)), weights=block.uncertainty.weights)
 
 
 def _block_summary(block: Block) -> str:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +11,27 @@ import pyomo.environ as pyo
 
 import dromodels as dm
 from benchmarks.reliability.user_models import conic
-from benchmarks.reliability.user_models.description import Affine, Block, ConvexTerm, Description, Symbol, Uncertainty
+from benchmarks.reliability.user_models.description import (
+    ZERO,
+    Affine,
+    Block,
+    ConvexTerm,
+    Description,
+    Symbol,
+    Uncertainty,
+)
 from dromodels.models.cones import SECOND_ORDER, ConeConstraint
+
+# Good decisions have losses below this size, which the conic solver takes as they are.
+LARGEST_LOSS = 1000
 
 
 @dataclass(frozen=True)
 class Reference:
-    """The least cost, and the variables' values there. The cost is ∞ if infeasible and −∞ if unbounded."""
+    """The least cost, and the variables' values there. The cost is ∞ if infeasible and −∞ if unbounded.
+
+    A variable that is defined from a bound and only limited, not minimised, may lie above the worst case.
+    """
 
     cost: float
     decision: Mapping[Symbol, float]
@@ -42,13 +56,15 @@ def least(description: Description, expression: Affine) -> float:
 
 def worst_case(block: Block, decision: Mapping[Symbol, float]) -> float:
     """The value of the explicit dual at a decision."""
-    return _dual_at(block, decision)[0]
+    # A poor decision may be as large as a loose bound. The worst case is proportional to the loss.
+    scale = max(loss_size(block, decision) / LARGEST_LOSS, 1)
+    return scale * _solved_dual(block, _loss(block, decision, 1 / scale))[0]
 
 
 def primal_and_dual(block: Block, decision: Mapping[Symbol, float]) -> tuple[float, float]:
     """The values of both explicit programs. A CVaR's primal is taken at the dual's threshold."""
-    dual, threshold = _dual_at(block, decision)
     loss = _loss(block, decision)
+    dual, threshold = _solved_dual(block, loss)
     if block.level is not None:
         loss = _tail_loss(loss, block.level, threshold)
     problem = dm.FixedLoss(loss, **_ambiguity_arguments(block.uncertainty))
@@ -62,9 +78,11 @@ def convex_value(term: ConvexTerm, decision: Mapping[Symbol, float]) -> float:
     return np.linalg.norm(entries) if term.kind == "norm" else entries @ entries
 
 
-def sample_losses(block: Block, decision: Mapping[Symbol, float]) -> np.ndarray:
+def loss_size(block: Block, decision: Mapping[Symbol, float]) -> float:
+    """The mean of the absolute losses at the samples."""
     loss = _loss(block, decision)
-    return loss.losses if block.scenarios else loss(block.uncertainty.samples)
+    losses = loss.losses if block.scenarios else loss(block.uncertainty.samples)
+    return np.average(np.abs(losses), weights=block.uncertainty.weights)
 
 
 def _finite_optimum(model: Any) -> conic.Optimum:
@@ -87,7 +105,7 @@ def _explicit_model(description: Description, cost: Affine) -> tuple[Any, dict[S
     for symbol, term in description.convex_terms.items():
         symbols[symbol] = _epigraph(model, term.kind, [entry.at(symbols) for entry in term.entries])
     for number, (symbol, block) in enumerate(description.blocks.items()):
-        dual = _dual(block, symbols)
+        dual = _dual(block, _loss(block, symbols))
         model.add_component(f"block_{number}", dual)
         symbols[symbol] = dual.bound
     for row in description.rows + description.link_rows() + description.definition_rows() + description.chance_rows():
@@ -113,36 +131,35 @@ def _epigraph(model: Any, kind: str, entries: list[Any]) -> Any:
     return bound
 
 
-def _dual(block: Block, values: Mapping[Symbol, Any]) -> Any:
-    arguments = {"loss": _loss(block, values), **_ambiguity_arguments(block.uncertainty)}
+def _dual(block: Block, loss: Any) -> Any:
+    arguments = {"loss": loss, **_ambiguity_arguments(block.uncertainty)}
     if block.level is None:
         return dm.WorstCaseExpectation(**arguments)
     return dm.WorstCaseCVaR(cvar_level=block.level, **arguments)
 
 
-def _dual_at(block: Block, decision: Mapping[Symbol, float]) -> tuple[float, float | None]:
+def _solved_dual(block: Block, loss: Any) -> tuple[float, float | None]:
     """The worst case, and the value at risk if the block has one."""
     model = pyo.ConcreteModel()
-    model.risk = _dual(block, decision)
+    model.risk = _dual(block, loss)
     model.cost = pyo.Objective(expr=model.risk.bound)
     optimum = _finite_optimum(model)
     return optimum.value, None if block.level is None else optimum.point[model.risk.threshold]
 
 
-def _loss(block: Block, values: Mapping[Symbol, Any]) -> Any:
+def _loss(block: Block, values: Mapping[Symbol, Any], factor: float = 1.0) -> Any:
     """The loss with its sum of maxima multiplied out, so that no rule for splitting sums is trusted."""
+
+    def total(parts: Iterable[Affine]) -> Any:
+        return (factor * sum(parts, ZERO)).at(values)
+
     if block.scenarios:
-        return dm.ScenarioLoss([loss.at(values) for loss in block.scenarios])
+        return dm.ScenarioLoss([total([loss]) for loss in block.scenarios])
     slopes = []
     intercepts = []
     for pieces in itertools.product(*block.maxima):
-        slopes.append(
-            [
-                sum(piece.slopes[label].at(values) for piece in pieces if label in piece.slopes)
-                for label in block.uncertainty.labels
-            ]
-        )
-        intercepts.append(sum(piece.intercept.at(values) for piece in pieces))
+        slopes.append([total(piece.slopes.get(label, ZERO) for piece in pieces) for label in block.uncertainty.labels])
+        intercepts.append(total(piece.intercept for piece in pieces))
     return dm.MaxAffine(slopes, intercepts)
 
 

@@ -3,7 +3,7 @@
 import copy
 import itertools
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -196,7 +196,7 @@ def shuffled_declarations(variant: Variant, rng: Generator) -> str | None:
 
 
 # Those that add rows or variables come before those that scale them.
-REWRITES: Mapping = {
+REWRITES = {
     each.__name__: each
     for each in [
         duplicate_rows,
