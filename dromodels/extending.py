@@ -79,9 +79,9 @@ def _require(claim: str, points: Array, found: Array, expected: Array) -> None:
 def _least(epigraph: Callable[..., Expr], *arguments: float) -> float:
     import pyomo.environ as pyo
 
+    from dromodels.models.compiling import Compiled
     from dromodels.models.cones import ConeWriter
     from dromodels.solvers.backends import outcomes
-    from dromodels.solvers.compiling import Compiled
 
     model = pyo.ConcreteModel()
     model.argument = pyo.Var(range(len(arguments)), bounds=lambda _, j: (arguments[j],) * 2)

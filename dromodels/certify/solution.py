@@ -3,7 +3,7 @@
 import html
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, NoReturn
 
@@ -118,19 +118,27 @@ class Solution:
         store(self, decision=FrozenDict(self.decision), notes=tuple(dict.fromkeys(self.notes)))
 
     @classmethod
-    def between(cls, lower: float, upper: float, size: float, *, maximise: bool = False, **fields: Any) -> "Solution":
+    def between(cls, lower: float, upper: float, size: float, **fields: Any) -> "Solution":
         """The solution that these bounds justify. `size` is the size of the loss."""
-        lower, upper = (
-            -math.inf if math.isnan(lower) else float(lower),
-            math.inf if math.isnan(upper) else float(upper),
-        )
-        gap = relative_gap(lower, upper, size)
-        if gap < 0:
-            # Bounds cross by rounding. If they cross by more, the one that no decision attains is wrong.
-            crossed, gap = (0.0, 0.0) if gap >= -TOLERANCE else (math.inf, math.inf)
-            lower, upper = (lower, lower + crossed) if maximise else (upper - crossed, upper)
+        scale = max((abs(bound) for bound in (lower, upper) if math.isfinite(bound)), default=0.0)
+        return cls.on_scale(lower, upper, max(scale, size), **fields)
+
+    @classmethod
+    def on_scale(cls, lower: float, upper: float, scale: float, **fields: Any) -> "Solution":
+        """The solution of a minimisation whose gap is upper − lower over `scale`."""
+        lower = -math.inf if math.isnan(lower) else float(lower)
+        upper = math.inf if math.isnan(upper) else float(upper)
+        gap = (upper - lower) / max(scale, _NOTHING) if math.isfinite(upper - lower) else math.inf
+        # Bounds cross by rounding. If they cross by more, the one that no decision attains is wrong.
+        if gap < -TOLERANCE:
+            lower = -math.inf
+            gap = math.inf
         status = Status.OPTIMAL if gap <= TOLERANCE else Status.INACCURATE
-        return cls(status, lower, upper, lower if maximise else upper, gap, **fields)
+        return cls(status, min(lower, upper), upper, upper, max(gap, 0.0), **fields)
+
+    def negated(self) -> "Solution":
+        """The same solution for the maximisation of minus the objective."""
+        return replace(self, lower=0.0 - self.upper, upper=0.0 - self.lower, value=0.0 - self.value)
 
     def to_frame(self) -> Any:
         """The decision as a data frame, one number a row."""

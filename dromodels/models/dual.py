@@ -8,6 +8,7 @@ In the model λ is `price`, s is `level`, ρ is `baseline`, g is `gain` and γ i
 The slopes a and intercepts b may be affine in the caller's variables.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ from dromodels.ambiguity.adversary import Adversary
 from dromodels.inputs import Expr
 from dromodels.losses.pieces import Loss
 from dromodels.models.cones import ConeWriter, bound_norm
+from dromodels.models.declaring import constraints
 from dromodels.models.layout import Dot, Layout, layouts_of, term_blocks, without_collection
 
 
@@ -75,23 +77,32 @@ def transport_stage(block: Any, layout: Layout, price: Expr, radius: Expr) -> No
     def piece(i: int, k: int) -> Expr:
         return (factors[k] and factors[k] * scores[i, score_of[k]]) + constants[k] + moving.get((i, k), 0)
 
-    if not term.smooth:
-
-        @block.Constraint(block.PAIRS)
-        def covers_loss(b: Any, i: int, k: int) -> Expr:
-            return piece(i, k) <= b.level[i]
-
+    if term.smooth:
+        _cover_log_sum_exp(block, layout, piece)
         return
 
+    @constraints(block, block.PAIRS)
+    def covers_loss(i: int, k: int) -> Expr:
+        return piece(i, k) <= block.level[i]
+
+
+def _cover_log_sum_exp(block: Any, layout: Layout, piece: Callable[[int, int], Expr]) -> None:
     # s ≥ log Σₖ exp(pieceₖ) says that the shares exp(pieceₖ − s) sum to at most 1.
     block.log_share = pyo.Var(block.PAIRS, initialize=0)
-    block.covers_loss = pyo.Constraint(block.PAIRS, rule=lambda b, i, k: piece(i, k) <= b.level[i] + b.log_share[i, k])
+
+    @constraints(block, block.PAIRS)
+    def covers_loss(i: int, k: int) -> Expr:
+        return piece(i, k) <= block.level[i] + block.log_share[i, k]
+
     cones, totals = ConeWriter(block, "softmax", block.PAIRS), dict.fromkeys(block.POINTS, 0)
     for i, k in layout.pairs:
         share = cones.at(i, k).variable("share")
         cones.exponential("cone", block.log_share[i, k], 1.0, share)
         totals[i] += share
-    block.limits_shares = pyo.Constraint(block.POINTS, rule=lambda b, i: totals[i] <= 1)
+
+    @constraints(block, block.POINTS)
+    def limits_shares(i: int) -> Expr:
+        return totals[i] <= 1
 
 
 def _scores(block: Any, layout: Layout) -> Any:
@@ -112,7 +123,11 @@ def _scores(block: Any, layout: Layout) -> Any:
         return scores
     block.SCORED = pyo.Set(initialize=list(scores), dimen=2, doc="(sample, score)")
     block.score = pyo.Var(block.SCORED, initialize=0, doc="the residual, margin or return of a sample")
-    block.defines_score = pyo.Constraint(block.SCORED, rule=lambda b, *key: b.score[key] == scores[key])
+
+    @constraints(block, block.SCORED)
+    def defines_score(i: int, score: int) -> Expr:
+        return block.score[i, score] == scores[i, score]
+
     return block.score
 
 
@@ -156,15 +171,15 @@ def _gain_without_support(block: Any, layout: Layout, dual_order: float) -> None
     block.slope_norm = pyo.Var(block.SCORES, domain=pyo.NonNegativeReals, initialize=1, doc="‖a‖_*")
     position = {column: j for j, column in enumerate(columns)}
 
-    @block.Constraint(block.SCORES, block.DIMS)
-    def defines_slope(b: Any, score: int, j: int) -> Expr:
-        return b.slope[score, j] == slopes[score, position[j]]
+    @constraints(block, block.SCORES, block.DIMS)
+    def defines_slope(score: int, j: int) -> Expr:
+        return block.slope[score, j] == slopes[score, position[j]]
 
     bound_norm(block, "dual_norm", block.SCORES, block.DIMS, block.slope, block.slope_norm, dual_order)
 
-    @block.Constraint(block.MOVES)
-    def covers_slope(b: Any, k: int) -> Expr:
-        return abs(float(term.factors[k])) * b.slope_norm[int(term.score_of[k])] <= b.gain[k]
+    @constraints(block, block.MOVES)
+    def covers_slope(k: int) -> Expr:
+        return abs(float(term.factors[k])) * block.slope_norm[int(term.score_of[k])] <= block.gain[k]
 
 
 def _gain_within_support(block: Any, layout: Layout, dual_order: float) -> None:
@@ -179,11 +194,11 @@ def _gain_within_support(block: Any, layout: Layout, dual_order: float) -> None:
         for j, normal in zip(columns, layout.normals.T.tolist(), strict=True)
     }
 
-    @block.Constraint(block.MOVES, block.DIMS)
-    def defines_slope(b: Any, *index: int) -> Expr:
+    @constraints(block, block.MOVES, block.DIMS)
+    def defines_slope(*index: int) -> Expr:
         *move, j = index
-        held_back = sum(entry * b.facet_price[*move, f] for f, entry in normals[j])
-        return b.slope[index] + held_back == slopes[j][move[-1]]
+        held_back = sum(entry * block.facet_price[*move, f] for f, entry in normals[j])
+        return block.slope[index] + held_back == slopes[j][move[-1]]
 
     bound_norm(block, "dual_norm", block.MOVES, block.DIMS, block.slope, block.gain, dual_order)
 
@@ -196,8 +211,8 @@ def _finite_transport_stage(block: Any, adversary: Adversary, losses: dict[int, 
     block.ARCS = pyo.Set(initialize=list(fare), dimen=2, doc="(from, to)")
     block.level = pyo.Var(block.SAMPLES, initialize=0, doc="sᵢ, the loss after the best move, less its price")
 
-    @block.Constraint(block.ARCS)
-    def covers_move(b: Any, i: int, j: int) -> Expr:
-        return losses[j] - fare[i, j] * price <= b.level[i]
+    @constraints(block, block.ARCS)
+    def covers_move(i: int, j: int) -> Expr:
+        return losses[j] - fare[i, j] * price <= block.level[i]
 
     return block.level

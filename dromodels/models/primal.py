@@ -20,6 +20,7 @@ from dromodels.ambiguity.adversary import Adversary
 from dromodels.certify.exposure import Exposure
 from dromodels.inputs import Array, Expr, is_symbolic
 from dromodels.models.cones import ConeWriter, bound_norm
+from dromodels.models.declaring import constraints
 from dromodels.models.layout import Dot, Layout, layouts_of, term_blocks, without_collection
 
 
@@ -89,9 +90,9 @@ def transport_stage(block: Any, layout: Layout, levels: Array, ratios: Any) -> t
         if not transport.is_hard:
             beyond = block.beyond = pyo.Var(block.MOVES, domain=pyo.NonNegativeReals, initialize=0)
 
-        @block.Constraint(block.MOVES)
-        def free_within_delta(b: Any, i: int, k: int) -> Expr:
-            return b.travel[i, k] <= transport.delta * b.mass[i, k] + beyond[i, k]
+        @constraints(block, block.MOVES)
+        def free_within_delta(i: int, k: int) -> Expr:
+            return block.travel[i, k] <= transport.delta * block.mass[i, k] + beyond[i, k]
 
     if transport.is_hard:
         return loss, 0
@@ -107,7 +108,10 @@ def _conserve_mass(block: Any, parts: Any, ratios: Any) -> None:
     leaving = defaultdict(list)
     for (i, _), part in parts.items():
         leaving[i].append(part)
-    block.conserves_mass = pyo.Constraint(list(leaving), rule=lambda b, i: sum(leaving[i]) == ratios[i])
+
+    @constraints(block, list(leaving))
+    def conserves_mass(i: int) -> Expr:
+        return sum(leaving[i]) == ratios[i]
 
 
 def _moves_within_support(block: Any, layout: Layout, order: float) -> dict[tuple[int, int], Expr]:
@@ -119,9 +123,9 @@ def _moves_within_support(block: Any, layout: Layout, order: float) -> dict[tupl
     along = {pair: Dot(block.move[*pair, j] for j in block.DIMS) for pair in block.MOVES}
     normals, room, slopes = layout.normals.tolist(), layout.room.tolist(), layout.slopes(layout.term).tolist()
 
-    @block.Constraint(block.MOVES, block.FACETS)
-    def stays_in_support(b: Any, i: int, k: int, facet: int) -> Expr:
-        return along[i, k](normals[facet]) <= room[i][facet] * b.mass[i, k]
+    @constraints(block, block.MOVES, block.FACETS)
+    def stays_in_support(i: int, k: int, facet: int) -> Expr:
+        return along[i, k](normals[facet]) <= room[i][facet] * block.mass[i, k]
 
     return {(i, k): dot(slopes[k]) for (i, k), dot in along.items()}
 

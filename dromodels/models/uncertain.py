@@ -32,6 +32,19 @@ def listed_params(uncertain_params: Any) -> list[Any]:
     return params
 
 
+def entries_of(loss: Any) -> list[Expr]:
+    """The Pyomo expressions in a loss of any form."""
+    if isinstance(loss, SumOfMaxima):
+        return [entry for part in loss.parts for entry in entries_of(part)]
+    if isinstance(loss, MaxAffine):
+        entries = [*loss.slopes.flat, *loss.intercepts]
+    elif isinstance(loss, Maximum):
+        entries = list(loss.expressions)
+    else:
+        entries = list(loss.losses) if isinstance(loss, ScenarioLoss) else [loss]
+    return [entry for entry in entries if is_symbolic(entry)]
+
+
 def in_slopes(loss: Any, params: Sequence[Any] | None) -> Summand | ScenarioLoss:
     """The loss as slopes and intercepts, all checked to be affine in the model's variables."""
     if isinstance(loss, ScenarioLoss):
@@ -69,7 +82,7 @@ def _split(maximum: Maximum, params: Sequence[Any]) -> MaxAffine:
 
     slopes, intercepts = np.zeros((len(maximum.expressions), len(params)), object), []
     for piece, whole in enumerate(maximum.expressions):
-        # A named Expression could later change under the block, so take what it holds now.
+        # This copies the bodies of named Expressions. The block watches those for edits.
         expression = replace_expressions(whole, {}) if is_symbolic(whole) else whole
         used = uncertain_in(expression)
         try:

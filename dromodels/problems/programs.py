@@ -16,6 +16,7 @@ from dromodels.deadline import NEVER, Deadline
 from dromodels.inputs import Array, InputError
 from dromodels.losses import logistic
 from dromodels.losses.pieces import Pieces
+from dromodels.models.compiling import Compiled
 from dromodels.models.dual import Dual, state_dual
 from dromodels.models.multipliers import saddle_plan, support_prices
 from dromodels.models.primal import state_primal
@@ -24,7 +25,6 @@ from dromodels.problems.fixed_loss import Fixed
 from dromodels.problems.knots import coarse_knots, knots_around, margins_at, refined
 from dromodels.problems.solving import evaluate, solve, solve_problem
 from dromodels.solvers.backends import outcomes, require_installed
-from dromodels.solvers.compiling import Compiled
 from dromodels.solvers.program import Outcome
 
 _MOST_ROUNDS = 16

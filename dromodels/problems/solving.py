@@ -29,7 +29,7 @@ def solve(problem: Any, solver: Any = "auto", time_limit: float | None = None) -
     """
     deadline = Deadline.after(time_limit)
     if hasattr(problem, "component_data_objects"):
-        from dromodels.problems.user_model import solve_model
+        from dromodels.problems.user_models.solving import solve_model
 
         return solve_model(problem, solver, deadline)
     require_problem(problem)

@@ -77,9 +77,9 @@ def sweep(
 
 
 def _model_rows(model: Any, radii: Array, solver: Any, time_limit: float | None) -> Iterator[dict[str, Any]]:
-    from dromodels.models.blocks import RiskData
+    from dromodels.models.risk import RiskData
 
-    found = [block.ball.radius for block in model.block_data_objects(active=True) if isinstance(block, RiskData)]
+    found = [block.inputs.ball.radius for block in model.block_data_objects(active=True) if isinstance(block, RiskData)]
     params = {id(radius): radius for radius in found if is_symbolic(radius) and radius.is_parameter_type()}
     if len(params) != 1:
         raise InputError(

@@ -13,15 +13,14 @@ from dromodels.certify.exposure import Exposure
 from dromodels.certify.solution import TOLERANCE, Solution, Status, aligned, html_table, relative_gap
 from dromodels.deadline import Deadline
 from dromodels.inputs import as_choice
+from dromodels.models.compiling import Compiled
 from dromodels.problems.base import Problem
 from dromodels.problems.closed_forms import general_closed_form
 from dromodels.problems.programs import primal_model, stated_dual
 from dromodels.problems.solving import SOLVERS, require_problem, solve_problem
 from dromodels.solvers import ipopt
 from dromodels.solvers.backends import outcomes, require_installed
-from dromodels.solvers.checking import cone_violations, dual_bound, row_violations
-from dromodels.solvers.compiling import Compiled
-from dromodels.solvers.scaling import variable_sizes
+from dromodels.solvers.residuals import largest_violation
 
 
 class Check(NamedTuple):
@@ -113,16 +112,15 @@ def _components(model: Any) -> tuple[tuple[str, str], ...]:
 
 def _solved(name: str, compiled: Compiled, solver: Any, deadline: Deadline, size: float) -> Check:
     """The value at the feasible point whose own multipliers bound it best. Other checks play no part."""
-    program, sizes = compiled.program, variable_sizes(compiled.program)
+    program = compiled.program
     best, least = Check(name, solver, math.nan), math.inf
     for outcome in outcomes(program, "check" if solver == "auto" else solver, deadline):
         if (x := outcome.x) is None:
             continue
-        violations = np.r_[row_violations(program, x, sizes), cone_violations(program, x, sizes), 0]
-        gap = abs(relative_gap(dual_bound(program, outcome, 0 * sizes), program.objective(x), size))
+        gap = abs(relative_gap(outcome.bound, program.objective(x), size))
         # When Clarabel stalls, its multipliers can close the gap only near its point.
         gap += TOLERANCE * (outcome.solver == "clarabel" and outcome.status != Status.OPTIMAL)
-        if violations.max() <= TOLERANCE and gap < least:
+        if largest_violation(program, x, outcome.sizes) <= TOLERANCE and (gap < least or math.isnan(best.value)):
             best, least = Check(name, outcome.solver, compiled.sign * program.objective(x)), gap
         if least <= TOLERANCE / 3:
             break

@@ -16,7 +16,7 @@ from dromodels.solvers import clarabel, highs, integer, ipopt
 from dromodels.solvers.dual_bound import dual_bound
 from dromodels.solvers.loose_limits import solve_scaled
 from dromodels.solvers.program import Outcome, Program
-from dromodels.solvers.proofs import checked_point, improving_ray, is_proved_infeasible
+from dromodels.solvers.proofs import checked_point, conflict, improving_ray
 from dromodels.solvers.reformulation import Scaled, power_of_two, without_fixed_columns
 from dromodels.solvers.sizes import variable_sizes
 
@@ -125,28 +125,32 @@ class _Judge:
         if outcome.status not in (Status.INFEASIBLE, Status.UNBOUNDED):
             return outcome
         if self.program.smooth is not None:
-            is_proved = False
+            weights = None
         elif outcome.status == Status.INFEASIBLE:
-            is_proved = self._is_infeasible(relaxed, outcome)
+            weights = self._conflict(relaxed, outcome)
         else:
-            is_proved = self._is_unbounded(sizes)
-        if is_proved:
-            return Outcome(outcome.solver, outcome.status, message=outcome.message)
-        return replace(outcome, status=Status.INACCURATE, bound=-np.inf)
+            weights = self._ray(sizes)
+        if weights is None:
+            return replace(outcome, status=Status.INACCURATE, bound=-np.inf)
+        order = np.argsort(-np.abs(weights), kind="stable")
+        culprits = order[np.abs(weights[order]) > _NOISE * np.abs(weights).max(initial=0)]
+        return Outcome(outcome.solver, outcome.status, message=outcome.message, culprits=tuple(culprits.tolist()))
 
-    def _is_infeasible(self, relaxed: Program, outcome: Outcome) -> bool:
-        if is_proved_infeasible(relaxed, self.deadline):
-            return True
+    def _conflict(self, relaxed: Program, outcome: Outcome) -> Array | None:
+        weights = conflict(relaxed, self.deadline)
         # Only branch and bound can show that no integers fit. It must say so twice, the second time without presolve.
-        if relaxed.integer.any() and outcome.bound == np.inf:
+        if weights is None and relaxed.integer.any() and outcome.bound == np.inf:
             self.n_exhausted_trees += 1
-        return self.n_exhausted_trees > 1
+            if self.n_exhausted_trees > 1:
+                return np.zeros(relaxed.n_rows)
+        return weights
 
-    def _is_unbounded(self, sizes: Array) -> bool:
-        """It is if there is a ray, and a feasible point to start it from."""
+    def _ray(self, sizes: Array) -> Array | None:
+        """A ray proves the program unbounded only if there is a feasible point to start it from."""
         program = self.program
         zero = np.zeros(program.n_columns)
-        if improving_ray(Scaled.of(program, sizes, zero).program, self.deadline) is None:
-            return False
+        ray = improving_ray(Scaled.of(program, sizes, zero).program, self.deadline)
+        if ray is None:
+            return None
         found = attempts(program.minimising(zero), self.backends, self.deadline)
-        return any(checked_point(program, outcome) is not None for outcome in found)
+        return ray if any(checked_point(program, outcome) is not None for outcome in found) else None

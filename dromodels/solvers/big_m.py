@@ -18,7 +18,7 @@ from dromodels.solvers.implied_bounds import implied_bounds, least_activities
 from dromodels.solvers.program import Outcome, Program
 from dromodels.solvers.residuals import row_violations
 from dromodels.solvers.sizes import variable_sizes
-from dromodels.solvers.sparse_rows import row_maxima, row_minima, row_of_entry, with_entries
+from dromodels.solvers.sparse_rows import indicator, row_maxima, row_minima, row_of_entry, with_entries
 
 Solve = Callable[[Program], Iterator[Outcome]]
 
@@ -66,7 +66,7 @@ class BigMRows:
         """The program with each M of row i lowered to at most reach[i]."""
         caps = np.maximum(reach, 0)[row_of_entry(self.switches)]
         switches = with_entries(self.switches, np.clip(self.switches.data, -caps, caps))
-        placing = sparse.csr_array((self.signs, (self.rows, np.arange(len(self.rows)))), (program.n_rows, len(self.rows)))
+        placing = indicator(self.rows, program.n_rows).T @ sparse.diags_array(self.signs)
         is_other = np.ones(program.n_rows)
         is_other[self.rows] = 0
         matrix = sparse.diags_array(is_other) @ program.matrix + placing @ (self.parts + switches)

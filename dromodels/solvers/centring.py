@@ -84,7 +84,7 @@ def _suspect_pairs(columns: sparse.csc_array, may_shift: Array) -> list[tuple[in
     tested = np.flatnonzero(may_shift & (counts >= _FEWEST_ENTRIES))
     rows = columns.tocsr()
     samples = [columns.indptr[tested] + (share * counts[tested]).astype(int) for share in (0.3, 0.5, 0.7)]
-    work = sum(np.diff(rows.indptr)[columns.indices[entries]] for entries in samples)
+    work = np.diff(rows.indptr)[columns.indices[np.array(samples)]].sum(axis=0)
     cheapest = np.argsort(work)
     cheapest = cheapest[np.cumsum(work[cheapest]) <= _MOST_COMPARISONS]
     ratios = [

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from dromodels.certify.solution import Status
-from dromodels.deadline import Deadline, deferred_interrupt
 from dromodels.convex.cones import EXPONENTIAL, POWER
+from dromodels.deadline import Deadline, deferred_interrupt
 from dromodels.solvers.program import ConeFamily, Outcome, Program
 
 _STATUS = {

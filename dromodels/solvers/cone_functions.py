@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dromodels.inputs import Array
 from dromodels.convex.cones import EXPONENTIAL, POWER
+from dromodels.inputs import Array
 from dromodels.solvers.program import ConeFamily
 
 

@@ -34,8 +34,7 @@ def solve_scaled(
         slacks = _slacks(scaled.program, np.zeros(program.n_columns))
         is_loose = np.isfinite(slacks) & (slacks > _LOOSE * _term_sizes(scaled.program, sizes / scaled.sizes))
         left_out = is_loose & ~binds & (round_number < _MOST_ROUNDS)
-        lower, upper = scaled.program.limits
-        relaxed = scaled.program.with_limits(np.where(left_out[0], -np.inf, lower), np.where(left_out[1], np.inf, upper))
+        relaxed = scaled.program.with_limits(*np.where(left_out, [[-np.inf], [np.inf]], scaled.program.limits))
         outcome = solve(relaxed)
         if not left_out.any() or deadline.passed or outcome.status == Status.INFEASIBLE:
             break
@@ -44,7 +43,7 @@ def solve_scaled(
             broken = left_out & (_slacks(scaled.program, outcome.x) < 0)
         elif program.smooth is None and (ray := improving_ray(relaxed, deadline)) is not None:
             broken, step = _first_to_block(scaled.program, ray, left_out)
-            sizes = np.where(program.binary, 1.0, np.maximum(sizes, power_of_two(step * np.abs(ray) * scaled.sizes) * (step * ray != 0)))
+            sizes = power_of_two(np.maximum(sizes, step * np.abs(ray) * scaled.sizes))
         else:
             broken = left_out & (outcome.status == Status.UNBOUNDED)
         if not broken.any():

@@ -112,6 +112,15 @@ class Program:
     def minimising(self, cost: Array) -> "Program":
         return replace(self, cost=cost, constant=0.0)
 
+    def starting_at(self, x: Array) -> "Program":
+        return replace(self, start=x)
+
+    def without_smooth_terms(self) -> "Program":
+        """The relaxation without the rows that hold them."""
+        if self.smooth is None:
+            return self
+        return replace(self, smooth=None).without_rows(np.isin(np.arange(self.n_rows), self.smooth.rows))
+
     def continuous(self) -> "Program":
         """The relaxation in which no column need be a whole number."""
         return replace(self, integer=np.zeros(self.n_columns, bool))
@@ -170,6 +179,7 @@ class Outcome:
     Multipliers have one sign in every back end: cost = Aᵀ row_duals + Gᵀ cone_duals + reduced costs.
     If the program is infeasible, `cone_duals` may hold the cones' part of a proof.
     `bound` is a lower bound on the optimum. `sizes` are the units in which the solver saw x.
+    `culprits` are the rows of a proof of infeasibility, or the columns of a ray, the weightiest first.
     """
 
     solver: str
@@ -180,3 +190,4 @@ class Outcome:
     bound: float = -np.inf
     message: str = ""
     sizes: Array | float = 1.0
+    culprits: tuple[int, ...] = ()

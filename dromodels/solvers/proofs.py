@@ -25,14 +25,18 @@ _LEAST_DESCENT = 10 * TOLERANCE
 _NOISE_LEVELS = (1e-9, 1e-7, 1e-5)
 
 
-def is_proved_infeasible(program: Program, deadline: Deadline) -> bool:
-    """Whether the least violation of the constraints has a positive lower bound (Farkas's lemma)."""
-    elastic = _elastic(program)
+def conflict(program: Program, deadline: Deadline) -> Array | None:
+    """Each row's weight in a proof that the least violation is positive (Farkas's lemma), if there is one."""
+    below = np.flatnonzero(np.isfinite(program.row_upper))
+    above = np.flatnonzero(np.isfinite(program.row_lower))
+    elastic = _elastic(program, below, above)
     outcome = _solved(elastic, deadline)
     if outcome.x is None or outcome.row_duals is None:
-        return False
+        return None
     rounding = ROUNDING * np.abs(outcome.row_duals) @ (abs(elastic.matrix) @ np.abs(outcome.x))
-    return dual_bound(elastic, outcome) > _LEAST_VIOLATION + rounding
+    if not dual_bound(elastic, outcome) > _LEAST_VIOLATION + rounding:
+        return None
+    return np.bincount(np.r_[below, above], np.abs(outcome.row_duals), program.n_rows)
 
 
 def improving_ray(program: Program, deadline: Deadline) -> Array | None:
@@ -44,7 +48,9 @@ def improving_ray(program: Program, deadline: Deadline) -> Array | None:
     ray = checked_point(recession, _solved(recession, deadline))
     if ray is None or np.abs(ray).max(initial=0) < 0.5:
         return None
-    terms = np.abs(program.cost) @ np.maximum(np.abs(ray), program.own_columns * np.abs(ray[program.own_columns]).max(initial=0))
+    # A bound is a sum of our own variables, so it is no more exact than the largest of those.
+    own_size = np.abs(ray[program.own_columns]).max(initial=0)
+    terms = np.abs(program.cost) @ np.where(program.own_columns, own_size, np.abs(ray))
     return ray if program.cost @ ray < -_LEAST_DESCENT * terms else None
 
 
@@ -62,10 +68,8 @@ def _solved(program: Program, deadline: Deadline) -> Outcome:
     return highs.solve(program, deadline) if program.is_linear else clarabel.solve(program, deadline)
 
 
-def _elastic(program: Program) -> Program:
+def _elastic(program: Program, below: Array, above: Array) -> Program:
     """min t over the program's rows and cones, each widened by t ≥ 0, which is a new last column."""
-    below = np.flatnonzero(np.isfinite(program.row_upper))
-    above = np.flatnonzero(np.isfinite(program.row_lower))
     rows = sparse.vstack([program.matrix[below], -program.matrix[above]])
     inward = np.zeros(len(program.cone_offset))
     for family in program.cones:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from pyomo.common.log import LoggingIntercept
 from dromodels.certify.solution import Status
 from dromodels.deadline import Deadline
 from dromodels.inputs import InputError, nearest
-from dromodels.solvers.compiling import Compiled
+from dromodels.models.compiling import Compiled
+from dromodels.models.expressions import value_or_nan
 from dromodels.solvers.program import Outcome
 
 _STATUS = {
@@ -43,19 +45,30 @@ def require(name: Any, own: tuple[str, ...]) -> Any:
 
 
 def solve(model: Any, compiled: Compiled, solver: Any, deadline: Deadline) -> Outcome:
-    """The bound is the solver's own, or its objective if it claims optimality and reports none."""
-    name, limit = str(getattr(solver, "name", type(solver).__name__)), deadline.remaining
+    """What the solver says. Its bound is kept only for a model that is proved convex."""
+    name = str(getattr(solver, "name", type(solver).__name__))
+    options: dict[str, Any] = {"timelimit": deadline.remaining} if deadline.remaining < math.inf else {}
+    if name == "ipopt" and "option_file_name" not in solver.options:
+        # Otherwise it reads an ipopt.opt in the working folder, which can name files to overwrite.
+        options["options"] = {"option_file_name": os.devnull}
     try:
-        results = solver.solve(model, load_solutions=False, **({"timelimit": limit} if limit < math.inf else {}))
+        results = solver.solve(model, load_solutions=False, **options)
     except Exception as error:
         raise InputError(f"The solver {name} cannot take this model ({error!s:.200}). Use solver='auto'.") from None
-    status = _STATUS.get(str(results.solver.termination_condition), Status.INACCURATE)
+    message = str(results.solver.termination_condition)
+    status = _STATUS.get(message, Status.INACCURATE)
     if status in (Status.INFEASIBLE, Status.UNBOUNDED) or not len(results.solution):
-        return Outcome(name, status)
+        return Outcome(name, status, message=message)
     with LoggingIntercept(module="pyomo", level=logging.CRITICAL):
         model.solutions.load_from(results)
-    x = compiled.values()
+
     reported = results.problem.lower_bound if compiled.sign > 0 else results.problem.upper_bound
-    if isinstance(reported, float | int) and math.isfinite(reported):
-        return Outcome(name, status, x, bound=compiled.sign * reported)
-    return Outcome(name, status, x, bound=compiled.program.objective(x) if status == Status.OPTIMAL else -np.inf)
+    if compiled.unproved:
+        bound = -math.inf
+    elif isinstance(reported, float | int) and math.isfinite(reported):
+        bound = compiled.sign * reported
+    elif status == Status.OPTIMAL and not compiled.program.integer.any():
+        bound = compiled.sign * value_or_nan(compiled.objective)
+    else:
+        bound = -math.inf
+    return Outcome(name, status, np.nan_to_num(compiled.values()), bound=bound, message=message)

@@ -1,0 +1,46 @@
+"""CVaR as an expectation (Rockafellar and Uryasev): CVaR(L) = min over τ of E[τ + (L − τ)₊ / (1 − level)]."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+
+from dromodels.ambiguity.adversary import Adversary
+from dromodels.inputs import Expr
+from dromodels.losses.pieces import Loss, Pieces, entries, multiplied_out
+from dromodels.models.dual import transport_stage
+from dromodels.models.layout import Layout
+
+_REMEDY = "The CVaR of a sum splits only under a DivergenceBall or a MatrixCost. Use one, or fewer maxima."
+
+
+def tail_loss(term: Pieces, threshold: Expr, level: float) -> Loss:
+    """τ + (term − τ)₊ / (1 − level). Its last piece is τ alone."""
+    steepness = 1 / (1 - level)
+    constants = [steepness * constant + (1 - steepness) * threshold for constant in term.constants.tolist()]
+    tail = replace(
+        term,
+        score_of=np.append(term.score_of, 0),
+        factors=np.append(steepness * term.factors, 0.0),
+        constants=entries([*constants, threshold]),
+        offered=np.pad(term.offered, ((0, 1), (0, 0)), constant_values=len(term.factors)),
+    )
+    return (tail,)
+
+
+def joined(loss: Loss, adversary: Adversary) -> Loss:
+    """The positive part of a sum does not split, so where samples move the sum must become one maximum."""
+    if len(loss) == 1 or adversary.transport is None:
+        return loss
+    return (multiplied_out(loss, _REMEDY),)
+
+
+def summed_in(block: Any, loss: Loss, adversary: Adversary) -> Pieces:
+    """A sum of maxima at points that do not move, through a variable in `block` for each maximum and point."""
+    block.summand = pyo.Block(range(len(loss)), doc="each maximum of the loss")
+    parts = list(block.summand.values())
+    for part, term in zip(parts, loss, strict=True):
+        transport_stage(part, Layout(term, adversary), 0.0, 0.0)
+    points = range(len(adversary.samples))
+    return Pieces.listed(entries(sum(part.level[i] for part in parts) if i in parts[0].POINTS else 0.0 for i in points))

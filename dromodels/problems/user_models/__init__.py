@@ -1,0 +1,1 @@
+"""Solving and certifying a user's own Pyomo model."""

@@ -1,0 +1,66 @@
+"""Which solvers see a user's model, and in what form."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from dromodels.certify.solution import Status
+from dromodels.deadline import Deadline
+from dromodels.inputs import InputError
+from dromodels.models import external
+from dromodels.models.user_model import UserModel
+from dromodels.solvers import ipopt
+from dromodels.solvers.backends import outcomes
+from dromodels.solvers.program import Outcome
+
+OWN_SOLVERS = ("auto", "highs", "ipopt", "clarabel")
+
+
+def model_outcomes(model: UserModel, solver: Any, deadline: Deadline) -> Iterator[Outcome]:
+    """Each `bound` holds for the model as written, and `infeasible` and `unbounded` are proved for it."""
+    if not isinstance(solver, str):
+        outcome = external.solve(model.model, model.compiled, solver, deadline)
+        if outcome.status not in (Status.INFEASIBLE, Status.UNBOUNDED):
+            yield outcome
+            return
+        # That is the solver's word, and it may be a local one. Ours prove it or find a point.
+        yield replace(outcome, status=Status.INACCURATE)
+        solver = "auto"
+    if model.compiled.unproved:
+        yield from _relaxed_outcomes(model, solver, deadline)
+        yield from _local_outcomes(model, solver, deadline)
+    else:
+        yield from outcomes(model.program, solver, deadline)
+
+
+def _relaxed_outcomes(model: UserModel, solver: str, deadline: Deadline) -> Iterator[Outcome]:
+    """The convex relaxation gives a bound, and its solution may well meet the constraints that it left out."""
+    if any(owner is model.compiled.objective for owner, _ in model.compiled.unproved):
+        relaxation = model.compiled.relaxation.minimising(0 * model.program.cost)
+        first = next(outcomes(relaxation, "auto", deadline))
+        if first.status == Status.INFEASIBLE:
+            yield first
+        return
+    for outcome in outcomes(model.compiled.relaxation, "auto" if solver == "ipopt" else solver, deadline):
+        if outcome.status != Status.UNBOUNDED:
+            yield outcome
+        if outcome.status == Status.OPTIMAL:
+            return
+
+
+def _local_outcomes(model: UserModel, solver: str, deadline: Deadline) -> Iterator[Outcome]:
+    owner, reason = model.compiled.unproved[0]
+    cause = f"{owner.name} has nonlinear terms that are not proved convex: {reason}."
+    if model.program.integer.any():
+        raise InputError(f"{cause} With integer variables, pass a Pyomo solver for such models as solver=.")
+    if solver in ("highs", "clarabel"):
+        raise InputError(f"{cause} {solver} cannot take them. Use solver='auto'.")
+    model.compiled.load(model.program.start)
+    if ipopt.is_installed():
+        yield from outcomes(model.program, "ipopt", deadline)
+        return
+    executable = external.find("ipopt")
+    if executable is None:
+        raise InputError(f"{cause} These need Ipopt, or another Pyomo solver as solver=. {ipopt.HOW_TO_INSTALL}")
+    outcome = external.solve(model.model, model.compiled, executable, deadline)
+    yield outcome if outcome.x is not None else replace(outcome, status=Status.INACCURATE)
