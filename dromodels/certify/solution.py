@@ -127,7 +127,7 @@ class Solution:
     def on_scale(cls, lower: float, upper: float, scale: float, **fields: Any) -> "Solution":
         """The solution of a minimisation whose gap is upper − lower over `scale`."""
         lower = -math.inf if math.isnan(lower) else float(lower)
-        upper = math.inf if math.isnan(upper) else float(upper)
+        upper = math.inf if math.isnan(upper) else 0.0 if abs(upper) < _NOTHING else float(upper)
         gap = (upper - lower) / max(scale, _NOTHING) if math.isfinite(upper - lower) else math.inf
         # Bounds cross by rounding. If they cross by more, the one that no decision attains is wrong.
         if gap < -TOLERANCE:

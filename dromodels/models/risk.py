@@ -232,8 +232,12 @@ class ChanceData(CVaRData):
 
 def evaluated(loss: Loss) -> Loss:
     """A loss in the model's variables, at their current values."""
-    fields = ("directions", "offsets", "constants")
-    return tuple(replace(term, **{name: _values(getattr(term, name)) for name in fields}) for term in loss)
+    return tuple(map(_evaluated_term, loss))
+
+
+def _evaluated_term(term: Pieces) -> Pieces:
+    directions, offsets, constants = map(_values, (term.directions, term.offsets, term.constants))
+    return replace(term, directions=directions, offsets=offsets, constants=constants)
 
 
 def _values(array: Array) -> Array:

@@ -15,6 +15,10 @@ from dromodels.solvers.sparse_rows import maxima_by, row_maxima
 _FIXED_ROW_TOLERANCE = 1e-8
 # Costs are divided by their median, unless that would make the largest more than this.
 _LARGEST_COST = 1e5
+_SMALLEST_INTEGER_COST = 1e-1
+_LARGEST_INTEGER_COST = 1e11
+# HiGHS can loop for ever on integers beyond 2³¹. From this size on, rounding afterwards changes nothing that counts.
+_LARGEST_INTEGER = 1e8
 
 
 def power_of_two(sizes: Array) -> Array:
@@ -68,12 +72,13 @@ class Scaled:
 
     @classmethod
     def of(cls, program: Program, sizes: Array, origin: Array) -> "Scaled":
+        program = replace(program, integer=program.integer & (sizes < _LARGEST_INTEGER))
         sizes = np.where(program.integer, 1.0, sizes)
         moved = substituted(program, origin, sparse.diags_array(sizes, format="csr"))
         row_scales = 1 / power_of_two(_row_sizes(moved))
         maps = [_cone_map(moved, family) for family in program.cones]
         cone_map = sparse.block_diag([sparse.eye_array(0), *maps], format="csr")
-        cost_scale = 1 / _typical_cost(moved.cost)
+        cost_scale = 1 / _typical_cost(moved)
         scaled = replace(
             moved,
             cost=moved.cost * cost_scale,
@@ -111,12 +116,16 @@ def _row_sizes(program: Program) -> Array:
     return np.where(largest > 0, largest, np.maximum(program.row_lower, -program.row_upper))
 
 
-def _typical_cost(cost: Array) -> float:
+def _typical_cost(program: Program) -> float:
     """Dividing by this makes weights of 1/N about 1, and so the masses that are their multipliers."""
-    costs = np.abs(cost[cost != 0])
+    costs = np.abs(program.cost[program.cost != 0])
     if not len(costs):
         return 1.0
-    return float(power_of_two(np.maximum(np.median(costs), costs.max() / _LARGEST_COST)))
+    typical = max(np.median(costs), costs.max() / _LARGEST_COST)
+    if program.integer.any():
+        # No multipliers check the bound of branch and bound, so no cost may come near its tolerances.
+        typical = max(min(typical, costs.min() / _SMALLEST_INTEGER_COST), costs.max() / _LARGEST_INTEGER_COST)
+    return float(power_of_two(np.array(typical)))
 
 
 def _cone_map(program: Program, family: ConeFamily) -> sparse.csr_array:

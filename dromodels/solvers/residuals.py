@@ -70,5 +70,5 @@ def snapped(program: Program, outcome: Outcome, distance: float) -> Array:
     assert outcome.x is not None
     x = np.where(program.integer, np.round(outcome.x), outcome.x)
     for target in (program.lower, program.upper, 0.0):
-        x = np.where(np.abs(x - target) <= distance * outcome.sizes, target, x)
+        x = np.where(np.abs(x - target) <= distance * outcome.sizes * ~program.integer, target, x)
     return np.clip(x, program.lower, program.upper)
