@@ -160,6 +160,7 @@ NOT_CONVEX = {
     "abs(abs(x) - 1) is not proved convex: -abs(x) is concave": lambda m: abs(abs(m.x) - 1),
     "(x**2 - 1)**2 is not proved convex": lambda m: (m.x**2 - 1) ** 2,
     "(x**2 - 1)**0.5 is a root, and not of a sum of squares": lambda m: sqrt(m.x**2 - 1),
+    "norm(y, abs(x) - 1) is not proved convex": lambda m: sqrt((abs(m.x) - 1) ** 2 + m.y**2),
     "(x**2 + y)**0.5 is a root": lambda m: sqrt(m.x**2 + m.y),
     "(p**3 + x**3)**0.333333 is a root": lambda m: (m.p**3 + m.x**3) ** (1 / 3),
     "**0.8 is a root": lambda m: (m.x**2 + m.y**2) ** 0.4,

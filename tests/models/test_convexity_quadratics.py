@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 import pyomo.environ as pyo
@@ -126,19 +127,15 @@ def test_unix_times_keep_their_digits(name):
     assert restated(FAR_FROM_ZERO[name](*x))[0] == pytest.approx(float(FAR_FROM_ZERO[name](*point)), rel=1e-5)
 
 
-def neighbours(x):
-    return zip(x, x[1:], strict=False)
-
-
 SPARSE = {
     "diagonal": lambda x: sum((j + 1) * (v - 1) ** 2 for j, v in enumerate(x)),
     "diagonal of products": lambda x: sum(v * (v - 1) for v in x),
-    "differences": lambda x: sum((a - b) ** 2 for a, b in neighbours(x)),
+    "differences": lambda x: sum((a - b) ** 2 for a, b in pairwise(x)),
     "pairs": lambda x: sum(a**2 + 3 * a * b + 4 * b**2 for a, b in zip(x[::2], x[1::2], strict=True)),
-    "differences multiplied out": lambda x: sum(a * a - 2 * a * b + b * b for a, b in neighbours(x)),
+    "differences multiplied out": lambda x: sum(a * a - 2 * a * b + b * b for a, b in pairwise(x)),
     "banded and not dominant": lambda x: (
         sum(3 * v**2 for v in x)
-        + sum(3 * a * b for a, b in neighbours(x))
+        + sum(3 * a * b for a, b in pairwise(x))
         + sum(2 * a * b for a, b in zip(x, x[2:], strict=False))
     ),
     "a square of a long sum": lambda x: (sum(x) - 1) ** 2 + sum(v**2 for v in x),

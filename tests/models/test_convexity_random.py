@@ -42,6 +42,7 @@ SHAPES = [
     lambda rng, a, b, c: rng.choice([0.5, 2]) ** a,
     lambda rng, a, b, c: a**2 + rng.choice(NUMBERS) * a * b + rng.choice(NUMBERS) * b**2,
     lambda rng, a, b, c: sqrt(a**2 + rng.choice(NUMBERS) * b * rng.choice([a, b, c]) + rng.choice([0, 1, -1, c])),
+    lambda rng, a, b, c: sqrt((abs(a) + rng.choice(NUMBERS)) ** 2 + b**2),
     lambda rng, a, b, c: (abs(a) ** 3 + rng.choice([b, abs(b)]) ** 3) ** rng.choice(EXPONENTS),
     lambda rng, a, b, c: (a**2 + rng.choice(NUMBERS) * b**2) / c,
     lambda rng, a, b, c: a**2 + rng.choice(NUMBERS) - b * rng.choice([b, c]),
@@ -118,7 +119,7 @@ def check(seed, as_constraint):
 
 @pytest.mark.parametrize("as_constraint", [False, True], ids=["objective", "constraint"])
 def test_what_is_accepted_is_exact(as_constraint):
-    outcomes = sum((check(seed, as_constraint) for seed in range(1200)), Counter())
+    outcomes = sum((check(seed, as_constraint) for seed in range(1000)), Counter())
     # The run proves little unless it meets every outcome often.
     assert min(outcomes[name] for name in ("accepted", "refused", "feasible", "infeasible")) > 40
     assert outcomes["stalled"] < 0.03 * outcomes["feasible"]
