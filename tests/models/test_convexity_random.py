@@ -119,7 +119,7 @@ def check(seed, as_constraint):
 
 @pytest.mark.parametrize("as_constraint", [False, True], ids=["objective", "constraint"])
 def test_what_is_accepted_is_exact(as_constraint):
-    outcomes = sum((check(seed, as_constraint) for seed in range(1000)), Counter())
+    outcomes = sum((check(seed, as_constraint) for seed in range(1600)), Counter())
     # The run proves little unless it meets every outcome often.
     assert min(outcomes[name] for name in ("accepted", "refused", "feasible", "infeasible")) > 40
     assert outcomes["stalled"] < 0.03 * outcomes["feasible"]
