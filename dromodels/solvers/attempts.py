@@ -27,6 +27,8 @@ _BACKENDS: dict[str, Callable[[Program, Deadline, bool], Outcome]] = {
 }
 # A value this many times its estimated size may be an offset, such as an outlier's loss or a fixed cost.
 _FAR = 1e3
+# The first shift comes from a rough solution, so what remains of an offset may need another.
+_MOST_SHIFTS = 2
 # A value under this share of the size that the solver was given may be a noisy 0.
 _NOISE = 1e-7
 
@@ -41,7 +43,7 @@ def attempts(program: Program, backends: Sequence[str], deadline: Deadline) -> I
             outcome, relaxed = solve_scaled(program, sizes, origin, solve, deadline)
             if outcome.x is not None:
                 outcome = replace(outcome, x=np.clip(outcome.x, program.lower, program.upper))
-                units.last = outcome
+                units.observe(outcome)
             outcome = judge.checked(outcome, relaxed, sizes)
             yield outcome
             if outcome.status in (Status.INFEASIBLE, Status.UNBOUNDED, Status.TIME_LIMIT) or deadline.passed:
@@ -71,12 +73,15 @@ def _solve_continuous(program: Program, deadline: Deadline, backend: str, cautio
 
 
 class _Units:
-    """The sizes and the origin for each attempt. The caller sets `last` to its latest outcome with a point."""
+    """The sizes and the origin for each attempt. They follow the latest point that a solver found."""
 
     def __init__(self, program: Program) -> None:
         self.program = program
         self.estimated = variable_sizes(program)
         self.last: Outcome | None = None
+
+    def observe(self, outcome: Outcome) -> None:
+        self.last = outcome
 
     def __iter__(self) -> Iterator[tuple[Array, Array]]:
         zero = np.zeros(self.program.n_columns)
@@ -85,13 +90,13 @@ class _Units:
             yield variable_sizes(self.program, trust_constants=True), zero
         if self.last is None:
             yield np.ones(len(zero)), zero
-        for _ in range(2):
-            if self.last is None:
-                return
-            # A far value is an offset, to be moved to the origin, or else a size that was underestimated.
-            if self._far_values().any():
+        # A far value is an offset, to be moved to the origin, or else a size that was underestimated.
+        for _ in range(_MOST_SHIFTS):
+            if self.last is not None and self._far_values().any():
                 yield np.minimum(self._observed(), self.estimated), self._far_values()
-            yield self._observed(), zero
+        for _ in range(2):
+            if self.last is not None:
+                yield self._observed(), zero
 
     def _far_values(self) -> Array:
         assert self.last is not None and self.last.x is not None
@@ -108,6 +113,9 @@ class _Units:
         is_telling = ~is_zero & ~program.binary & (program.groups == np.arange(program.n_columns))
         correction = np.median(means[is_telling] / estimated[is_telling]) if is_telling.any() else 1.0
         sizes = np.maximum(means, estimated * min(correction, 1.0) / np.where(is_zero & ~program.own_columns, 1, _FAR))
+        # A heavy penalty on a variable that stays 0 must not dwarf the costs that count.
+        if spent := np.abs(program.cost) @ np.where(is_zero, 0.0, means):
+            sizes = np.where(is_zero & (np.abs(program.cost) * sizes > spent), spent / np.abs(program.cost), sizes)
         return np.where(program.binary, 1.0, power_of_two(sizes))
 
 

@@ -26,44 +26,54 @@ _MOST_COMPARISONS = 20_000_000
 
 @dataclass(frozen=True, eq=False)
 class Centred:
-    """`program` has the variables u, with x = basis @ u."""
+    """`program` has the variables u, with x = origin + basis @ u."""
 
     program: Program
+    origin: Array
     basis: sparse.csr_array
     n_rows: int
 
     @classmethod
     def of(cls, program: Program) -> "Centred":
-        basis = _centring_basis(program)
+        affine_map = _centring_map(program)
+        basis = affine_map[:-1, :-1]
+        origin = affine_map[:-1, [-1]].toarray()[:, 0]
+        if affine_map.nnz == affine_map.shape[0]:
+            return cls(program, origin, basis, program.n_rows)
         mixed = np.diff(basis.indptr) > 1
-        if not mixed.any():
-            return cls(program, basis, program.n_rows)
-        centred = substituted(program, np.zeros(program.n_columns), basis)
-        centred = centred.with_rows(basis[np.flatnonzero(mixed)], program.lower[mixed], program.upper[mixed])
-        lower = np.where(mixed, -np.inf, program.lower)
-        upper = np.where(mixed, np.inf, program.upper)
-        return cls(replace(centred, lower=lower, upper=upper), basis, program.n_rows)
+        lower = program.lower - origin
+        upper = program.upper - origin
+        centred = substituted(program, origin, basis).with_rows(
+            basis[np.flatnonzero(mixed)], lower[mixed], upper[mixed]
+        )
+        centred = replace(centred, lower=np.where(mixed, -np.inf, lower), upper=np.where(mixed, np.inf, upper))
+        return cls(centred, origin, basis, program.n_rows)
 
     def restored(self, outcome: Outcome) -> Outcome:
-        x = None if outcome.x is None else self.basis @ outcome.x
+        x = None if outcome.x is None else self.origin + self.basis @ outcome.x
         row_duals = None if outcome.row_duals is None else outcome.row_duals[: self.n_rows]
         return replace(outcome, x=x, row_duals=row_duals)
 
 
-def _centring_basis(program: Program) -> sparse.csr_array:
-    """The identity, less a multiple of each intercept in each column that is nearly parallel to it."""
-    basis = sparse.eye_array(program.n_columns, format="csr")
-    if program.smooth is not None:
+def _centring_map(program: Program) -> sparse.csr_array:
+    """The identity, less a multiple of each intercept in each column that is nearly parallel to it.
+
+    The rows' constants count as one more column, whose variable is always 1.
+    """
+    basis = sparse.eye_array(program.n_columns + 1, format="csr")
+    if program.smooth is not None or program.own_columns.all():
         return basis
-    is_bounded = np.isfinite(program.row_lower) | np.isfinite(program.row_upper)
-    rows = sparse.vstack([program.matrix[np.flatnonzero(is_bounded)], program.cone_matrix], format="csr")
-    columns = (rows @ sparse.diags_array(np.where(program.own_columns, 0.0, 1.0))).tocsc()
+    limits = np.where(np.isfinite(program.row_upper), program.row_upper, program.row_lower)
+    bounded = np.flatnonzero(np.isfinite(limits))
+    rows = sparse.vstack([program.matrix[bounded], program.cone_matrix])
+    users = rows @ sparse.diags_array(np.where(program.own_columns, 0.0, 1.0))
+    columns = sparse.hstack([users, np.r_[-limits[bounded], program.cone_offset][:, None]], format="csc")
     columns.eliminate_zeros()
     columns.sort_indices()
     offsets: dict[tuple[int, int], float] = {}
     intercepts: set[int] = set()
     slopes: set[int] = set()
-    for intercept, slope in _suspect_pairs(columns, ~program.integer):
+    for intercept, slope in _suspect_pairs(columns, np.r_[~program.integer, False]):
         if intercept not in slopes and slope not in intercepts:
             offset = _common_ratio(columns, intercept, slope)
             if offset is not None and not _overlaps(columns, intercept, [k for k, j in offsets if j == slope]):

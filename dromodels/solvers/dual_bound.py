@@ -13,18 +13,21 @@ from scipy.sparse.csgraph import dijkstra
 
 from dromodels.certify.solution import TOLERANCE
 from dromodels.inputs import Array
+from dromodels.solvers.implied_bounds import least_activities
 from dromodels.solvers.program import Outcome, Program
 from dromodels.solvers.residuals import snapped
 from dromodels.solvers.sparse_rows import indicator, maxima_by, with_entries
 
 # In a scaled program, an interior-point method leaves about this much where a value or a multiplier is 0.
 _NOISE = 1e-8
+# A reduced cost that carries this share of the Lagrangian's terms is never negligible.
+_MATERIAL = 10 * TOLERANCE
 
 
 def dual_bound(program: Program, outcome: Outcome) -> float:
-    """The better of the bounds from the multipliers as they are and without their noise.
+    """The best of the bounds from the multipliers as they are, without their noise, and without any.
 
-    Only the second can close the gap at an optimum of exactly 0.
+    Only the last two can close the gap at an optimum of exactly 0.
     """
     if outcome.x is None or outcome.row_duals is None or program.smooth is not None:
         return -np.inf
@@ -36,6 +39,7 @@ def dual_bound(program: Program, outcome: Outcome) -> float:
     return max(
         _least_lagrangian(program, outcome.x, row_duals, cone_duals),
         _least_lagrangian(program, snapped(program, outcome, _NOISE), clean_rows, clean_cones),
+        float(program.constant + least_activities(sparse.csr_array([program.cost]), program.lower, program.upper)[0]),
     )
 
 
@@ -52,6 +56,13 @@ def _least_lagrangian(program: Program, x: Array, row_duals: Array, cone_duals: 
     bounds = np.where(reduced > 0, program.lower, program.upper)
     nearby = np.clip(x - 2 * np.sign(reduced) * np.abs(x), program.lower, program.upper)
     is_negligible = _negligible(program, reduced, row_duals, cone_duals, bounds != nearby)
+    # Far out on a curve that flattens, as a logarithm does, a tiny slope still carries much of the objective.
+    terms = (
+        np.abs(program.cost)
+        + abs(program.matrix).T @ np.abs(row_duals)
+        + abs(program.cone_matrix).T @ np.abs(cone_duals)
+    )
+    is_negligible &= np.abs(reduced * x) <= _MATERIAL * (terms @ np.abs(x) + np.abs(row_duals) @ np.abs(limits))
     minimiser = np.where(is_negligible, nearby, bounds)
     least = reduced @ np.where(reduced == 0, 0.0, minimiser)
     return float(program.constant + row_duals @ limits - cone_duals @ program.cone_offset + least)

@@ -62,7 +62,7 @@ class _Search:
                 raise
             verdict = None
             refusals.append(str(refusal))
-        if not self._is_closed() and not (verdict and verdict.status == Status.UNBOUNDED):
+        if not self._closes(self.best) and not (verdict and verdict.status == Status.UNBOUNDED):
             self._keep(assessor.of_start(self.deadline))
         if verdict is not None and (self.best is None or verdict.status == Status.UNBOUNDED):
             return Solution(verdict.status, solver=verdict.solver, notes=(why_no_optimum(model, verdict),))
@@ -78,7 +78,7 @@ class _Search:
             if outcome.x is not None:
                 self._keep(assessor.of_outcome(outcome, self.deadline))
             is_local_optimum = self.model.compiled.unproved and outcome.status == Status.OPTIMAL and not self.broken
-            if self._is_closed() or (is_local_optimum and outcome.bound == -math.inf):
+            if self._closes(self.best) or (is_local_optimum and outcome.bound == -math.inf):
                 break
         return None
 
@@ -86,28 +86,29 @@ class _Search:
         if found is None:
             return
         self.broken = found.broken
-        if found.broken is None and (self.best is None or found.upper <= self.best.upper):
+        if found.broken is None and (self.best is None or found.upper <= self.best.upper or self._closes(found)):
             self.best = found
 
-    def _lower(self) -> float:
+    def _lower(self, best: Assessment | None) -> float:
         """The best bound that no feasible point contradicts."""
-        ceiling = math.inf if self.best is None else self.best.upper + TOLERANCE * self.best.scale
+        ceiling = math.inf if best is None else best.upper + TOLERANCE * best.scale
         return max((bound for bound in self.bounds if bound <= ceiling and bound < math.inf), default=-math.inf)
 
-    def _is_closed(self) -> bool:
-        best = self.best
-        return best is not None and Solution.on_scale(self._lower(), best.upper, best.scale).status == Status.OPTIMAL
+    def _closes(self, best: Assessment | None) -> bool:
+        return (
+            best is not None and Solution.on_scale(self._lower(best), best.upper, best.scale).status == Status.OPTIMAL
+        )
 
     def _loaded(self) -> Solution:
         best = self.best
         if best is None:
-            return Solution(Status.INACCURATE, self._lower(), solver=self.last.solver if self.last else "")
+            return Solution(Status.INACCURATE, self._lower(best), solver=self.last.solver if self.last else "")
         self.model.compiled.load(best.x)
         for block, worst_case in best.worst_cases.items():
             block.solution = worst_case
         distribution = self.model.blocks[0].block.distribution if len(self.model.blocks) == 1 else None
         fields = {"decision": self.model.decision(), "distribution": distribution, "solver": best.solver}
-        return Solution.on_scale(self._lower(), best.upper, best.scale, **fields)
+        return Solution.on_scale(self._lower(best), best.upper, best.scale, **fields)
 
     def _explained(self, solution: Solution, refusals: list[str]) -> Solution:
         if solution.status == Status.OPTIMAL:
