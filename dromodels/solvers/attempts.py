@@ -73,7 +73,7 @@ def _solve_continuous(program: Program, deadline: Deadline, backend: str, cautio
 
 
 class _Units:
-    """The sizes and the origin for each attempt. They follow the latest point that a solver found."""
+    """The sizes and the origin for each attempt. They follow the latest point that a solver converged to."""
 
     def __init__(self, program: Program) -> None:
         self.program = program
@@ -81,7 +81,8 @@ class _Units:
         self.last: Outcome | None = None
 
     def observe(self, outcome: Outcome) -> None:
-        self.last = outcome
+        if self.last is None or outcome.status == Status.OPTIMAL or self.last.status != Status.OPTIMAL:
+            self.last = outcome
 
     def __iter__(self) -> Iterator[tuple[Array, Array]]:
         zero = np.zeros(self.program.n_columns)
@@ -126,7 +127,6 @@ class _Judge:
         self.program = program
         self.backends = backends
         self.deadline = deadline
-        self.n_exhausted_trees = 0
 
     def checked(self, outcome: Outcome, relaxed: Program, sizes: Array) -> Outcome:
         """`relaxed` is the scaled program that the solver saw."""
@@ -146,12 +146,11 @@ class _Judge:
 
     def _conflict(self, relaxed: Program, outcome: Outcome) -> Array | None:
         weights = conflict(relaxed, self.deadline)
-        # Only branch and bound can show that no integers fit. It must say so twice, the second time without presolve.
-        if weights is None and relaxed.integer.any() and outcome.bound == np.inf:
-            self.n_exhausted_trees += 1
-            if self.n_exhausted_trees > 1:
-                return np.zeros(relaxed.n_rows)
-        return weights
+        if weights is not None or not (relaxed.integer.any() and outcome.bound == np.inf):
+            return weights
+        # Only branch and bound can show that no integers fit. It must say so again on the constraints alone.
+        again = _solve(relaxed.minimising(np.zeros(relaxed.n_columns)), self.backends[0], self.deadline, cautious=False)
+        return np.zeros(relaxed.n_rows) if again.bound == np.inf else None
 
     def _ray(self, sizes: Array) -> Array | None:
         """A ray proves the program unbounded only if there is a feasible point to start it from."""

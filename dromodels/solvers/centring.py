@@ -15,10 +15,10 @@ from dromodels.solvers.reformulation import substituted
 
 # Columns are nearly parallel if the ratios of their entries agree this well, but not to rounding.
 _PARALLEL = 1e-4
-_ROUNDING = 1e-15
+_ROUNDING = 1e-13
 # Fewer entries agree by chance too often.
 _FEWEST_ENTRIES = 3
-# The share of a column's entries that must agree. The others may be side constraints.
+# The share of an intercept's entries that must agree. The others must be in rows that may be loose.
 _AGREEING_SHARE = 0.7
 # The search compares at most this many pairs of coefficients.
 _MOST_COMPARISONS = 20_000_000
@@ -65,18 +65,24 @@ def _centring_map(program: Program) -> sparse.csr_array:
         return basis
     limits = np.where(np.isfinite(program.row_upper), program.row_upper, program.row_lower)
     bounded = np.flatnonzero(np.isfinite(limits))
-    rows = sparse.vstack([program.matrix[bounded], program.cone_matrix])
+    rows = sparse.vstack([program.matrix[bounded], program.cone_matrix, sparse.csr_array([program.cost])])
     users = rows @ sparse.diags_array(np.where(program.own_columns, 0.0, 1.0))
-    columns = sparse.hstack([users, np.r_[-limits[bounded], program.cone_offset][:, None]], format="csc")
+    columns = sparse.hstack([users, np.r_[-limits[bounded], program.cone_offset, 0][:, None]], format="csc")
     columns.eliminate_zeros()
     columns.sort_indices()
+    holds_at_zero = (program.row_lower < 0) & (program.row_upper > 0) & ~program.own_rows
+    may_be_loose = np.r_[holds_at_zero[bounded], np.zeros(len(program.cone_offset) + 1, bool)]
+    signs = np.c_[np.r_[program.lower < 0, False], np.r_[program.upper > 0, True]]
     offsets: dict[tuple[int, int], float] = {}
     intercepts: set[int] = set()
     slopes: set[int] = set()
     for intercept, slope in _suspect_pairs(columns, np.r_[~program.integer, False]):
         if intercept not in slopes and slope not in intercepts:
-            offset = _common_ratio(columns, intercept, slope)
-            if offset is not None and not _overlaps(columns, intercept, [k for k, j in offsets if j == slope]):
+            offset = _common_ratio(columns, intercept, slope, may_be_loose)
+            # The columns can cancel only if the intercept can have the sign of −offset · slope.
+            if offset is None or not (signs[intercept] & (signs[slope, ::-1] if offset > 0 else signs[slope])).any():
+                continue
+            if not _overlaps(columns, intercept, [k for k, j in offsets if j == slope]):
                 offsets[intercept, slope] = offset
                 intercepts.add(intercept)
                 slopes.add(slope)
@@ -117,14 +123,14 @@ def _nearly_one(quotients: Array) -> Array:
     return (np.abs(quotients - 1) < _PARALLEL) & (np.abs(quotients - 1) > _ROUNDING)
 
 
-def _common_ratio(columns: sparse.csc_array, intercept: int, slope: int) -> float | None:
+def _common_ratio(columns: sparse.csc_array, intercept: int, slope: int, may_be_loose: Array) -> float | None:
     """The multiple of the intercept's column that the slope's nearly is, in most of the intercept's rows."""
     entries = slice(*columns.indptr[intercept : intercept + 2])
     ratios = columns[:, [slope]].toarray()[columns.indices[entries], 0] / columns.data[entries]
     offset = float(np.quantile(ratios, 0.5, method="lower"))
-    if offset == 0 or np.mean(np.abs(ratios / offset - 1) < _PARALLEL) < _AGREEING_SHARE:
-        return None
-    return offset
+    agrees = np.abs(ratios - offset) < _PARALLEL * abs(offset)
+    is_parallel = agrees.mean() >= _AGREEING_SHARE and (agrees | may_be_loose[columns.indices[entries]]).all()
+    return offset if is_parallel else None
 
 
 def _overlaps(columns: sparse.csc_array, intercept: int, others: list[int]) -> bool:

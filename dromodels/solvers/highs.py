@@ -14,13 +14,14 @@ _OPTIONS = {
     "output_flag": False,
     "primal_feasibility_tolerance": 1e-9,
     "dual_feasibility_tolerance": 1e-9,
+    # At 1e-9, branch and bound calls some feasible programs infeasible.
     "mip_feasibility_tolerance": 1e-8,
     "mip_rel_gap": 1e-8,
     "mip_abs_gap": 1e-10,
     "small_matrix_value": _SMALLEST_COEFFICIENT,
     "infinite_bound": np.inf,
 }
-_CAUTIOUS_OPTIONS = {"mip_feasibility_tolerance": 1e-9, "mip_rel_gap": 0.0, "presolve": "off"}
+_CAUTIOUS_OPTIONS = {"mip_rel_gap": 0.0, "presolve": "off"}
 _STATUS = {
     highspy.HighsModelStatus.kOptimal: Status.OPTIMAL,
     highspy.HighsModelStatus.kInfeasible: Status.INFEASIBLE,

@@ -19,6 +19,7 @@ from dromodels.inputs import Array
 from dromodels.solvers import highs
 from dromodels.solvers.cone_functions import derivatives
 from dromodels.solvers.program import Outcome, Program
+from dromodels.solvers.sparse_rows import with_entries
 
 SolveContinuous = Callable[[Program, Deadline], Outcome]
 
@@ -26,6 +27,8 @@ SolveContinuous = Callable[[Program, Deadline], Outcome]
 _GAP = 2e-8
 # A cut whose multipliers are this far below the largest is noise.
 _NEGLIGIBLE_CUT = 1e-10
+# In a cut of length 1 on scaled columns, a smaller coefficient is noise, and misleads HiGHS's presolve.
+_NEGLIGIBLE_COEFFICIENT = 2e-9
 
 
 def solve(program: Program, deadline: Deadline, continuous: SolveContinuous, cautious: bool) -> Outcome:
@@ -33,15 +36,21 @@ def solve(program: Program, deadline: Deadline, continuous: SolveContinuous, cau
 
     The bound is infinite if branch and bound finds that no integers fit.
     """
-    master = program
-    name = "highs"
-    if not program.is_linear:
-        relaxed = continuous(program.continuous(), deadline)
-        name = f"highs+{relaxed.solver}"
-        if relaxed.x is None or relaxed.status == Status.TIME_LIMIT:
-            return Outcome(name, relaxed.status, message=relaxed.message)
-        master = _first_model(program, relaxed)
+    relaxed = continuous(program.continuous(), deadline)
+    name = "highs" if program.is_linear else f"highs+{relaxed.solver}"
+    if relaxed.x is None or relaxed.status == Status.TIME_LIMIT:
+        return Outcome(name, relaxed.status, message=relaxed.message)
+    found = _outer_approximation(program, relaxed, deadline, continuous, cautious)
+    # In units in which even the relaxation's bound cannot be checked, branch and bound is not to be trusted.
+    if relaxed.bound == -np.inf:
+        return replace(found, solver=name, bound=-np.inf, x=relaxed.x if found.x is None else found.x)
+    return replace(found, solver=name, bound=max(found.bound, relaxed.bound))
 
+
+def _outer_approximation(
+    program: Program, relaxed: Outcome, deadline: Deadline, continuous: SolveContinuous, cautious: bool
+) -> Outcome:
+    master = program if program.is_linear else _first_model(program, relaxed)
     best: Outcome | None = None
     least = np.inf
     bound = -np.inf
@@ -68,11 +77,11 @@ def solve(program: Program, deadline: Deadline, continuous: SolveContinuous, cau
 
     if best is not None:
         status = Status.TIME_LIMIT if deadline.passed else Status.OPTIMAL
-        return replace(best, solver=name, status=status, bound=bound, message=chosen.message)
+        return replace(best, status=status, bound=bound, message=chosen.message)
     if chosen.x is None:
-        return replace(chosen, solver=name, bound=max(bound, chosen.bound))
+        return replace(chosen, bound=max(bound, chosen.bound))
     status = Status.TIME_LIMIT if deadline.passed else Status.INACCURATE
-    return Outcome(name, status, bound=bound, message=fixed.message)
+    return Outcome(fixed.solver, status, bound=bound, message=fixed.message)
 
 
 def _first_model(program: Program, relaxed: Outcome) -> Program:
@@ -104,4 +113,6 @@ def _with_cuts(master: Program, program: Program, duals: Array) -> Program:
     norms = np.sqrt(np.bincount(cones, duals**2))
     weights = sparse.csr_array((duals / np.maximum(norms, 1e-300)[cones], (cones, np.arange(len(cones)))))
     weights = weights[np.flatnonzero(norms > _NEGLIGIBLE_CUT * norms.max())]
-    return master.with_rows(weights @ program.cone_matrix, lower=-weights @ program.cone_offset)
+    cuts = (weights @ program.cone_matrix).tocsr()
+    cuts = with_entries(cuts, np.where(np.abs(cuts.data) > _NEGLIGIBLE_COEFFICIENT, cuts.data, 0.0))
+    return master.with_rows(cuts, lower=-weights @ program.cone_offset)

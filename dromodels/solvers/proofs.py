@@ -46,12 +46,24 @@ def improving_ray(program: Program, deadline: Deadline) -> Array | None:
     recession = replace(recession, lower=np.maximum(recession.lower, -1), upper=np.minimum(recession.upper, 1))
     recession = recession.minimising(program.cost).continuous()
     ray = checked_point(recession, _solved(recession, deadline))
+    if ray is not None and program.cost @ ray < 0:
+        ray = _sparser(recession, ray, deadline)
     if ray is None or np.abs(ray).max(initial=0) < 0.5:
         return None
     # A bound is a sum of our own variables, so it is no more exact than the largest of those.
     own_size = np.abs(ray[program.own_columns]).max(initial=0)
     terms = np.abs(program.cost) @ np.where(program.own_columns, own_size, np.abs(ray))
     return ray if program.cost @ ray < -_LEAST_DESCENT * terms else None
+
+
+def _sparser(recession: Program, ray: Array, deadline: Deadline) -> Array:
+    """The ray without the moves that gain nothing: a small charge on its 1-norm takes them out."""
+    charge = -(recession.cost @ ray) / np.abs(ray).sum() / 10
+    lower = np.where(ray < 0, recession.lower, 0.0)
+    upper = np.where(ray > 0, recession.upper, 0.0)
+    charged = replace(recession, cost=recession.cost + charge * np.sign(ray), lower=lower, upper=upper)
+    sparser = checked_point(recession, _solved(charged, deadline))
+    return sparser if sparser is not None and recession.cost @ sparser < recession.cost @ ray / 2 else ray
 
 
 def checked_point(program: Program, outcome: Outcome) -> Array | None:

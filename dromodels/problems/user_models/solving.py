@@ -114,7 +114,8 @@ class _Search:
         if solution.status == Status.OPTIMAL:
             if isinstance(self.solver, str) and not self.model.program.integer.any():
                 return solution
-            note = f"The bound on the best possible objective rests on the word of {solution.solver}."
+            source = "branch and bound" if isinstance(self.solver, str) else solution.solver
+            note = f"The bound on the best possible objective rests on the word of {source}."
             return replace(solution, notes=(note,))
         has_point = self.best is not None
         obstacle = why_not_closed(self.model)
