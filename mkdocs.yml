@@ -17,6 +17,7 @@ nav:
       - migrating.md
   - Reference:
       - reference/python.md
+      - reference/labels.md
       - reference/instances.md
       - reference/commands.md
       - reference/tables.md

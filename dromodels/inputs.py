@@ -16,6 +16,13 @@ Expr = Any
 # Squares and products of entries must stay finite.
 LARGEST_ENTRY = 1e100
 
+# A sparse matrix is made dense, and a solve then holds several copies of it and many vectors as long as its columns.
+# These bound the peak that was measured over the ready problems and estimators.
+_BYTES_A_CELL = 80
+_BYTES_A_ROW = 800
+# Of 8 GB, this leaves room for the square matrices of a model with the most coefficients that we take.
+_MOST_BYTES = 5e9
+
 
 class InputError(ValueError):
     """The input cannot be used. The message names the cause and the remedy."""
@@ -100,14 +107,6 @@ def require_type(name: str, value: object, kind: Any, example: str) -> None:
         raise InputError(f"{name} must be an object such as {example}, but it is {found}.")
 
 
-def column_names(data: object) -> tuple[str, ...] | None:
-    """The column names of a data frame, or the name of a series."""
-    if hasattr(data, "columns"):
-        return tuple(map(str, data.columns))
-    name = getattr(data, "name", None)
-    return None if name is None else (str(name),)
-
-
 def place(position: Sequence[int], columns: Sequence[str] | None = None) -> str:
     """A cell of a vector or table, in words."""
     if len(position) == 0:
@@ -117,11 +116,36 @@ def place(position: Sequence[int], columns: Sequence[str] | None = None) -> str:
     return f"row {position[0]}, column {repr(columns[position[1]]) if columns else position[1]}"
 
 
-def as_array(name: str, data: Any, *, infinite: bool = False, copy: bool = True) -> Array:
-    """A float array with no missing entry. With `copy`, it is private and read-only."""
-    columns = column_names(data)
+def require_dense_fits(name: str, shape: Sequence[int], bytes_a_cell: int = _BYTES_A_CELL) -> None:
+    """Refuse a sparse matrix whose dense form could not be solved in 8 GB."""
+    n_columns = math.prod(shape[1:])
+    most_rows = int(_MOST_BYTES / (bytes_a_cell * n_columns + _BYTES_A_ROW))
+    if shape[0] > most_rows:
+        raise InputError(
+            f"{name} is sparse, but is made dense. It has {shape[0]:,} rows, and with {n_columns:,} columns the limit "
+            f"is {most_rows:,}. Use fewer rows or columns."
+        )
+
+
+def unmasked(array: Any) -> Array:
+    """A plain array, with None in each masked cell."""
+    if hasattr(array, "mask") and array.mask.any():
+        return np.where(array.mask, np.array(None), np.asarray(array))
+    return np.asarray(array)
+
+
+def as_array(
+    name: str, data: Any, *, columns: Sequence[str] | None = None, infinite: bool = False, copy: bool = True
+) -> Array:
+    """A float array with no missing entry. With `copy`, it is private and read-only.
+
+    It ignores labels: `dromodels.labels` reads those. `columns` names the columns in messages.
+    """
     if hasattr(data, "toarray"):
+        require_dense_fits(name, data.shape)
         data = data.toarray()
+    elif isinstance(data, np.ndarray):
+        data = unmasked(data)
     try:
         array = np.asarray(data)
         if array.dtype.kind in "cmM":
@@ -143,6 +167,11 @@ def as_array(name: str, data: Any, *, infinite: bool = False, copy: bool = True)
     return array
 
 
+def is_missing(cell: object) -> bool:
+    """Whether the cell is None, NaN, or one of pandas' missing values."""
+    return cell is None or str(cell) in ("nan", "<NA>", "NaT")
+
+
 def _why_not_numbers(name: str, data: Any, columns: Sequence[str] | None) -> str:
     try:
         cells = np.array(data, dtype=object)
@@ -151,6 +180,8 @@ def _why_not_numbers(name: str, data: Any, columns: Sequence[str] | None) -> str
     for position, cell in np.ndenumerate(cells):
         if isinstance(cell, list | tuple | np.ndarray):
             break
+        if is_missing(cell):
+            return f"{name} at {place(position, columns)} is missing. Correct it or drop the row."
         try:
             float(cell)
         except (TypeError, ValueError, OverflowError):
@@ -171,7 +202,7 @@ def as_table(name: str, data: Any, *, copy: bool = True) -> Array:
     return table[:, None] if table.ndim == 1 else table
 
 
-def as_vector(name: str, data: Any, size: int | None = None, each: str = "", **options: bool) -> Array:
+def as_vector(name: str, data: Any, size: int | None = None, each: str = "", **options: Any) -> Array:
     """A vector of `size` entries, one for `each` thing. A single column counts as a vector."""
     vector = as_array(name, data, **options)
     if vector.ndim == 0 or (vector.ndim == 2 and vector.shape[1] == 1):

@@ -30,6 +30,18 @@ class Ball:
         """The same ball at another radius."""
         return replace(self, radius=radius)
 
+    @property
+    def given_units(self) -> Any:
+        """The units of its moves, or None."""
+        return getattr(getattr(self, "cost", self), "units", None)
+
+    def with_units(self, units: Any) -> Self:
+        """The same ball, which must measure its moves by a norm, in other units."""
+        ball: Any = self
+        if hasattr(ball, "cost"):
+            return replace(ball, cost=replace(ball.cost, units=units))
+        return replace(ball, units=units)
+
     def stages(self) -> tuple[Divergence | None, Cost | None]:
         """How the ball charges for reweighting, and for transport. None forbids that stage."""
         return getattr(self, "divergence", None), getattr(self, "cost", None)

@@ -1,7 +1,7 @@
 """Transport costs: on distances, or between finitely many points."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,25 +10,26 @@ from dromodels.convex.penalties import Penalty
 from dromodels.inputs import (
     Array,
     InputError,
-    as_array,
     as_number,
     as_vector,
     require_non_negative,
     require_type,
     store,
 )
+from dromodels.labels import Axis, Tagged, checked_vector, read_square
 
 
 def as_norm(norm: object) -> float:
     return as_number("norm", norm, 1, math.inf, infinite=True)
 
 
-def as_units(units: Any) -> tuple[float, ...] | None:
+def as_units(units: Any) -> tuple[float, ...] | Tagged | None:
+    """Units that have labels keep them, until the samples show their order."""
     if units is None:
         return None
-    lengths = as_vector("units", units)
-    require_non_negative("units", lengths)
-    return tuple(lengths.tolist())
+    lengths = checked_vector("units", units)
+    require_non_negative("units", lengths.cells)
+    return lengths if lengths.is_labelled else tuple(lengths.cells.tolist())
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ class MatrixCost:
                 "A sparse cost matrix does not say whether an absent move is free or forbidden. "
                 "Give a dense matrix, or list the allowed moves with dm.CandidateCost."
             )
-        matrix = as_array("The cost matrix", self.matrix, infinite=True)
+        given = read_square("The cost matrix", self.matrix).checked("The cost matrix", infinite=True)
+        matrix = given.cells
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
             raise InputError(
                 f"The cost matrix must have a row and a column for each point, but its shape is "
@@ -82,12 +84,22 @@ class MatrixCost:
                 f"The cost matrix at row {point}, column {point} is {matrix[point, point]:g}, "
                 "but staying in place must be free. Set the diagonal to 0."
             )
-        store(self, matrix=matrix)
+        store(self, matrix=given.simplest())
 
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of samples and of points."""
         return self.matrix.shape
+
+    def along_points(self) -> Any:
+        """The data that has one entry a point, with any labels."""
+        return self.matrix
+
+    def in_order_of(self, points: Axis) -> "MatrixCost":
+        if not isinstance(self.matrix, Tagged):
+            return self
+        order = points.order("the cost matrix", self.matrix.rows)
+        return MatrixCost(self.matrix.take(order, axis=0).take(order, axis=1).cells)
 
     def arcs(self) -> Arcs:
         origins, sites = np.nonzero(np.isfinite(self.matrix))
@@ -105,8 +117,11 @@ class CandidateCost:
     costs: Any
 
     def __post_init__(self) -> None:
-        origins = as_vector("origins", self.origins)
-        costs = as_vector("costs", self.costs, len(origins), "candidate point", infinite=True)
+        given = checked_vector("origins", self.origins)
+        points = Axis("those of origins", len(given.cells)).also(given.rows)
+        priced = checked_vector("costs", self.costs, infinite=True).along("costs", points)
+        origins = given.cells
+        costs = as_vector("costs", priced.cells, len(origins), "candidate point", infinite=True)
         require_non_negative("costs", costs)
         if not len(origins) or (origins % 1).any() or not 0 <= origins.min() <= origins.max() < len(origins):
             raise InputError("origins must give each candidate's sample as a whole number, counting from 0.")
@@ -116,12 +131,23 @@ class CandidateCost:
             raise InputError(
                 f"Sample {free.argmin()} has no candidate of cost 0. Add the sample itself as a candidate."
             )
-        store(self, origins=origins, costs=costs)
+        labelled = replace(priced, axes=given.axes or priced.axes, copied=given.copied + priced.copied)
+        store(self, origins=origins, costs=labelled.simplest())
 
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of samples and of points."""
         return int(self.origins.max()) + 1, len(self.origins)
+
+    def along_points(self) -> Any:
+        """The data that has one entry a point, with any labels."""
+        return self.costs
+
+    def in_order_of(self, points: Axis) -> "CandidateCost":
+        if not isinstance(self.costs, Tagged):
+            return self
+        order = points.order("the candidates", self.costs.rows)
+        return CandidateCost(Tagged(self.origins).take(order).cells, self.costs.take(order).cells)
 
     def arcs(self) -> Arcs:
         sites = np.argsort(self.origins, kind="stable")

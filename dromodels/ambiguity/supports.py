@@ -2,19 +2,31 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from dromodels.inputs import Array, InputError, as_array, as_vector, place, store
+from dromodels.inputs import Array, InputError, as_vector, place, store
+from dromodels.labels import Axis, Tagged, checked_vector, read, read_affine_rows, with_columns_in_order
 
 # Rounding puts a point that was computed to lie on a facet this far outside, relatively.
 _ROUNDING = 1e-12
 
+_MATRIX = "The support's matrix"
+_BOUND = "The support's bound"
+
 
 class Support(ABC):
     """A polyhedron {z : Cz ≤ d}."""
+
+    @abstractmethod
+    def along_columns(self) -> dict[str, Any]:
+        """The data that has one entry a column, by name and with any labels."""
+
+    @abstractmethod
+    def in_order_of(self, columns: Axis) -> "Support":
+        """The set without labels, in the order of these columns. The methods below need that form."""
 
     @abstractmethod
     def fitted(self, n_covered: int, n_columns: int) -> "Support":
@@ -58,9 +70,11 @@ class Box(Support):
         for side in ("lower", "upper"):
             given = getattr(self, side)
             if given is not None:
-                bound = as_vector(side, given, infinite=True)
-                store(self, **{side: float(bound[0]) if np.ndim(given) == 0 else bound})
-        if self.lower is not None and self.upper is not None:
+                bound = checked_vector(side, given, infinite=True)
+                is_one_number = not bound.is_labelled and np.ndim(given) == 0
+                store(self, **{side: float(bound.cells[0]) if is_one_number else bound.simplest()})
+        # Labelled sides are compared once they are in order.
+        if all(isinstance(bound, float | np.ndarray) for bound in (self.lower, self.upper)):
             size = max(np.size(self.lower), np.size(self.upper))
             lower, upper = self._side("lower", size), self._side("upper", size)
             if (lower > upper).any():
@@ -69,6 +83,17 @@ class Box(Support):
                     f"The box is empty: in column {column}, lower is {lower[column]:g} but upper is "
                     f"{upper[column]:g}. Swap or correct them."
                 )
+
+    def along_columns(self) -> dict[str, Any]:
+        return {"lower": self.lower, "upper": self.upper}
+
+    def in_order_of(self, columns: Axis) -> "Box":
+        ordered = {
+            side: bound.along(side, columns, extra=columns.spare).cells
+            for side, bound in self.along_columns().items()
+            if isinstance(bound, Tagged)
+        }
+        return replace(self, **ordered) if ordered else self
 
     def _side(self, side: str, size: int) -> Array:
         bound = getattr(self, side)
@@ -115,11 +140,22 @@ class Polyhedron(Support):
     bound: Any
 
     def __post_init__(self) -> None:
-        matrix = np.atleast_2d(as_array("The support's matrix", self.matrix))
-        if matrix.ndim != 2:
-            raise InputError(f"The support's matrix needs one facet a row, but its shape is {matrix.shape}.")
-        bound = as_vector("The support's bound", self.bound, len(matrix), "row of its matrix")
-        store(self, matrix=matrix, bound=bound)
+        bound = checked_vector(_BOUND, self.bound)
+        matrix, bound = read_affine_rows(_MATRIX, read(_MATRIX, self.matrix), _BOUND, bound)
+        matrix = matrix.checked(_MATRIX)
+        matrix = replace(matrix, cells=np.atleast_2d(matrix.cells), copied=matrix.copied + bound.copied)
+        if len(matrix.shape) != 2:
+            raise InputError(f"{_MATRIX} needs one facet a row, but its shape is {matrix.shape}.")
+        store(self, matrix=matrix.simplest())
+        store(self, bound=as_vector(_BOUND, bound.cells, matrix.shape[0], "row of its matrix"))
+
+    def along_columns(self) -> dict[str, Any]:
+        return {"the support's matrix": self.matrix}
+
+    def in_order_of(self, columns: Axis) -> "Polyhedron":
+        if not isinstance(self.matrix, Tagged):
+            return self
+        return Polyhedron(with_columns_in_order("the support's matrix", self.matrix, columns).cells, self.bound)
 
     def fitted(self, n_covered: int, n_columns: int) -> "Polyhedron":
         if self.matrix.shape[1] != n_covered:

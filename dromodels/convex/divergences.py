@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dromodels.convex.cones import Cones, above
-from dromodels.inputs import Array, Expr, as_number, as_vector, as_weights, store
+from dromodels.inputs import Array, Expr, as_number, as_weights, store
+from dromodels.labels import Axis, checked_vector, in_order
 
 
 class Divergence(ABC):
@@ -38,8 +39,10 @@ class Divergence(ABC):
 
     def cumulant(self, values: object, weights: object = None) -> float:
         """The generalized cumulant (66): Λ[φ] = inf over ν of ν + E f*(φ − ν)."""
-        scores = as_vector("values", values)
-        probabilities = as_weights(weights, len(scores))
+        given = checked_vector("values", values)
+        scores = given.cells
+        rows = Axis("those of values", len(scores)).also(given.rows)
+        probabilities = as_weights(in_order("weights", weights, rows), len(scores))
         scores, probabilities = scores[probabilities > 0], probabilities[probabilities > 0]
         top = scores.max()
         _, shift = self.tilt(scores - top, probabilities)

@@ -11,8 +11,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from dromodels.ambiguity.balls import Ball, WassersteinBall
 from dromodels.ambiguity.costs import as_norm, as_units
 from dromodels.convex.norms import Norm
-from dromodels.estimators.validation import new_data, training_data, warn_unless_certified
+from dromodels.estimators.validation import new_data, scoring_data, training_data, warn_unless_certified
 from dromodels.inputs import Array, InputError, as_number, as_vector, as_weights
+from dromodels.labels import in_order
 from dromodels.problems.classification import Classification, encoded
 from dromodels.problems.solving import solve
 
@@ -52,13 +53,13 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        x, y, labels = training_data(self, X, y)
+        data, labels = training_data(self, X, y, sample_weight)
         try:
-            check_classification_targets(y)
+            check_classification_targets(data.y)
         except ValueError as error:
             raise InputError(str(error)) from None
         options = self.get_params() | {"ambiguity": WassersteinBall(0.01) if self.ambiguity is None else self.ambiguity}
-        problem = Classification(x, y, weights=sample_weight, labels=labels, **options)
+        problem = Classification(data.x, data.y, weights=data.weights, labels=labels, **options)
         self.solution_ = solve(_with_repeats_merged(problem))
         warn_unless_certified(self.solution_)
         self.classes_ = problem.classes
@@ -68,7 +69,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: Any) -> Array:
         """Each class's score; with two classes, the second's lead over the first."""
-        scores = new_data(self, X) @ self.coef_.T + self.intercept_
+        scores = new_data(self, X).values @ self.coef_.T + self.intercept_
         return scores[:, 0] if len(self.coef_) == 1 else scores
 
     def _scores(self, x: Any) -> Array:
@@ -83,6 +84,11 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> Array:
         return softmax(self._scores(X), axis=1)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are predicted correctly."""
+        data = scoring_data(self, X, y, sample_weight)
+        return float(super().score(data.x, data.y, data.weights))
+
     def attacked_accuracy(
         self,
         X: Any,
@@ -96,15 +102,18 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
 
         `norm` and `units` default to the ball's, or else to the Euclidean norm. Moves ignore the support.
         """
-        scores, cost = self._scores(X), self.ambiguity and self.ambiguity.stages()[1]
+        data = scoring_data(self, X, y, sample_weight)
+        scores = self._scores(data.x)
+        cost = self.ambiguity and self.ambiguity.stages()[1]
         units = as_units(getattr(cost, "units", None) if units is None else units) or np.ones(self.n_features_in_)
+        units = in_order("units", units, self.feature_axis_)
         order = as_norm(getattr(cost, "norm", 2) if norm is None else norm)
         measure = Norm(order, as_vector("units", units, self.n_features_in_, "feature"))
         coef = np.r_[0 * self.coef_, self.coef_] if len(self.coef_) == 1 else self.coef_
-        codes = encoded(y, len(scores), self.classes_)[1]
+        codes = encoded(data.y, len(scores), self.classes_)[1]
         # Each rival class can gain on the true one by the distance times the dual norm of their difference.
         attacked = scores + as_number("distance", distance, 0) * measure.dual(coef[:, None] - coef)[codes]
-        return float(as_weights(sample_weight, len(codes)) @ (attacked.argmax(axis=1) == codes))
+        return float(as_weights(data.weights, len(codes)) @ (attacked.argmax(axis=1) == codes))
 
 
 def _with_repeats_merged(problem: Classification) -> Classification:

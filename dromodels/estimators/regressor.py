@@ -10,9 +10,10 @@ from sklearn.metrics import d2_pinball_score
 
 from dromodels.ambiguity.balls import WassersteinBall
 from dromodels.estimators.forecast import fit_quantiles, uncrossed
-from dromodels.estimators.validation import new_data, training_data, warn_unless_certified
+from dromodels.estimators.validation import new_data, scoring_data, training_data, warn_unless_certified
 from dromodels.inputs import Array
 from dromodels.problems.quantile import FixedDesign, QuantileRegression
+from dromodels.problems.regression_units import with_regression_units
 
 
 class _Regressor(RegressorMixin, BaseEstimator):
@@ -21,9 +22,10 @@ class _Regressor(RegressorMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _fit(self, problem: Any, ball: WassersteinBall, x: Any, y: Any, sample_weight: Any) -> Self:
-        x, y, labels = training_data(self, x, y, y_numeric=True)
-        build = partial(problem, x, y, weights=sample_weight, labels=labels)
+    def _fit(self, problem: Any, ball: WassersteinBall, perturb: str, x: Any, y: Any, sample_weight: Any) -> Self:
+        data, labels = training_data(self, x, y, sample_weight, y_numeric=True)
+        ball = with_regression_units(ball, data.x.columns, data.y_name, perturb=perturb)
+        build = partial(problem, data.x.values, data.y, weights=data.weights, labels=labels)
         fits = fit_quantiles(build, self.quantile, self.radius, ball, self.cv, self.random_state, self.n_jobs)
         for fit in fits:
             warn_unless_certified(fit.solution)
@@ -39,16 +41,18 @@ class _Regressor(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Array:
         """One prediction a row; with several quantiles, one column each, in an order that does not cross."""
-        predictions = new_data(self, X) @ self.coef_.T + self.intercept_
+        predictions = new_data(self, X).values @ self.coef_.T + self.intercept_
         return predictions if predictions.ndim == 1 else uncrossed(predictions, self.quantiles_)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the best constant's pinball loss that the fit removes (D²), averaged over quantiles."""
-        columns = self.predict(X).reshape(-1, len(self.quantiles_)).T
-        pairs = zip(columns, self.quantiles_, strict=True)
-        return float(
-            np.mean([d2_pinball_score(y, each, sample_weight=sample_weight, alpha=level) for each, level in pairs])
-        )
+        data = scoring_data(self, X, y, sample_weight)
+        columns = self.predict(data.x).reshape(-1, len(self.quantiles_)).T
+        scores = [
+            d2_pinball_score(data.y, column, sample_weight=data.weights, alpha=level)
+            for column, level in zip(columns, self.quantiles_, strict=True)
+        ]
+        return float(np.mean(scores))
 
 
 class RobustQuantileRegressor(_Regressor):
@@ -62,7 +66,7 @@ class RobustQuantileRegressor(_Regressor):
         deviation and chooses the radius by cross-validation.
     order, norm : floats from 1 to infinity
         The order of the Wasserstein distance, and the norm of a move.
-    units : one length for each feature and then one for y, or None
+    units : one length for each feature and then one for y, in that order or by label; or None
     cv : a number of folds, a splitter, or (train, test) pairs
     fit_intercept : bool
     perturb : "all", or "features" if y does not move
@@ -107,7 +111,8 @@ class RobustQuantileRegressor(_Regressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         problem = partial(QuantileRegression, fit_intercept=self.fit_intercept, perturb=self.perturb)
-        return self._fit(problem, WassersteinBall(0, self.order, self.norm, self.units), X, y, sample_weight)
+        ball = WassersteinBall(0, self.order, self.norm, self.units)
+        return self._fit(problem, ball, self.perturb, X, y, sample_weight)
 
 
 class FixedDesignRegressor(_Regressor):
@@ -131,4 +136,4 @@ class FixedDesignRegressor(_Regressor):
         self.random_state, self.n_jobs = random_state, n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        return self._fit(FixedDesign, WassersteinBall(0, self.order, units=self.units), X, y, sample_weight)
+        return self._fit(FixedDesign, WassersteinBall(0, self.order, units=self.units), "response", X, y, sample_weight)

@@ -1,42 +1,87 @@
 """scikit-learn's checks on an estimator's input, with our errors and warnings."""
 
 import warnings
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dromodels.certify.solution import Solution, Status
-from dromodels.inputs import Array, InputError, as_array, as_table
+from dromodels.inputs import InputError, as_array, require_dense_fits
+from dromodels.labels import Axis, Table, in_order, is_labelled_table, read, read_response, read_table
 from dromodels.problems.base import Labels
 
-MOST_DENSE_CELLS = 200_000_000
+
+class Data(NamedTuple):
+    """X, and y and the weights in the order of its rows. `y_name` is the name that y came with, or None."""
+
+    x: Table
+    y: Any
+    weights: Any
+    y_name: Any
 
 
-def _validated(estimator: Any, *data: Any, **options: Any) -> Any:
-    if hasattr(data[0], "toarray") and data[0].shape[0] * data[0].shape[-1] > MOST_DENSE_CELLS:
+def training_data(estimator: Any, x: Any, y: Any, sample_weight: Any, **options: Any) -> tuple[Data, Labels]:
+    """The checked data and the names for its columns. The estimator remembers its features."""
+    table = _labelled_table(x, None, [y, sample_weight])
+    if table is None:
+        table = read_table("X", _validated(estimator, read("X", x).cells), copy=False)
+    data = _with_responses(table, y, sample_weight)
+    if options.get("y_numeric") and getattr(getattr(data.y, "dtype", None), "kind", "") in ("f", "O"):
+        as_array("y", data.y, copy=False)
+    _, y = _validated(estimator, table.values, data.y, **options)
+    estimator.feature_axis_ = replace(table.columns, what="the features")
+    names = [f"x{j}" for j in range(table.columns.size)]
+    # As in scikit-learn, only text counts as a feature's name.
+    if table.names and all(isinstance(label, str) for label in table.names.labels):
+        names = list(table.names.text)
+        estimator.feature_names_in_ = np.array(names, dtype=object)
+    return data._replace(y=y), Labels(names)
+
+
+def new_data(estimator: Any, x: Any, by_row: Any = ()) -> Table:
+    """X with the columns that the estimator was fitted on, in their order."""
+    check_is_fitted(estimator)
+    features = estimator.feature_axis_
+    table = _labelled_table(x, features, by_row)
+    if table is None:
+        return read_table("X", _validated(estimator, read("X", x).cells, reset=False), copy=False)
+    has_text_names = table.names is not None and not table.names.are_numbers
+    if hasattr(estimator, "feature_names_in_") and has_text_names and not features.matches(table.names):
         raise InputError(
-            f"X is sparse, but is made dense, and the limit is {MOST_DENSE_CELLS:,} cells. Use fewer columns."
+            f"The columns of X, {table.names}, are not the features, {features.namings[0]}. "
+            "Give the same labels, or a plain array to go by position."
         )
-    if hasattr(data[0], "columns"):
-        as_array("X", data[0], copy=False)
+    return table
+
+
+def scoring_data(estimator: Any, x: Any, y: Any, sample_weight: Any) -> Data:
+    return _with_responses(new_data(estimator, x, [y, sample_weight]), y, sample_weight)
+
+
+def _labelled_table(x: Any, features: Axis | None, by_row: Any) -> Table | None:
+    """X if it is a table with labels. scikit-learn judges anything else, in the words that its checks expect."""
+    if isinstance(x, Table):
+        return x
+    return read_table("X", x, features, by_row=by_row, copy=False) if is_labelled_table(x) else None
+
+
+def _with_responses(table: Table, y: Any, sample_weight: Any) -> Data:
+    # Cross-validation takes rows by position, so a renumbered X and its y reach us with different numbers.
+    table = replace(table, rows=replace(table.rows, numbers_may_differ=True))
+    response, table = read_response(y, table)
+    return Data(table, response.cells, in_order("sample_weight", sample_weight, table.rows), response.title)
+
+
+def _validated(estimator: Any, x: Any, *y: Any, **options: Any) -> Any:
+    if hasattr(x, "toarray"):
+        require_dense_fits("X", x.shape)
     try:
-        return validate_data(estimator, *data, accept_sparse=True, ensure_all_finite=False, **options)
+        return validate_data(estimator, x, *y, accept_sparse=True, ensure_all_finite=False, **options)
     except ValueError as error:
         raise InputError(str(error)) from None
-
-
-def training_data(estimator: Any, x: Any, y: Any, **options: Any) -> tuple[Array, Array, Labels]:
-    if options.get("y_numeric") and getattr(getattr(y, "dtype", None), "kind", "") == "f":
-        as_array("y", y, copy=False)
-    x, y = _validated(estimator, x, y, **options)
-    names = getattr(estimator, "feature_names_in_", None)
-    return as_table("X", x, copy=False), y, Labels(None if names is None else list(names))
-
-
-def new_data(estimator: Any, x: Any) -> Array:
-    check_is_fitted(estimator)
-    return as_table("X", _validated(estimator, x, reset=False), copy=False)
 
 
 def warn_unless_certified(solution: Solution) -> None:

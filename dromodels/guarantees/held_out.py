@@ -8,7 +8,8 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import logsumexp, stdtrit
 
-from dromodels.inputs import InputError, as_number, as_vector
+from dromodels.inputs import InputError, as_number
+from dromodels.labels import checked_vector
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,7 +38,8 @@ def held_out_bound(losses: Any, confidence: float = 0.95, loss_bound: float | No
     """
     if getattr(losses, "distribution", None) is not None:
         losses = losses.distribution.sample_losses
-    losses, confidence = as_vector("losses", losses), as_number("confidence", confidence, 0, 1, strict=True)
+    losses = checked_vector("losses", losses).cells
+    confidence = as_number("confidence", confidence, 0, 1, strict=True)
     count, mean = len(losses), float(losses.mean()) if len(losses) else math.nan
     if count < 2:
         raise InputError(f"A held-out bound needs at least 2 losses, but there are {count}. Hold more samples out.")

@@ -1,7 +1,7 @@
 """The losses that users write. Entries are numbers or affine Pyomo expressions."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,42 +10,49 @@ from dromodels.ambiguity.adversary import Adversary
 from dromodels.ambiguity.balls import Ball, require_ball
 from dromodels.ambiguity.costs import CandidateCost, SoftBallCost
 from dromodels.ambiguity.supports import Support
-from dromodels.inputs import (
-    Array,
-    Expr,
-    InputError,
-    as_array,
-    as_table,
-    is_symbolic,
-    require_type,
-    store,
+from dromodels.inputs import Array, Expr, InputError, as_array, is_symbolic, require_type, store
+from dromodels.labels import (
+    Names,
+    Table,
+    Tagged,
+    is_row,
+    read,
+    read_affine_rows,
+    read_table,
+    read_vector,
+    with_columns_in_order,
 )
 from dromodels.losses.pieces import Loss, Pieces, arrange, entries
 
 
-def _as_entries(name: str, data: Any) -> Array:
-    """An array of checked numbers, with any Pyomo expressions left as they are."""
+def _listed(data: Any) -> Any:
+    """The data with its generators and views, such as `m.x.values()`, as lists."""
+    is_container = any(hasattr(data, trait) for trait in ("items", "shape", "__array__"))
+    if is_container or not is_row(data):
+        return data
+    return [_listed(item) for item in data]
 
-    def nested(item: Any) -> Any:
-        if isinstance(item, Mapping) or (hasattr(item, "is_indexed") and item.is_indexed()):
-            item = list(item.values())
-        elif is_symbolic(item) or isinstance(item, str) or not np.iterable(item):
-            return item
-        return [nested(inner) for inner in item]
+
+def _as_entries(name: str, given: Tagged) -> Tagged:
+    """Checked numbers, with any Pyomo expressions left as they are."""
+    cells: list[Any] = []
 
     def numbers_only(item: Any) -> Any:
-        if isinstance(item, list):
+        if is_row(item):
             return [numbers_only(inner) for inner in item]
         cells.append(item)
         return 0.0 if is_symbolic(item) else item
 
-    if hasattr(data, "to_numpy"):
-        data = data.to_numpy()
-    if isinstance(data, np.ndarray) and data.dtype != object:
-        return as_array(name, data)
-    cells: list[Any] = []
-    shape = as_array(name, numbers_only(nested(data))).shape
-    return entries(cells).reshape(shape)
+    # A loss's keys are often only a convenience, so they may be unlike the labels that they meet.
+    given = replace(given, axes=tuple(names and replace(names, are_keys=False) for names in given.axes))
+    if hasattr(given.cells, "shape") and getattr(given.cells, "dtype", None) != np.dtype(object):
+        return given.checked(name)
+    shape = as_array(name, numbers_only(given.cells), columns=given.column_text).shape
+    return replace(given, cells=entries(cells).reshape(shape))
+
+
+def _as_vector_of_entries(name: str, data: Any) -> Tagged:
+    return _as_entries(name, read_vector(name, _listed(data)))
 
 
 class Summand:
@@ -67,6 +74,17 @@ class Summand:
 
     __radd__ = __add__
 
+    def _values_at(self, samples: Any) -> Array:
+        loss, table = aligned_loss(self, read_table("samples", samples, copy=False))
+        total = np.zeros(len(table.values))
+        for part in loss.parts:
+            if isinstance(part, Maximum):
+                total = total + part.expressions.max()
+            else:
+                _require_one_slope_a_column(part, table.values.shape[1])
+                total = total + (table.values @ part.slopes.T + part.intercepts).max(axis=1)
+        return total
+
 
 @dataclass(frozen=True, eq=False)
 class MaxAffine(Summand):
@@ -74,9 +92,18 @@ class MaxAffine(Summand):
 
     slopes: Any
     intercepts: Any
+    # The slopes with their labels, if they have any.
+    labelled: Tagged | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        slopes, intercepts = _as_entries("slopes", self.slopes), _as_entries("intercepts", self.intercepts)
+        given, constants = read_affine_rows(
+            "slopes",
+            _as_entries("slopes", read("slopes", _listed(self.slopes))),
+            "intercepts",
+            _as_vector_of_entries("intercepts", self.intercepts),
+        )
+        slopes = given.cells
+        intercepts = constants.cells
         if intercepts.ndim > 1 or not intercepts.size:
             raise InputError(f"intercepts needs one entry a piece, but its shape is {intercepts.shape}.")
         intercepts = intercepts.reshape(-1)
@@ -87,19 +114,19 @@ class MaxAffine(Summand):
                 f"slopes has shape {slopes.shape} but there are {len(intercepts)} intercepts. "
                 "Give one row of slopes and one intercept for each piece."
             )
-        store(self, slopes=slopes, intercepts=intercepts)
+        store(self, slopes=slopes, intercepts=intercepts, labelled=given if given.is_labelled else None)
 
     def __call__(self, samples: Any) -> Array:
-        return (as_table("samples", samples, copy=False) @ self.slopes.T + self.intercepts).max(axis=1)
+        return self._values_at(samples)
 
 
 class Maximum(Summand):
     """The maximum of Pyomo expressions in the uncertain Params that a block is given."""
 
     def __init__(self, *expressions: Expr) -> None:
-        if len(expressions) == 1 and not is_symbolic(expressions[0]) and np.iterable(expressions[0]):
-            expressions = tuple(expressions[0])
-        self.expressions = _as_entries("The arguments of Maximum", expressions)
+        is_collection = len(expressions) == 1 and not is_symbolic(expressions[0]) and np.iterable(expressions[0])
+        given = expressions[0] if is_collection else expressions
+        self.expressions = _as_vector_of_entries("The arguments of Maximum", given).cells
         if self.expressions.ndim != 1 or not self.expressions.size:
             raise InputError("Maximum needs one or more numbers or Pyomo expressions.")
 
@@ -115,7 +142,7 @@ class SumOfMaxima(Summand):
         return self.summands
 
     def __call__(self, samples: Any) -> Array:
-        return np.sum([part(samples) if callable(part) else part.expressions.max() for part in self.parts], 0)
+        return self._values_at(samples)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,12 +150,48 @@ class ScenarioLoss:
     """One loss for each of finitely many points. It need not be convex, and needs no samples."""
 
     losses: Any
+    # The points' labels, if they have any.
+    scenarios: Names | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        losses = _as_entries("losses", self.losses)
-        if losses.ndim != 1 or not losses.size:
-            raise InputError(f"losses needs one entry a point, but its shape is {losses.shape}.")
-        store(self, losses=losses)
+        given = _as_vector_of_entries("losses", self.losses)
+        if len(given.shape) != 1 or not given.cells.size:
+            raise InputError(f"losses needs one entry a point, but its shape is {given.shape}.")
+        store(self, losses=given.cells, scenarios=given.rows)
+
+
+def require_samples(loss: Any, samples: Any) -> None:
+    if samples is None and isinstance(loss, Summand):
+        raise InputError("This loss needs samples. Give a table with one sample a row.")
+
+
+def by_scenario(loss: Any) -> Tagged | None:
+    """The losses with their labels, if this is a ScenarioLoss."""
+    return Tagged(loss.losses, (loss.scenarios,)) if isinstance(loss, ScenarioLoss) else None
+
+
+def aligned_loss(loss: Any, samples: Table | None) -> tuple[Any, Table]:
+    """The loss in the order of the samples, and the samples, whose rows and columns now also go by its labels.
+
+    So the loss names what the samples leave unnamed. Anything but a loss object comes back as it is.
+    """
+    if samples is None:
+        samples = Table.without_columns(len(loss.losses) if isinstance(loss, ScenarioLoss) else 0)
+    if isinstance(loss, ScenarioLoss) and loss.scenarios is not None:
+        losses = Tagged(loss.losses, (loss.scenarios,)).along("losses", samples.rows)
+        return ScenarioLoss(losses.cells), replace(samples, rows=samples.rows.also(losses.rows))
+    if not isinstance(loss, Summand):
+        return loss, samples
+    parts = []
+    columns = samples.columns
+    for part in loss.parts:
+        if isinstance(part, MaxAffine) and part.labelled is not None:
+            slopes = with_columns_in_order("slopes", part.labelled, columns)
+            columns = columns.also(slopes.columns)
+            part = MaxAffine(slopes.cells, part.intercepts)
+        parts.append(part)
+    ordered = SumOfMaxima(tuple(parts)) if isinstance(loss, SumOfMaxima) else parts[0]
+    return ordered, replace(samples, columns=columns)
 
 
 def bind(
@@ -139,7 +202,10 @@ def bind(
     support: Support | None,
     names: Sequence[str] | None,
 ) -> tuple[Loss, Adversary]:
-    """Check that a user's loss, samples and ball fit each other, and bring them to standard form."""
+    """Check that a user's loss, samples and ball fit each other, and bring them to standard form.
+
+    They must be aligned already.
+    """
     require_type("loss", loss, Summand | ScenarioLoss, "dm.MaxAffine(slopes, intercepts)")
     require_ball(ambiguity)
     cost = ambiguity.stages()[1]
@@ -150,8 +216,8 @@ def bind(
                 "DivergenceBall, or a transport cost between the points: dm.MatrixCost or dm.CandidateCost."
             )
         samples = np.zeros((len(loss.losses), 0)) if samples is None else samples
-    elif samples is None:
-        raise InputError("This loss needs samples. Give a table with one sample a row.")
+    require_samples(loss, samples)
+    assert samples is not None
     adversary = Adversary.around(samples, ambiguity, weights, support, names=names)
     if isinstance(loss, ScenarioLoss):
         if len(samples) != len(loss.losses):
@@ -164,9 +230,13 @@ def bind(
 def _term(part: MaxAffine | Maximum, n_columns: int) -> Pieces:
     if isinstance(part, Maximum):
         return Pieces.affine(np.zeros((len(part.expressions), 0)), part.expressions)
+    _require_one_slope_a_column(part, n_columns)
+    return Pieces.affine(part.slopes, part.intercepts)
+
+
+def _require_one_slope_a_column(part: MaxAffine, n_columns: int) -> None:
     if part.slopes.shape[1] != n_columns:
         raise InputError(
             f"The loss has {part.slopes.shape[1]} slopes a piece, but the samples have {n_columns} columns. "
             "Give one slope for each column."
         )
-    return Pieces.affine(part.slopes, part.intercepts)

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from dromodels.ambiguity.alignment import aligned
 from dromodels.ambiguity.balls import Ball, require_ball
 from dromodels.ambiguity.supports import Support
-from dromodels.inputs import Array, InputError, as_table, column_names
+from dromodels.inputs import Array, InputError
+from dromodels.labels import Axis, Names, read_table
+from dromodels.losses.public import aligned_loss, by_scenario, require_samples
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,35 +23,45 @@ class BlockInputs:
     ball: Ball
     weights: Any
     support: Support | None
+    # Each mutable Param that a number above was copied from, with the value that it had.
+    copied: tuple[tuple[Any, float], ...] = ()
+
+    def require_current(self, block_name: str) -> None:
+        """Refuse to go on with numbers that the model no longer holds."""
+        for param, value in self.copied:
+            if param(exception=False) != value:
+                raise InputError(
+                    f"{param.name} has changed since {block_name} copied it as data. Delete the block and add it again."
+                )
 
 
 def aligned_inputs(
     loss: Any, params: Sequence[Any] | None, samples: Any, ball: Any, weights: Any, support: Any
 ) -> BlockInputs:
     require_ball(ball)
-    table, columns = (None, None) if samples is None else _sample_table(samples, params)
-    return BlockInputs(loss, params, table, columns, ball, weights, support)
+    require_samples(loss, samples)
+    wanted = None if params is None else _axis_of(params)
+    given = None if samples is None else read_table("samples", samples, wanted, by_row=[weights, by_scenario(loss)])
+    loss, table = aligned_loss(loss, given)
+    ball, weights, support, copied = aligned(ball, weights, support, table.rows, table.columns)
+    if given is None:
+        return BlockInputs(loss, params, None, None, ball, weights, support, copied)
+    columns: Sequence[str] | None = None
+    if table.names is not None:
+        columns = table.names.text
+    elif params is not None:
+        columns = [param.name for param in params]
+    return BlockInputs(loss, params, table.values, columns, ball, weights, support, table.copied + copied)
 
 
-def _sample_table(samples: Any, params: Sequence[Any] | None) -> tuple[Array, Sequence[str] | None]:
-    """The samples, with a data frame's columns in the order of the Params that they are named after."""
-    names = column_names(samples)
-    if params is None:
-        return as_table("samples", samples), names
-    if hasattr(samples, "columns") and names and list(names) != list(map(str, range(len(names)))):
-        spellings = [(param.name, param.local_name, str(param.index())) for param in params]
-        matches = [next((names.index(each) for each in spelling if each in names), None) for spelling in spellings]
-        if None not in matches and len(set(matches)) == len(matches):
-            samples = samples.iloc[:, matches]
-        elif any(match not in (None, position) for position, match in enumerate(matches)):
-            raise InputError(
-                f"Only some columns of the samples, {names!s:.100}, are named after the uncertain Params. "
-                f"Name one column after each, such as {params[0].name!r}."
-            )
-    table = as_table("samples", samples)
-    if table.shape[1] != len(params):
-        raise InputError(
-            f"The samples have {table.shape[1]} columns, but there are {len(params)} uncertain Params. "
-            "Give one column for each, in their order."
-        )
-    return table, column_names(samples) or [param.name for param in params]
+def _axis_of(params: Sequence[Any]) -> Axis:
+    """A Param goes by `farm.price[north]`, by `price[north]` and by `north`."""
+    full_names = [param.name for param in params]
+    local_names = [param.local_name for param in params]
+    indices = [param.index() for param in params]
+    components = {id(param.parent_component()) for param in params}
+    if len(components) == 1 and None not in indices:
+        names = Names(tuple(indices), spellings=(full_names, local_names))
+    else:
+        names = Names(tuple(local_names), spellings=(full_names, indices))
+    return Axis("the uncertain Params", len(params), (names,))

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from dromodels.inputs import Array, InputError, as_table, as_vector, column_names
+from dromodels.inputs import Array, InputError, as_vector
+from dromodels.labels import read_response, read_table
 from dromodels.plots.canvas import axes_for, literal
 
 _MOST_LINES, _MOST_POINTS = 8, 3000
@@ -65,8 +66,9 @@ def validation_curve(source: Any, ax: Any = None) -> Any:
 def quantile_bands(estimator: Any, x: Any, y: Any, ax: Any = None) -> Any:
     """The data and a fitted regressor's quantiles, against the one feature or else against the central fit."""
     predictions = estimator.predict(x).reshape(-1, len(estimator.quantiles_))
-    names = [*(column_names(x) or ["x"]), *(column_names(y) or ["y"])]
-    return draw_bands(as_table("x", x, copy=False), y, predictions, estimator.quantiles_, names, axes_for(ax))
+    response, table = read_response(y, read_table("x", x, estimator.feature_axis_, by_row=[y], copy=False))
+    names = [*(table.names.text if table.names else ["x"]), "y" if response.title is None else response.title]
+    return draw_bands(table.values, response.cells, predictions, estimator.quantiles_, names, axes_for(ax))
 
 
 def draw_bands(x: Array, y: Any, predictions: Array, quantiles: Array, names: list[str], ax: Any) -> Any:

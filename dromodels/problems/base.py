@@ -4,18 +4,20 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from dromodels.ambiguity.adversary import Adversary
+from dromodels.ambiguity.alignment import aligned
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
 from dromodels.certify.exposure import Exposure
 from dromodels.certify.plan import Plan
 from dromodels.certify.solution import Labelled, Solution
 from dromodels.deadline import Deadline
-from dromodels.inputs import Array, InputError, as_array, as_weights, column_names, nearest, store
+from dromodels.inputs import Array, InputError, as_array, as_weights, nearest, store
+from dromodels.labels import Axis, Names, Table, by_label
 from dromodels.losses.pieces import Loss
 from dromodels.problems.wording import described
 
@@ -63,6 +65,12 @@ class Problem(ABC):
     support: Support | None
     labels: Labels
     adversary: Adversary
+    # What labelled arguments are matched to. The ball, weights and support are stored in their order.
+    row_axis: Axis
+    column_axis: Axis
+
+    # What `changed` takes.
+    _changeable: ClassVar[tuple[str, ...]] = ("ambiguity", "weights", "support")
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {described(self)}>"
@@ -130,27 +138,51 @@ class Problem(ABC):
         """The names of the coordinates of a worst-case point."""
         return self.dims
 
-    def _finish(self, table: Array, given: Any) -> None:
-        """Keep the names of the columns, and check the ball against the data."""
-        dims = self.labels.dims or column_names(given) or [f"x{j}" for j in range(table.shape[1])]
-        if len(dims) != table.shape[1] or len(set(dims)) < len(dims):
-            raise InputError(
-                f"Each of the {table.shape[1]} columns needs a name of its own, but the names are {dims!s:.200}."
-            )
-        store(self, labels=self.labels._replace(dims=tuple(dims)))
+    def _finish(self, table: Array, given: Table) -> None:
+        """Keep the labels of the data, and check the ball against it."""
+        n_columns = table.shape[1]
+        names = Names(tuple(self.labels.dims)) if self.labels.dims else given.names
+        numbered = Names(tuple(f"x{j}" for j in range(n_columns)), is_default=True)
+        dims = (names or numbered).text
+        if len(dims) != n_columns or len(set(dims)) < len(dims):
+            raise InputError(f"Each of the {n_columns} columns needs a name of its own, but the names are {names}.")
+        columns = given.columns
+        if dims == numbered.text:
+            columns = columns.also(numbered)
+        elif self.labels.dims:
+            columns = columns.also(names)
+        rows = given.rows.also(Names(self.labels.samples) if self.labels.samples else None)
+        store(self, labels=self.labels._replace(dims=dims), row_axis=rows, column_axis=columns)
+        self._align()
+
+    def _align(self) -> None:
+        """Bring the ball, the weights and the support into the order of the samples, and check them."""
+        ball, weights, support, _ = aligned(self._ball(), self.weights, self.support, self.row_axis, self.column_axis)
+        store(self, ambiguity=ball, weights=weights, support=support)
         store(self, adversary=self._adversary())
-        store(
-            self,
-            ambiguity=self.adversary.ball,
-            weights=None if self.weights is None else as_array("weights", self.weights).ravel(),
-        )
+        store(self, ambiguity=self.adversary.ball)
+
+    def _ball(self) -> Ball:
+        """The user's ball, whose units, if they have labels, are those of the columns in `dims`."""
+        return self.ambiguity
 
     def changed(self, **fields: Any) -> Self:
         """The same data, not copied, with another `ambiguity`, `weights` or `support`."""
+        for name in fields:
+            if name not in self._changeable:
+                public = [each for each in Problem._changeable if each in self._changeable]
+                raise InputError(
+                    f"changed() takes {', '.join(public)}, but not {name!r}.{nearest(name, public)} "
+                    f"For any other change, build a new {type(self).__name__}."
+                )
         twin = copy.copy(self)
         store(twin, **fields)
-        store(twin, adversary=twin._adversary())
+        twin._check_changes(fields)
+        twin._align()
         return twin
+
+    def _check_changes(self, fields: Mapping[str, Any]) -> None:  # noqa: B027
+        """Check the further fields that a subclass lets change, and update what depends on them."""
 
     def on_rows(self, rows: Array) -> Self:
         """The problem with only these samples, each counted as often as it is listed."""
@@ -166,7 +198,7 @@ class Problem(ABC):
         """A user's decision as arrays. It may be a solution, a dict, or the one vector that a decision has."""
         axes = self.axes
         given = given.decision if isinstance(given, Solution) else {} if given is None else given
-        if axes and (not isinstance(given, Mapping) or (given and set(given) == set(next(iter(axes.values()))[0]))):
+        if axes and self._is_bare_vector(given):
             given = {next(iter(axes)): given}
         for name in given:
             if name not in axes:
@@ -174,7 +206,20 @@ class Problem(ABC):
         for name in axes:
             if name not in given and name not in optional:
                 raise InputError(f"The decision has no {name!r}. Give a dict with {list(axes)}.")
-        return {name: by_label(name, value, *axes[name]) for name, value in given.items()}
+        return {name: by_label(name, value, *map(self._axis, axes[name])) for name, value in given.items()}
+
+    def _is_bare_vector(self, given: Any) -> bool:
+        """Whether this is the decision's first part, and not a dict of parts."""
+        if not isinstance(given, Mapping):
+            return True
+        keys = Names(tuple(given))
+        first = self._axis(next(iter(self.axes.values()))[0])
+        return first.matches(keys) or (first.overlaps(keys) and not given.keys() & self.axes.keys())
+
+    def _axis(self, labels: Sequence[Any]) -> Axis:
+        if tuple(labels) == self.dims:
+            return self.column_axis
+        return Axis("those of the decision", len(labels), (Names(labels),))
 
     def dual_model(self) -> Any:
         """The dual with the decision as variables: a plain ConcreteModel whose optimum is the problem's."""
@@ -189,22 +234,11 @@ class Problem(ABC):
         return primal_model(self, decision)
 
 
-def by_label(name: str, data: Any, *axes: Sequence[Any]) -> Array:
-    """An array in the order of the labels. Data that has labels of its own is matched by them."""
-
-    def ordered(item: Any, axes: Sequence[Sequence[Any]]) -> Any:
-        if not axes or not hasattr(item, "items") or (isinstance(item, Labelled) and not item.labels):
-            return item
-        values = {str(label): value for label, value in (item.T if hasattr(item, "columns") else item).items()}
-        wanted = list(map(str, axes[0]))
-        if set(values) == set(wanted):
-            return [ordered(values[label], axes[1:]) for label in wanted]
-        if isinstance(item, Mapping) or set(values) & set(wanted):
-            odd = sorted(set(values) ^ set(wanted))[0]
-            raise InputError(f"{name} must have exactly the labels {wanted!s:.200}, but {odd!r} is missing or extra.")
-        return item
-
-    array, shape = as_array(name, ordered(data, axes)), tuple(map(len, axes))
-    if array.shape != shape and not array.size == np.prod(shape) == 1:
-        raise InputError(f"{name} has shape {array.shape}, but needs {shape}. Give one number for each label.")
-    return array.reshape(shape)
+def replacement_samples(samples: Any, shape: tuple[int, ...]) -> Array:
+    """New numbers for the same rows and columns, such as the samples less an offset."""
+    if type(samples) is not np.ndarray or samples.shape != shape:
+        raise InputError(
+            f"changed() can replace the samples only by a plain array of shape {shape}. "
+            "For other data, build a new problem."
+        )
+    return as_array("samples", samples)

@@ -1,7 +1,7 @@
 """Adversarial training of linear classifiers (Birrell and Shen), solved exactly."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
@@ -13,9 +13,10 @@ from dromodels.ambiguity.supports import Support
 from dromodels.certify.exposure import Exposure
 from dromodels.certify.plan import Plan
 from dromodels.deadline import Deadline
-from dromodels.inputs import Array, InputError, as_choice, as_flag, as_number, as_table, store
+from dromodels.inputs import Array, InputError, as_choice, as_flag, as_number, is_missing, store
+from dromodels.labels import read_response, read_table
 from dromodels.losses.pieces import Loss, Pieces
-from dromodels.problems.base import Candidate, Decision, Labels
+from dromodels.problems.base import Candidate, Decision, Labels, replacement_samples
 from dromodels.problems.coefficient_bounds import CoefficientBound, classification_bound
 from dromodels.problems.linear import LinearModel, variables
 from dromodels.structured.frame import whitening
@@ -49,17 +50,25 @@ class Classification(LinearModel):
     classes: Any = None
     codes: Array = field(init=False)
 
+    _changeable = (*LinearModel._changeable, "samples")
+
     def __post_init__(self) -> None:
         as_choice("loss_function", self.loss_function, ["hinge", "logistic"])
         if self.coef_bound is not None:
             store(self, coef_bound=as_number("coef_bound", self.coef_bound, 0, strict=True))
-        given, x = self.x, as_table("x", self.x)
+        y, given = read_response(self.y, read_table("x", self.x, by_row=[self.y, self.weights]))
+        x = given.values
         if not x.shape[1]:
             raise InputError("x has no columns. Give at least one feature.")
-        classes, codes = encoded(self.y, len(x), self.classes)
+        classes, codes = encoded(y.cells, len(x), self.classes)
         store(self, x=x, y=classes[codes], samples=x, classes=classes, codes=codes)
         store(self, fit_intercept=as_flag("fit_intercept", self.fit_intercept))
         self._finish(x, given)
+
+    def _check_changes(self, fields: Mapping[str, Any]) -> None:
+        if "samples" in fields:
+            samples = replacement_samples(self.samples, self.x.shape)
+            store(self, x=samples, samples=samples)
 
     def _adversary(self) -> Adversary:
         adversary = Adversary.around(
@@ -207,7 +216,7 @@ def encoded(labels: Any, count: int, known: Any) -> tuple[Array, Array]:
         raise InputError(f"y has shape {labels.shape}, but needs {count} labels: one for each row of x.")
     if labels.dtype.kind in "fO":
         for row, label in enumerate(labels.tolist()):
-            if label is None or str(label) in ("nan", "<NA>", "NaT"):
+            if is_missing(label):
                 raise InputError(f"y at row {row} is missing. Give the row a label or drop it.")
     try:
         classes = np.unique(labels if known is None else known)

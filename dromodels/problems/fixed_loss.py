@@ -12,9 +12,10 @@ from dromodels.certify.exposure import Exposure
 from dromodels.certify.plan import Plan
 from dromodels.certify.transform import transform_of
 from dromodels.deadline import Deadline
-from dromodels.inputs import Array, InputError, as_number, as_table, store
+from dromodels.inputs import Array, InputError, as_number, store
+from dromodels.labels import read_table
 from dromodels.losses.pieces import Loss
-from dromodels.losses.public import bind
+from dromodels.losses.public import aligned_loss, bind, by_scenario, require_samples
 from dromodels.problems.base import Candidate, Decision, Labels, LowerBound, Problem
 
 
@@ -59,9 +60,14 @@ class FixedLoss(Fixed):
     labels: Labels = field(default_factory=Labels)
 
     def __post_init__(self) -> None:
-        given = self.samples
-        store(self, samples=None if given is None else as_table("samples", given))
-        self._finish(np.zeros((1, 0)) if given is None else self.samples, given)
+        require_samples(self.loss, self.samples)
+        given = None
+        if self.samples is not None:
+            given = read_table("samples", self.samples, by_row=[self.weights, by_scenario(self.loss)])
+            store(self, samples=given.values)
+        loss, table = aligned_loss(self.loss, given)
+        store(self, loss=loss)
+        self._finish(table.values, table)
 
     def _adversary(self) -> Adversary:
         terms, adversary = bind(self.loss, self.samples, self.ambiguity, self.weights, self.support, self.dims)

@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from dromodels.ambiguity.balls import Ball, WassersteinBall
-from dromodels.inputs import InputError, as_table, column_names
+from dromodels.inputs import InputError
+from dromodels.labels import read_table
 from dromodels.problems.base import Labels, Problem
 
 
@@ -23,17 +24,7 @@ def with_samples(problem: Any, samples: Any, ambiguity: Ball | None) -> Problem:
         samples, fields["y"] = samples
     if hasattr(problem, "classes"):
         fields["classes"] = problem.classes
-    names = column_names(samples) if hasattr(samples, "columns") else None
-    if names is not None and set(problem.dims) <= set(names):
-        samples = samples.iloc[:, [names.index(name) for name in problem.dims]]
-    elif names is not None and set(problem.dims) & set(names):
-        raise InputError(
-            f"held_out has no column {min(set(problem.dims) - set(names))!r}. Give it the problem's columns."
-        )
-    table = as_table("held_out", samples, copy=False)
-    if table.shape[1] != len(problem.dims):
-        raise InputError(
-            f"held_out has {table.shape[1]} columns, but the problem has {len(problem.dims)}. Give the same."
-        )
+    columns = replace(problem.column_axis, what="the problem's columns")
+    table = read_table("held_out", samples, columns, by_row=[fields.get("y")], copy=False)
     name = next(name for name in ("x", "returns", "demand", "samples") if hasattr(problem, name))
     return replace(problem, **{name: table}, **fields)

@@ -13,11 +13,15 @@ from dromodels.certify.exposure import Exposure
 from dromodels.certify.minorant import piece_values
 from dromodels.certify.plan import Plan
 from dromodels.deadline import Deadline
-from dromodels.inputs import InputError, as_number, as_table, require_non_negative, store
+from dromodels.inputs import InputError, as_number, require_dense_fits, require_non_negative, store
+from dromodels.labels import by_label, read_table, read_vector
 from dromodels.losses.pieces import Loss, Pieces, arrange
-from dromodels.problems.base import Candidate, Decision, Labels, LowerBound, Problem, by_label
+from dromodels.problems.base import Candidate, Decision, Labels, LowerBound, Problem
 from dromodels.problems.linear import variables
 from dromodels.structured.stocking import Stocking, can_stock
+
+# Each item is a term of its own, so a solve takes more memory for each cell of the demand than other problems do.
+_BYTES_A_CELL = 240
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,17 +42,21 @@ class Newsvendor(Problem):
     labels: Labels = field(default_factory=Labels)
 
     def __post_init__(self) -> None:
-        given = self.demand
-        store(self, demand=as_table("demand", given))
+        if hasattr(self.demand, "toarray"):
+            require_dense_fits("demand", self.demand.shape, _BYTES_A_CELL)
+        costs = {name: read_vector(name, getattr(self, name)) for name in ("holding", "shortage")}
+        given = read_table("demand", self.demand, by_row=[self.weights], by_column=list(costs.values()))
+        store(self, demand=given.values)
         if not self.demand.shape[1]:
             raise InputError("demand has no columns. Give one for each item.")
         if self.capacity is not None:
             capacity = as_number("capacity", self.capacity, 0, infinite=True)
             store(self, capacity=capacity if capacity < np.inf else None)
         self._finish(self.demand, given)
-        for name in ("holding", "shortage"):
-            cost = getattr(self, name)
-            cost = by_label(name, cost if np.iterable(cost) else [cost] * len(self.dims), self.dims)
+        self.column_axis.require_one_order({name: cost.rows for name, cost in costs.items()})
+        for name, written in costs.items():
+            is_for_all = not np.iterable(written.cells)
+            cost = by_label(name, [written.cells] * len(self.dims) if is_for_all else written, self.column_axis)
             require_non_negative(name, cost)
             store(self, **{name: cost})
         if self.capacity is None and not self.holding.all():

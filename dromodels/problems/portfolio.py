@@ -1,6 +1,6 @@
 """Long-only mean-CVaR portfolios (after Mohajerin Esfahani and Kuhn, 2018)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -13,7 +13,8 @@ from dromodels.certify.exposure import Exposure
 from dromodels.certify.minorant import moments, piece_loads, piece_values
 from dromodels.certify.plan import Plan
 from dromodels.deadline import Deadline
-from dromodels.inputs import Array, InputError, as_number, as_table, store
+from dromodels.inputs import Array, InputError, as_number, store
+from dromodels.labels import by_label, read_table
 from dromodels.losses.pieces import Loss, Pieces
 from dromodels.problems.base import Candidate, Decision, Labels, LowerBound
 from dromodels.problems.linear import MarginProblem, variables
@@ -43,17 +44,23 @@ class Portfolio(MarginProblem):
     support: Support | None = None
     labels: Labels = field(default_factory=Labels)
 
+    _changeable = (*MarginProblem._changeable, "held")
+
     def __post_init__(self) -> None:
-        given = self.returns
+        given = read_table("returns", self.returns, by_row=[self.weights])
         store(
             self,
             risk_aversion=as_number("risk_aversion", self.risk_aversion, 0),
             cvar_level=as_number("cvar_level", self.cvar_level, 0, 1, strict=True),
-            returns=as_table("returns", given),
+            returns=given.values,
         )
         if not self.returns.shape[1]:
             raise InputError("returns has no columns. Give one for each asset.")
         self._finish(self.returns, given)
+
+    def _check_changes(self, fields: Mapping[str, Any]) -> None:
+        if fields.get("held") is not None:
+            store(self, held=by_label("held", self.held, self.column_axis))
 
     def _adversary(self) -> Adversary:
         return Adversary.around(self.returns, self.ambiguity, self.weights, self.support, names=self.dims)

@@ -1,34 +1,25 @@
 """Distributionally robust quantile regression (Zhang, Mao and Wang)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from dromodels.ambiguity.adversary import Adversary
-from dromodels.ambiguity.balls import Ball, WassersteinBall, require_ball
+from dromodels.ambiguity.balls import Ball, WassersteinBall
 from dromodels.ambiguity.supports import Support
 from dromodels.certify.exposure import Exposure
 from dromodels.certify.solution import Solution
 from dromodels.convex.two_piece import TwoPiece
-from dromodels.inputs import (
-    Array,
-    InputError,
-    as_choice,
-    as_flag,
-    as_number,
-    as_table,
-    as_vector,
-    as_weights,
-    column_names,
-    store,
-)
+from dromodels.inputs import Array, InputError, as_choice, as_flag, as_number, as_vector, as_weights, store
+from dromodels.labels import by_label, read_response, read_table
 from dromodels.losses.pieces import Loss, Pieces
-from dromodels.problems.base import Decision, Labels, Problem, by_label
+from dromodels.problems.base import Decision, Labels, Problem, replacement_samples
 from dromodels.problems.closed_forms import check_loss_worst_case
 from dromodels.problems.coefficient_bounds import CoefficientBound, regression_bound
 from dromodels.problems.linear import LinearModel, not_unique, variables
+from dromodels.problems.regression_units import with_regression_units
 from dromodels.structured.frame import whitening
 from dromodels.structured.margins import Margins
 
@@ -40,18 +31,34 @@ class _Regression(LinearModel):
     y: Any
     quantile: float
     samples: Array
-    response: str
+    # The name that y came with, or None.
+    y_name: Any
 
     def _read(self) -> None:
-        given = self.x
         store(self, quantile=as_number("quantile", self.quantile, 0, 1, strict=True))
-        x = as_table("x", given, copy=False)
-        samples = np.empty((len(x), x.shape[1] + 1))
-        samples[:, :-1], samples[:, -1] = x, as_vector("y", self.y, len(x), "row of x", copy=False)
-        store(self, response=(column_names(self.y) or ("y",))[0])
+        given = read_table("x", self.x, by_row=[self.y, self.weights], copy=False)
+        y, given = read_response(self.y, given)
+        n_rows, n_features = given.values.shape
+        samples = np.empty((n_rows, n_features + 1))
+        samples[:, :-1] = given.values
+        samples[:, -1] = as_vector("y", y.checked("y", copy=False).cells, n_rows, "row of x", copy=False)
+        store(self, y_name=y.title)
+        self._store_data(samples)
+        self._finish(self.x, given)
+
+    def _store_data(self, samples: Array) -> None:
         self._store_samples(samples)
         store(self, x=samples[:, :-1], y=samples[:, -1])
-        self._finish(self.x, given)
+
+    def _check_changes(self, fields: Mapping[str, Any]) -> None:
+        if "quantile" in fields:
+            store(self, quantile=as_number("quantile", self.quantile, 0, 1, strict=True))
+        if "samples" in fields:
+            self._store_data(replacement_samples(self.samples, (len(self.y), len(self.dims) + 1)))
+
+    @property
+    def response(self) -> str:
+        return "y" if self.y_name is None else str(self.y_name)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -96,7 +103,7 @@ class _Regression(LinearModel):
 
     def residual_radius(self, coef: Any) -> float:
         """radius · ‖(coef, −1)‖_*: the radius of the ball that the residuals see."""
-        norm, coef = self._norm(), by_label("coef", coef, self.dims)
+        norm, coef = self._norm(), by_label("coef", coef, self.column_axis)
         return 0.0 if norm is None else self.ambiguity.radius * float(norm.dual(np.append(coef, 1.0)))
 
     @property
@@ -161,12 +168,17 @@ class QuantileRegression(_Regression):
     support: Support | None = None
     labels: Labels = field(default_factory=Labels)
 
+    _changeable = (*Problem._changeable, "quantile", "samples")
+
     def __post_init__(self) -> None:
         as_choice("perturb", self.perturb, ["all", "features"])
         store(self, fit_intercept=as_flag("fit_intercept", self.fit_intercept))
         self._read()
         if not self.dims and not self.fit_intercept:
             raise InputError("There is nothing to fit: x has no columns and fit_intercept is off. Turn it on.")
+
+    def _ball(self) -> Ball:
+        return with_regression_units(self.ambiguity, self.column_axis, self.y_name, perturb=self.perturb)
 
     def _adversary(self) -> Adversary:
         frozen = slice(-1, None) if self.perturb == "features" else slice(0)
@@ -197,9 +209,15 @@ class FixedDesign(_Regression):
     labels: Labels = field(default_factory=Labels)
 
     support = None
+    _changeable = ("ambiguity", "weights", "quantile", "samples")
 
     def __post_init__(self) -> None:
         self._read()
+
+    def _ball(self) -> Ball:
+        ball = with_regression_units(self.ambiguity, self.column_axis, self.y_name, perturb="response")
+        units = ball.given_units or ()
+        return ball.with_units((1.0,) * len(self.dims) + units) if len(units) == 1 else ball
 
     def _adversary(self) -> Adversary:
         weights = as_weights(self.weights, len(self.samples))
@@ -211,8 +229,7 @@ class FixedDesign(_Regression):
         for _ in range(2):
             coef = coef + basis @ (basis.T @ (rows @ (centred[:, -1] - coef @ rows)))
         store(self, held=coef)
-        ball = _with_feature_units(self.ambiguity, len(self.dims))
-        return Adversary.around(self.samples, ball, self.weights, n_responses=1, frozen=slice(-1))
+        return Adversary.around(self.samples, self.ambiguity, self.weights, n_responses=1, frozen=slice(-1))
 
     def _with_samples(self, samples: Array, support: Any) -> Problem:
         return self.changed(samples=samples)
@@ -222,12 +239,3 @@ class FixedDesign(_Regression):
         if names:
             return [not_unique(names, "these columns are collinear on the samples")]
         return super().caveats(exposure, candidate)
-
-
-def _with_feature_units(ball: Any, n_features: int) -> Ball:
-    require_ball(ball)
-    holder = getattr(ball, "cost", ball)
-    if len(getattr(holder, "units", None) or ()) != 1:
-        return ball
-    widened = replace(holder, units=(1.0,) * n_features + holder.units)
-    return widened if holder is ball else replace(ball, cost=widened)
