@@ -167,7 +167,7 @@ def as_array(
     return array
 
 
-def is_missing(cell: object) -> bool:
+def _is_missing(cell: object) -> bool:
     """Whether the cell is None, NaN, or one of pandas' missing values."""
     return cell is None or str(cell) in ("nan", "<NA>", "NaT")
 
@@ -180,7 +180,7 @@ def _why_not_numbers(name: str, data: Any, columns: Sequence[str] | None) -> str
     for position, cell in np.ndenumerate(cells):
         if isinstance(cell, list | tuple | np.ndarray):
             break
-        if is_missing(cell):
+        if _is_missing(cell):
             return f"{name} at {place(position, columns)} is missing. Correct it or drop the row."
         try:
             float(cell)
@@ -194,7 +194,10 @@ def _why_not_numbers(name: str, data: Any, columns: Sequence[str] | None) -> str
 
 def as_table(name: str, data: Any, *, copy: bool = True) -> Array:
     """One sample a row. A vector is one column."""
-    table = as_array(name, data, copy=copy)
+    return shaped_as_table(name, as_array(name, data, copy=copy))
+
+
+def shaped_as_table(name: str, table: Array) -> Array:
     if table.ndim not in (1, 2):
         raise InputError(f"{name} must be a table with one sample a row, but its shape is {table.shape}.")
     if len(table) == 0:
@@ -204,7 +207,10 @@ def as_table(name: str, data: Any, *, copy: bool = True) -> Array:
 
 def as_vector(name: str, data: Any, size: int | None = None, each: str = "", **options: Any) -> Array:
     """A vector of `size` entries, one for `each` thing. A single column counts as a vector."""
-    vector = as_array(name, data, **options)
+    return shaped_as_vector(name, as_array(name, data, **options), size, each)
+
+
+def shaped_as_vector(name: str, vector: Array, size: int | None = None, each: str = "") -> Array:
     if vector.ndim == 0 or (vector.ndim == 2 and vector.shape[1] == 1):
         vector = vector.reshape(-1)
     if vector.ndim != 1:
@@ -212,6 +218,14 @@ def as_vector(name: str, data: Any, size: int | None = None, each: str = "", **o
     if size is not None and len(vector) != size:
         raise InputError(f"{name} has {len(vector)} entries, but needs {size}: one for each {each}.")
     return vector
+
+
+def require_every_label(y: Any) -> None:
+    """Refuse the first missing entry of a y that need not hold numbers."""
+    if isinstance(y, np.ndarray) and y.dtype.kind in "fO":
+        for row, label in enumerate(y.ravel().tolist()):
+            if _is_missing(label):
+                raise InputError(f"y at row {row} is missing. Give the row a label or drop it.")
 
 
 def require_non_negative(name: str, array: Array) -> None:

@@ -118,7 +118,7 @@ class CandidateCost:
 
     def __post_init__(self) -> None:
         given = checked_vector("origins", self.origins)
-        points = Axis("those of origins", len(given.cells)).also(given.rows)
+        points = Axis("the origins", len(given.cells)).also(given.rows)
         priced = checked_vector("costs", self.costs, infinite=True).along("costs", points)
         origins = given.cells
         costs = as_vector("costs", priced.cells, len(origins), "candidate point", infinite=True)

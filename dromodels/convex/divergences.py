@@ -41,7 +41,7 @@ class Divergence(ABC):
         """The generalized cumulant (66): Λ[φ] = inf over ν of ν + E f*(φ − ν)."""
         given = checked_vector("values", values)
         scores = given.cells
-        rows = Axis("those of values", len(scores)).also(given.rows)
+        rows = Axis("the values", len(scores)).also(given.rows)
         probabilities = as_weights(in_order("weights", weights, rows), len(scores))
         scores, probabilities = scores[probabilities > 0], probabilities[probabilities > 0]
         top = scores.max()

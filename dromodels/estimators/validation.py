@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dromodels.certify.solution import Solution, Status
-from dromodels.inputs import InputError, as_array, require_dense_fits
+from dromodels.inputs import InputError, as_array, require_dense_fits, require_every_label
 from dromodels.labels import Axis, Table, in_order, is_labelled_table, read, read_response, read_table
 from dromodels.problems.base import Labels
 
@@ -29,7 +29,7 @@ def training_data(estimator: Any, x: Any, y: Any, sample_weight: Any, **options:
     if table is None:
         table = read_table("X", _validated(estimator, read("X", x).cells), copy=False)
     data = _with_responses(table, y, sample_weight)
-    if options.get("y_numeric") and getattr(getattr(data.y, "dtype", None), "kind", "") in ("f", "O"):
+    if options.get("y_numeric") and getattr(getattr(data.y, "dtype", None), "kind", "") == "f":
         as_array("y", data.y, copy=False)
     _, y = _validated(estimator, table.values, data.y, **options)
     estimator.feature_axis_ = replace(table.columns, what="the features")
@@ -72,6 +72,9 @@ def _with_responses(table: Table, y: Any, sample_weight: Any) -> Data:
     # Cross-validation takes rows by position, so a renumbered X and its y reach us with different numbers.
     table = replace(table, rows=replace(table.rows, numbers_may_differ=True))
     response, table = read_response(y, table)
+    # scikit-learn finds a NaN among numbers, but not None or pandas' NA among objects.
+    if getattr(response.cells, "dtype", None) == np.dtype(object):
+        require_every_label(response.cells)
     return Data(table, response.cells, in_order("sample_weight", sample_weight, table.rows), response.title)
 
 

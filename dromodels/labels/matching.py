@@ -54,13 +54,16 @@ class Names:
     def take(self, positions: Array | None) -> Self:
         if positions is None:
             return self
-        labels = list(self.labels)
-        return replace(self, labels=tuple(labels[position] for position in positions), spellings=())
+        if _is_index(self.labels):
+            return replace(self, labels=self.labels.take(positions))
+        return replace(self, labels=tuple(self.labels[position] for position in positions), spellings=())
 
     def equals(self, other: "Names") -> bool:
         # pandas compares a million labels without making a million objects.
-        if hasattr(self.labels, "equals") and hasattr(other.labels, "equals"):
+        if _is_index(self.labels) and _is_index(other.labels):
             return bool(self.labels.equals(other.labels))
+        if self.labels is other.labels:
+            return True
         return len(self) == len(other) and all(map(operator.eq, map(str, self.labels), map(str, other.labels)))
 
     def locate(self, wanted: "Names") -> Array:
@@ -69,8 +72,9 @@ class Names:
         # These two shortcuts spare the rows of a large table from being spelt out one by one.
         if self.are_numbers != wanted.are_numbers and (self if self.are_numbers else wanted).is_default:
             return found
-        are_integers = _has_integer_dtype(self.labels) and _has_integer_dtype(wanted.labels)
-        for key in [_exact] if are_integers else [_exact, loose]:
+        if _are_alike_without_text(self.labels, wanted.labels) and self.labels.is_unique:
+            return self.labels.get_indexer(wanted.labels)
+        for key in (_exact, loose):
             positions = self._positions(key)
             for spelling in (wanted.labels, *wanted.spellings):
                 hits = [ABSENT if label is None else positions.get(key(label), ABSENT) for label in spelling]
@@ -90,8 +94,13 @@ def _exact(label: Any) -> Any:
     return label
 
 
-def _has_integer_dtype(labels: Any) -> bool:
-    return hasattr(labels, "dtype") and labels.dtype.kind in "iu"
+def _is_index(labels: Any) -> bool:
+    return hasattr(labels, "get_indexer")
+
+
+def _are_alike_without_text(first: Any, second: Any) -> bool:
+    """Whether both are pandas indexes of integers, or both of dates. Those have only one spelling."""
+    return _is_index(first) and _is_index(second) and first.dtype == second.dtype and first.dtype.kind in "iM"
 
 
 def _plain(label: Any) -> Any:
@@ -102,7 +111,7 @@ def _plain(label: Any) -> Any:
 
 def _is_complete(found: Array) -> bool:
     """Whether each wanted label has a position of its own."""
-    return bool((found >= 0).all()) and len(np.unique(found)) == len(found)
+    return bool((found >= 0).all()) and np.bincount(found).max(initial=0) <= 1
 
 
 @dataclass(frozen=True, eq=False)

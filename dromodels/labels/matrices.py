@@ -7,7 +7,7 @@ from typing import Any
 from dromodels.inputs import Array, InputError
 from dromodels.labels import layouts
 from dromodels.labels.matching import Axis, Names
-from dromodels.labels.reading import Tagged, in_order, read
+from dromodels.labels.reading import Tagged, read, read_vector
 
 
 def read_affine_rows(name: str, matrix: Tagged, constants_name: str, constants: Tagged) -> tuple[Tagged, Tagged]:
@@ -66,13 +66,13 @@ def read_square(name: str, data: Any) -> Tagged:
 
 def by_label(name: str, data: Any, *axes: Axis) -> Array:
     """An array of floats with one number for each label along each axis."""
-    if len(axes) == 1:
-        given = Tagged(in_order(name, data, axes[0]))
-    else:
-        given = _read_matrix(name, data)
-        for number, axis in enumerate(axes):
-            given = given.along(name, axis, number)
-    array = given.checked(name).cells
+    given = read_vector(name, data) if len(axes) == 1 else _read_matrix(name, data)
+    given = given.checked(name)
+    if given.is_nested_dict:
+        given = replace(given, axes=tuple(names and replace(names, are_keys=True) for names in given.axes))
+    for number, axis in enumerate(axes):
+        given = given.along(name, axis, number)
+    array = given.cells
     shape = tuple(axis.size for axis in axes)
     if array.shape != shape and not array.size == math.prod(shape) == 1:
         raise InputError(f"{name} has shape {array.shape}, but needs {shape}. Give one number for each label.")

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dromodels.inputs import Array, InputError, as_array, as_vector, is_symbolic, unmasked
+from dromodels.inputs import Array, InputError, as_array, is_symbolic, shaped_as_vector, unmasked
 from dromodels.labels.frames import as_frame, as_series
 from dromodels.labels.matching import Axis, Names
 
@@ -175,7 +175,7 @@ def _stacked(name: str, items: Sequence[Any]) -> Tagged:
     rows = [read(name, item) for item in items]
     names = next((row.rows for row in rows if row.rows is not None), None)
     if names is not None:
-        first = Axis("those of its other entries", len(names), (names,))
+        first = Axis("its other entries", len(names), (names,))
         rows = [row.along(f"entry {number} of {name}", first) for number, row in enumerate(rows)]
     cells = [row.cells if isinstance(row.cells, np.ndarray) else _cells(row.cells) for row in rows]
     if any(each.shape != (len(cells[0]),) for each in cells):
@@ -209,7 +209,7 @@ def read_vector(name: str, data: Any) -> Tagged:
 def checked_vector(name: str, data: Any, *, infinite: bool = False, copy: bool = True) -> Tagged:
     """A vector of floats with its labels."""
     vector = read_vector(name, data).checked(name, infinite=infinite, copy=copy)
-    return replace(vector, cells=as_vector(name, vector.cells, infinite=infinite, copy=False))
+    return replace(vector, cells=shaped_as_vector(name, vector.cells))
 
 
 def in_order(name: str, data: Any, axis: Axis) -> Any:

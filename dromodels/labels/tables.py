@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dromodels.inputs import Array, InputError, as_table
+from dromodels.inputs import Array, InputError, as_table, shaped_as_table
 from dromodels.labels import layouts
 from dromodels.labels.frames import Frame, as_frame
 from dromodels.labels.matching import Axis, Names
@@ -97,7 +97,7 @@ def _from_frame(name: str, frame: Frame, wanted: Axis | None, copy: bool) -> Tab
 
 def _table(name: str, tagged: Tagged, wanted: Axis | None, copy: bool) -> Table:
     tagged = tagged.checked(name, copy=copy)
-    values = as_table(name, tagged.cells, copy=False)
+    values = shaped_as_table(name, tagged.cells)
     n_rows, n_columns = values.shape
     names = tagged.columns
     if tagged.title is not None and n_columns == 1:

@@ -25,10 +25,15 @@ from dromodels.labels import (
 from dromodels.losses.pieces import Loss, Pieces, arrange, entries
 
 
+def _is_numbers(data: Any) -> bool:
+    return isinstance(data, list | tuple) and set(map(type, data)) <= {int, float}
+
+
 def _listed(data: Any) -> Any:
-    """The data with its generators and views, such as `m.x.values()`, as lists."""
-    is_container = any(hasattr(data, trait) for trait in ("items", "shape", "__array__"))
-    if is_container or not is_row(data):
+    """The data with its generators and views, such as `m.x.values()`, as lists, and lists of numbers as arrays."""
+    if _is_numbers(data):
+        return np.array(data)
+    if not is_row(data) or any(hasattr(data, trait) for trait in ("items", "shape", "__array__")):
         return data
     return [_listed(item) for item in data]
 

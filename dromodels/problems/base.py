@@ -219,7 +219,7 @@ class Problem(ABC):
     def _axis(self, labels: Sequence[Any]) -> Axis:
         if tuple(labels) == self.dims:
             return self.column_axis
-        return Axis("those of the decision", len(labels), (Names(labels),))
+        return Axis("the decision's entries", len(labels), (Names(labels),))
 
     def dual_model(self) -> Any:
         """The dual with the decision as variables: a plain ConcreteModel whose optimum is the problem's."""

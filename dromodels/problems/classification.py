@@ -13,7 +13,7 @@ from dromodels.ambiguity.supports import Support
 from dromodels.certify.exposure import Exposure
 from dromodels.certify.plan import Plan
 from dromodels.deadline import Deadline
-from dromodels.inputs import Array, InputError, as_choice, as_flag, as_number, is_missing, store
+from dromodels.inputs import Array, InputError, as_choice, as_flag, as_number, require_every_label, store
 from dromodels.labels import read_response, read_table
 from dromodels.losses.pieces import Loss, Pieces
 from dromodels.problems.base import Candidate, Decision, Labels, replacement_samples
@@ -214,10 +214,7 @@ def encoded(labels: Any, count: int, known: Any) -> tuple[Array, Array]:
     labels = labels[:, 0] if labels.ndim == 2 and labels.shape[1] == 1 else labels
     if labels.shape != (count,):
         raise InputError(f"y has shape {labels.shape}, but needs {count} labels: one for each row of x.")
-    if labels.dtype.kind in "fO":
-        for row, label in enumerate(labels.tolist()):
-            if is_missing(label):
-                raise InputError(f"y at row {row} is missing. Give the row a label or drop it.")
+    require_every_label(labels)
     try:
         classes = np.unique(labels if known is None else known)
     except TypeError:

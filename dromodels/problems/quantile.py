@@ -12,7 +12,7 @@ from dromodels.ambiguity.supports import Support
 from dromodels.certify.exposure import Exposure
 from dromodels.certify.solution import Solution
 from dromodels.convex.two_piece import TwoPiece
-from dromodels.inputs import Array, InputError, as_choice, as_flag, as_number, as_vector, as_weights, store
+from dromodels.inputs import Array, InputError, as_choice, as_flag, as_number, as_weights, shaped_as_vector, store
 from dromodels.labels import by_label, read_response, read_table
 from dromodels.losses.pieces import Loss, Pieces
 from dromodels.problems.base import Decision, Labels, Problem, replacement_samples
@@ -41,7 +41,7 @@ class _Regression(LinearModel):
         n_rows, n_features = given.values.shape
         samples = np.empty((n_rows, n_features + 1))
         samples[:, :-1] = given.values
-        samples[:, -1] = as_vector("y", y.checked("y", copy=False).cells, n_rows, "row of x", copy=False)
+        samples[:, -1] = shaped_as_vector("y", y.checked("y", copy=False).cells, n_rows, "row of x")
         store(self, y_name=y.title)
         self._store_data(samples)
         self._finish(self.x, given)

@@ -189,6 +189,7 @@ REFUSED = {
         ),
         "y at row 1 is missing",
     ),
+    "a null target": (lambda: dm.RobustClassifier().fit(X[:3], pl.Series([True, None, False])), "row 1 is missing"),
     "masked weights": (lambda: portfolio(weights=np.ma.masked_less(WEIGHTS, 0.5)), "weights at row .* is missing"),
     "a dict either way round": (lambda: portfolio(X.to_dict()), "columns or samples"),
     "two orders for unlabelled columns": (
