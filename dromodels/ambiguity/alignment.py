@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from dromodels.ambiguity.balls import Ball, require_ball
 from dromodels.ambiguity.costs import CandidateCost, FiniteCost
 from dromodels.ambiguity.supports import Support
-from dromodels.inputs import Array, require_type
+from dromodels.inputs import Array, InputError, require_type
 from dromodels.labels import Axis, Tagged, checked_vector
 
 
@@ -45,4 +45,15 @@ def aligned(ball: Any, weights: Any, support: Any, rows: Axis, columns: Axis) ->
     columns.require_one_order({name: part.axes[-1] for name, part in by_column.items() if part.axes})
     rows.require_one_order({name: part.rows for name, part in by_row.items()})
     copied = tuple(pair for part in [*by_column.values(), *by_row.values()] for pair in part.copied)
+    _require_current(copied)
     return Aligned(ball, weights, support, copied)
+
+
+def _require_current(copied: tuple[tuple[Any, float], ...]) -> None:
+    """A ball or a support cannot change, so it does not follow the Params that it was built from."""
+    for param, value in copied:
+        if param(exception=False) != value:
+            raise InputError(
+                f"{param.name} has changed since the ball or the support was built from it. Build that again, and "
+                "pass it to the block's update() or to a new problem."
+            )

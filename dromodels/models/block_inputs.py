@@ -7,7 +7,7 @@ from typing import Any
 from dromodels.ambiguity.alignment import aligned
 from dromodels.ambiguity.balls import Ball, require_ball
 from dromodels.ambiguity.supports import Support
-from dromodels.inputs import Array, InputError
+from dromodels.inputs import Array
 from dromodels.labels import Axis, Names, read_table
 from dromodels.losses.public import aligned_loss, by_scenario, require_samples
 
@@ -23,16 +23,9 @@ class BlockInputs:
     ball: Ball
     weights: Any
     support: Support | None
-    # Each mutable Param that a number above was copied from, with the value that it had.
+    # Each mutable Param that a number above was copied from, with the value that it had. If one changes,
+    # `aligned_inputs` must run again.
     copied: tuple[tuple[Any, float], ...] = ()
-
-    def require_current(self, block_name: str) -> None:
-        """Refuse to go on with numbers that the model no longer holds."""
-        for param, value in self.copied:
-            if param(exception=False) != value:
-                raise InputError(
-                    f"{param.name} has changed since {block_name} copied it as data. Delete the block and add it again."
-                )
 
 
 def aligned_inputs(

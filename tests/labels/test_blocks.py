@@ -170,17 +170,22 @@ def test_scenarios_of_an_indexed_expression_under_a_mutable_radius():
     assert solved(m.clone()).value == close(WEIGHTS @ PRICES["west"] + 0.1 * (12 - 7))
 
 
-@pytest.mark.parametrize("argument", ["samples", "weights", "units", "support"])
-def test_a_later_change_to_a_copied_param_is_noticed(argument):
-    values = {"samples": PRICES.stack(), "weights": WEIGHTS, "units": UNITS, "support": PRICES.max()}
-    data = {name: param(series.to_dict(), mutable=True) for name, series in values.items()}
-    params = list(param(dict.fromkeys(SITES, 0), mutable=True).values())
-    ball = dm.WassersteinBall(1, units=data["units"])
-    inputs = aligned_inputs(0, params, data["samples"], ball, data["weights"], dm.Box(0, data["support"]))
-    inputs.require_current("risk")
-    next(iter(data[argument].values())).set_value(77)
-    with pytest.raises(dm.InputError, match="has changed since risk copied it"):
-        inputs.require_current("risk")
+def test_a_block_learns_which_mutable_params_it_copied():
+    samples = param(PRICES.stack().to_dict(), mutable=True)
+    weights = param(WEIGHTS.to_dict(), mutable=True)
+    units = param(UNITS.to_dict(), mutable=True)
+    upper = param(PRICES.max().to_dict(), mutable=True)
+    inputs = aligned_inputs(0, None, samples, dm.WassersteinBall(1, units=units), weights, dm.Box(0, upper))
+    expected = {id(entry): entry.value for data in (samples, weights, units, upper) for entry in data.values()}
+    assert {id(entry): value for entry, value in inputs.copied} == expected
+
+
+def test_a_support_whose_param_has_changed_is_refused():
+    upper = param(PRICES.max().to_dict(), mutable=True)
+    box = dm.Box(0, upper)
+    upper["west"] = 77
+    with pytest.raises(dm.InputError, match=r"data\[west\] has changed"):
+        bill(PRICES, support=box)
 
 
 def test_labelled_balls_hash_compare_and_pickle():
