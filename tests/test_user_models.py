@@ -254,12 +254,12 @@ def test_a_users_own_nonlinear_terms():
     assert solved(m, "clarabel").value == close(0.02 - means @ x + x @ x)
     m.cost.expr = m.risk.bound + 0.1 * sum(x * pyo.log(x) for x in m.x.values())
     assert solved(m).value == close(0.02 - 0.1 * logsumexp(means / 0.1))
-    with pytest.raises(dm.InputError, match="nonlinear terms of its own"):
-        dm.solve(m, "clarabel")
     m.cost.expr = m.risk.bound - sum(x**2 for x in m.x.values())
+    with pytest.raises(dm.InputError, match="not proved convex"):
+        dm.solve(m, "clarabel")
     solution = dm.solve(m)
-    assert solution.status == "inaccurate"
-    assert "cost is not convex" in solution.notes[0]
+    assert solution.status == "feasible"
+    assert "cost is not proved convex" in solution.notes[0]
 
 
 def test_mistakes_in_the_call_are_named():

@@ -16,7 +16,8 @@ from dromodels.ambiguity.supports import Box
 from dromodels.inputs import Array, Expr, InputError, is_symbolic
 from dromodels.losses.pieces import Loss, Pieces, is_nonzero
 
-MOST_COEFFICIENTS = 20_000_000
+# Pyomo's objects, the matrices and a solver's copies take up to 1.1 kB a coefficient, so this fits in 8 GB.
+MOST_COEFFICIENTS = 5_000_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -162,7 +162,7 @@ class RiskData(BlockData):
         self._loss = loss
         self._statement = statement
         self.solution = None
-        self._snapshot = _snapshot_of(given, inputs)
+        self._snapshot = _snapshot_of(inputs)
 
     def _state(self, loss: Any, inputs: BlockInputs, ball: Ball, radius: Expr) -> Statement:
         terms, adversary = _bound(loss, inputs, ball)
@@ -256,10 +256,7 @@ def _bound(loss: Any, inputs: BlockInputs, ball: Ball) -> tuple[Loss, Adversary]
     return bind(loss, inputs.samples, ball, inputs.weights, inputs.support, inputs.columns)
 
 
-def _snapshot_of(given: dict[str, Any], inputs: BlockInputs) -> _Snapshot:
+def _snapshot_of(inputs: BlockInputs) -> _Snapshot:
     copied = entries_of(inputs.loss) if inputs.params else []
-    tables = [given[name] for name in ("samples", "weights") if getattr(given[name], "mutable", False) is True]
-    return _Snapshot(
-        bodies=[(node, node.expr) for node in nodes_of(copied) if node.is_named_expression_type()],
-        values=[(param, param()) for table in tables for param in table.values()],
-    )
+    bodies = [(node, node.expr) for node in nodes_of(copied) if node.is_named_expression_type()]
+    return _Snapshot(bodies, inputs.copied)
