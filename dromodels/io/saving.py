@@ -1,5 +1,6 @@
 """Writes a problem as an instance file that loads back to the same numbers."""
 
+import itertools
 import math
 import os
 import re
@@ -12,7 +13,7 @@ import numpy as np
 from dromodels.ambiguity.costs import CandidateCost, MatrixCost
 from dromodels.ambiguity.supports import Box
 from dromodels.files import write_text
-from dromodels.inputs import InputError
+from dromodels.inputs import Array, InputError
 from dromodels.io.schema import BALLS, FAMILIES, shapes
 from dromodels.losses.public import MaxAffine, ScenarioLoss
 from dromodels.problems.base import Problem
@@ -25,10 +26,16 @@ from dromodels.problems.solving import require_problem
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _RESERVED = {"set", "param", "table", "data", "end", "include", "load", "store", "namespace", "default", "tr"}
 _RESERVED |= {"inf", "infinity", "nan", "true", "false"}
+# Pyomo takes these for syntax even in quotes, where they open a parameter's data or a table's row.
+_MARKS = {'":"', '"(tr)"'}
+# Larger whole numbers are rounded by the readers.
+_LARGEST_EXACT = 2**53
 
 
 def token(value: Any) -> str:
-    """A number with all its digits, or a label with quotes if it needs them."""
+    """A number with all its digits, a truth value, or a label with quotes if it needs them."""
+    if isinstance(value, bool):
+        return str(value)
     if not isinstance(value, str):
         number = float(value) + 0.0
         return repr(number).removesuffix(".0") if math.isfinite(number) else repr(number).replace("inf", "Infinity")
@@ -58,19 +65,52 @@ def _lines(problem: Problem) -> Iterator[str]:
     sets: dict[str, list[str]] = {}
     for name, value in parameters.items():
         if not shapes()[name]:
-            yield f"param {name} := {token(value)};\n"
+            yield f"param {name} := {token(int(value) if isinstance(value, bool) else value)};\n"
         for set_name, size in zip(shapes()[name], np.shape(value), strict=True):
-            members = given[set_name] or [f"{set_name[0].lower()}{number + 1}" for number in range(size)]
-            sets[set_name] = list(map(token, members))
+            sets[set_name] = _members(set_name, given[set_name], size)
     for name, members in sets.items():
         yield f"set {name} := {' '.join(members)};\n"
     for name, value in parameters.items():
         if shapes()[name] and np.size(value):
-            rows, *columns = (sets[set_name] for set_name in shapes()[name])
-            yield f"param {name}{' : ' + ' '.join(columns[0]) if columns else ''} :=\n"
-            for label, cells in zip(rows, np.reshape(value, (len(rows), -1)).tolist(), strict=True):
-                yield f"  {label} {' '.join(map(token, cells))}\n"
-            yield ";\n"
+            yield from _indexed(name, np.asarray(value), [sets[set_name] for set_name in shapes()[name]])
+
+
+def _members(set_name: str, labels: Sequence[Any] | None, size: int) -> list[str]:
+    """The labels as tokens, or a numbering if there are none or they repeat."""
+    members = [token(str(label)) for label in labels or ()]
+    if len(set(members)) == size:
+        return members
+    return [f"{set_name[0].lower()}{number + 1}" for number in range(size)]
+
+
+def _indexed(name: str, values: Array, axes: list[list[str]]) -> Iterator[str]:
+    """A table if Pyomo reads it right, and otherwise one entry a line."""
+    rows = axes[0]
+    has_marks = not _MARKS.isdisjoint(rows)
+    if len(axes) == 2 and not has_marks and all(map(_can_head_a_column, axes[1])):
+        yield f"param {name} : {' '.join(axes[1])} :=\n"
+        for row, cells in zip(rows, values.tolist(), strict=True):
+            yield f"  {row} {' '.join(map(token, cells))}\n"
+    else:
+        cells = list(map(token, values.ravel().tolist()))
+        # Pyomo takes the class label "." for no value, and then turns to the default.
+        default = ' default "."' if '"."' in cells else ""
+        # A slice of everything keeps a mark from coming first.
+        opening = f" [{','.join('*' * len(axes))}]" if has_marks else ""
+        yield f"param {name}{default} :={opening}\n"
+        for key, cell in zip(itertools.product(*axes), cells, strict=True):
+            yield f"  {' '.join(key)} {cell}\n"
+    yield ";\n"
+
+
+def _can_head_a_column(member: str) -> bool:
+    """Pyomo drops the quotes in a table's header, so that "7" becomes a number there, and "True" a truth value."""
+    label = member.removeprefix('"').removesuffix('"')
+    return label[:1].isalpha() and label.lower() not in ("true", "false")
+
+
+def _is_storable(label: object) -> bool:
+    return isinstance(label, str | float) or (isinstance(label, int) and abs(label) < _LARGEST_EXACT)
 
 
 def _parameters(problem: Any) -> dict[str, Any]:
@@ -82,8 +122,8 @@ def _parameters(problem: Any) -> dict[str, Any]:
     elif isinstance(problem, FixedDesign):
         found = {"problem": "fixed_design", **own("quantile", "x", "y")}
     elif isinstance(problem, Classification):
-        if not all(isinstance(label, str | int | float) for label in problem.classes.tolist()):
-            raise InputError("A file can hold only class labels that are numbers or text. Convert them.")
+        if not all(map(_is_storable, problem.classes.tolist())):
+            raise InputError("A file holds class labels that are text or numbers of up to 15 digits. Make them text.")
         found = {"problem": "classification", **own("loss_function", "coef_bound", "fit_intercept", "x", "y")}
     elif isinstance(problem, Portfolio):
         found = {"problem": "portfolio", **own("risk_aversion", "cvar_level"), "x": problem.returns}

@@ -12,6 +12,8 @@ from dromodels.files import read_text
 from dromodels.inputs import Array, InputError
 
 _SPECIAL = re.compile(r"""\#[^\n]*|/\*[\s\S]*?(?:\*/|\Z)|"(?:[^"\n]|"")*"|'(?:[^'\n]|'')*'|["']""")
+# As in Pyomo, brackets that touch a word are part of a label, such as s[1]. Other brackets are slices.
+_BRACKETED_LABEL = re.compile(r"(?<![\w.+\]-])(?<!param )[\w.+-]++\[[\w.+, \t-]++\]")
 PUNCTUATION = frozenset([":=", ":", "[", "]", "(", ")", "{", "}", "="])
 # A quoted string is replaced by this character and its number. Files that hold it are refused.
 _QUOTED = "\0"
@@ -70,6 +72,10 @@ def split(text: str, source: str, *, numbered: bool = True) -> Iterator[Statemen
     """The statements of a text, apart from `data;` and `end;`."""
     strings: list[str] = []
 
+    def placeholder(label: str) -> str:
+        strings.append(label)
+        return f" {_QUOTED}{len(strings) - 1} "
+
     def blanked(match: re.Match[str]) -> str:
         found = match.group()
         if found in "\"'" or (found.startswith("/*") and (len(found) < 4 or not found.endswith("*/"))):
@@ -77,11 +83,15 @@ def split(text: str, source: str, *, numbered: bool = True) -> Iterator[Statemen
             raise InputError(f"{source}, line {line}: this {kind} is never closed. Close it or remove it.")
         if found[0] in "#/":
             return " " + "\n" * found.count("\n")
-        strings.append(found[1:-1].replace(2 * found[0], found[0]))
-        return f" {_QUOTED}{len(strings) - 1} "
+        return placeholder(found[1:-1].replace(2 * found[0], found[0]))
 
     has_special = any(mark in text for mark in ("#", "/*", '"', "'"))
-    parts, line, ended = (_SPECIAL.sub(blanked, text) if has_special else text).split(";"), 1, False
+    bare = _SPECIAL.sub(blanked, text) if has_special else text
+    if "[" in bare:
+        bare = _BRACKETED_LABEL.sub(lambda match: placeholder(match.group()), bare)
+    parts = bare.split(";")
+    line = 1
+    ended = False
     for number, part in enumerate(parts, 1):
         statement = Statement(source, line if numbered else 0, part, strings)
         line += part.count("\n")
@@ -95,6 +105,14 @@ def split(text: str, source: str, *, numbered: bool = True) -> Iterator[Statemen
         if number == len(parts) and statement.tokens[0] in ("set", "param", "table", "include"):
             raise statement.error(0, "the last statement has no semicolon, so the file may be cut short. Add one.")
         yield statement
+
+
+def included_files(path: Path) -> list[Path]:
+    """Every file that this one includes, directly or not."""
+    seen: list[Path] = []
+    for _ in read_statements(path, seen):
+        pass
+    return seen[1:]
 
 
 def read_statements(path: Path, seen: list[Path] | None = None, depth: int = 0) -> Iterator[Statement]:

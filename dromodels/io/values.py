@@ -13,6 +13,8 @@ from dromodels.io.syntax import Grid, Parameter, Parsed, require_whole_rows
 MOST_CELLS = 200_000_000
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII)
 _NOT_IN_NUMBERS = re.compile(r"[^-+.0-9eE]")
+# The spellings that Pyomo reads as truth values.
+_FLAGS = {"True": True, "true": True, "TRUE": True, "False": False, "false": False, "FALSE": False}
 _REQUIRED: Any = object()
 
 
@@ -78,6 +80,14 @@ class Values:
         parameter = self._parameter(name)
         return float(_numbers(parameter.statement, np.array([parameter.default]), name, infinite=True)[0])
 
+    def flag(self, name: str, default: bool) -> float:
+        """True or False, or the number that the file gives in their place."""
+        if not self.has(name):
+            return default
+        parameter = self._parameter(name)
+        word = parameter.statement.word(parameter.default or 0)
+        return _FLAGS[word] if word in _FLAGS else self.number(name)
+
     def array(self, name: str, *, infinite: bool = False, non_negative: bool = False) -> Array:
         if name in self.supplied:
             self.used.add(name)
@@ -90,11 +100,14 @@ class Values:
         return numbers.reshape(positions.shape)
 
     def class_labels(self, name: str) -> Array:
-        """Numbers if every label is an unquoted number, so that 10 is larger than 9; else text."""
+        """Numbers or truth values if every label is an unquoted one, so that 10 is larger than 9; else text."""
         if name in self.supplied:
             return self.array(name)
         statement, positions = self._parameter(name).statement, self._positions(name).tolist()
-        if not all(is_number(statement.tokens[position]) for position in positions):
+        tokens = [statement.tokens[position] for position in positions]
+        if all(token in _FLAGS for token in tokens):
+            return np.array([_FLAGS[token] for token in tokens])
+        if not all(map(is_number, tokens)):
             return np.array(list(map(statement.word, positions)))
         numbers = self.array(name)
         return numbers.astype(int) if (numbers % 1 == 0).all() and np.abs(numbers).max() < 2**53 else numbers
