@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,15 @@ from typing import Any
 from dromodels.files import replacing, write_text
 from dromodels.inputs import InputError
 from dromodels.io.values import is_number
+
+# The words of the LP format, as CPLEX, Gurobi, GLPK and HiGHS read it.
+_LP_WORDS = """min minimize minimise minimum max maximize maximise maximum subject such to that st bound bounds free
+bin binary binaries gen general generals int integer integers semi semis sos s1 s2 lazy user pwlobj scenario end"""
+_LP_KEYWORDS = frozenset(_LP_WORDS.split())
+# Readers see a number at the start of inflow, nano, 2nd or e1. Pyomo's names for rows start like c_l_.
+_LP_RESERVED_START = re.compile(r"[\d(]|inf|nan|e(\d|e|$)|[cr]_[elu]_", re.IGNORECASE)
+# The format allows 255 characters, and a name may gain a prefix and a number.
+_LONGEST_LP_NAME = 200
 
 
 def _as_text(cell: Any) -> Any:
@@ -39,20 +49,35 @@ def export(item: Any, path: str | os.PathLike[str]) -> None:
     write_text(path, csv_text([list(map(str, frame.columns)), *frame.itertuples(index=False)]))
 
 
+class _LPNames:
+    """Names that LP readers take for nothing else, each given once."""
+
+    def __init__(self) -> None:
+        self._uses: Counter[str] = Counter()
+
+    def __call__(self, component: Any) -> str:
+        name = component.name.replace("[", "(").replace("]", ")")
+        name = re.sub(r"[^\w()]", "_", name, flags=re.ASCII)[:_LONGEST_LP_NAME]
+        if name.lower() in _LP_KEYWORDS or _LP_RESERVED_START.match(name):
+            name = f"_{name}"
+        self._uses[name] += 1
+        # No other name holds a #, so numbering cannot cause another collision.
+        return name if self._uses[name] == 1 else f"{name}#{self._uses[name]}"
+
+
 def _write_model(model: Any, path: str | os.PathLike[str]) -> None:
     import pyomo.environ as pyo
+    from pyomo.opt import ProblemFormat
 
-    kind, names = Path(path).suffix.lower()[1:], dict[str, int]()
+    kind = Path(path).suffix.lower()[1:]
     if kind not in ("lp", "nl"):
         raise InputError(f"A model is written as an .lp or an .nl file, but the name is {path}. Change its ending.")
-    for constraint in model.component_data_objects(pyo.Constraint, active=True) if kind == "lp" else ():
-        if constraint.body.polynomial_degree() not in (0, 1, 2):
-            raise InputError(f"{constraint.name} is nonlinear, which an LP file cannot hold. Write an .nl file.")
-
-    def label(component: Any) -> str:
-        name = re.sub(r"[^\w()]", "_", component.name.replace("[", "(").replace("]", ")"), flags=re.ASCII)[:200]
-        names[name] = names.get(name, 0) + 1
-        return name if names[name] == 1 else f"{name}#{names[name]}"
-
+    options = {}
+    if kind == "lp":
+        options["labeler"] = _LPNames()
+        for part in model.component_data_objects((pyo.Objective, pyo.Constraint), active=True):
+            expression = part.expr if part.ctype is pyo.Objective else part.body
+            if pyo.polynomial_degree(expression) not in (0, 1, 2):
+                raise InputError(f"{part.name} is nonlinear, which an LP file cannot hold. Write an .nl file.")
     with replacing(path) as temporary:
-        model.write(str(temporary), kind, io_options={"labeler": label} if kind == "lp" else {})
+        model.write(str(temporary), ProblemFormat.cpxlp if kind == "lp" else ProblemFormat.nl, io_options=options)
