@@ -15,7 +15,7 @@ from pathlib import Path
 import dromodels as dm
 from dromodels.io.design import choose_features
 from dromodels.io.saved_fit import read_fit
-from dromodels.io.tables import Table
+from dromodels.io.tables import Table, TableOptions
 
 _SIGNS = "; : := [ ] ( ) { } = * . , ' \" # /* */ (tr) \n \t \0 é - e 0 -1 1e999 1e-999 nan Infinity null true [] {}"
 _WORDS = "set param table default include end data columns=2 SAMPLES DIMS x y weight units lower radius FACETS"
@@ -28,7 +28,7 @@ _TABLE = 'Title;;\nprice;day;sold\n1,5;Mon;3\n2,25;"Sat";4\n1.000,5;Mon;\n'
 
 
 def read_table(path):
-    table = Table(path, ["sold"])
+    table = Table(path, ["sold"], TableOptions())
     features, _ = choose_features(table, [table.name("sold")], None, {})
     return [feature.read(table) for feature in features]
 

@@ -241,6 +241,33 @@ def test_rows_with_empty_cells_are_dropped_on_request(run):
     assert (record["decision"], record["dropped_rows"]) == (fitted(run, CLEAN)[0]["decision"], 2)
 
 
+def test_a_saved_fit_remembers_what_its_codes_meant(run, tmp_path):
+    text = "rain,debt,week,sold\n1,-999,202351,2\n-1,5,202352,9\n2,7,202401,4\n4,6,202402,8\n5,1,202403,10\n"
+    options = ["--ignore", "week", "--numeric", "debt", "--missing", -1, "--drop-missing", "--save", "fit.json"]
+    (record,) = fitted(run, text, *options)
+    assert (list(record["decision"]["coef"]), record["dropped_rows"]) == (["rain", "debt"], 1)
+    predictions = [row["sold_q0.5"] for row in run("predict", "fit.json", "table.csv", "--drop-missing", "--json")]
+    assert predictions[1] is None
+    assert predictions[2:] == close([4, 8, 10], 1e-3)
+    (tmp_path / "new.csv").write_text("rain,debt\n-9999,3\n")
+    run("predict", "fit.json", "new.csv", status=2)
+    assert "--missing -9999" in run.err
+
+
+@pytest.mark.parametrize("command", [["solve"], ["verify"], ["sweep", "--radii", 0]], ids=lambda each: each[0])
+def test_instances_take_the_options_for_tables(run, tmp_path, command):
+    (tmp_path / "p.DAT").write_text(
+        "param problem := portfolio; param risk_aversion := 1; param cvar_level := 0.5;"
+        "param ambiguity := wasserstein; param radius := 0;"
+    )
+    (tmp_path / "t.csv").write_text("Year;a;b\n2021;1,000;0\n2022;-99,99;5\n2023;3,000;0\n")
+    options = ["--ignore", "year", "--missing", -99.99, "--drop-missing", "--decimal", ","]
+    source = "p.DAT" if "sweep" in command else "."
+    (record,) = run(command[0], source, *command[1:], "--samples", "t.csv", "--json", *options)
+    # All goes to a, whose mean loss is -2 and whose worse loss is -1.
+    assert record["value"] == close(-3)
+
+
 def test_fit_save_and_predict_match_the_estimator(run, tmp_path):
     frame = sales()
     frame.to_csv("sales.csv", index=False)

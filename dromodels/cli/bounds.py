@@ -5,10 +5,11 @@ from dataclasses import MISSING, fields
 from typing import Any
 
 import dromodels as dm
-from dromodels.cli.output import SOLVED, as_json, numbers, printable
+from dromodels.cli.output import SOLVED, as_json, complain, numbers, printable
+from dromodels.cli.table_options import add_table_options, table_options
 from dromodels.convex.penalties import PENALTIES
 from dromodels.inputs import InputError
-from dromodels.io.design import complete_rows
+from dromodels.io.design import Feature, dropped, read_columns
 from dromodels.io.tables import Table
 
 _MOMENTS = ["quantile", "moment_bound", "moment_order"]
@@ -56,6 +57,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--loss-bound", type=float, metavar="X", help="the largest possible loss; makes the bound exact"
     )
+    add_table_options(parser, chooses_columns=False)
 
 
 def _parser(kinds: Any, kind: str, summary: str, run: Any) -> argparse.ArgumentParser:
@@ -136,9 +138,10 @@ def _answer(options: argparse.Namespace, bound: Any) -> int:
 
 
 def _held_out(options: argparse.Namespace) -> int:
-    table = Table(options.table, [options.column])
-    losses = table.numbers(options.column)
-    complete_rows(table, [options.column], [losses], None)
-    bound = dm.guarantees.held_out_bound(losses, options.confidence, options.loss_bound)
+    table = Table(options.table, [options.column], table_options(options))
+    columns, rows = read_columns(table, [Feature(options.column)])
+    for note in dropped(rows):
+        complain(note)
+    bound = dm.guarantees.held_out_bound(columns[0, rows], options.confidence, options.loss_bound)
     print(as_json(vars(bound)) if options.json else bound)
     return SOLVED

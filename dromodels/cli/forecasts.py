@@ -20,10 +20,11 @@ from dromodels.cli.output import (
     record_of,
     require_distinct,
 )
+from dromodels.cli.table_options import add_table_options, table_options
 from dromodels.estimators.forecast import QuantileFit, fit_quantiles, uncrossed
 from dromodels.files import write_text
 from dromodels.inputs import Array, InputError
-from dromodels.io.design import Feature, choose_features, complete_rows, matrix_of
+from dromodels.io.design import Feature, choose_features, dropped, matrix_of, read_columns
 from dromodels.io.exporting import csv_text
 from dromodels.io.saved_fit import read_fit, write_fit
 from dromodels.io.tables import Table
@@ -51,7 +52,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--no-intercept", action="store_true")
     parser.add_argument("--save", metavar="FILE", help="write the fit as JSON, for predict")
     parser.add_argument("--plot", metavar="FILE", help="draw the fit and its cross-validation curve")
-    _add_table_options(parser, "leave out rows with empty cells, and count them")
+    add_table_options(parser, chooses_columns=True)
     add_common(parser, "folds")
     parser.set_defaults(run=_fit)
 
@@ -60,18 +61,8 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("table", metavar="TABLE.csv")
     parser.add_argument("--output", metavar="FILE", help="write here, not to standard output")
     parser.add_argument("--json", action="store_true", help="print one JSON object a row, not CSV")
-    _add_table_options(parser, "give rows with empty cells an empty prediction")
+    add_table_options(parser, chooses_columns=False)
     parser.set_defaults(run=_predict)
-
-
-def _add_table_options(parser: argparse.ArgumentParser, dropping: str) -> None:
-    parser.add_argument("--drop-missing", action="store_true", help=dropping)
-    parser.add_argument(
-        "--decimal",
-        choices=[".", ","],
-        metavar="MARK",
-        help="the decimal mark, if the table leaves it in doubt",
-    )
 
 
 def _radius(text: str) -> str | float:
@@ -85,23 +76,18 @@ def _fit(options: argparse.Namespace) -> int:
     require_distinct([options.save, options.plot], [options.table])
     if options.plot:
         dm.plots.canvas.require_format(options.plot)
-    table = Table(options.table, [options.target], options.decimal)
+    table = Table(options.table, [options.target], table_options(options))
     taken = [table.name(name) for name in (options.target, options.weights) if name is not None]
     names = None if options.features is None else [name for name in options.features.split(",") if name.strip()]
-    bases = {name: base or None for name, _, base in (each.partition("=") for each in options.category)}
+    bases = {name: base for name, _, base in (each.partition("=") for each in options.category)}
     features, notes = choose_features(table, taken, names, bases)
-    every = [*map(Feature, taken), *features]
-    columns = [feature.read(table) for feature in every]
-    rows = complete_rows(table, [feature.name for feature in every], columns, options.drop_missing)
+    columns, rows = read_columns(table, [*map(Feature, taken), *features])
     if not rows.any():
         raise InputError(f"Every row of {options.table} has an empty cell. Name the columns to use with --features.")
-    if not rows.all():
-        notes.append(f"{np.count_nonzero(~rows)} of {len(rows)} rows have empty cells and were dropped.")
+    notes += dropped(rows)
     y, weights = columns[0][rows], columns[1][rows] if options.weights else None
     if weights is not None and weights.min() < 0:
-        raise InputError(
-            f"{table.place(np.flatnonzero(rows)[weights.argmin()], taken[1])}: a weight must be 0 or more."
-        )
+        raise table.error(np.flatnonzero(rows)[weights.argmin()], taken[1], "a weight must be 0 or more.")
     pairs = [feature.on_rows(column[rows]) for feature, column in zip(features, columns[len(taken) :], strict=True)]
     features = [feature for feature, _ in pairs]
     x, labels = (
@@ -134,7 +120,7 @@ def _fit(options: argparse.Namespace) -> int:
     if not all(fit.solution.decision for fit in fits):
         return UNSOLVED
     if options.save:
-        write_fit(options.save, taken[0], features, plain(records))
+        write_fit(options.save, taken[0], features, plain(records), options.missing, table.numeric)
     if options.plot:
         _plot(options.plot, fits, x, y, [*labels, taken[0]])
     return SOLVED if all(fit.solution.status == Status.OPTIMAL for fit in fits) else UNSOLVED
@@ -196,10 +182,13 @@ def _predict(options: argparse.Namespace) -> int:
     require_distinct([options.output], [options.fit, options.table])
     fit = read_fit(options.fit)
     names = [feature.name for feature in fit.features]
-    table = Table(options.table, names or [fit.target], options.decimal)
-    columns = [feature.read(table) for feature in fit.features]
-    rows = complete_rows(table, names, columns, options.drop_missing)
-    predictions = uncrossed(matrix_of(fit.features, columns, len(table)) @ fit.coef.T + fit.intercept, fit.quantiles)
+    reading = table_options(options)._replace(
+        missing=[*fit.missing, *options.missing],
+        numeric=[*fit.numeric, *options.numeric],
+    )
+    table = Table(options.table, names or [fit.target], reading)
+    columns, rows = read_columns(table, fit.features)
+    predictions = uncrossed(matrix_of(fit.features, columns, len(rows)) @ fit.coef.T + fit.intercept, fit.quantiles)
     if not rows.all():
         complain(f"{np.count_nonzero(~rows)} of {len(rows)} rows have empty cells and get no prediction.")
     header = [f"{fit.target}_q{quantile:g}" for quantile in fit.quantiles]

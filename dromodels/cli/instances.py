@@ -1,6 +1,7 @@
 """The commands that take instance files: solve, verify, sweep and examples."""
 
 import argparse
+import os
 from collections.abc import Callable
 from functools import partial
 from importlib import resources
@@ -21,8 +22,10 @@ from dromodels.cli.output import (
     record_of,
     require_distinct,
 )
+from dromodels.cli.table_options import add_table_options, table_options
 from dromodels.files import write_text
 from dromodels.inputs import InputError
+from dromodels.io.statements import included_files
 from dromodels.problems.parallel import run_all
 
 _SOLVERS = ["auto", "structured", "highs", "ipopt", "clarabel"]
@@ -77,6 +80,7 @@ def _add_instance_options(parser: argparse.ArgumentParser, solvers: list[str], e
     parser.add_argument("--target", metavar="COLUMN", help="the table's column for y, or for the losses")
     parser.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each solve")
     add_common(parser, each)
+    add_table_options(parser, chooses_columns=True)
 
 
 def _setting(text: str) -> tuple[str, str]:
@@ -86,14 +90,30 @@ def _setting(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
-def _load(options: argparse.Namespace, path: str, **defaults: object) -> Any:
-    return dm.load(path, settings=defaults | dict(options.set), samples=options.samples, target=options.target)
+def _load(options: argparse.Namespace, path: str) -> Any:
+    reading = table_options(options)._asdict()
+    return dm.load(path, settings=dict(options.set), samples=options.samples, target=options.target, **reading)
+
+
+def _require_writable(options: argparse.Namespace, path: str, outputs: list[str | None]) -> None:
+    """Refuse outputs that would overwrite the instance, a file that it includes, its table or each other."""
+    if options.plot:
+        dm.plots.canvas.require_format(options.plot)
+    # Finding the included files reads the instance once more, which a pipe does not allow.
+    must_search = os.path.isfile(path) and any(os.path.exists(output) for output in outputs if output)
+    included = included_files(Path(path)) if must_search else []
+    require_distinct(outputs, [path, options.samples, *included])
+
+
+def _instances_in(folder: Path) -> list[str]:
+    return sorted(str(path) for path in folder.glob("*") if path.suffix.lower() == ".dat")
 
 
 def _solve_all(options: argparse.Namespace) -> int:
-    paths, worst = [], SOLVED
+    paths: list[str] = []
+    worst = SOLVED
     for given in options.files:
-        found = sorted(map(str, Path(given).glob("*.dat"))) if Path(given).is_dir() else [given]
+        found = _instances_in(Path(given)) if Path(given).is_dir() else [given]
         if not found:
             complain(f"{given} holds no .dat file. `dromodels examples {given}` writes some.")
             worst = BAD_INPUT
@@ -101,9 +121,8 @@ def _solve_all(options: argparse.Namespace) -> int:
     outputs = [getattr(options, name) for name in _OUTPUTS]
     if any(outputs) and len(paths) > 1:
         raise InputError(f"An output file holds one instance, but there are {len(paths)}. Name one file.")
-    if options.plot:
-        dm.plots.canvas.require_format(options.plot)
-    require_distinct(outputs, [*paths, options.samples])
+    if len(paths) == 1:
+        _require_writable(options, paths[0], outputs)
     for status, result, error in run_all(partial(_solve_one, options), paths, options.jobs, "instances"):
         if result:
             print(result + "\n" * (len(paths) > 1 and not options.json), flush=True)
@@ -165,7 +184,7 @@ def _write_outputs(options: argparse.Namespace, path: str, problem: Any, solutio
 
 
 def _sweep(options: argparse.Namespace) -> int:
-    require_distinct([options.csv, options.plot], [options.file, options.samples])
+    _require_writable(options, options.file, [options.csv, options.plot])
     radii = [radius for group in options.radii for radius in group]
     frame = dm.sweep(_load(options, options.file), radii, options.solver, options.time_limit, options.jobs)
     if options.json:

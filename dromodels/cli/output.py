@@ -5,7 +5,9 @@ import json
 import math
 import os
 import sys
+import unicodedata
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from dromodels.certify.solution import Labelled, Solution
@@ -55,14 +57,23 @@ def numbers(text: str) -> list[float]:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number, or numbers with commas between them") from None
 
 
-def require_distinct(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
-    """Refuse, before any work, outputs that would overwrite an input or each other, or have no folder."""
-    taken = {os.path.realpath(path) for path in inputs if path}
+def require_distinct(outputs: Iterable[str | None], inputs: Iterable[str | Path | None]) -> None:
+    """Refuse, before any work, outputs that would overwrite an input or each other, or cannot be written."""
+    taken = {_identity(path): f"the input {path}" for path in inputs if path}
     for path in filter(None, outputs):
-        if os.path.realpath(path) in taken:
-            raise InputError(
-                f"{path} is also an input or another output, and would be overwritten. Choose another name."
-            )
-        if not os.path.isdir(os.path.dirname(path) or "."):
+        identity = _identity(path)
+        if identity in taken:
+            raise InputError(f"Writing {path} would overwrite {taken[identity]}. Choose another name.")
+        if not os.path.isdir(os.path.dirname(os.path.realpath(path))):
             raise InputError(f"{path} cannot be written, because its folder does not exist. Create it first.")
-        taken.add(os.path.realpath(path))
+        taken[identity] = f"the output {path}"
+
+
+def _identity(path: str | Path) -> tuple[int, int] | str:
+    """What all the names of one file have in common, through links too."""
+    real = os.path.realpath(path)
+    if not os.path.exists(real):
+        # Many file systems ignore case and the form of accents.
+        return unicodedata.normalize("NFC", real).casefold()
+    status = os.stat(real)
+    return status.st_dev, status.st_ino

@@ -1,77 +1,82 @@
-"""What the text in a table's column means: numbers, categories, dates or identifiers."""
+"""What the text in a table's cells means."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from dromodels.inputs import Array
 
-_MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "?", "."])
-_EXPONENT = r"([eE][+-]?[0-9]+)?"
-# With a decimal point or a decimal comma, and with or without a mark between thousands.
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "?", "."}
+# For each decimal mark. Between thousands stands the other mark, an apostrophe or any space.
 _NUMBERS = {
     mark: re.compile(
-        rf"[+-]?(([1-9][0-9]{{0,2}}([{other} '][0-9]{{3}})+|[0-9]+)([{mark}][0-9]*)?|[{mark}][0-9]+){_EXPONENT}"
+        rf"[-−+]?(([1-9]\d?\d?([{other}'’\s])\d\d\d(\3\d\d\d)*|\d+)([{mark}]\d*)?|[{mark}]\d+)([eE][-−+]?\d+)?"
     )
     for mark, other in (".,", ",.")
 }
-_SAME_SIGNS = str.maketrans({"−": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
-_LIKE_A_NUMBER = re.compile(
-    r"[^\w]*[0-9][0-9.,' ]*(e[+-]?[0-9]+)?[^\w]*( [^\W\d]{1,3})?|[+-]?inf(inity)?", re.IGNORECASE
-)
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    rf"(\d{{1,4}}([-/.])\d{{1,2}}\2\d{{1,4}}|\d{{4}}-(\d\d|[QW]\d+)|\d{{1,2}}/\d{{4}}|\d{{1,2}}:\d\d"
-    rf"|(\w+, )?\d{{1,2}}\.?[- ]{_MONTH}[-, ]+\d{{2,4}}|(\w+, )?{_MONTH}[- ]\d{{1,4}})([T ,:].*)?",
-    re.IGNORECASE,
-)
-_IDENTIFIER_NAME = re.compile(r"(?i:|unnamed.*|#|no\.?|nr\.?|index|row|rownames|uuid|key|(.*[\W_])?id)|.*[a-z](Id|ID)")
-_DATE_NAME = re.compile(r"(.*[\W_])?(date|timestamp|datetime)([\W_].*)?", re.IGNORECASE)
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(|.?uary|ch|il|e|y|ust|t|.*ber)"
+NUMERAL = r"\W*\d[\d.,'’\s]*(e\W?\d+)?\W*(\s\D{1,3})?"
+AMOUNT = r"\W*\d(\d|[^\w-])*\D{0,6}|\D{1,4}\d+[.,\s]\d.*|\D{3}\s\d+"
+FRACTION = r".*\d[.,]0*[1-9]\d*"
+_IN_DIGITS = r"\d{1,4}([-/.])\d\d?\2\d{1,4}|\d{4}(-?[QMW]\d\d?|-\d\d)|\d\d?/\d{4}|\d\d?:\d\d"
+DATE = rf"({_IN_DIGITS}|(\w+, )?(\d\d?\W+)?{_MONTH}\W+\d+)([T ,:].*)?"
+PERIOD_CODE = r"(19|20)\d\d(0[1-9]|1[012])([0-3]\d)?(\.0)?"
+_CODES = [float(start + "9" * n + end) for start in ("-9", "99") for n in range(1, 8) for end in ("", ".9", ".99")]
+# Prices end in nines too, so a positive code must be far above the rest.
+_FAR = 5
+_NEAR = 0.1
 
 
 def folded(text: str) -> str:
-    """A name or a category without what typing varies: spaces, case, a final period, the form of accents."""
+    """Without what typing varies: spaces, case, a final period, the form of accents."""
     return " ".join(unicodedata.normalize("NFKC", text).split()).casefold().removesuffix(".")
 
 
-def is_missing(cell: str) -> bool:
-    return cell.casefold() in _MISSING
+def filled(cells: Sequence[str]) -> list[str]:
+    return [cell for cell in dict.fromkeys(cells) if cell.casefold() not in _MISSING]
 
 
-def reads_as(cell: str, mark: str) -> bool:
-    """Whether the cell is a number when `mark` is the decimal mark."""
-    return len(cell) < 400 and _NUMBERS[mark].fullmatch(cell.translate(_SAME_SIGNS)) is not None
+def matches(pattern: str, text: str) -> bool:
+    return re.fullmatch(pattern, text[:100], re.IGNORECASE) is not None
 
 
-def is_plain(cells: Sequence[str]) -> bool:
-    """Whether the cells hold nothing but the signs of numbers with a decimal point."""
-    return not re.search(r"[^-+.0-9eE]", "".join(cells))
+def share(pattern: str, cells: Sequence[str]) -> float:
+    return sum(matches(pattern, cell) for cell in cells) / len(cells) if cells else 1
+
+
+def marks_of(cell: str) -> list[str]:
+    """The decimal marks with which the cell is a number."""
+    return [mark for mark, number in _NUMBERS.items() if number.fullmatch(cell)]
+
+
+def shown_mark(cells: Sequence[str]) -> str:
+    """The decimal mark of the first cell that allows only one."""
+    return next((marks[0] for marks in map(marks_of, cells) if len(marks) == 1), "")
 
 
 def as_numbers(cells: Sequence[str], mark: str) -> Array:
-    """Cells that are each missing or a number with this decimal mark."""
-    cleaning = str.maketrans({**dict.fromkeys(".,' "), mark: "."})
-    return np.array(
-        [np.nan if is_missing(cell) else float(cell.translate(_SAME_SIGNS).translate(cleaning)) for cell in cells]
-    )
+    """NaN for a missing cell, and infinity for one that is no number."""
+    if mark == "." and not re.search(r"[^-+.0-9eE]", "".join(cells)):
+        with suppress(ValueError):
+            return np.array([cell or "nan" for cell in cells], float)
+    plain = str.maketrans(dict.fromkeys(".,'’") | {mark: ".", "−": "-"})
+    numbers = {
+        cell: float("".join(cell.translate(plain).split())) if _NUMBERS[mark].fullmatch(cell) else np.inf
+        for cell in filled(cells)
+    }
+    return np.array([numbers.get(cell, np.nan) for cell in cells])
 
 
-def is_mostly_numbers(cells: Sequence[str]) -> bool:
-    filled = [cell for cell in cells if not is_missing(cell)]
-    return 2 * sum(len(cell) < 400 and bool(_LIKE_A_NUMBER.fullmatch(cell)) for cell in filled) >= len(filled)
-
-
-def is_date(name: str, cells: Sequence[str]) -> bool:
-    filled = [cell[:60] for cell in cells if cell]
-    if _DATE_NAME.fullmatch(name[:200]):
-        return True
-    dates = sum(bool(_DATE.fullmatch(cell)) and not reads_as(cell, ",") for cell in filled)
-    return 2 * dates > len(filled) > 0 or (
-        bool(filled) and all(re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d", c) for c in filled)
-    )
-
-
-def has_identifier_name(name: str) -> bool:
-    return _IDENTIFIER_NAME.fullmatch(name[:200]) is not None
+def missing_code(numbers: Array) -> float | None:
+    """A code such as -99.99 or 9999, if it stands apart from the other numbers."""
+    is_code = np.isin(numbers, _CODES)
+    others = numbers[~is_code & ~np.isnan(numbers)]
+    for code, count in zip(*np.unique_counts(numbers[is_code]), strict=True):
+        n_near = np.isclose(others, code, _NEAR).sum()
+        is_apart = code < 0 and count > n_near and (count > 1 or all(others > code))
+        if is_apart or (others.size and code > _FAR * abs(others).max()):
+            return code
+    return None

@@ -1,23 +1,27 @@
-"""From a table's columns to a matrix of features."""
+"""From a table's columns to features and samples."""
 
-import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from dromodels.inputs import Array, InputError, nearest
+from dromodels.inputs import LARGEST_ENTRY, Array, InputError, nearest
 from dromodels.io import cells
-from dromodels.io.cells import folded
-from dromodels.io.tables import Table
-from dromodels.io.values import Values, is_number
+from dromodels.io.cells import folded, matches, share
+from dromodels.io.schema import TARGETS
+from dromodels.io.tables import SAMPLE, Table, TableOptions
+from dromodels.io.values import Values
 
 MOST_CATEGORIES = 500
+# Fewer rows may be in order by chance.
+_LONG_RUN = 5
+_ID_NAME = r"|unnamed.*|#|(?-i:[Nn][or]\.?|.*[a-z]I[dD])|index|obs|row(names)?|uuid|(.*[\W_])?id"
+_DATE_NAME = r"(.*[\W_])?(?<!to.)(date(time)?|timestamp)"
+_PERIOD_NAME = r"(year|quarter|month|week|day|time|period|scenario)s?"
+_CODE_NAME = rf"{_PERIOD_NAME}|(.*[\W_])?(code|zip|sku|key|no|nr|number)"
 
 
-@dataclass(frozen=True)
-class Feature:
+class Feature(NamedTuple):
     """A column of numbers, or of `categories`. The first category is the base, and has no coefficient."""
 
     name: str
@@ -31,25 +35,24 @@ class Feature:
         """Numbers, or each row's place among the categories; NaN where a cell is empty."""
         if self.categories is None:
             return table.numbers(self.name)
-        column, places = (
-            table.text(self.name),
-            {folded(each): float(place) for place, each in enumerate(self.categories)},
-        )
-        codes = {cell: places.get(folded(cell)) if cell else np.nan for cell in dict.fromkeys(column)}
-        for cell in (cell for cell, code in codes.items() if code is None):
-            hint = nearest(cell, self.categories) or f" It knows {list(self.categories)!s:.200}."
-            raise InputError(f"{table.place(column.index(cell), self.name)}: the fit has not seen {cell!r:.40}.{hint}")
-        return np.array([codes[cell] for cell in column])
+        column = table.text(self.name)
+        places = {folded(each): place for place, each in enumerate(self.categories)}
+        codes = {cell: places.get(folded(cell)) for cell in dict.fromkeys(column)} | {"": np.nan}
+        for cell, code in codes.items():
+            if code is None:
+                hint = nearest(cell, self.categories) or f" It knows {self.categories!s:.200}."
+                raise table.error(column.index(cell), self.name, f"the fit has not seen {cell!r:.40}.{hint}")
+        return np.array([codes[cell] for cell in column], float)
 
     def on_rows(self, codes: Array) -> tuple["Feature", Array]:
-        """The feature without the categories that these rows lack, and their codes for it."""
+        """The feature without the categories that these rows lack, and its codes."""
         if self.categories is None:
             return self, codes
         used, codes = np.unique(codes.astype(int), return_inverse=True)
         return Feature(self.name, tuple(self.categories[place] for place in used)), codes
 
 
-def matrix_of(features: Sequence[Feature], columns: Sequence[Array], n_rows: int) -> Array:
+def matrix_of(features: Sequence[Feature], columns: Iterable[Array], n_rows: int) -> Array:
     parts = [
         column[:, None] if feature.categories is None else column[:, None] == np.arange(1, len(feature.categories))
         for feature, column in zip(features, columns, strict=True)
@@ -57,101 +60,114 @@ def matrix_of(features: Sequence[Feature], columns: Sequence[Array], n_rows: int
     return np.hstack([np.zeros((n_rows, 0)), *parts])
 
 
-def complete_rows(table: Table, names: Sequence[str], columns: Sequence[Array], drop: bool | None) -> Array:
-    """Which rows have no empty cell. Unless they may be dropped, the first such cell is refused."""
-    empty = np.isnan(np.reshape(columns, (len(columns), len(table)))).T
-    if empty.any() and not drop:
+def read_columns(table: Table, features: Sequence[Feature]) -> tuple[Array, Array]:
+    """Each feature's values, and which rows have them all."""
+    columns = np.reshape([each.read(table) for each in features], (-1, len(table.lines)))
+    empty = np.isnan(columns.T)
+    if empty.any() and not table.options.drop_missing:
         row, column = np.argwhere(empty)[0]
-        remedy = "Fill it in" + (
-            ", or remove the row." if drop is None else ", or pass --drop-missing to leave such rows out."
-        )
-        raise InputError(f"{table.place(row, names[column])}: the cell is empty. {remedy}")
-    return ~empty.any(axis=1)
+        raise table.error(row, features[column].name, "the cell is empty. Fill it in, or pass --drop-missing.")
+    return columns, ~empty.any(axis=1)
 
 
-def _categories(table: Table, name: str, base: str | None) -> Feature:
+def dropped(rows: Array) -> list[str]:
+    return [] if rows.all() else [f"{sum(~rows)} of {len(rows)} rows have empty cells and were dropped."]
+
+
+def _categories(table: Table, name: str, base: str = "") -> Feature:
     spellings = {folded(cell): cell for cell in sorted(set(table.text(name)) - {""}, reverse=True)}
     if len(spellings) > MOST_CATEGORIES:
-        raise InputError(
-            f"The column {name!r} has {len(spellings)} categories, and the limit is {MOST_CATEGORIES}. Leave it out."
-        )
-    if base is not None and folded(base) not in spellings:
+        raise InputError(f"The column {name!r} has over {MOST_CATEGORIES} categories. Pass --ignore {name!r}.")
+    if base and folded(base) not in spellings:
         raise InputError(f"The column {name!r} has no category {base!r}.{nearest(base, spellings.values())}")
-    order = sorted(spellings, key=lambda key: (key != folded(base or ""), key))
+    order = sorted(spellings, key=lambda key: (key != folded(base), key))
     return Feature(name, tuple(" ".join(spellings[key].split()) for key in order))
 
 
-def _reason_to_skip(table: Table, name: str, is_alone: bool) -> str | None:
-    sample, column = table.sample(name), table.text(name)
-    if all(map(cells.is_missing, sample)) and all(map(cells.is_missing, column)):
+def _rarely_repeats(column: list[str]) -> bool:
+    return len(set(column)) > max(len(column) / 2, 12) or len(set(column)) == len(column) > 2
+
+
+def _is_numeric(table: Table, name: str) -> bool:
+    """Amounts such as 12kg count, lest they pass for identifiers."""
+    pattern = f"{cells.NUMERAL}|{cells.AMOUNT}" if _rarely_repeats(table.text(name)) else cells.NUMERAL
+    return share(pattern, table.sample(name)) >= 0.5
+
+
+def _reason_to_skip(table: Table, name: str) -> str | None:
+    sample = table.sample(name)
+    if not sample:
         return "is empty"
-    if cells.is_date(name, sample):
+    if matches(_DATE_NAME, name) or share(cells.DATE, sample) > 0.5 or share(cells.PERIOD_CODE, sample) == 1:
         return "holds dates"
-    if cells.is_mostly_numbers(sample):
-        counts = len(column) >= 10 and not is_alone and column[0] in ("0", "1")
-        counts = counts and all(cell == str(number) for number, cell in enumerate(column, int(column[0])))
-    else:
-        counts = len(set(column)) > max(len(column) / 2, 12) or len(set(column)) == len(column) > 2
-    return "holds identifiers" if counts or cells.has_identifier_name(name) else None
+    is_named_id = matches(_ID_NAME, name) and not share(cells.FRACTION, sample)
+    is_rare_text = _rarely_repeats(table.text(name)) and not _is_numeric(table, name)
+    return "holds identifiers" if is_named_id or is_rare_text else None
+
+
+def _may_be_labels(table: Table, name: str, has_target: bool) -> bool:
+    """Codes and counters. Years and months too, unless they can explain a target."""
+    sample = table.sample(name)
+    if share(r"0\d{3,}", sample) or (matches(_CODE_NAME, name) and share(r"\d{5,}", sample) == 1):
+        return True
+    steps = np.diff(cells.as_numbers(table.text(name)[:SAMPLE], ".").clip(-LARGEST_ENTRY, LARGEST_ENTRY))
+    are_years = share(r"(18|19|20)\d\d(\.\d+)?", sample) == 1
+    if has_target:
+        return len(sample) >= 2 * _LONG_RUN and all(steps == 1) and not are_years
+    is_count = len(sample) >= _LONG_RUN and share(r"\d+", sample) == 1 and all(steps)
+    is_sorted = all(steps >= 0) or all(steps <= 0)
+    return matches(_PERIOD_NAME, name) or (is_sorted and (are_years or is_count))
+
+
+def _default_columns(table: Table, taken: Sequence[str], settled: Sequence[str]) -> tuple[list[str], list[str]]:
+    ignored = [*taken, *map(table.name, table.options.ignore)]
+    names = [name for name in table.columns if name not in ignored]
+    reasons = {name: _reason_to_skip(table, name) for name in names if name not in settled}
+    for name, reason in reasons.items():
+        if not reason and len(names) > 1 and _is_numeric(table, name) and _may_be_labels(table, name, bool(taken)):
+            remedy = f"Pass --ignore {name!r} if it does, or else --numeric {name!r}."
+            raise InputError(f"{table.path}: the column {name!r} may hold periods or identifiers. {remedy}")
+    notes = [f"The column {name!r} {reason}, so it is left out." for name, reason in reasons.items() if reason]
+    return [name for name in names if not reasons.get(name)], notes
 
 
 def choose_features(
-    table: Table, taken: Sequence[str], names: Sequence[str] | None, bases: Mapping[str, str | None]
+    table: Table, taken: Sequence[str], names: Sequence[str] | None, bases: Mapping[str, str]
 ) -> tuple[list[Feature], list[str]]:
-    """The named columns, or by default all but `taken`, dates and identifiers; and a note on each left out.
-
-    `bases` lists columns that are categories whatever they hold, each with its base category or None.
-    """
-    bases, notes = {table.name(name): base for name, base in bases.items()}, []
+    """The features and notes on the rest. `bases` has each category column's base."""
+    bases = {table.name(name): base for name, base in bases.items()}
+    notes: list[str] = []
     if names is None:
-        others = [name for name in table.names if name not in taken]
-        reasons = {name: None if name in bases else _reason_to_skip(table, name, len(others) == 1) for name in others}
-        notes = [f"The column {name!r} {reason}, so it is not a feature." for name, reason in reasons.items() if reason]
-        names = [name for name in others if not reasons[name]]
+        names, notes = _default_columns(table, taken, [*bases, *table.numeric])
     features = []
     for name in dict.fromkeys(map(table.name, names)):
-        is_numeric = cells.is_mostly_numbers(table.sample(name))
         if name in taken:
-            raise InputError(f"The column {name!r} is the target or the weights, so it cannot be a feature too.")
-        if name not in bases and cells.is_date("", table.sample(name)):
-            raise InputError(
-                f"The column {name!r} holds dates. Make a number or a category from them, such as the weekday."
-            )
-        features.append(
-            Feature(name) if is_numeric and name not in bases else _categories(table, name, bases.get(name))
-        )
+            raise InputError(f"The column {name!r} is the target or the weights, so it is no feature.")
+        is_text = name not in table.numeric and not _is_numeric(table, name)
+        if is_text and name not in bases and _reason_to_skip(table, name) == "holds dates":
+            raise InputError(f"The column {name!r} holds dates. Turn them into numbers.")
+        features.append(_categories(table, name, bases.get(name, "")) if is_text or name in bases else Feature(name))
     return features, notes
 
 
-def supply_samples(values: Values, kind: str, path: str | os.PathLike[str], target: str | None) -> None:
-    """Replace an instance's samples by a table's rows. Its DIMS, if it has them, name the columns."""
-    response = {
-        "finite_support": "loss",
-        "quantile_regression": "y",
-        "fixed_design": "y",
-        "classification": "y",
-    }.get(kind)
-    if (target is None) != (response is None):
-        raise InputError(
-            f"A {kind} problem needs {'a' if response else 'no'} target column. {'Name' if response else 'Drop'} it."
-        )
-    dims = values.members("DIMS") if values.has("DIMS") else None
-    table, supplied = Table(path, [*filter(None, [target]), *(dims or ())]), dict[str, Any]()
-    if dims is None and response != "loss":
-        dims = [name for name in table.names if target is None or name != table.name(target)]
-        for name in dims:
-            if reason := _reason_to_skip(table, name, len(dims) == 1):
-                raise InputError(f"{path}: the column {name!r} {reason}. Name the columns to use in `set DIMS`.")
-    names, columns = list(dims or ()), [table.numbers(name) for name in dims or ()]
-    if dims is not None:
-        supplied |= {"DIMS": dims, "x": np.reshape(columns, (len(dims), len(table))).T}
-    if target is not None and response is not None:
-        is_text = kind == "classification" and not all(is_number(cell) for cell in table.sample(target) if cell)
-        feature = _categories(table, target, None) if is_text else Feature(target)
-        names, columns = [*names, target], [*columns, feature.read(table)]
-        codes = np.nan_to_num(columns[-1]).astype(int) if is_text else None
-        supplied[response] = columns[-1] if codes is None else np.array(feature.categories)[codes]
-    complete_rows(table, names, columns, None)
-    if values.has("weight"):
-        raise InputError(f"{values.where('weight')}: these weights belong to the file's own samples. Remove them.")
-    values.supplied |= supplied | {"SAMPLES": [f"line {line}" for line in table.lines]}
+def supply_samples(values: Values, kind: str, path: str, target: str | None, options: TableOptions) -> list[str]:
+    """Replace an instance's samples by a table's rows, and say what is left out."""
+    response = TARGETS.get(kind)
+    targets = [] if target is None else [target]
+    dims = values.members("DIMS") if values.has("DIMS") else []
+    table = Table(path, targets + dims, options)
+    notes: list[str] = []
+    if not values.has("DIMS") and response != "loss":
+        dims, notes = _default_columns(table, list(map(table.name, targets)), table.numeric)
+        if not targets and all(map(cells.marks_of, dims)) and dims != list(map(str, range(len(dims)))):
+            raise InputError(f"{path} seems to have no header. Add one, or list its names in `set DIMS`.")
+    features = list(map(Feature, dims + targets))
+    if kind == "classification" and not all(map(cells.marks_of, table.sample(targets[0]))):
+        features[-1] = _categories(table, targets[0])
+    columns, rows = read_columns(table, features)
+    values.supplied |= {"DIMS": dims, "x": columns[: len(dims), rows].T}
+    values.supplied["SAMPLES"] = [f"line {line}" for line in np.array(table.lines)[rows]]
+    if response:
+        y = columns[-1, rows]
+        values.supplied[response] = np.take(features[-1].categories, y.astype(int)) if features[-1].categories else y
+    return notes + dropped(rows)

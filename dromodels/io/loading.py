@@ -1,8 +1,9 @@
 """Builds a problem from an instance file, with the same classes and checks as in Python."""
 
+import logging
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,12 @@ import numpy as np
 from dromodels.ambiguity.balls import Ball, WassersteinBall
 from dromodels.ambiguity.costs import Cost, MatrixCost, SoftBallCost
 from dromodels.ambiguity.supports import Box, Polyhedron, Support
-from dromodels.inputs import InputError
-from dromodels.io.schema import BALLS, FAMILIES, PROBLEMS, SETS, shapes
+from dromodels.inputs import InputError, as_choice, as_flag, as_vector
+from dromodels.io.design import supply_samples
+from dromodels.io.schema import BALLS, FAMILIES, PROBLEMS, SETS, TARGETS, shapes
 from dromodels.io.statements import read_statements, split
 from dromodels.io.syntax import Parsed
+from dromodels.io.tables import TableOptions
 from dromodels.io.values import Values
 from dromodels.losses.public import MaxAffine, ScenarioLoss
 from dromodels.problems.base import Labels, Problem
@@ -32,13 +35,20 @@ def load(
     source: Any,
     *,
     settings: Mapping[str, object] | None = None,
-    samples: Any = None,
+    samples: str | os.PathLike[str] | None = None,
     target: str | None = None,
+    ignore: str | Sequence[str] = (),
+    numeric: str | Sequence[str] = (),
+    missing: float | Sequence[float] = (),
+    decimal: str | None = None,
+    drop_missing: bool = False,
 ) -> Problem:
     """The problem in a `.dat` file, or in an instance of `data_model()`.
 
     `settings` replace the file's scalar parameters. `samples` is a CSV file that replaces its samples,
-    with y in the column `target`.
+    with y in the column `target`. The other arguments say how to read that table: columns to `ignore`,
+    columns that are `numeric` although they look like codes, numbers that stand for `missing` values,
+    the `decimal` mark, and whether to drop rows with missing values.
     """
     if hasattr(source, "component_objects"):
         from dromodels.io.abstract import as_text
@@ -53,12 +63,11 @@ def load(
     for key, value in settings.items():
         values.parsed.parameters |= _setting(key, value).parameters
     kind = values.choice("problem", PROBLEMS)
+    options = _table_options(ignore, numeric, missing, decimal, drop_missing)
     if samples is not None:
-        from dromodels.io.design import supply_samples
-
-        supply_samples(values, kind, samples, target)
-    elif target is not None:
-        raise InputError("A target names a column of a table of samples. Give the table too.")
+        _take_samples(values, kind, samples, target, options)
+    elif target is not None or any(options):
+        raise InputError("A target and the options for tables apply to a table of samples. Give the table too.")
     build, arguments = _arguments(values, kind)
     # Choosing another ball for a run leaves the old one's parameters behind.
     for unused in values.unused():
@@ -68,6 +77,35 @@ def load(
                 f"{values.where(unused)}: this {kind} problem with this {ball} ball does not use {unused}. Remove it."
             )
     return _built(values, build, **arguments)
+
+
+def _table_options(ignore: Any, numeric: Any, missing: Any, decimal: Any, drop_missing: Any) -> TableOptions:
+    return TableOptions(
+        ignore=list(map(str, np.ravel(ignore))),
+        numeric=list(map(str, np.ravel(numeric))),
+        missing=as_vector("missing", missing).tolist(),
+        decimal=None if decimal is None else as_choice("decimal", decimal, [".", ","]),
+        drop_missing=as_flag("drop_missing", drop_missing),
+    )
+
+
+def _take_samples(values: Values, kind: str, path: Any, target: str | None, options: TableOptions) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"samples must be the path of a CSV file, but it is a {type(path).__name__}. Save it as one.")
+    if kind in TARGETS and target is None:
+        raise InputError(f"A {kind} problem needs a target column. Name it.")
+    if kind not in TARGETS and target is not None:
+        raise InputError(f"A {kind} problem needs no target column. Drop it.")
+    if values.has("weight"):
+        raise InputError(f"{values.where('weight')}: these weights belong to the file's own samples. Remove them.")
+    try:
+        notes = supply_samples(values, kind, str(path), target, options)
+    except InputError as error:
+        if " --" in str(error):
+            error.add_note("In Python, these options are arguments of dm.load: --ignore 'a' is ignore='a'.")
+        raise
+    for note in notes:
+        logging.getLogger("dromodels").warning("%s: %s", path, note)
 
 
 def _setting(name: str, value: object) -> Parsed:
@@ -124,7 +162,7 @@ def _arguments(values: Values, kind: str) -> tuple[Any, dict[str, Any]]:
         return Newsvendor, {"demand": x, "capacity": values.number("capacity", None), **costs, **common}
     if kind == "fixed_design":
         return FixedDesign, {"x": x, "y": values.array("y"), "quantile": values.number("quantile"), **common}
-    common |= {"x": x, "fit_intercept": values.number("fit_intercept", True)}
+    common |= {"x": x, "fit_intercept": values.flag("fit_intercept", True)}
     if kind == "classification":
         common |= {"y": values.class_labels("y"), "coef_bound": values.number("coef_bound", None)}
         return Classification, {

@@ -19,16 +19,28 @@ FORMAT, VERSION = "dromodels-fit", 1
 
 @dataclass(frozen=True, eq=False)
 class SavedFit:
-    """`coef` has one row for each quantile, and one column for each label of each feature."""
+    """`coef` has one row for each quantile, and one column for each label of each feature.
+
+    `missing` and `numeric` are the options with which the table was read. They hold for new tables too.
+    """
 
     target: str
     features: Sequence[Feature]
     quantiles: Array
     coef: Array
     intercept: Array
+    missing: Sequence[float]
+    numeric: Sequence[str]
 
 
-def write_fit(path: str | os.PathLike[str], target: str, features: Sequence[Feature], fits: Sequence[Any]) -> None:
+def write_fit(
+    path: str | os.PathLike[str],
+    target: str,
+    features: Sequence[Feature],
+    fits: Sequence[Any],
+    missing: Sequence[float],
+    numeric: Sequence[str],
+) -> None:
     """`fits` are the records that `dromodels fit --json` prints."""
     columns = [{"name": each.name, "categories": each.categories} for each in features]
     document = {
@@ -36,6 +48,8 @@ def write_fit(path: str | os.PathLike[str], target: str, features: Sequence[Feat
         "format_version": VERSION,
         "target": target,
         "features": columns,
+        "missing": list(filter(math.isfinite, missing)),
+        "numeric": [each.name for each in features if each.name in numeric],
         "fits": fits,
     }
     write_text(path, json.dumps(document, indent=2, allow_nan=False) + "\n")
@@ -53,6 +67,10 @@ def read_fit(path: str | os.PathLike[str]) -> SavedFit:
         ):
             raise refusal(f"{name!r:.60} is not a finite number")
         return value
+
+    def optional_list(name: str, kind: Any) -> list[Any]:
+        entries = field(document, name, list | None) or []
+        return [field({name: entry}, name, kind) for entry in entries]
 
     text = read_text(path)
     try:
@@ -90,4 +108,6 @@ def read_fit(path: str | os.PathLike[str]) -> SavedFit:
         raise refusal("a quantile is not between 0 and 1")
     coef = np.array([[field(each["coef"], label, int | float) for label in labels] for each in decisions], float)
     intercept = np.array([field(each, "intercept", int | float) for each in decisions], float)
-    return SavedFit(field(document, "target", str), features, quantiles, coef, intercept)
+    missing = optional_list("missing", int | float)
+    numeric = optional_list("numeric", str)
+    return SavedFit(field(document, "target", str), features, quantiles, coef, intercept, missing, numeric)

@@ -17,6 +17,8 @@ PROBLEMS = (
     "portfolio",
     "newsvendor",
 )
+# The parameter that a table's target column fills.
+TARGETS = {"finite_support": "loss", "quantile_regression": "y", "fixed_design": "y", "classification": "y"}
 BALLS = {
     "wasserstein": WassersteinBall,
     "transport": TransportBall,

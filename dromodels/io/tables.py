@@ -1,11 +1,12 @@
-"""CSV tables as spreadsheets save them: the header is found, and no cell is guessed at."""
+"""CSV tables as spreadsheets save them."""
 
 import csv
 import io
-import itertools
-import os
+import re
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import zip_longest
+from statistics import mode
 from typing import NamedTuple
 
 import numpy as np
@@ -13,157 +14,133 @@ import numpy as np
 from dromodels.files import read_text
 from dromodels.inputs import LARGEST_ENTRY, Array, InputError, nearest
 from dromodels.io import cells
-from dromodels.io.cells import folded
+from dromodels.io.cells import folded, marks_of, matches
 
-_DELIMITERS = ",;\t|"
-_TOTALS = ("total", "totals", "sum", "grand total")
-# How many rows are looked at to find the header, and to tell what a column holds.
-_HEAD, _SAMPLE = 60, 500
+# Rows that show the header, and what a column holds.
+_HEAD = 60
+SAMPLE = 500
+_ONE_ROW = "If the header has several rows, merge them into one."
+
+
+class TableOptions(NamedTuple):
+    ignore: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+    missing: Sequence[float] = ()
+    decimal: str | None = None
+    drop_missing: bool = False
 
 
 class Table:
-    """The text of each column. The header is the first row that names `wanted`, or else the fullest.
+    """The text of each column. `wanted` names help to find the header."""
 
-    `decimal` is the decimal mark, for tables that do not show theirs.
-    """
+    def __init__(self, path: str, wanted: Sequence[str], options: TableOptions) -> None:
+        self.path = path
+        self.options = options
+        rows = self._rows(wanted)
+        self._check_rows(*rows)
+        columns = (list(map(str.strip, each)) for each in zip_longest(*rows, fillvalue=""))
+        self.columns: dict[str, list[str]] = {}
+        self._names: dict[str, str] = {}
+        for name, *column in filter(any, columns):
+            if folded(name) in self._names:
+                raise InputError(f"{path} has two columns named {name!r}. Rename one. {_ONE_ROW}")
+            name = " ".join(name.split())
+            self._names[folded(name)] = name
+            self.columns[name] = column
+        self.numeric = list(map(self.name, options.numeric))
 
-    def __init__(self, path: str | os.PathLike[str], wanted: Sequence[str] = (), decimal: str | None = None) -> None:
-        self.path, self.decimal, text = path, decimal, read_text(path)
-        self.delimiter, start = _find_header(text, wanted)
+    def _rows(self, wanted: Sequence[str]) -> list[list[str]]:
+        text = read_text(self.path)
+        self.delimiter = _delimiter(text)
         reader = csv.reader(io.StringIO(text), delimiter=self.delimiter, skipinitialspace=True, strict=True)
         try:
-            numbered = [(reader.line_num, row) for row in itertools.islice(reader, start, None) if "".join(row).strip()]
+            numbered = [(reader.line_num, row) for row in reader if "".join(row).strip()]
         except csv.Error as error:
-            raise InputError(
-                f"{path}, line {reader.line_num}: {error}. Check the quotes on or before this line."
-            ) from None
-        if len(numbered) < 2:
-            raise InputError(f"{path} has no rows of data. It needs a row of column names, and then the rows.")
-        self.lines, rows = [line for line, _ in numbered[1:]], [row for _, row in numbered]
-        self._require_whole(rows)
-        columns = [list(map(str.strip, column)) for column in itertools.zip_longest(*rows, fillvalue="")]
-        columns = [column for column in columns if any(column)]
-        self.names = [" ".join(column[0].split()) for column in columns]
-        self.columns = {folded(name): column[1:] for name, column in zip(self.names, columns, strict=True)}
-        if len(self.columns) < len(columns):
-            keys = list(map(folded, self.names))
-            twice = next(name for name, key in zip(self.names, keys, strict=True) if keys.count(key) > 1)
-            raise InputError(f"{path} has two columns named {twice!r}. Give each column a name of its own.")
+            raise InputError(f"{self.path}, line {reader.line_num}: {error}. Check the quotes.") from None
+        rows = [row for _, row in numbered]
+        start = _header_position(rows[:_HEAD], wanted) if rows else 0
+        self.lines = [line for line, _ in numbered[start + 1 :]]
+        if not self.lines:
+            raise InputError(f"{self.path} has no rows of data. Add some below a header.")
+        return rows[start:]
 
-    def _require_whole(self, rows: list[list[str]]) -> None:
-        header = rows[0]
-        named = max(place for place, name in enumerate(header) if name.strip()) + 1
-        for line, row in zip(self.lines, rows[1:], strict=True):
-            if len(row) < named or (len(row) > len(header) and "".join(row[len(header) :]).strip()):
+    def _check_rows(self, header: list[str], *rows: list[str]) -> None:
+        named = max(place for place, name in enumerate(header, 1) if name.strip())
+        for line, row in zip(self.lines, rows, strict=True):
+            if len(row) < named or any(row[len(header) :]):
                 raise InputError(
-                    f"{self.path}, line {line}: this row has {len(row)} cells, but the header has {named}. Remove any "
-                    f"note from the table, and put quotes around a cell that holds {self.delimiter!r}."
+                    f"{self.path}, line {line}: this row has {len(row)} cells, but the header has {named}. "
+                    f"Remove notes, and quote cells that hold {self.delimiter!r}. {_ONE_ROW}"
                 )
-        label = next(cell for cell in rows[-1] if cell.strip())
-        if folded(label).rstrip(":") in _TOTALS and sum(label in row for row in rows) == 1:
+        label = next(filter(str.strip, rows[-1]))
+        if matches(r"(grand )?(totals?|sum)\W*", label) and sum(label in row for row in rows) == 1:
             raise InputError(f"{self.path}, line {self.lines[-1]}: this row looks like a total. Remove it.")
-
-    def __len__(self) -> int:
-        return len(self.lines)
+        value = f"{cells.DATE}|{cells.NUMERAL}"
+        above_values = [top for top, low in zip(rows[0], rows[:_HEAD][-1], strict=False) if matches(value, low)]
+        if cells.share(value, cells.filled(above_values)) < 1 and not any(map(marks_of, rows[0])):
+            raise InputError(f"{self.path}, line {self.lines[0]}: this row has text in place of numbers. {_ONE_ROW}")
 
     def name(self, wanted: str) -> str:
-        """The table's own spelling of a column's name."""
-        for name in self.names:
-            if folded(name) == folded(wanted):
-                return name
-        hint = nearest(wanted, self.names) or f" Its columns are {self.names!s:.300}."
-        raise InputError(f"{self.path} has no column {wanted!r}.{hint}")
+        """The table's own spelling."""
+        if folded(wanted) not in self._names:
+            hint = nearest(wanted, self.columns) or f" It has {list(self.columns)!s:.300}. {_ONE_ROW}"
+            raise InputError(f"{self.path} has no column {wanted!r}.{hint}")
+        return self._names[folded(wanted)]
 
     def text(self, name: str) -> list[str]:
-        return self.columns[folded(self.name(name))]
+        return self.columns[self.name(name)]
 
     def sample(self, name: str) -> list[str]:
-        column = self.text(name)
-        return column[:: len(column) // _SAMPLE + 1]
+        return cells.filled(self.text(name)[:: len(self.lines) // SAMPLE + 1]) or cells.filled(self.text(name))
 
-    def place(self, row: int, name: str) -> str:
-        return f"{self.path}, line {self.lines[row]} (row {row + 1}), column {name!r}"
+    def error(self, row: int | np.intp, name: str, cause: str) -> InputError:
+        return InputError(f"{self.path}, line {self.lines[row]} (row {row + 1}), column {name!r}: {cause}")
 
-    def _marks(self, column: Sequence[str]) -> list[str]:
-        """The decimal marks with which every cell is a number."""
-        return [
-            mark for mark in ".," if all(cells.reads_as(cell, mark) for cell in column if not cells.is_missing(cell))
-        ]
+    def numbers(self, name: str) -> Array:
+        """NaN stands for a missing value."""
+        mark = self.options.decimal or self._decimal_mark(name)
+        numbers = cells.as_numbers(self.text(name), mark)
+        for row in np.flatnonzero(abs(numbers) > LARGEST_ENTRY):
+            cause = f"is not a number with the decimal mark {mark!r}, or is beyond ±{LARGEST_ENTRY:g}"
+            raise self.error(row, name, f"{self.text(name)[row]!r:.40} {cause}. Correct it, or --ignore the column.")
+        numbers[np.isin(numbers, self.options.missing)] = np.nan
+        code = cells.missing_code(numbers)
+        if code and self.name(name) not in self.numeric:
+            remedy = f"Pass --missing {code:.12g} if it does, or else --numeric {name!r}."
+            raise self.error(np.argmax(numbers == code), name, f"{code:.12g} may stand for a missing value. {remedy}")
+        return numbers
 
     @cached_property
     def _shown_marks(self) -> set[str]:
-        """The decimal marks that some column leaves no doubt about."""
-        return {marks[0] for name in self.names if len(marks := self._marks(self.sample(name))) == 1}
+        return {cells.shown_mark(self.sample(name)) for name in self.columns} - {""}
 
-    def numbers(self, name: str) -> Array:
-        """The column's numbers, with NaN where a cell is empty."""
-        column = self.text(name)
-        numbers = None
-        if self.decimal != "," and cells.is_plain(column) and (self.delimiter == "," or self._shown_marks == {"."}):
-            try:
-                numbers = np.array([cell or "nan" for cell in column], dtype=float)
-            except ValueError:
-                numbers = None
-        numbers = self._marked_numbers(name, column) if numbers is None else numbers
-        if (huge := np.abs(numbers) > LARGEST_ENTRY).any():
-            raise InputError(f"{self.place(huge.argmax(), name)}: the number is beyond ±{LARGEST_ENTRY:g}. Correct it.")
-        return numbers
-
-    def _marked_numbers(self, name: str, column: list[str]) -> Array:
-        marks = [mark for mark in self._marks(list(set(column))) if self.decimal in (None, mark)]
-        if not marks:
-            mark = self.decimal or max(
-                ".,", key=lambda mark: sum(cells.reads_as(cell, mark) for cell in self.sample(name))
-            )
-            row = next(
-                row for row, cell in enumerate(column) if not (cells.is_missing(cell) or cells.reads_as(cell, mark))
-            )
-            raise InputError(
-                f"{self.place(row, name)}: {column[row]!r:.40} is not a number with {mark!r} as its decimal mark. "
-                "Correct the cell, and leave out units and signs such as %."
-            )
-        readings = {mark: cells.as_numbers(column, mark) for mark in marks}
-        differ = (readings[marks[0]] != readings[marks[-1]]) & ~np.isnan(readings[marks[0]])
-        if not differ.any():
-            return readings[marks[0]]
-        shown = self._shown_marks or ({"."} if self.delimiter != ";" and "," not in column[differ.argmax()] else set())
-        if len(shown) != 1:
-            raise InputError(
-                f"{self.place(differ.argmax(), name)}: {column[differ.argmax()]!r} could hold a decimal mark or a mark "
-                "between thousands. Say which is the decimal mark with --decimal, or save the table without the other."
-            )
-        return readings[min(shown)]
+    def _decimal_mark(self, name: str) -> str:
+        marked = [cell for cell in self.text(name) if "." in cell or "," in cell]
+        mark = cells.shown_mark(marked[:SAMPLE])
+        doubtful = next(filter(marks_of, marked), None)
+        if mark or not doubtful:
+            return mark or "."
+        if len(self._shown_marks) > 1 or (not self._shown_marks and (self.delimiter == ";" or "," in doubtful)):
+            cause = f"{doubtful!r} may have decimals or thousands. Give the decimal mark with --decimal."
+            raise self.error(self.text(name).index(doubtful), name, cause)
+        return min(self._shown_marks, default=".")
 
 
-class _Evidence(NamedTuple):
-    """Why a row, split at some delimiter, may be the header. Earlier reasons weigh more."""
-
-    names_a_wanted_column: bool
-    is_wide_enough: bool
-    is_split: bool
-    n_wanted: int
-    is_full: bool
-    earliness: int
-    n_names: int
+def _delimiter(text: str) -> str:
+    """The one that splits the most lines alike, apart from lone numbers such as 1,5."""
+    unquoted = re.sub(r'"[^"]*"', "", text[:1_000_000])
+    lines = [line for line in unquoted.split("\n")[:_HEAD] if not marks_of(line)]
+    splits = [(each, line.count(each)) for each in "\t;|," for line in lines if each in line]
+    return mode(splits)[0] if splits else "\t"
 
 
-def _find_header(text: str, wanted: Sequence[str]) -> tuple[str, int]:
-    """The delimiter, and how many rows come before the header."""
-    head, keys, found = text[:1_000_000].split("\n"), set(map(folded, wanted)), {}
-    for delimiter in _DELIMITERS:
-        try:
-            rows = list(itertools.islice(csv.reader(head, delimiter=delimiter, skipinitialspace=True), _HEAD))
-        except csv.Error:
-            continue
-        filled = {number: row for number, row in enumerate(rows) if "".join(row).strip()}
-        widths = [len(row) for row in filled.values()]
-        usual = max(set(widths), key=lambda width: (widths.count(width), width), default=0)
-        fullest = max((sum(bool(cell.strip()) for cell in row) for row in filled.values()), default=0)
-        for number, row in filled.items():
-            names = {folded(cell) for cell in row} - {""}
-            # A trailing delimiter may make the rows of data one cell wider, and an index column has no name.
-            is_wide, is_full = len(row) >= usual - (usual > 2), len(names) >= max(fullest - 1, min(fullest, 2))
-            found[delimiter, number] = _Evidence(
-                bool(keys & names), is_wide, min(usual, len(row)) > 1, len(keys & names), is_full, -number, len(names)
-            )
-    return max(found, key=found.__getitem__, default=(",", 0))
+def _header_position(rows: list[list[str]], wanted: Sequence[str]) -> int:
+    """The first full row among those with the most wanted names."""
+    keys = set(map(folded, wanted))
+    width = mode(map(len, reversed(rows)))
+    n_filled = [sum(map(bool, row)) for row in rows]
+    most = max(n for n in n_filled if n <= width)
+    # An index column has no name.
+    least = most - 1 if most > 2 else most
+    ranks = [(len(keys & set(map(folded, row))), least <= n <= most) for row, n in zip(rows, n_filled, strict=True)]
+    return ranks.index(max(ranks))
