@@ -7,7 +7,7 @@ import numpy as np
 
 from dromodels.inputs import LARGEST_ENTRY, Array, InputError, nearest
 from dromodels.io import cells
-from dromodels.io.cells import folded, matches, share
+from dromodels.io.cells import AMOUNT, NUMERAL, folded, matches, share
 from dromodels.io.schema import TARGETS
 from dromodels.io.tables import SAMPLE, Table, TableOptions
 from dromodels.io.values import Values
@@ -32,7 +32,7 @@ class Feature(NamedTuple):
         return [self.name] if self.categories is None else [f"{self.name}={each}" for each in self.categories[1:]]
 
     def read(self, table: Table) -> Array:
-        """Numbers, or each row's place among the categories; NaN where a cell is empty."""
+        """Numbers, or places among the categories; NaN for an empty cell."""
         if self.categories is None:
             return table.numbers(self.name)
         column = table.text(self.name)
@@ -90,8 +90,8 @@ def _rarely_repeats(column: list[str]) -> bool:
 
 def _is_numeric(table: Table, name: str) -> bool:
     """Amounts such as 12kg count, lest they pass for identifiers."""
-    pattern = f"{cells.NUMERAL}|{cells.AMOUNT}" if _rarely_repeats(table.text(name)) else cells.NUMERAL
-    return share(pattern, table.sample(name)) >= 0.5
+    sample = table.sample(name)
+    return share(NUMERAL, sample) >= 0.5 or (share(AMOUNT, sample) >= 0.5 and _rarely_repeats(table.text(name)))
 
 
 def _reason_to_skip(table: Table, name: str) -> str | None:
@@ -101,14 +101,14 @@ def _reason_to_skip(table: Table, name: str) -> str | None:
     if matches(_DATE_NAME, name) or share(cells.DATE, sample) > 0.5 or share(cells.PERIOD_CODE, sample) == 1:
         return "holds dates"
     is_named_id = matches(_ID_NAME, name) and not share(cells.FRACTION, sample)
-    is_rare_text = _rarely_repeats(table.text(name)) and not _is_numeric(table, name)
+    is_rare_text = not _is_numeric(table, name) and _rarely_repeats(table.text(name))
     return "holds identifiers" if is_named_id or is_rare_text else None
 
 
 def _may_be_labels(table: Table, name: str, has_target: bool) -> bool:
-    """Codes and counters. Years and months too, unless they can explain a target."""
+    """Codes and counters; without a target, years and months too."""
     sample = table.sample(name)
-    if share(r"0\d{3,}", sample) or (matches(_CODE_NAME, name) and share(r"\d{5,}", sample) == 1):
+    if not name or share(r"0\d{3,}", sample) or (matches(_CODE_NAME, name) and share(r"\d{5,}", sample) == 1):
         return True
     steps = np.diff(cells.as_numbers(table.text(name)[:SAMPLE], ".").clip(-LARGEST_ENTRY, LARGEST_ENTRY))
     are_years = share(r"(18|19|20)\d\d(\.\d+)?", sample) == 1
