@@ -99,9 +99,9 @@ def _require_writable(options: argparse.Namespace, path: str, outputs: list[str 
     """Refuse outputs that would overwrite the instance, a file that it includes, its table or each other."""
     if options.plot:
         dm.plots.canvas.require_format(options.plot)
+    replaces_a_file = any(os.path.exists(os.path.realpath(output)) for output in outputs if output)
     # Finding the included files reads the instance once more, which a pipe does not allow.
-    must_search = os.path.isfile(path) and any(os.path.exists(output) for output in outputs if output)
-    included = included_files(Path(path)) if must_search else []
+    included = included_files(Path(path)) if replaces_a_file and os.path.isfile(path) else []
     require_distinct(outputs, [path, options.samples, *included])
 
 

@@ -60,9 +60,10 @@ def test_no_option_writes_through_a_link_to_an_input(command, link, capsys):
             output.unlink()
 
 
-def test_an_included_file_is_known_by_any_path(capsys):
+@pytest.mark.parametrize("path", ["alias/inner.dat", "absent/../parts/inner.dat", "parts/inner.dat/"])
+def test_an_included_file_is_known_by_any_path(path, capsys):
     Path("alias").symlink_to("parts")
-    assert_refused("solve main.dat --decision-csv alias/../parts/inner.dat", capsys)
+    assert_refused(f"solve main.dat --decision-csv {path}", capsys)
 
 
 @pytest.mark.parametrize("second", ["out.csv", "./out.csv", "OUT.csv", "link.csv"])
