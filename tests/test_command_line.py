@@ -71,6 +71,15 @@ def test_every_back_end_stops_at_the_time_limit(run, solver):
     assert record["status"] == "time_limit"
 
 
+@pytest.fixture
+def interruptible():
+    """A shell's background job ignores Ctrl-C, and so would the commands that it starts."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("solver", ["highs", "clarabel", "ipopt"])
 def test_ctrl_c_ends_every_back_end(solver, monkeypatch):
     from dromodels import deadline
@@ -91,6 +100,7 @@ def test_ctrl_c_ends_every_back_end(solver, monkeypatch):
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
+@pytest.mark.usefixtures("interruptible")
 def test_an_interrupted_command_leaves_no_traceback(tmp_path):
     os.mkfifo(tmp_path / "slow.dat")
     process = subprocess.Popen(
