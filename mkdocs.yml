@@ -21,6 +21,7 @@ nav:
       - reference/instances.md
       - reference/commands.md
       - reference/tables.md
+      - reference/convexity.md
       - reference/limits.md
   - Background:
       - mathematics.md

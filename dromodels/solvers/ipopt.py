@@ -21,7 +21,8 @@ from dromodels.solvers.program import Outcome, Program
 
 HOW_TO_INSTALL = (
     "Install it with `conda install -c conda-forge cyipopt`, or on Debian and Ubuntu with "
-    "`apt-get install coinor-libipopt-dev liblapack-dev libblas-dev pkg-config g++ && pip install cyipopt`."
+    "`apt-get install coinor-libipopt-dev liblapack-dev libblas-dev pkg-config g++ python3-dev` and then "
+    "`pip install cyipopt`."
 )
 _OPTIONS = {
     "print_level": 0,

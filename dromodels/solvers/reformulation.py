@@ -13,6 +13,8 @@ from dromodels.solvers.sparse_rows import maxima_by, row_maxima
 
 # A row whose variables are all fixed is left out if it holds this well.
 _FIXED_ROW_TOLERANCE = 1e-8
+# Terms cancel if they are this many times their sum.
+_CANCELLATION = 1e4
 # Costs are divided by their median, unless that would make the largest more than this.
 _LARGEST_COST = 1e5
 _SMALLEST_INTEGER_COST = 1e-1
@@ -46,13 +48,24 @@ def substituted(program: Program, origin: Array, basis: sparse.csr_array) -> Pro
 def without_fixed_columns(program: Program) -> tuple[Program, Array]:
     """The program in x − origin, where each fixed column is 0 and appears nowhere; and that origin."""
     is_fixed = (program.lower == program.upper) & ~program.smooth_columns
-    origin = np.where(is_fixed, program.lower, 0.0)
+    origin = np.where(is_fixed, program.lower, _offsets_in_bounds(program))
     reduced = substituted(program, origin, sparse.diags_array(np.where(is_fixed, 0.0, 1.0), format="csr"))
+    reduced = replace(reduced, lower=program.lower - origin, upper=program.upper - origin)
     reduced = reduced.fixing(is_fixed, np.zeros(program.n_columns))
     if program.smooth is None:
         is_empty = np.diff(reduced.matrix.indptr) == 0
         reduced = reduced.without_rows(is_empty & (row_violations(program, origin) <= _FIXED_ROW_TOLERANCE))
     return reduced, origin
+
+
+def _offsets_in_bounds(program: Program) -> Array:
+    """Bounds that keep a variable far from 0 and cancel in some row, as the earliest start in a schedule does."""
+    nearest = np.where(program.integer | program.smooth_columns, 0.0, np.clip(0.0, program.lower, program.upper))
+    rows = sparse.vstack([program.matrix, program.cone_matrix], format="csr")
+    limits = np.where(np.isfinite(program.row_upper), program.row_upper, program.row_lower)
+    constants = np.r_[-limits, program.cone_offset]
+    cancels = (constants != 0) & (abs(rows) @ np.abs(nearest) > _CANCELLATION * np.abs(rows @ nearest + constants))
+    return np.where(abs(rows).T @ cancels > 0, nearest, 0.0)
 
 
 @dataclass(frozen=True, eq=False)
