@@ -1,82 +1,124 @@
 """A numeric loss on an adversary's samples: its values at the samples and at a plan's atoms."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from dromodels.ambiguity.adversary import Adversary
-from dromodels.certify.plan import Plan
-from dromodels.inputs import Array, InputError
-from dromodels.losses.pieces import Loss
+from dromodels.certify.limits import require_within_limits
+from dromodels.certify.plan import Moves, Plan
+from dromodels.certify.sampling import blocks, order_statistic, representatives
+from dromodels.inputs import Array
+from dromodels.losses.pieces import Loss, Pieces
 
-MOST_CELLS = 400_000_000
+# A gap of 1e-6 of this share of a sum's terms is a few dozen roundings, which no solver can beat.
+_ROUNDING_SHARE = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
 class Exposure:
-    """The loss of one fixed decision, facing an adversary."""
+    """The loss of one fixed decision, facing an adversary.
+
+    `levels` is the only array with an entry for each sample and piece. All else is computed in blocks.
+    """
 
     loss: Loss
     adversary: Adversary
 
     def __post_init__(self) -> None:
-        cells = len(self.adversary.samples) * sum(len(term.offered) for term in self.loss)
-        if cells > MOST_CELLS:
-            raise InputError(
-                f"Samples times pieces is {cells:,}, and the limit is {MOST_CELLS:,}. "
-                "Use fewer samples, or merge equal ones and give them weights."
-            )
-
-    @cached_property
-    def scores(self) -> list[Array]:
-        return [term.scores(self.adversary.samples) for term in self.loss]
+        require_within_limits(self.loss, self.adversary)
 
     @cached_property
     def levels(self) -> list[Array]:
         """For each term, the piece in each slot at each sample."""
-        return [term.levels(scores, slice(None)) for term, scores in zip(self.loss, self.scores, strict=True)]
+        return [self._levels_of(term) for term in self.loss]
+
+    def _levels_of(self, term: Pieces) -> Array:
+        samples = self.adversary.samples
+        levels = np.empty((len(term.offered), len(samples)))
+        for block in blocks(len(samples), term.width):
+            levels[:, block] = term.levels(term.scores(samples[block]), block)
+        return levels
 
     @cached_property
     def losses(self) -> Array:
         """The loss at each sample."""
-        return self.total(self.levels)
-
-    def total(self, levels: list[Array]) -> Array:
-        first, *others = (term.combine(level) for term, level in zip(self.loss, levels, strict=True))
-        return sum(others, first)
-
-    def scores_at(self, plan: Plan) -> list[Array]:
-        """Each score at each atom. Scores are affine, so the points need not be formed."""
-        moved = [scores.take(plan.sites, axis=1) for scores in self.scores]
-        if plan.moves is not None:
-            for term, scores in zip(self.loss, moved, strict=True):
-                rates = term.directions @ term.coordinates(plan.moves.directions).T
-                scores += rates.take(plan.moves.headings, axis=1) * plan.moves.steps
-        return moved
+        losses = np.zeros(len(self.adversary.samples))
+        for term, levels in zip(self.loss, self.levels, strict=True):
+            for block in blocks(len(losses), len(levels)):
+                losses[block] += term.combine(levels[:, block])
+        return losses
 
     def levels_at(self, plan: Plan) -> list[Array]:
-        scores = self.scores_at(plan)
-        return [term.levels(moved, plan.sites) for term, moved in zip(self.loss, scores, strict=True)]
+        """For each term, the piece in each slot at each atom."""
+        return [self._levels_at(plan, number, slice(None)) for number in range(len(self.loss))]
+
+    def _levels_at(self, plan: Plan, number: int, atoms: slice) -> Array:
+        # Pieces are affine, so the points need not be formed.
+        term = self.loss[number]
+        sites = plan.sites[atoms]
+        levels = self.levels[number].take(sites, axis=1)
+        if plan.moves is not None:
+            levels += term.rises(_score_changes(term, plan.moves.take(atoms)), sites)
+        return levels
+
+    def summed_at(self, plan: Plan, value_of: Callable[[int, slice, Array], Array]) -> Array:
+        """At each atom, the sum over the terms of `value_of(the term's number, the atoms, their levels)`."""
+        total = np.zeros(len(plan.mass))
+        for number, term in enumerate(self.loss):
+            for atoms in blocks(len(total), term.width):
+                total[atoms] += value_of(number, atoms, self._levels_at(plan, number, atoms))
+        return total
 
     def losses_at(self, plan: Plan) -> Array:
         """The loss at each atom."""
-        return self.losses[plan.sites] if plan.moves is None else self.total(self.levels_at(plan))
+        if plan.moves is None:
+            return self.losses[plan.sites]
+        return self.summed_at(plan, lambda number, _, levels: self.loss[number].combine(levels))
+
+    @cached_property
+    def _weights(self) -> Array:
+        """A weight for each point. Where mass can land on more points than it starts from, they count equally."""
+        n_points = len(self.adversary.samples)
+        weights = self.adversary.weights
+        return weights if len(weights) == n_points else np.full(n_points, 1 / n_points)
+
+    @cached_property
+    def mean_size(self) -> float:
+        """The mean size of the loss."""
+        return float(self._weights @ np.abs(self.losses))
+
+    @cached_property
+    def resolution(self) -> float:
+        """The least size by which a gap is divided, so that an optimum of 0 can be certified despite rounding."""
+        rows = representatives(np.flatnonzero(self._weights))
+        shares = self._weights[rows] / self._weights[rows].sum()
+        points = np.abs(self.adversary.samples[rows])
+        total = 0.0
+        for term, levels in zip(self.loss, self.levels, strict=True):
+            scores = np.abs(term.directions) @ term.coordinates(points).T + np.abs(term.offsets)[:, None]
+            top = term.piece_in(levels[:, rows].argmax(axis=0), rows)
+            on_top = np.abs(term.factors[top]) * scores[term.score_of[top], np.arange(len(rows))]
+            total += shares @ (on_top + np.abs(term.constants[top]))
+            # Rounding can also lift a piece that ties with the top one. The median ignores wild samples.
+            total += np.abs(term.factors).max() * order_statistic(scores.max(axis=0), 0.5)
+        return _ROUNDING_SHARE * float(total)
 
     @cached_property
     def size(self) -> float:
-        """The larger of the loss's mean size and 1e-6 of the mean size of the terms that it sums."""
-        samples, weights = self.adversary.samples, self.adversary.weights
-        if len(weights) != len(samples):
-            weights = np.full(len(samples), 1 / len(samples))
-        # The second is only a floor, so a few hundred samples measure it well enough.
-        rows = np.flatnonzero(weights)
-        rows = rows[:: max(len(rows) // 256, 1)]
-        shares = weights[rows] / weights[rows].sum()
-        typical = shares @ np.abs(samples[rows])
-        terms = 0.0
-        for term, levels in zip(self.loss, self.levels, strict=True):
-            scores = np.abs(term.directions) @ typical[term.columns] + np.abs(term.offsets)
-            on_top = term.piece_in(levels[:, rows].argmax(axis=0), rows)
-            terms += (np.abs(term.factors) * scores[term.score_of]).max() + shares @ np.abs(term.constants[on_top])
-        return max(float(weights @ np.abs(self.losses)), 1e-6 * terms)
+        """The size of the loss, against which its bounds are compared."""
+        return max(self.mean_size, self.resolution)
+
+
+def _score_changes(term: Pieces, moves: Moves) -> Array:
+    """How much each move changes each score."""
+    directions = moves.directions
+    if len(directions) < len(moves.headings):
+        rates = (term.directions @ term.coordinates(directions).T).take(moves.headings, axis=1)
+    elif len(term.columns) == directions.shape[1]:
+        rates = term.directions @ directions[moves.headings].T
+    else:
+        rates = term.directions @ directions[np.ix_(moves.headings, term.columns)].T
+    return rates * moves.steps

@@ -18,11 +18,14 @@ from dromodels.losses.logistic import entropy
 
 def piece_values(exposure: Exposure, plan: Plan) -> Array:
     """The value at each atom of the pieces that the plan names, at the exposure's decision."""
-    levels = exposure.levels_at(plan)
-    if plan.shares is not None:
-        return (plan.shares * levels[0]).sum(axis=0) + entropy(plan.shares)
-    values = [np.take_along_axis(level, slots[None, :], 0)[0] for level, slots in zip(levels, plan.slots, strict=True)]
-    return sum(values[1:], values[0])
+
+    def named(number: int, atoms: slice, levels: Array) -> Array:
+        if plan.shares is None:
+            return np.take_along_axis(levels, plan.slots[number, None, atoms], 0)[0]
+        shares = plan.shares[:, atoms]
+        return (shares * levels).sum(axis=0) + entropy(shares)
+
+    return exposure.summed_at(plan, named)
 
 
 def without_dust(plan: Plan, share: float, exposure: Exposure) -> Plan:

@@ -1,16 +1,18 @@
 """The c-transform s_i = sup over z of L(z) − λ c(z_i, z), and the moves that attain it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from dromodels.ambiguity.adversary import Transport
 from dromodels.certify.exposure import Exposure
 from dromodels.certify.plan import Moves, Plan
+from dromodels.certify.sampling import blocks
 from dromodels.inputs import Array
 from dromodels.losses import logistic
+from dromodels.losses.pieces import Pieces
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,8 @@ class Transform(ABC):
 
     # Below this price the c-transform is infinite.
     lowest_price = 0.0
+    # The steepest rise of any piece that nothing stops.
+    steepest = 0.0
 
     def __init__(self, exposure: Exposure) -> None:
         self.exposure = exposure
@@ -35,6 +39,15 @@ class Transform(ABC):
 
     @abstractmethod
     def reply(self, price: float) -> Reply: ...
+
+    def levels(self, term: int, samples: slice) -> Array:
+        """The piece in each slot of a term, at these of the samples of positive weight."""
+        active = self.adversary.active
+        return self.exposure.levels[term][:, samples if isinstance(active, slice) else active[samples]]
+
+    def blocks(self, term: int) -> Iterator[slice]:
+        """Slices of the samples, short enough to work on all pieces of the term at once."""
+        return blocks(len(self.adversary.rows), len(self.exposure.loss[term].offered))
 
     def transport_price(self) -> float:
         """A price at which moving alone would spend about the budget."""
@@ -56,8 +69,8 @@ class Transform(ABC):
         rows = self.adversary.rows[samples]
         return Plan(rows, rows, mass, choices)
 
-    def rays(self, price: float) -> list[tuple[Array, Array]]:
-        """Under a linear cost: for each term, each slot's level and its steepest rise that nothing stops."""
+    def rays(self, price: float, term: int, samples: slice) -> tuple[Array, Array]:
+        """Under a linear cost: each slot's level at these samples, and its steepest rise that nothing stops."""
         raise NotImplementedError
 
     def steps_on_ray(self, price: float, term: int, choices: Array, samples: Array, length: float) -> Array:
@@ -107,8 +120,9 @@ class AlongSlopes(Transform):
         adversary = self.adversary
         assert adversary.transport is not None
         self.transport: Transport = adversary.transport
-        self.levels = [levels[:, adversary.active] for levels in exposure.levels]
         self.gains = []
+        # For each term with multipliers, γ·(d − Cz).
+        self.support_values: dict[int, Array] = {}
         for number, term in enumerate(exposure.loss):
             norm, offered = self.transport.norm, term.offered_at(adversary.active)
             prices = support_prices[number] if support_prices else None
@@ -119,27 +133,38 @@ class AlongSlopes(Transform):
             matrix, bound, columns = adversary.facets_for(term.columns)
             prices = np.maximum(prices, 0)
             room = np.maximum(bound - adversary.samples[adversary.active][:, columns] @ matrix.T, 0)
-            self.levels[number] = self.levels[number] + (prices * room).sum(axis=-1)
+            self.support_values[number] = (prices * room).sum(axis=-1)
             self.gains.append(norm.on(columns).dual(term.slopes_on(columns)[offered] - prices @ matrix))
         self.steepest = max(float(gains.max()) for gains in self.gains)
         if rate := self.transport.penalty.linear_rate:
             self.lowest_price = self.steepest / rate * (1 + 1e-15)
 
+    def levels(self, term: int, samples: slice) -> Array:
+        levels = super().levels(term, samples)
+        return levels + self.support_values[term][:, samples] if term in self.support_values else levels
+
     def reply(self, price: float) -> Reply:
-        totals, costs, choices = [], [], []
-        for term, levels, gains in zip(self.exposure.loss, self.levels, self.gains, strict=True):
+        n_samples = len(self.adversary.rows)
+        totals = np.zeros(n_samples)
+        costs = np.zeros(n_samples)
+        choices = []
+        for number, gains in enumerate(self.gains):
             boosts = self.transport.boost(gains, price)
-            if term.smooth:
-                total, slots = (
-                    term.combine(levels + boosts),
-                    np.broadcast_to(gains, levels.shape).argmax(axis=0),
-                )
-            else:
-                total, slots = best_slots(levels, boosts)
-            totals.append(total)
+            slots = empty_slots(len(gains), n_samples)
+            for block in self.blocks(number):
+                best, slots[block] = self._best_pieces(number, block, _columns_of(boosts, block))
+                totals[block] += best
+            costs += _chosen(self.transport.cost(self._steps(gains, price)), slots)
             choices.append(slots)
-            costs.append(_chosen(self.transport.cost(self._steps(gains, price)), slots))
-        return Reply(price, sum(totals[1:], totals[0]), sum(costs[1:], costs[0]), choices)
+        return Reply(price, totals, costs, choices)
+
+    def _best_pieces(self, number: int, samples: slice, boosts: Array) -> tuple[Array, Array]:
+        """A term's value after the best move, and the slot of the piece that the move follows."""
+        term = self.exposure.loss[number]
+        levels = self.levels(number, samples)
+        if term.smooth:
+            return term.combine(levels + boosts), _columns_of(self.gains[number], samples).argmax(axis=0)
+        return best_slots(levels, boosts)
 
     def _steps(self, gains: Array, price: float) -> Array:
         return self.transport.step(gains, max(price, 1e-300))
@@ -151,29 +176,31 @@ class AlongSlopes(Transform):
         pairs = zip(self.gains, reply.choices, strict=True)
         return np.array([_chosen(self._steps(gains, reply.price), slots) for gains, slots in pairs])
 
-    def rays(self, price: float) -> list[tuple[Array, Array]]:
-        return [
-            (levels + self.transport.delta * gains, gains)
-            for levels, gains in zip(self.levels, self.gains, strict=True)
-        ]
+    def rays(self, price: float, term: int, samples: slice) -> tuple[Array, Array]:
+        gains = _columns_of(self.gains[term], samples)
+        return self.levels(term, samples) + self.transport.delta * gains, gains
 
     def steps_on_ray(self, price: float, term: int, choices: Array, samples: Array, length: float) -> Array:
         return self.transport.delta + length * (np.arange(len(choices)) == term)[:, None]
 
     def plan(self, samples: Array, mass: Array, choices: Array, steps: Array) -> Plan:
         rows, loss = self.adversary.rows[samples], self.exposure.loss
-        parts = []
+        n_columns = self.adversary.samples.shape[1]
+        if len(loss) == 1:
+            moves = self._moves(loss[0], choices[0], steps[0], rows)
+            directions = np.zeros((len(moves.directions), n_columns))
+            directions[:, loss[0].columns] = moves.directions
+            return Plan(rows, rows, mass, choices, replace(moves, directions=directions))
+        vectors = np.zeros((len(rows), n_columns))
         for term, slots, step in zip(loss, choices, steps, strict=True):
-            directions = np.zeros((len(term.directions), self.adversary.samples.shape[1]))
-            directions[:, term.columns] = self.transport.norm.on(term.columns).steepest(term.directions)
-            pieces = term.piece_in(slots, rows)
-            parts.append(Moves(step * np.sign(term.factors)[pieces], term.score_of[pieces], directions))
-        if len(parts) == 1:
-            return Plan(rows, rows, mass, choices, parts[0])
-        vectors = np.zeros((len(rows), self.adversary.samples.shape[1]))
-        for term, part in zip(loss, parts, strict=True):
-            vectors[:, term.columns] += Moves(part.steps, part.headings, part.directions[:, term.columns]).vectors()
+            vectors[:, term.columns] += self._moves(term, slots, step, rows).vectors()
         return Plan(rows, rows, mass, choices, Moves.dense(vectors))
+
+    def _moves(self, term: Pieces, slots: Array, steps: Array, rows: Array) -> Moves:
+        """The moves up the pieces in these slots, in the term's own columns."""
+        pieces = term.piece_in(slots, rows)
+        directions = self.transport.norm.on(term.columns).steepest(term.directions)
+        return Moves(steps * np.sign(term.factors)[pieces], term.score_of[pieces], directions)
 
 
 class LogisticChords(AlongSlopes):
@@ -184,7 +211,7 @@ class LogisticChords(AlongSlopes):
 
     def __init__(self, exposure: Exposure, count: int | None = None) -> None:
         super().__init__(exposure)
-        self.margins = self.levels[0][1]
+        self.margins = exposure.levels[0][1, self.adversary.active]
         # The chords' error falls as count⁻². Keep it near 1e-8 of the loss.
         count = count or 2 ** int(np.clip(np.ceil(14.5 - np.log2(exposure.size + 1e-300) / 2), 15, 20))
         self.slopes, self.intercepts = logistic.fine_chords(count)
@@ -211,6 +238,16 @@ class LogisticChords(AlongSlopes):
 
     def plan(self, samples: Array, mass: Array, choices: Array, steps: Array) -> Plan:
         return super().plan(samples, mass, np.ones_like(choices), steps)
+
+
+def _columns_of(values: Array, samples: slice) -> Array:
+    """The entries of these samples along the second axis, or the one entry that all samples share."""
+    return values if values.shape[1] == 1 else values[:, samples]
+
+
+def empty_slots(n_slots: int, n_samples: int) -> Array:
+    """Room for each sample's slot, in the smallest type that holds it."""
+    return np.empty(n_samples, np.min_scalar_type(-n_slots))
 
 
 def best_slots(levels: Array, boosts: Array) -> tuple[Array, Array]:

@@ -92,15 +92,24 @@ class Pieces:
         """Each score at each point."""
         return self.directions @ self.coordinates(points).T + self.offsets[:, None]
 
-    def levels(self, scores: Array, sites: Array | slice) -> Array:
-        """The piece in each slot, given the scores at points that have the pieces of `sites`."""
+    @property
+    def width(self) -> int:
+        """How many numbers it takes to evaluate the term at one point."""
+        return len(self.directions) + len(self.offered)
+
+    def rises(self, scores: Array, sites: Array | slice) -> Array:
+        """What these scores add to the piece in each slot, at points that have the pieces of `sites`."""
         offered = self.offered_at(sites)
         if len(scores) > 1 and offered.shape[1] == 1:
             scores = scores[self.score_of[offered[:, 0]]]
         elif len(scores) > 1:
             scores = np.take_along_axis(scores, self.score_of[offered], axis=0)
-        levels = self.factors[offered] * scores
-        levels += self.constants[offered]
+        return self.factors[offered] * scores
+
+    def levels(self, scores: Array, sites: Array | slice) -> Array:
+        """The piece in each slot, given the scores at points that have the pieces of `sites`."""
+        levels = self.rises(scores, sites)
+        levels += self.constants[self.offered_at(sites)]
         return levels
 
     def combine(self, levels: Array) -> Array:
@@ -121,6 +130,12 @@ class Pieces:
 
     def intercepts(self) -> Array:
         return self.factors * self.offsets[self.score_of] + self.constants
+
+    def shifted(self, offset: Array) -> "Pieces":
+        """The same term as a function of z − offset."""
+        scores = self.scores(offset[None, :])[:, 0]
+        constants = self.constants + self.factors * scores[self.score_of]
+        return replace(self, offsets=np.zeros(len(scores)), constants=constants)
 
     def trimmed(self) -> "Pieces":
         """The same term without the columns that it ignores."""

@@ -8,7 +8,8 @@ import numpy as np
 from dromodels.certify.bounds import Bracket, Prices, checked_distribution, upper_bound
 from dromodels.certify.box import WithinBox, splits_within_box
 from dromodels.certify.distribution import Distribution
-from dromodels.certify.exposure import MOST_CELLS, Exposure
+from dromodels.certify.exposure import Exposure
+from dromodels.certify.limits import MOST_CELLS
 from dromodels.certify.plan import Plan
 from dromodels.certify.solution import TOLERANCE, relative_gap
 from dromodels.certify.transform import Transform, transform_of
@@ -29,7 +30,7 @@ def _transforms(exposure: Exposure, candidate: Candidate) -> Iterator[Transform]
     """Leaving out the support gives an upper bound, which is cheaper, and tight if the support does not bind."""
     is_exact = splits_within_box(exposure.adversary) and not exposure.loss[0].smooth
     cells = len(exposure.adversary.rows) * sum(len(term.offered) * len(term.columns) for term in exposure.loss)
-    is_exact = is_exact and cells <= MOST_CELLS / 4
+    is_exact = is_exact and cells <= MOST_CELLS
     if not (is_exact and candidate.heeds_support):
         yield transform_of(exposure)
     if is_exact:

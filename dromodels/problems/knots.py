@@ -5,7 +5,7 @@ import numpy as np
 from dromodels.certify.exposure import Exposure
 from dromodels.certify.plan import Plan
 from dromodels.inputs import Array
-from dromodels.losses.logistic import by_sample, margin_signs
+from dromodels.losses.logistic import by_sample
 
 
 def coarse_knots(n_samples: int) -> Array:
@@ -13,7 +13,7 @@ def coarse_knots(n_samples: int) -> Array:
 
 
 def margins_at(exposure: Exposure, plan: Plan) -> Array:
-    return exposure.scores_at(plan)[0][0] * margin_signs(exposure.loss[0])[plan.sites]
+    return exposure.levels_at(plan)[0][1]
 
 
 def knots_around(exposure: Exposure, plan: Plan, finest: float) -> Array:

@@ -9,7 +9,11 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from dromodels.deadline import Deadline
+
 _GAP = 1e-10
+# A search also bounds the decision at which a time limit stopped a solver, so it gets this long even then.
+_GRACE_SECONDS = 1.0
 
 
 class Probe(NamedTuple):
@@ -25,8 +29,15 @@ class PriceSearch:
     """`best` has the least upper bound. Prices below `lowest` give no finite bound. `size` is the loss's."""
 
     def __init__(
-        self, probe_at: Callable[[float], Probe], budget: float, start: float, lowest: float, size: float
+        self,
+        probe_at: Callable[[float], Probe],
+        budget: float,
+        start: float,
+        lowest: float,
+        size: float,
+        deadline: Deadline,
     ) -> None:
+        grace = Deadline.after(_GRACE_SECONDS)
         self.budget, self.lowest, self.size = budget, lowest, size
         self.within: Probe | None = None
         self.over: Probe | None = None
@@ -34,7 +45,7 @@ class PriceSearch:
         probe, history = self.best, []
         for _ in range(400):
             self._keep(probe)
-            if self._is_closed():
+            if self._is_closed() or (self.within and deadline.passed and grace.passed):
                 break
             history.append((math.log(probe.price), math.log(max(probe.spent, 1e-300) / budget)))
             price = self._next_price(history)

@@ -8,7 +8,8 @@ import numpy as np
 
 from dromodels.certify.bounds import Prices
 from dromodels.certify.plan import VANISHING, Plan
-from dromodels.certify.transform import Reply, Transform
+from dromodels.certify.transform import Reply, Transform, best_slots
+from dromodels.deadline import NEVER, Deadline
 from dromodels.inputs import Array
 from dromodels.structured.pricing import PriceSearch, Probe
 
@@ -22,10 +23,11 @@ class _Answer(NamedTuple):
 class Search:
     """Finds the best prices for a c-transform, and on request the distribution."""
 
-    def __init__(self, transform: Transform, start: float | None = None) -> None:
+    def __init__(self, transform: Transform, start: float | None = None, deadline: Deadline = NEVER) -> None:
         self.transform, adversary = transform, transform.adversary
         start = max(start or self._first_price(), 1e-300) if adversary.is_priced else 0.0
-        self.found = PriceSearch(self._probe, adversary.budget, start, transform.lowest_price, transform.exposure.size)
+        size = transform.exposure.size
+        self.found = PriceSearch(self._probe, adversary.budget, start, transform.lowest_price, size, deadline)
         self.prices = Prices(self.found.best.price, self.found.best.details.shift)
 
     def _first_price(self) -> float:
@@ -77,16 +79,12 @@ class Search:
     def _with_ray(self, probe: Probe, mass: Array, choices: Array, steps: Array) -> Plan:
         """Under a linear cost, spend the rest of the budget along the steepest pieces (Proposition 1)."""
         transform, samples, size = self.transform, np.arange(len(mass)), self.transform.exposure.size
-        rays, rest = transform.rays(probe.price), transform.adversary.budget - probe.spent
-        steepest = max(gains.max() for _, gains in rays)
-        travel = rest * probe.price / steepest * (1 - 1e-14)
+        steepest = transform.steepest
+        travel = (transform.adversary.budget - probe.spent) * probe.price / steepest * (1 - 1e-14)
         # Reweighting can have emptied every sample with a steepest piece. A trace of mass then returns.
         mass = np.maximum(mass, 1e-100)
-        shortfalls = [
-            np.where(gains >= steepest * (1 - 1e-12), levels.max(axis=0) - levels, np.inf) for levels, gains in rays
-        ]
-        term = int(np.argmin([shortfall.min() for shortfall in shortfalls]))
-        slots, shortfall = shortfalls[term].argmin(axis=0), shortfalls[term].min(axis=0)
+        candidates = (self._steepest_pieces(probe.price, term) for term in range(len(choices)))
+        term, (slots, shortfall) = min(enumerate(candidates), key=lambda each: each[1][1].min())
         # A solver leaves interpolated rows a rounding error away from the kink. They count as on it.
         atoms = np.flatnonzero((shortfall <= 1e-9 * size) & (not transform.exposure.loss[term].smooth))
         if not (attained := len(atoms) > 0):
@@ -100,3 +98,15 @@ class Search:
             probe.price, term, choices[:, atoms], samples[atoms], travel / mass[atoms].sum()
         )
         return replace(transform.plan(samples, mass, choices, steps), attained=attained)
+
+    def _steepest_pieces(self, price: float, term: int) -> tuple[Array, Array]:
+        """For each sample, the slot of a term's highest piece among the steepest, and how far it is below the top."""
+        n_samples = len(self.transform.adversary.rows)
+        slots = np.empty(n_samples, np.intp)
+        shortfall = np.empty(n_samples)
+        for block in self.transform.blocks(term):
+            levels, gains = self.transform.rays(price, term, block)
+            is_steepest = gains >= self.transform.steepest * (1 - 1e-12)
+            highest, slots[block] = best_slots(levels, np.where(is_steepest, 0.0, -np.inf))
+            shortfall[block] = levels.max(axis=0) - highest
+        return slots, shortfall

@@ -13,6 +13,7 @@ from dromodels.ambiguity.adversary import Adversary
 from dromodels.ambiguity.supports import Polyhedron
 from dromodels.certify.box import best_moves, rooms_along
 from dromodels.certify.plan import Moves, Plan, coupled
+from dromodels.deadline import NEVER, Deadline
 from dromodels.inputs import Array
 from dromodels.structured.pricing import PriceSearch, Probe
 
@@ -39,14 +40,14 @@ class Stocking:
     slopes: Array
     capacity: float
 
-    def solve(self) -> tuple[Array, Plan, float]:
+    def solve(self, deadline: Deadline = NEVER) -> tuple[Array, Plan, float]:
         """The orders, the saddle point's plan, and the price."""
         adversary, transport = self.adversary, self.adversary.transport
         weights, demand = adversary.weights[adversary.active], adversary.samples[adversary.active]
         gains, rooms, start, lowest = np.zeros_like(self.slopes), np.zeros((2, *demand.shape)), 0.0, 0.0
         if transport is not None:
             gains = np.abs(self.slopes) * transport.norm.units
-            rooms = np.array([rooms_along(adversary, side, np.arange(len(side))) for side in self.slopes])
+            rooms = np.array([rooms_along(adversary, side, demand, np.arange(len(side))) for side in self.slopes])
             start = max(gains.max() / transport.marginal_cost(adversary.budget), 1e-300) * adversary.is_priced
             lowest = (gains * np.isinf(rooms[:, 0])).max() / (transport.penalty.linear_rate or np.inf) * (1 + 1e-15)
 
@@ -60,7 +61,7 @@ class Stocking:
             value = float(weights @ (lines - (self.slopes * quantities)[:, None]).max(axis=0).sum(axis=1))
             return Probe(price, spent, value + price * spent, _Answer(quantities, shares, steps))
 
-        found = PriceSearch(probe_at, adversary.budget, start, lowest, 0.0)
+        found = PriceSearch(probe_at, adversary.budget, start, lowest, 0.0, deadline)
         within = found.within or found.best
         shares, travel = within.details.shares, within.details.shares * within.details.steps
         if found.over is not None and (part := found.share_over):

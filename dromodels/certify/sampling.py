@@ -1,0 +1,34 @@
+"""Ways to visit many samples in little memory or time: block by block, or by a few that stand for all."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dromodels.inputs import Array
+
+# A block of this many numbers takes 2 MB, so that it stays in the cache between passes.
+_BLOCK_CELLS = 2**18
+# Enough rows to estimate a median or a decile, and few enough to cost nothing.
+_REPRESENTATIVES = 256
+# Multiples of the golden ratio fill [0, 1) evenly, and never fall into step with periodic data.
+_POSITIONS = np.sort(np.arange(_REPRESENTATIVES) * (np.sqrt(5) - 1) / 2 % 1)
+
+
+def blocks(n_samples: int, cells_per_sample: int) -> Iterator[slice]:
+    """Consecutive slices that cover the samples."""
+    length = max(_BLOCK_CELLS // max(cells_per_sample, 1), 1)
+    for start in range(0, n_samples, length):
+        yield slice(start, start + length)
+
+
+def representatives(rows: Array) -> Array:
+    """All of the rows if they are few, or else a few hundred that are spread evenly over them."""
+    if len(rows) <= _REPRESENTATIVES:
+        return rows
+    return rows[(_POSITIONS * len(rows)).astype(np.intp)]
+
+
+def order_statistic(values: Array, level: float) -> Array:
+    """The entry along the first axis with about this share below it. `np.quantile` takes ten times as long."""
+    position = int(level * (len(values) - 1))
+    return np.partition(values, position, axis=0)[position]
