@@ -3,15 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from dromodels.ambiguity.adversary import Adversary
 from dromodels.certify.distribution import Distribution
-from dromodels.certify.exposure import Exposure
+from dromodels.certify.exposure import Exposure, shifts_mass
 from dromodels.certify.plan import Plan
-from dromodels.certify.solution import Solution
+from dromodels.certify.solution import TOLERANCE, relative_gap
 from dromodels.certify.transform import Transform
 from dromodels.inputs import Array
 
@@ -61,6 +62,24 @@ class Bracket:
     def lower(self) -> float:
         return -math.inf if self.distribution is None else self.distribution.expected_loss
 
-    def solution(self, solver: str) -> Solution:
-        size = self.exposure.size
-        return Solution.between(self.lower, self.upper, size, distribution=self.distribution, solver=solver)
+    @cached_property
+    def mean_size(self) -> float:
+        """The mean size of the loss. A wild sample does not count if the worst case takes its mass away."""
+        worst = self.distribution
+        if worst is None or not shifts_mass(self.exposure.adversary):
+            return self.exposure.mean_size
+        return min(self.exposure.mean_size, float(worst.plan.mass @ np.abs(worst.atom_losses)))
+
+    @property
+    def size(self) -> float:
+        return max(self.mean_size, self.exposure.resolution)
+
+    @property
+    def gap(self) -> float:
+        return gap_between(self.lower, self.upper, self.size)
+
+
+def gap_between(lower: float, upper: float, size: float) -> float:
+    """The relative gap; infinite if the bounds cross by more than rounding."""
+    gap = relative_gap(lower, upper, size)
+    return max(gap, 0.0) if gap >= -TOLERANCE else math.inf

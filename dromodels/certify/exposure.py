@@ -99,9 +99,11 @@ class Exposure:
         total = 0.0
         for term, levels in zip(self.loss, self.levels, strict=True):
             scores = np.abs(term.directions) @ term.coordinates(points).T + np.abs(term.offsets)[:, None]
-            top = term.piece_in(levels[:, rows].argmax(axis=0), rows)
+            some = levels[:, rows]
+            top = term.piece_in(some.argmax(axis=0), rows)
             on_top = np.abs(term.factors[top]) * scores[term.score_of[top], np.arange(len(rows))]
-            total += shares @ (on_top + np.abs(term.constants[top]))
+            # Only where the terms cancel is their rounding large beside the loss.
+            total += shares @ (on_top + np.abs(term.constants[top]) - np.abs(some.max(axis=0))).clip(min=0)
             # Rounding can also lift a piece that ties with the top one. The median ignores wild samples.
             total += np.abs(term.factors).max() * order_statistic(scores.max(axis=0), 0.5)
         return _ROUNDING_SHARE * float(total)
@@ -110,6 +112,11 @@ class Exposure:
     def size(self) -> float:
         """The size of the loss, against which its bounds are compared."""
         return max(self.mean_size, self.resolution)
+
+
+def shifts_mass(adversary: Adversary) -> bool:
+    """Whether the adversary can change how much mass a sample has."""
+    return adversary.divergence is not None or adversary.arcs is not None
 
 
 def _score_changes(term: Pieces, moves: Moves) -> Array:

@@ -11,7 +11,8 @@ _BLOCK_CELLS = 2**18
 # Enough rows to estimate a median or a decile, and few enough to cost nothing.
 _REPRESENTATIVES = 256
 # Multiples of the golden ratio fill [0, 1) evenly, and never fall into step with periodic data.
-_POSITIONS = np.sort(np.arange(_REPRESENTATIVES) * (np.sqrt(5) - 1) / 2 % 1)
+_SCATTERED = np.arange(_REPRESENTATIVES) * (np.sqrt(5) - 1) / 2 % 1
+_POSITIONS = np.sort(_SCATTERED)
 
 
 def blocks(n_samples: int, cells_per_sample: int) -> Iterator[slice]:
@@ -26,6 +27,18 @@ def representatives(rows: Array) -> Array:
     if len(rows) <= _REPRESENTATIVES:
         return rows
     return rows[(_POSITIONS * len(rows)).astype(np.intp)]
+
+
+def scattered(rows: Array) -> Array:
+    """At most a few hundred rows, in a fixed order that separates neighbours."""
+    return rows[_SCATTERED[: len(rows)].argsort()]
+
+
+def weighted_quantile(values: Array, weights: Array, level: float) -> float:
+    """The least value with at least this share of the weight at or below it."""
+    order = values.argsort()
+    reached = weights[order].cumsum()
+    return float(values[order[reached[:-1].searchsorted(level * reached[-1])]])
 
 
 def order_statistic(values: Array, level: float) -> Array:

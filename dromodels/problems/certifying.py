@@ -11,15 +11,16 @@ from dromodels.certify.distribution import Distribution
 from dromodels.certify.exposure import Exposure
 from dromodels.certify.limits import MOST_CELLS
 from dromodels.certify.plan import Plan
-from dromodels.certify.solution import TOLERANCE, relative_gap
+from dromodels.certify.solution import TOLERANCE
 from dromodels.certify.transform import Transform, transform_of
+from dromodels.deadline import Deadline
 from dromodels.losses.logistic import chords
 from dromodels.problems.base import Candidate
 from dromodels.structured.search import Search
 
 
 def _is_closed(bracket: Bracket) -> bool:
-    return relative_gap(bracket.lower, bracket.upper, bracket.exposure.size) <= TOLERANCE / 10
+    return bracket.gap <= TOLERANCE / 10
 
 
 def _better(first: Distribution | None, second: Distribution | None) -> Distribution | None:
@@ -37,7 +38,7 @@ def _transforms(exposure: Exposure, candidate: Candidate) -> Iterator[Transform]
         yield WithinBox(exposure)
 
 
-def bracket_of(exposure: Exposure, candidate: Candidate, columns: Sequence[str] | None) -> Bracket:
+def bracket_of(exposure: Exposure, candidate: Candidate, columns: Sequence[str] | None, deadline: Deadline) -> Bracket:
     """Bounds on the worst case of the candidate's decision. Its plan must have been repaired."""
     adversary, plan, bracket = exposure.adversary, candidate.plan, Bracket(exposure, np.inf, None)
     for transform in _transforms(exposure, candidate):
@@ -45,7 +46,7 @@ def bracket_of(exposure: Exposure, candidate: Candidate, columns: Sequence[str] 
             upper = upper_bound(transform, Prices(candidate.price if adversary.is_priced else 0.0))
             if _is_closed(tidy := Bracket(exposure, upper, checked_distribution(exposure, plan, columns))):
                 return tidy
-        search = Search(transform, candidate.price)
+        search = Search(transform, candidate.price, deadline)
         found = checked_distribution(exposure, search.plan().repaired(adversary), columns)
         upper = min(bracket.upper, upper_bound(transform, search.prices))
         if _is_closed(bracket := Bracket(exposure, upper, _better(bracket.distribution, found))):
@@ -57,7 +58,7 @@ def bracket_of(exposure: Exposure, candidate: Candidate, columns: Sequence[str] 
         if candidate.knots is not None:
             above = Exposure((chords(exposure.loss[0], candidate.knots),), adversary)
         transform = transform_of(above, candidate.support_prices)
-        upper = upper_bound(transform, Search(transform, candidate.price).prices)
+        upper = upper_bound(transform, Search(transform, candidate.price, deadline).prices)
         bracket = replace(bracket, upper=min(bracket.upper, upper))
     # An interior-point solver leaves dust on every piece. Show the fewest atoms that do the job.
     for share in (1e-5, 1e-8, 0.0):

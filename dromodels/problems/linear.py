@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -129,28 +129,6 @@ class LinearModel(MarginProblem):
             )
             return LowerBound(nearby, (note,))
         return LowerBound(best)
-
-    def centred(self) -> tuple[Problem, Callable[[Decision], Decision]]:
-        samples, d = self.adversary.samples, len(self.dims)
-        some = samples[:: len(samples) // 15 + 1]
-        low, high = some.min(axis=0), some.max(axis=0)
-        offset = np.where(np.abs(low) > 100 * (high - low), low, 0.0)
-        # A rare dummy looks constant in a few rows too, but is no offset.
-        offset[np.abs(offset) <= 1] *= (high > low)[np.abs(offset) <= 1]
-        if not (self.fit_intercept and offset.any()):
-            return self, dict
-        twin = self._with_samples(samples - offset, self.support and self.support.shifted(offset[:d]))
-
-        def restore(decision: Decision) -> Decision:
-            return {
-                **decision,
-                "intercept": decision["intercept"] + offset[d:].sum() - decision["coef"] @ offset[:d],
-            }
-
-        return twin, restore
-
-    def _with_samples(self, samples: Array, support: Any) -> Problem:
-        return self.changed(samples=samples, support=support)
 
     def caveats(self, exposure: Exposure, candidate: Candidate) -> list[str]:
         adversary, d = self.adversary, len(self.dims)

@@ -1,7 +1,8 @@
-"""The public calls that solve: they try routes in turn until our certificate accepts one."""
+"""The public calls that solve a ready problem.
 
-import math
-from collections.abc import Iterator
+Offsets, outliers and loose limits are taken out first. Routes are then tried until our certificate accepts one.
+"""
+
 from dataclasses import replace
 from typing import Any
 
@@ -9,15 +10,21 @@ import numpy as np
 
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
-from dromodels.certify.bounds import Bracket
-from dromodels.certify.exposure import Exposure
+from dromodels.certify.limits import require_within_limits
 from dromodels.certify.solution import Solution, Status
 from dromodels.deadline import Deadline
-from dromodels.inputs import LARGEST_ENTRY, InputError, as_choice, require_type
-from dromodels.problems.base import Candidate, Decision, Labels, LowerBound, Problem
-from dromodels.problems.certifying import bracket_of
+from dromodels.inputs import as_choice, require_type
+from dromodels.problems.base import Candidate, Decision, Labels, Problem
+from dromodels.problems.certificate import Certificate, Judge, better
 from dromodels.problems.fixed_loss import Fixed, FixedLoss
+from dromodels.problems.offsets import centring
+from dromodels.problems.portfolio import Portfolio
+from dromodels.problems.pulling_in import solve_past_outliers
+from dromodels.problems.reasons import reason
+from dromodels.problems.routes import Routes
+from dromodels.problems.wild_returns import solve_portfolio
 
+_SMALL_TABLE = 100_000
 SOLVERS = ("auto", "structured", "highs", "ipopt", "clarabel")
 
 
@@ -86,21 +93,6 @@ def evaluate(
     return replace(solve_problem(fixed, solver, deadline), decision=problem.labelled(decision))
 
 
-def _candidates(problem: Problem, solver: str, deadline: Deadline, start: Decision | None) -> Iterator[Candidate]:
-    candidate = problem.structured(deadline, start) if solver in ("auto", "structured") else None
-    if candidate is not None:
-        yield candidate
-    if solver == "structured" and candidate is None:
-        raise InputError(
-            "No structured solver takes this problem with this ball and norm. Use solver='auto', "
-            "which falls back on a general one."
-        )
-    if solver != "structured" and not (candidate and deadline.passed):
-        from dromodels.problems.programs import general_candidates
-
-        yield from general_candidates(problem, solver, deadline, candidate)
-
-
 # Overflow and 0/0 arise where a trial price or step is hopeless. The certificate judges the result.
 @np.errstate(all="ignore")
 def solve_problem(
@@ -111,58 +103,37 @@ def solve_problem(
     first: Candidate | None = None,
 ) -> Solution:
     """`start` is a nearby problem's decision. `first` is a candidate to try before any solver runs."""
-    inner, restore = problem.centred()
-    solution, lower, notes = Solution(Status.INACCURATE, solver=solver), LowerBound(-math.inf), list[str]()
-    best: tuple[Bracket, dict[str, Any]] | None = None
-    for candidate in _after(first, _candidates(inner, solver, deadline, start if inner is problem else None), notes):
-        decision = inner.feasible(candidate.decision)
-        if not all(np.abs(part).max(initial=0) <= LARGEST_ENTRY for part in decision.values()):
-            continue
-        candidate = replace(candidate, plan=candidate.plan and candidate.plan.repaired(inner.adversary))
-        shown = restore(decision)
-        bracket = bracket_of(Exposure(problem.loss_of(shown), problem.adversary), candidate, problem.columns)
-        exposure = bracket.exposure if inner is problem else Exposure(inner.loss_of(decision), inner.adversary)
-        lower = max(lower, _lower_bound(inner, exposure, candidate, decision, bracket))
-        if best is None or bracket.upper < best[0].upper or best[0].solution(solver).status != Status.OPTIMAL:
-            caveats = tuple(problem.caveats(bracket.exposure, candidate))
-            best = (
-                bracket,
-                {"decision": problem.labelled(shown), "solver": candidate.solver, "notes": caveats},
-            )
-        bracket, fields = best
-        found = Solution.between(
-            lower.value, bracket.upper, bracket.exposure.size, distribution=bracket.distribution, **fields
-        )
-        found = replace(found, notes=found.notes + lower.notes) if lower.notes else found
-        if found.status == bracket.solution(solver).status == Status.OPTIMAL:
-            return found
-        solution = solution if solution.gap < found.gap else found
-    if solver == "structured" and problem.adversary.support is not None:
-        notes.append("The structured solver ignores the support, which binds here. Use solver='auto'.")
+    _require_within_limits(problem)
+    given = None if first is None else Judge(problem, None, deadline).add(first)
+    if given is not None and given.is_optimal:
+        return _solution(problem, given, solver, deadline, [])
+    shift = centring(problem)
+    routes = Routes(solver, deadline, start if shift is None else None, has_answer=given is not None)
+    found = None if shift is None else shift.restated(_solve_centred(shift.problem, routes))
+    if found is None:
+        found = _solve_centred(problem, routes)
+    return _solution(problem, better(given, found), solver, deadline, routes.refusals)
+
+
+def _solve_centred(problem: Problem, routes: Routes) -> Certificate | None:
+    if isinstance(problem, Portfolio) and problem.held is None:
+        return solve_portfolio(problem, routes)
+    return solve_past_outliers(problem, routes)
+
+
+def _require_within_limits(problem: Problem) -> None:
+    """Refuse before any solver runs. On a small table, certifying the first candidate is soon enough."""
+    if problem.adversary.samples.size > _SMALL_TABLE:
+        zeros = {name: np.zeros(tuple(map(len, axes)))[()] for name, axes in problem.axes.items()}
+        require_within_limits(problem.loss_of(zeros), problem.adversary)
+
+
+def _solution(
+    problem: Problem, found: Certificate | None, solver: str, deadline: Deadline, refusals: list[str]
+) -> Solution:
+    solution = Solution(Status.INACCURATE, solver=solver) if found is None else found.solution(problem)
+    if solution.status == Status.OPTIMAL:
+        return solution
     status = Status.TIME_LIMIT if deadline.passed else Status.INACCURATE
-    return replace(solution, status=status, notes=(*solution.notes, *notes))
-
-
-def _lower_bound(
-    problem: Problem, exposure: Exposure, candidate: Candidate, decision: Decision, bracket: Bracket
-) -> LowerBound:
-    if not problem.axes:
-        return LowerBound(bracket.lower)
-    plan, shown = candidate.plan, bracket.distribution
-    if plan is None or not ((shown and shown.plan is plan) or plan.lies_in_ball(problem.adversary)):
-        return LowerBound(-math.inf)
-    return problem.lower_bound(exposure, plan, decision, bracket.upper)
-
-
-def _after(first: Candidate | None, candidates: Iterator[Candidate], notes: list[str]) -> Iterator[Candidate]:
-    """Once there is an answer, a route that is refused becomes a note on it."""
-    seen = first
-    if first is not None:
-        yield first
-    try:
-        for seen in candidates:
-            yield seen
-    except InputError as refusal:
-        if seen is None:
-            raise
-        notes.append(str(refusal))
+    notes = (*solution.notes, reason(problem, found, solver, status), *refusals)
+    return replace(solution, status=status, notes=notes)

@@ -15,6 +15,7 @@ from dromodels.deadline import Deadline
 from dromodels.inputs import as_choice
 from dromodels.problems.base import Problem
 from dromodels.problems.closed_forms import general_closed_form
+from dromodels.problems.offsets import centring
 from dromodels.problems.programs import primal_model, stated_dual
 from dromodels.problems.solving import SOLVERS, require_problem, solve_problem
 from dromodels.solvers import ipopt
@@ -74,9 +75,13 @@ def verify(problem: Problem, solver: str = "auto", time_limit: float | None = No
         return Verification(**vars(solution))
     decision = problem.as_decision(solution)
     size = Exposure(problem.loss_of(decision), problem.adversary).size
-    inner, restore = problem.centred()
-    if inner is not problem:
-        decision["intercept"] = 2 * decision["intercept"] - restore(decision)["intercept"]
+    inner = problem
+    constant = 0.0
+    shift = centring(problem)
+    if shift is not None and shift.holds(shift.centred(decision)):
+        inner = shift.problem
+        constant = shift.constant
+        decision = shift.centred(decision)
 
     plan = None if solution.distribution is None else solution.distribution.plan
     stated, primal = stated_dual(inner, decision, plan, deadline), primal_model(inner, decision, plan)
@@ -86,6 +91,7 @@ def verify(problem: Problem, solver: str = "auto", time_limit: float | None = No
     formula = general_closed_form(Exposure(inner.loss_of(decision), inner.adversary)) if formula is None else formula
     if formula is not None:
         checks.append(Check("closed_form", "numpy", float(formula)))
+    checks = [check._replace(value=check.value + constant) for check in checks]
 
     notes = [*solution.notes, *filter(None, [stated.model.doc])]
     if solver == "auto" and any(check.solver == "clarabel" for check in checks):

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dromodels.certify.sampling import weighted_quantile
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.structured.frame import Frame, cholesky
@@ -92,14 +93,8 @@ def rough_fit(frame: Frame) -> Array:
     if not (margins.on_simplex or margins.coef_bound or margins.slopes is None):
         theta = frame.theta(theta, frame.design @ (margins.weights * margins.targets))
     if (share := margins.forced_share) is not None:
-        theta[-1] += _weighted_quantile(margins.at(theta), margins.weights, 1 - share)
+        theta[-1] += weighted_quantile(margins.at(theta), margins.weights, 1 - share)
     return theta
-
-
-def _weighted_quantile(values: Array, weights: Array, level: float) -> float:
-    order = values.argsort()
-    reached = weights[order].cumsum()
-    return float(values[order[reached[:-1].searchsorted(level * reached[-1])]])
 
 
 def _inside(margins: Margins, theta: Array) -> Array:
@@ -162,7 +157,7 @@ def _smoothed(
     values, linear = margins.at(theta), margins.linear_cost() / (high - low)
     if start is not None and (share := margins.forced_share):
         # The intercept that goes with these coefficients is a quantile, whatever shift the start carried.
-        level = _weighted_quantile(values[:: len(values) // 5000 + 1], weights[:: len(values) // 5000 + 1], 1 - share)
+        level = weighted_quantile(values[:: len(values) // 5000 + 1], weights[:: len(values) // 5000 + 1], 1 - share)
         theta, values = np.append(theta[:-1], theta[-1] + level), values - level
     base, stride = low / (high - low), max(len(weights) // 4000, 1)
     rarer = min(share, 1 - share) if (share := margins.forced_share) else 0.25

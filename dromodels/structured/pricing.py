@@ -17,16 +17,17 @@ _GRACE_SECONDS = 1.0
 
 
 class Probe(NamedTuple):
-    """The adversary's best reply at one price. `details` are the caller's."""
+    """The adversary's best reply at one price. `details` are the caller's. `size` is that of its loss."""
 
     price: float
     spent: float
     gain: float
     details: Any
+    size: float = 0.0
 
 
 class PriceSearch:
-    """`best` has the least upper bound. Prices below `lowest` give no finite bound. `size` is the loss's."""
+    """`best` has the least upper bound. Prices below `lowest` give no finite bound."""
 
     def __init__(
         self,
@@ -34,11 +35,11 @@ class PriceSearch:
         budget: float,
         start: float,
         lowest: float,
-        size: float,
         deadline: Deadline,
     ) -> None:
         grace = Deadline.after(_GRACE_SECONDS)
-        self.budget, self.lowest, self.size = budget, lowest, size
+        self.budget = budget
+        self.lowest = lowest
         self.within: Probe | None = None
         self.over: Probe | None = None
         self.best, self.upper = probe_at(max(start, lowest)), math.inf
@@ -61,7 +62,7 @@ class PriceSearch:
         upper = probe.gain + probe.price * (self.budget - probe.spent)
         # That difference cancels badly far over the budget, where it is no use anyway.
         if upper < self.upper and (
-            probe.spent <= self.budget or probe.price * probe.spent < 1e4 * max(abs(upper), self.size)
+            probe.spent <= self.budget or probe.price * probe.spent < 1e4 * max(abs(upper), probe.size)
         ):
             self.best, self.upper = probe, upper
 
@@ -80,7 +81,7 @@ class PriceSearch:
         lower, share = self.within.gain, self.share_over
         if share and self.over:
             lower += share * (self.over.gain - lower)
-        return self.upper - lower <= _GAP * max(abs(lower), self.size)
+        return self.upper - lower <= _GAP * max(abs(lower), self.within.size)
 
     def _next_price(self, history: list[tuple[float, float]]) -> float:
         """Spending is close to a power of the price, so the secant is taken on their logarithms."""

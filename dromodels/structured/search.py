@@ -7,11 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from dromodels.certify.bounds import Prices
+from dromodels.certify.exposure import shifts_mass
 from dromodels.certify.plan import VANISHING, Plan
 from dromodels.certify.transform import Reply, Transform, best_slots
 from dromodels.deadline import NEVER, Deadline
 from dromodels.inputs import Array
 from dromodels.structured.pricing import PriceSearch, Probe
+
+# The search closes its gap four digits beyond the certificate's need, so a size this much too large does no harm.
+_SIMILAR = 100
 
 
 class _Answer(NamedTuple):
@@ -26,8 +30,7 @@ class Search:
     def __init__(self, transform: Transform, start: float | None = None, deadline: Deadline = NEVER) -> None:
         self.transform, adversary = transform, transform.adversary
         start = max(start or self._first_price(), 1e-300) if adversary.is_priced else 0.0
-        size = transform.exposure.size
-        self.found = PriceSearch(self._probe, adversary.budget, start, transform.lowest_price, size, deadline)
+        self.found = PriceSearch(self._probe, adversary.budget, start, transform.lowest_price, deadline)
         self.prices = Prices(self.found.best.price, self.found.best.details.shift)
 
     def _first_price(self) -> float:
@@ -54,7 +57,15 @@ class Search:
             spent, mass = float(mass @ adversary.divergence.value(ratios)), mass * ratios
         moving = 0.0 if reply.costs is None else float(mass @ reply.costs)
         moving = math.inf if math.isnan(moving) else moving
-        return Probe(price, spent + moving, float(mass @ reply.levels) + price * moving, _Answer(reply, mass, shift))
+        gain = float(mass @ reply.levels) + price * moving
+        return Probe(price, spent + moving, gain, _Answer(reply, mass, shift), self._size(gain, mass, reply))
+
+    def _size(self, gain: float, mass: Array, reply: Reply) -> float:
+        """The size of the loss. A wild sample does not count if the reply takes its mass away."""
+        exposure = self.transform.exposure
+        if exposure.size <= _SIMILAR * abs(gain) or not shifts_mass(exposure.adversary):
+            return exposure.size
+        return max(min(exposure.size, float(mass @ np.abs(reply.levels))), exposure.resolution)
 
     def plan(self) -> Plan:
         """The worst case, within the support only if the c-transform is."""

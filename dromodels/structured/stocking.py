@@ -61,7 +61,7 @@ class Stocking:
             value = float(weights @ (lines - (self.slopes * quantities)[:, None]).max(axis=0).sum(axis=1))
             return Probe(price, spent, value + price * spent, _Answer(quantities, shares, steps))
 
-        found = PriceSearch(probe_at, adversary.budget, start, lowest, 0.0, deadline)
+        found = PriceSearch(probe_at, adversary.budget, start, lowest, deadline)
         within = found.within or found.best
         shares, travel = within.details.shares, within.details.shares * within.details.steps
         if found.over is not None and (part := found.share_over):

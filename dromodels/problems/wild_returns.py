@@ -1,0 +1,73 @@
+"""Portfolios with returns far beyond all the others.
+
+Such a return decides whether its asset is held, but its height must not blur the other shares or the threshold.
+"""
+
+import numpy as np
+
+from dromodels.ambiguity.supports import Box
+from dromodels.certify.bounds import gap_between
+from dromodels.certify.exposure import shifts_mass
+from dromodels.certify.solution import TOLERANCE
+from dromodels.problems.certificate import Certificate, Judge, better
+from dromodels.problems.outliers import FAR, Outliers
+from dromodels.problems.portfolio import Portfolio
+from dromodels.problems.pulling_in import solve_past_outliers
+from dromodels.problems.routes import Routes
+from dromodels.problems.targets import targets_of
+from dromodels.problems.variants import with_adversary, with_fields
+
+# Capped returns range over this factor, so that the wildest still outweighs the others.
+_RANGE = 100
+
+
+def solve_portfolio(problem: Portfolio, routes: Routes) -> Certificate | None:
+    """The best certificate found, for a portfolio whose allocation is free."""
+    capped = _with_capped_returns(problem)
+    if capped is None:
+        return solve_past_outliers(problem, routes)
+    found = routes.solve(capped)
+    if found is not None:
+        is_capped = (capped.returns != problem.returns).any(axis=0)
+        upper = np.inf if found.candidate.decision["allocation"][is_capped].any() else found.bracket.upper
+        found = Judge(problem, Outliers.of(problem), routes.deadline).add(found.candidate, upper)
+    if found is None or not found.is_optimal:
+        found = better(found, solve_past_outliers(problem, routes))
+    return None if found is None else _with_refined_threshold(problem, found, routes)
+
+
+def _with_capped_returns(problem: Portfolio) -> Portfolio | None:
+    """Wild returns brought down to a size that still outweighs all other samples together. None if there are none."""
+    targets = targets_of(problem)
+    assert targets is not None
+    returns = problem.returns
+    adversary = problem.adversary
+    weights = np.full(len(returns), 1 / len(returns)) if shifts_mass(adversary) else adversary.weights
+    cap = FAR * float(targets.spreads[0])
+    effects = weights[:, None] * np.abs(returns)
+    if effects.max() <= (1 + _RANGE) * cap:
+        return None
+    capped_effects = cap * (1 + _RANGE * effects / effects.max())
+    capped = np.where(effects > capped_effects, np.sign(returns) * capped_effects / weights[:, None], returns)
+    support = adversary.support
+    if isinstance(support, Box):
+        support = Box(np.minimum(support.lower, capped.min(axis=0)), np.maximum(support.upper, capped.max(axis=0)))
+    elif support is not None and support.excess(capped).any():
+        return None
+    return with_adversary(problem, samples=capped, support=support)
+
+
+def _with_refined_threshold(problem: Portfolio, found: Certificate, routes: Routes) -> Certificate | None:
+    """If the allocation holds a wild return, the gap says little about the threshold, so that is solved for alone."""
+    held = with_fields(problem, held=found.candidate.decision["allocation"])
+    outliers = Outliers.of(held)
+    if outliers is None or not outliers.dominate or not problem.risk_aversion:
+        return found
+    if found.is_optimal and outliers.gap_without_them(found.lower, found.bracket, found.candidate.decision) <= TOLERANCE:
+        return found
+    refined = solve_past_outliers(held, routes)
+    if refined is None:
+        return Certificate(found.candidate, found.bracket, found.lower, np.inf, found.worst_case_gap)
+    bracket = refined.bracket
+    gap = max(refined.gap, gap_between(found.lower, bracket.upper, bracket.size))
+    return Certificate(refined.candidate, bracket, found.lower, gap, refined.worst_case_gap)
