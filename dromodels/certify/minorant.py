@@ -5,7 +5,7 @@ decision that lies below every decision's worst case, so its minimum is a lower 
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +14,13 @@ from dromodels.certify.exposure import Exposure
 from dromodels.certify.plan import Plan
 from dromodels.inputs import Array
 from dromodels.losses.logistic import entropy
+
+# A sum this small beside its terms is 0 for data that differs from ours in the thirteenth digit.
+_ROUNDING = 1e-13
+# An atom that must lose this share of its mass loses all of it, since the rest would be rounding.
+_WHOLE_CUT = 1 - 1e-9
+# Each pass removes the atoms that nothing balances, and refines the cuts of the others.
+_MOST_PASSES = 6
 
 
 def piece_values(exposure: Exposure, plan: Plan) -> Array:
@@ -79,7 +86,7 @@ class LinearMinorant:
         gradient = moments(self.plan, self.samples, loads)[:, : self.n_features]
         return np.concatenate([gradient, loads.sum(axis=0)[:, None]], axis=1)[:, : self.theta.shape[1]]
 
-    def _contributions(self, atoms: Array, free: Array) -> Array:
+    def contributions(self, atoms: Array, free: Array) -> Array:
         """What each of these atoms adds to the gradient in the free parameters."""
         rows = np.ones((len(atoms), self.theta.shape[1]))
         if free[: self.n_features].any():
@@ -93,40 +100,49 @@ class LinearMinorant:
         `free` marks the parameters to cancel. `charge` takes the gradient in the others, and gives the
         most that moving them to an optimum can lower the minorant.
         """
-        mass, best = self.plan.mass, -math.inf
-        gradient = self._gradient(mass)
-        if not free.any():
-            return float(mass @ self.values) - charge(gradient)
-        loaded = np.flatnonzero(self.loads.any(axis=1))
-        stride = 1 + len(loaded) // (20 * gradient[:, free].size + 400)
-        for atoms, is_last in [(loaded[::stride], False)] * (stride > 1) + [(loaded, False), (loaded, True)]:
-            contributions = self._contributions(atoms, free)
-            sizes = np.abs(contributions).sum(axis=0) * (len(loaded) / max(len(atoms), 1))
-            cuts = _least_cuts(contributions, gradient[:, free].ravel(), sizes, is_last)
-            left = gradient[:, free].ravel() - cuts @ contributions
-            if not (np.abs(left) <= 1e-13 * sizes).all() or cuts.max(initial=0) > 1:
-                continue
-            kept = mass.copy()
-            kept[atoms] *= 1 - cuts
-            value = float(kept @ self.values) - (0 if free.all() else charge(self._gradient(kept)))
-            best = max(best, value / (1 - cuts.min(initial=0)))
+        best = -math.inf
+        for mass, gradient in self._cancelled(free):
+            value = float(mass @ self.values) - (0 if free.all() else charge(gradient))
+            best = max(best, value)
             if best >= enough:
                 break
         return best
 
-    def nearby_bound(self, factor: float) -> float:
-        """A bound among decisions whose terms are at most `factor` times the size of this one's."""
-        every = np.ones(self.theta.shape[1], bool)
-        sizes = np.abs(self._contributions(np.arange(len(self.values)), every)).sum(axis=0)
-        sizes = np.maximum(sizes.reshape(self.theta.shape).sum(axis=0), 1e-300)
-        pull = self.plan.mass @ np.abs(self.loads).sum(axis=1)
-        # A column that hardly any atom loads is measured by the samples instead.
-        typical = np.append(np.median(np.abs(self.samples[:, : self.n_features]), axis=0), 1.0)[: len(sizes)]
-        mean = np.append(np.abs(self.samples[:, : self.n_features]).mean(axis=0), 1.0)[: len(sizes)]
-        sizes = np.maximum(sizes / max(pull, 1e-300), np.where(typical > 0, typical, mean))
-        value = float(self.plan.mass @ self.values)
-        reach = factor * (np.abs(self.theta) @ sizes).max() + abs(value) / max(pull, 1e-300)
-        return value - reach * float((np.abs(self._gradient(self.plan.mass)) / sizes).max(initial=0))
+    def _cancelled(self, free: Array) -> Iterator[tuple[Array, Array]]:
+        """Reduced masses whose gradient is 0 in the free parameters, with that gradient. The cheapest come first."""
+        mass = self.plan.mass
+        gradient = self._gradient(mass)
+        if not free.any():
+            yield mass, gradient
+            return
+        loaded = np.flatnonzero(self.loads.any(axis=1) & (mass > 0))
+        # A few hundred atoms are enough to cancel what a good solver leaves.
+        stride = 1 + len(loaded) // (20 * gradient[:, free].size + 400)
+        attempts = [(loaded[::stride], False)] if stride > 1 else []
+        for atoms, carefully in [*attempts, (loaded, False), (loaded, True)]:
+            contributions = self.contributions(atoms, free)
+            # These atoms stand for all that are loaded.
+            scale = len(loaded) / max(len(atoms), 1)
+            others = gradient[:, free].ravel() - contributions.sum(axis=0) if scale > 1 else 0.0
+            factors = _cancelling_factors(contributions, others, scale, carefully)
+            if factors is not None:
+                kept = mass.copy()
+                kept[atoms] *= factors
+                kept /= factors.max(initial=1)
+                yield kept, gradient if free.all() else self._gradient(kept)
+
+
+def _cancelling_factors(contributions: Array, others: Array | float, scale: float, carefully: bool) -> Array | None:
+    """Factors v ≥ 0 near 1 for which others + contributionsᵀ v is 0, to the rounding of its own terms."""
+    factors = np.ones(len(contributions))
+    for _ in range(_MOST_PASSES if carefully else 1):
+        kept = factors[:, None] * contributions
+        cuts = _least_cuts(kept, others + kept.sum(axis=0), np.abs(kept).sum(axis=0), carefully)
+        factors *= np.where(cuts < _WHOLE_CUT, 1 - cuts, 0.0)
+        left = others + factors @ contributions
+        if (np.abs(left) <= _ROUNDING * scale * (factors @ np.abs(contributions))).all():
+            return factors
+    return None
 
 
 def _least_cuts(contributions: Array, gradient: Array, sizes: Array, carefully: bool) -> Array:

@@ -8,8 +8,21 @@ import numpy as np
 from dromodels.ambiguity.balls import WassersteinBall
 from dromodels.certify.solution import Solution
 from dromodels.inputs import Array, InputError, as_choice, as_count, as_number
-from dromodels.problems.radius import folds, validation_curve
+from dromodels.problems.radius import Split, folds, validation_curve, with_targets_pulled_in, without_wild_tests
+from dromodels.problems.scales import standard_deviations
 from dromodels.problems.solving import solve
+
+Curve = dict[str, Array]
+
+# Each grid of radii falls, so that a fit starts from that of the radius before.
+_FIRST_RADII = 10 ** -np.arange(0, 3.6, 0.5)
+_FURTHER_RADII = 10 ** -np.arange(0.5, 2.1, 0.5)
+_NEARBY_RADII = 10 ** (np.array([3, 2, 1, -1, -2, -3]) / 8)
+_MOST_EXTENSIONS = 3
+# Smaller radii are tried while each step lowers the score by this share.
+_WORTHWHILE = 1e-3
+# Scores this close differ only by the solver's accuracy.
+_TIE = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +33,7 @@ class QuantileFit:
     radius: float
     units: Array
     solution: Solution
-    curve: dict[str, Array] | None
+    curve: Curve | None
 
 
 def _each(name: str, given: Any, count: int | None = None) -> list[Any]:
@@ -45,19 +58,21 @@ def fit_quantiles(
     ]
     base = build(quantile=quantiles[0], ambiguity=ball)
     units = np.ones(base.samples.shape[1]) if ball.units is None else np.broadcast_to(ball.units, base.samples.shape[1])
-    if ball.units is None and "auto" in radii:
-        units = spreads(base)
     splits = None
-    if "auto" in radii and (len(base.adversary.rows) > 1 or not isinstance(cv, int)):
-        splits = folds(base, cv, False, np.random.default_rng(as_count("random_state", seed, 0)))
+    scale = 1.0
+    if "auto" in radii:
+        deviations = spreads(base)
+        units = deviations if ball.units is None else units
+        scale = float((deviations / np.where(units > 0, units, np.inf)).max()) or 1.0
+        if len(base.adversary.rows) > 1 or not isinstance(cv, int):
+            generator = np.random.default_rng(as_count("random_state", seed, 0))
+            splits = without_wild_tests(base, folds(base, cv, False, generator))
     fits = []
     for level, given in zip(quantiles, radii, strict=True):
-        problem, curve = (
-            base.changed(quantile=level, ambiguity=WassersteinBall(1, ball.order, ball.norm, units)),
-            None,
-        )
+        problem = base.changed(quantile=level, ambiguity=WassersteinBall(1, ball.order, ball.norm, units))
+        curve = None
         if given == "auto" and splits is not None:
-            curve = _searched_curve(problem, splits, n_jobs)
+            curve = _searched_curve(problem, scale, splits, n_jobs)
         chosen = given if isinstance(given, float) else 0.0 if curve is None else _best(curve)
         solution = solve(problem.changed(ambiguity=problem.ambiguity.with_radius(chosen)))
         fits.append(QuantileFit(level, chosen, units.copy(), solution, curve))
@@ -65,45 +80,45 @@ def fit_quantiles(
 
 
 def spreads(problem: Any) -> Array:
-    """Each column's standard deviation, which makes the fit follow any change of units."""
-    samples, weights = (
-        problem.samples[problem.adversary.active],
-        problem.adversary.weights[problem.adversary.active],
-    )
-    deviations = samples - samples[0]
-    deviations -= weights @ deviations
-    found = np.sqrt(np.einsum("i,ij,ij->j", weights, deviations, deviations))
+    """Each column's standard deviation without its wild values, which makes the fit follow any change of units."""
+    adversary = problem.adversary
+    found = standard_deviations(adversary.samples, adversary.weights)
     if problem.fit_intercept:
         # A constant feature tells nothing. If it can move, its coefficient is 0 and not arbitrary.
-        found[:-1] = np.where(found[:-1] > 0, found[:-1], np.abs(samples[0, :-1]) + (samples[0, :-1] == 0))
+        constants = np.abs(adversary.samples[adversary.rows[0], :-1])
+        found[:-1] = np.where(found[:-1] > 0, found[:-1], np.where(constants > 0, constants, 1.0))
     return found
 
 
-def _best(curve: dict[str, Array]) -> float:
+def _best(curve: Curve) -> float:
     """The largest radius with the least score, so that rounding does not decide a tie."""
-    return float(curve["radius"][curve["score"] <= curve["score"].min() * (1 + 1e-7)].max())
+    return float(curve["radius"][curve["score"] <= curve["score"].min() * (1 + _TIE)].max())
 
 
-def _searched_curve(problem: Any, splits: Any, n_jobs: int | None) -> dict[str, Array]:
-    """Radii two to a decade, down to where they stop helping, then eight to a decade around the best."""
-    ratios = spreads(problem) / np.where(np.array(problem.ambiguity.units) > 0, problem.ambiguity.units, np.inf)
-    scale = float(ratios.max()) or 1.0
+def _searched_curve(problem: Any, scale: float, splits: list[Split], n_jobs: int | None) -> Curve:
+    """0, and radii two to a decade from `scale` down to where they stop helping; then eight to a decade at the best."""
+    problem = with_targets_pulled_in(problem)
+    curve = validation_curve(problem, np.append(scale * _FIRST_RADII, 0.0), splits, n_jobs)
+    curve = _in_order(curve)
+    for _ in range(_MOST_EXTENSIONS):
+        if not _is_still_falling(curve["score"][1:]):
+            break
+        curve = _in_order(curve, validation_curve(problem, curve["radius"][1] * _FURTHER_RADII, splits, n_jobs))
+    best = _best(curve)
+    if best == 0:
+        return curve
+    return _in_order(curve, validation_curve(problem, best * _NEARBY_RADII, splits, n_jobs))
 
-    def scored(radii: Array) -> dict[str, Array]:
-        return validation_curve(problem, radii, splits, n_jobs)
 
-    parts = [scored(scale * 10 ** -np.arange(0, 3.6, 0.5))]
-    while len(parts) < 4 and parts[-1]["score"][-1] < min(
-        parts[-1]["score"][-2] * (1 - 1e-3), *parts[-1]["score"][:-1]
-    ):
-        parts.append(scored(parts[-1]["radius"][-1] * 10 ** -np.arange(0.5, 2.1, 0.5)))
+def _is_still_falling(scores: Array) -> bool:
+    """Whether the first score, that of the smallest radius, is the best and clearly below the next."""
+    return bool(scores[0] < scores[1:].min() and scores[0] < scores[1] * (1 - _WORTHWHILE))
 
-    def joined() -> dict[str, Array]:
-        order = np.concatenate([part["radius"] for part in parts]).argsort()
-        return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
 
-    parts.append(scored(_best(joined()) * 10 ** (np.array([3, 2, 1, -1, -2, -3]) / 8)))
-    return joined()
+def _in_order(*curves: Curve) -> Curve:
+    """The curves as one, by increasing radius."""
+    order = np.concatenate([curve["radius"] for curve in curves]).argsort()
+    return {name: np.concatenate([curve[name] for curve in curves])[order] for name in curves[0]}
 
 
 def uncrossed(predictions: Array, quantiles: Any) -> Array:

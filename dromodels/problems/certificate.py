@@ -7,6 +7,7 @@ import numpy as np
 
 from dromodels.certify.bounds import Bracket, gap_between
 from dromodels.certify.exposure import Exposure
+from dromodels.certify.plan import Plan
 from dromodels.certify.sampling import order_statistic, representatives
 from dromodels.certify.solution import TOLERANCE, Solution, Status
 from dromodels.deadline import Deadline
@@ -14,6 +15,7 @@ from dromodels.inputs import LARGEST_ENTRY
 from dromodels.problems.base import Candidate, Problem
 from dromodels.problems.certifying import bracket_of
 from dromodels.problems.classification import Classification
+from dromodels.problems.linear import LinearModel
 from dromodels.problems.outliers import Outliers
 from dromodels.problems.portfolio import Portfolio
 
@@ -21,6 +23,8 @@ from dromodels.problems.portfolio import Portfolio
 _SMALL_CLASSIFIER_LOSS = 1e-4
 # An allocation to cash has no loss at all. Its gap is judged against this share of the other assets' returns.
 _SMALL_SHARE_OF_RETURNS = 1e-2
+# Beyond this, a gap says little about which of two decisions is better.
+_WIDE_GAP = 1e-2
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +62,13 @@ class Certificate:
 
 
 def better(first: Certificate | None, second: Certificate | None) -> Certificate | None:
-    """The one that is optimal, or else has the smaller gap."""
+    """The one that is optimal, or else has the smaller gap, or if both gaps are wide guarantees more."""
     found = [each for each in (second, first) if each is not None]
-    return min(found, key=lambda each: (not each.is_optimal, each.gap), default=None)
+    return min(found, key=_rank, default=None)
+
+
+def _rank(found: Certificate) -> tuple[bool, float, float]:
+    return not found.is_optimal, min(found.gap, _WIDE_GAP), found.bracket.upper
 
 
 def size_of(problem: Problem, bracket: Bracket) -> float:
@@ -77,6 +85,11 @@ def _typical_return(problem: Portfolio) -> float:
     """The size of the returns other than 0, among the smaller of them so that wild ones do not count."""
     sizes = np.abs(problem.returns[representatives(problem.adversary.rows)])
     return float(order_statistic(sizes[sizes > 0], 0.1)) if sizes.any() else 0.0
+
+
+def _is_in_ball(plan: Plan, bracket: Bracket) -> bool:
+    is_checked = bracket.distribution is not None and bracket.distribution.plan is plan
+    return is_checked or plan.lies_in_ball(bracket.exposure.adversary)
 
 
 class Judge:
@@ -102,26 +115,34 @@ class Judge:
         bracket = bracket_of(exposure, candidate, problem.columns, self.deadline)
         if upper < bracket.upper:
             bracket = replace(bracket, upper=upper)
-        self.lower = max(self.lower, self._lower_bound(candidate, bracket))
-        self._update(candidate, bracket)
+        self._prove_optimal(candidate, bracket)
         return self.best
 
-    def _lower_bound(self, candidate: Candidate, bracket: Bracket) -> float:
-        if not self.problem.axes:
-            return bracket.lower
+    def _prove_optimal(self, candidate: Candidate, bracket: Bracket) -> None:
+        """Raise the lower bound with the candidate's plan, and update the certificates."""
+        problem = self.problem
         plan = candidate.plan
-        is_checked = bracket.distribution is not None and bracket.distribution.plan is plan
-        if plan is None or not (is_checked or plan.lies_in_ball(self.problem.adversary)):
-            return -math.inf
-        return self.problem.lower_bound(bracket.exposure, plan, candidate.decision, bracket.upper).value
+        if not problem.axes:
+            self._update(candidate, bracket, bracket.lower)
+        elif plan is None or not _is_in_ball(plan, bracket):
+            self._update(candidate, bracket, -math.inf)
+        else:
+            known = bracket.exposure, plan, candidate.decision, bracket.upper
+            found = self._update(candidate, bracket, problem.lower_bound(*known).value)
+            # A better lower bound helps only once the decision's own worst case is known.
+            if isinstance(problem, LinearModel) and found.worst_case_gap <= TOLERANCE < found.gap:
+                self._update(candidate, bracket, problem.rebalanced_bound(*known, self.deadline))
 
-    def _update(self, candidate: Candidate, bracket: Bracket) -> None:
+    def _update(self, candidate: Candidate, bracket: Bracket, lower: float) -> Certificate:
+        """The certificate of the decision that guarantees most, under the best lower bound."""
+        self.lower = max(self.lower, lower)
         leader = self.leader
         if leader is not None and leader.worst_case_gap <= TOLERANCE and leader.bracket.upper <= bracket.upper:
             self.leader = self._certificate(leader.candidate, leader.bracket)
         else:
             self.leader = self._certificate(candidate, bracket)
         self.best = better(self.best, self.leader)
+        return self.leader
 
     def _certificate(self, candidate: Candidate, bracket: Bracket) -> Certificate:
         size = size_of(self.problem, bracket)

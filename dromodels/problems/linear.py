@@ -11,6 +11,7 @@ import numpy as np
 from dromodels.certify.exposure import Exposure
 from dromodels.certify.minorant import LinearMinorant, piece_loads, piece_values, without_dust
 from dromodels.certify.plan import Plan
+from dromodels.certify.rebalancing import alternatives, rebalanced
 from dromodels.certify.solution import TOLERANCE
 from dromodels.convex.norms import Norm
 from dromodels.deadline import Deadline
@@ -23,7 +24,6 @@ from dromodels.structured.margins import Margins
 from dromodels.structured.saddle import is_structured, plan_of, solve_margins, theorem_for
 
 MOST_COEFFICIENTS = 5000
-_NEARBY = 10
 
 
 def variables(model: Any, name: str, *axes: Sequence[Any], **options: Any) -> Any:
@@ -105,30 +105,45 @@ class LinearModel(MarginProblem):
         """What is proved about the size of optimal coefficients, given that `coef` guarantees `upper`."""
 
     def lower_bound(self, exposure: Exposure, plan: Plan, decision: Decision, upper: float) -> LowerBound:
-        d, coef = len(self.dims), np.atleast_2d(decision["coef"])
-        theta = np.concatenate([coef, np.reshape(decision["intercept"], (-1, 1))], axis=1)[:, : d + self.fit_intercept]
-
-        def minorant_of(plan: Plan) -> LinearMinorant:
-            values, loads = piece_values(exposure, plan), piece_loads(exposure, plan, self._loads(exposure))
-            return LinearMinorant(plan, self.adversary.samples, values, loads, theta, d)
-
-        enough, best = upper - TOLERANCE / 2 * max(upper, exposure.size), 0.0
-        if enough <= 0:
-            return LowerBound(0.0)
-        attempts = [(np.ones(theta.shape[1], bool), lambda _: 0.0)]
-        if (known := self._coefficient_bound(coef, upper)) is not None:
-            attempts.insert(0, (np.append(~known[0], True)[: theta.shape[1]], lambda slopes: known[1](slopes[:, :d])))
+        # The gap may be judged against a size that is some times smaller, once outliers are left out.
+        enough = upper - TOLERANCE / 20 * max(upper, exposure.size)
+        best = 0.0
         for dust in (0.0, 1e-10, 1e-8, 1e-6):
-            minorant = minorant_of(without_dust(plan, dust, exposure) if dust else plan)
-            for free, charge in attempts:
-                if (best := max(best, minorant.bound(free, charge, enough))) >= enough:
-                    return LowerBound(best)
-        if (nearby := minorant_of(plan).nearby_bound(_NEARBY)) >= enough:
-            note = (
-                f"The lower bound holds among coefficients whose terms are at most {_NEARBY} times the size of these."
-            )
-            return LowerBound(nearby, (note,))
+            if best >= enough:
+                break
+            minorant = self._minorant(exposure, without_dust(plan, dust, exposure) if dust else plan, decision)
+            best = max(best, self._bound(minorant, decision, upper, enough))
         return LowerBound(best)
+
+    def rebalanced_bound(
+        self, exposure: Exposure, plan: Plan, decision: Decision, upper: float, deadline: Deadline
+    ) -> float:
+        """A lower bound that takes longer to find, for when `lower_bound` falls short."""
+        copies = alternatives(exposure, plan, sum(np.size(part) for part in decision.values()))
+        if copies is None:
+            return 0.0
+        mixture = rebalanced(self._minorant(exposure, copies, decision), len(plan.mass), deadline)
+        return 0.0 if mixture is None else self.lower_bound(exposure, mixture, decision, upper).value
+
+    def _minorant(self, exposure: Exposure, plan: Plan, decision: Decision) -> LinearMinorant:
+        theta = np.atleast_2d(decision["coef"])
+        if self.fit_intercept:
+            theta = np.concatenate([theta, np.reshape(decision["intercept"], (-1, 1))], axis=1)
+        loads = piece_loads(exposure, plan, self._loads(exposure))
+        return LinearMinorant(plan, self.adversary.samples, piece_values(exposure, plan), loads, theta, len(self.dims))
+
+    def _bound(self, minorant: LinearMinorant, decision: Decision, upper: float, enough: float) -> float:
+        """The gradient is charged against the coefficients that are proved to be bounded, or else cancelled."""
+        n_parameters = minorant.theta.shape[1]
+        best = -math.inf
+        known = self._coefficient_bound(np.atleast_2d(decision["coef"]), upper)
+        if known is not None:
+            is_bounded, charge = known
+            free = np.append(~is_bounded, True)[:n_parameters]
+            best = minorant.bound(free, lambda gradient: charge(gradient[:, : len(self.dims)]), enough)
+        if best >= enough:
+            return best
+        return max(best, minorant.bound(np.ones(n_parameters, bool), lambda _: 0.0, enough))
 
     def caveats(self, exposure: Exposure, candidate: Candidate) -> list[str]:
         adversary, d = self.adversary, len(self.dims)

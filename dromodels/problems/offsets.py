@@ -16,9 +16,8 @@ from dromodels.problems.certificate import Certificate
 from dromodels.problems.fixed_loss import Fixed
 from dromodels.problems.linear import LinearModel
 from dromodels.problems.newsvendor import Newsvendor
-from dromodels.problems.outliers import FAR
 from dromodels.problems.portfolio import Portfolio
-from dromodels.problems.targets import targets_of
+from dromodels.problems.targets import FAR, targets_of
 from dromodels.problems.variants import AnyProblem, with_adversary, with_fields
 
 # An offset of this many times a column's variation costs two digits, and four in Newton's equations.

@@ -9,10 +9,8 @@ from dromodels.certify.bounds import Bracket
 from dromodels.certify.exposure import shifts_mass
 from dromodels.inputs import Array
 from dromodels.problems.base import Decision, Problem
-from dromodels.problems.targets import Targets, targets_of
+from dromodels.problems.targets import FAR, Targets, targets_of
 
-# A target is far beyond this many spreads, which for normal data is about 18 standard deviations.
-FAR = 100
 # Bounds are right to about this share of their size, so a larger constant in them hides the rest.
 _ROUNDING = 1e-12
 # Outliers that multiply the loss by less than this cost a solver at most a digit.

@@ -8,7 +8,8 @@ from dromodels.ambiguity.supports import Box, Support
 from dromodels.certify.exposure import shifts_mass
 from dromodels.inputs import Array
 from dromodels.problems.base import Candidate, Problem
-from dromodels.problems.outliers import FAR, Outliers
+from dromodels.problems.outliers import Outliers
+from dromodels.problems.targets import FAR
 from dromodels.problems.variants import with_adversary
 
 # A residual below this share of a pulled target's distance is on the kink, to a solver's accuracy.

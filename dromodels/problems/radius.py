@@ -11,10 +11,15 @@ from dromodels.ambiguity.balls import WassersteinBall
 from dromodels.ambiguity.costs import CandidateCost
 from dromodels.certify.solution import Solution
 from dromodels.inputs import Array, InputError, as_choice, as_count, as_number
-from dromodels.problems.base import Problem
+from dromodels.problems.base import Candidate, Problem
+from dromodels.problems.newsvendor import Newsvendor
+from dromodels.problems.outliers import Outliers
 from dromodels.problems.parallel import run_all
+from dromodels.problems.pulled import Pulled
+from dromodels.problems.scales import clipped, wild_rows
 from dromodels.problems.solving import require_problem, solve
 from dromodels.problems.sweeping import as_radii, path
+from dromodels.problems.variants import with_adversary
 
 Split = tuple[Array, Array]
 
@@ -46,6 +51,7 @@ def choose_radius(
     a list of (train, test) rows; `time_ordered` folds test only on rows after those they fit.
     `method="bootstrap"` takes the smallest radius whose value bounds the objective on the rows left out,
     in a share `confidence` of the resamples (Mohajerin Esfahani and Kuhn, 2018, section 7.2).
+    Both score with wild targets pulled in, and without the held-out rows that hold another wild value.
     """
     import pandas as pd
 
@@ -56,12 +62,13 @@ def choose_radius(
     radii = default_radii(problem) if radii is None else np.unique(as_radii(radii))
     generator = np.random.default_rng(as_count("seed", seed, 0))
     if method == "cv":
-        curve = validation_curve(problem, radii, folds(problem, cv, time_ordered, generator), n_jobs)
+        splits = without_wild_tests(problem, folds(problem, cv, time_ordered, generator))
+        curve = validation_curve(with_targets_pulled_in(problem), radii, splits, n_jobs)
         radius = radii[curve["score"].argmin()]
     else:
         confidence = as_number("confidence", confidence, 0, 1, strict=True)
         splits = _resamples(problem.adversary.rows, as_count("n_resamples", n_resamples), generator)
-        values, scores = _trials(problem, radii, splits, n_jobs)
+        values, scores = _trials(with_targets_pulled_in(problem), radii, without_wild_tests(problem, splits), n_jobs)
         curve = {
             "radius": radii,
             "value": values.mean(0),
@@ -82,13 +89,42 @@ def default_radii(problem: Problem) -> Array:
     """0, and radii from a thousandth of the data's own scale for this ball up to that scale."""
     adversary, scale = problem.changed(ambiguity=problem.ambiguity.with_radius(1.0)).adversary, 1.0
     if (transport := adversary.transport) is not None and adversary.divergence is None:
-        deviations = (adversary.samples - adversary.weights @ adversary.samples) * (transport.norm.units > 0)
+        samples = clipped(adversary.samples, adversary.weights)
+        deviations = (samples - adversary.weights @ samples) * (transport.norm.units > 0)
         scale = float(adversary.weights @ transport.norm.value(deviations))
         if not isinstance(adversary.ball, WassersteinBall):
             scale = min(float(transport.cost(np.array(transport.delta + scale))), 1e100) * adversary.is_priced
     elif adversary.arcs is not None and adversary.divergence is None:
-        scale = adversary.arcs.fares.mean()
+        costs = adversary.arcs.fares
+        scale = clipped(costs[:, None], np.ones(len(costs))).mean()
     return np.unique(np.append(0, scale * np.geomspace(1e-3, 1, 13)))
+
+
+@np.errstate(all="ignore")
+def with_targets_pulled_in(problem: Problem) -> Problem:
+    """The problem to validate on. A wild target keeps its side of the fit, but its height cannot swamp the scores."""
+    plain = problem.changed(ambiguity=problem.ambiguity.with_radius(0.0))
+    outliers = Outliers.of(plain)
+    pulled = Pulled.of(outliers) if outliers is not None and outliers.dominate else None
+    while pulled is not None:
+        solution = solve(pulled.problem)
+        if not solution.decision:
+            break
+        is_reached = pulled.reached(Candidate(problem.as_decision(solution), solution.solver))
+        if not is_reached.any():
+            return with_adversary(problem, samples=pulled.problem.adversary.samples)
+        pulled = pulled.let_out(is_reached)
+    return problem
+
+
+def without_wild_tests(problem: Problem, splits: list[Split]) -> list[Split]:
+    """The splits without the test rows that hold a wild feature or return, whose loss alone would choose the radius."""
+    if isinstance(problem, Newsvendor):
+        return splits
+    adversary = problem.adversary
+    is_wild = wild_rows(adversary.samples[:, : len(problem.dims)], adversary.weights)
+    tamed = [(train, test[~is_wild[test]]) for train, test in splits]
+    return [(train, test) for train, test in tamed if adversary.weights[test].any()] or splits
 
 
 def folds(problem: Problem, cv: Any, time_ordered: bool, generator: np.random.Generator) -> list[Split]:

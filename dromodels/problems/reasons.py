@@ -1,9 +1,51 @@
 """Says what stayed open in a ready problem that is not solved, and what to try."""
 
-from dromodels.certify.solution import Status
+import math
+
+from dromodels.certify.solution import TOLERANCE, Status
 from dromodels.problems.base import Problem
 from dromodels.problems.certificate import Certificate
+from dromodels.problems.classification import Classification
+from dromodels.problems.scales import wild_rows
+
+# Solvers work to about 1e-9, so they misplace the mass of samples that are this much lighter than others.
+_NEGLIGIBLE_WEIGHT = 1e-7
 
 
 def reason(problem: Problem, found: Certificate | None, solver: str, status: Status) -> str:
-    return ""
+    """The note for a solve that ended with this status."""
+    if status == Status.TIME_LIMIT:
+        return f"The time limit ended the solve. {_what_is_open(found)} Raise time_limit."
+    return f"{_what_is_open(found)} {_remedy(problem, found, solver)}"
+
+
+def _what_is_open(found: Certificate | None) -> str:
+    if found is None:
+        return "No solver returned a decision."
+    bracket = found.bracket
+    if found.worst_case_gap > TOLERANCE:
+        return f"The worst case is known only to lie between {bracket.lower:.10g} and {bracket.upper:.10g}."
+    if math.isfinite(found.gap):
+        return f"The decision guarantees this value, but is proved to be the best only to a gap of {found.gap:.1e}."
+    return "The decision guarantees this value, but nothing proves that it is the best."
+
+
+def _remedy(problem: Problem, found: Certificate | None, solver: str) -> str:
+    adversary = problem.adversary
+    if solver == "structured" and adversary.support is not None:
+        return "The structured solver ignores the support, which binds here. Use solver='auto'."
+    if solver != "auto":
+        return "Use solver='auto', which goes on to the other solvers."
+    is_wild = wild_rows(adversary.samples[: len(adversary.weights)], adversary.weights)
+    if is_wild.any():
+        return f"Row {is_wild.argmax()} holds a value far beyond the others in its column. Correct it or drop the row."
+    is_bounded = found is not None and found.worst_case_gap <= TOLERANCE
+    if is_bounded and isinstance(problem, Classification) and problem.coef_bound is None:
+        return "The classes may be nearly separable, so that far larger coefficients do better. Set coef_bound."
+    weights = adversary.weights[adversary.rows]
+    if weights.min() < _NEGLIGIBLE_WEIGHT * weights.max():
+        return "Some weights are negligible beside the others. Set them to 0."
+    return (
+        "The solvers could get no closer. Drop columns that nearly repeat others, give the ball units if columns "
+        "differ in scale, or try a ball of norm 1, 2 or infinity without a support."
+    )

@@ -17,9 +17,11 @@ from dromodels.problems.newsvendor import Newsvendor
 from dromodels.problems.portfolio import Portfolio
 from dromodels.problems.quantile import FixedDesign, QuantileRegression
 
+# A target is far beyond this many spreads, which for normal data is about 18 standard deviations.
+FAR = 100
 # The spread is this quantile of the distances between targets, so that it holds even if most of them are wild.
 _SPREAD_LEVEL = 0.1
-# If a smaller share of the pairs differ, the targets count as equal but for a few.
+# Less than this share of the targets is a few, which may all be wild.
 _RARE = 0.2
 # Targets that are nearly all equal have no spread, and then one length is as good as another.
 _ANY_SPREAD = 1.0
@@ -59,10 +61,15 @@ class Targets(ABC):
 
     @cached_property
     def centres(self) -> Array:
-        """About the best constant fit."""
-        adversary = self.problem.adversary
-        pairs = zip(self.observed[adversary.rows].T, self.shares, strict=True)
-        return np.array([weighted_quantile(column, adversary.weights[adversary.rows], share) for column, share in pairs])
+        """About the best constant fit; but the median if that fit lies among a few outliers, which it then follows."""
+        rows = self.problem.adversary.rows
+        weights = self.problem.adversary.weights[rows]
+        centres = []
+        for values, share, spread in zip(self.observed[rows].T, self.shares, self.spreads, strict=True):
+            centre = weighted_quantile(values, weights, share)
+            n_near = np.count_nonzero(np.abs(values - centre) <= FAR * spread)
+            centres.append(centre if n_near > _RARE * len(values) else weighted_quantile(values, weights, 0.5))
+        return np.array(centres)
 
     @property
     def extents(self) -> Array:
@@ -99,7 +106,9 @@ class _Responses(Targets):
     """y, less the part of the fit that is held fixed."""
 
     def __init__(self, problem: QuantileRegression | FixedDesign) -> None:
-        super().__init__(problem, (problem.quantile - 1, problem.quantile), problem.quantile)
+        # Without an intercept, nothing ties the fit to the quantile of y.
+        share = problem.quantile if problem.fit_intercept else 0.5
+        super().__init__(problem, (problem.quantile - 1, problem.quantile), share)
 
     def _held_fit(self, points: Array) -> Array | float:
         held = self.problem.held

@@ -3,18 +3,21 @@
 Such a return decides whether its asset is held, but its height must not blur the other shares or the threshold.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from dromodels.ambiguity.supports import Box
 from dromodels.certify.bounds import gap_between
 from dromodels.certify.exposure import shifts_mass
 from dromodels.certify.solution import TOLERANCE
+from dromodels.deadline import Deadline
 from dromodels.problems.certificate import Certificate, Judge, better
-from dromodels.problems.outliers import FAR, Outliers
+from dromodels.problems.outliers import Outliers
 from dromodels.problems.portfolio import Portfolio
 from dromodels.problems.pulling_in import solve_past_outliers
 from dromodels.problems.routes import Routes
-from dromodels.problems.targets import targets_of
+from dromodels.problems.targets import FAR, targets_of
 from dromodels.problems.variants import with_adversary, with_fields
 
 # Capped returns range over this factor, so that the wildest still outweighs the others.
@@ -28,12 +31,27 @@ def solve_portfolio(problem: Portfolio, routes: Routes) -> Certificate | None:
         return solve_past_outliers(problem, routes)
     found = routes.solve(capped)
     if found is not None:
-        is_capped = (capped.returns != problem.returns).any(axis=0)
-        upper = np.inf if found.candidate.decision["allocation"][is_capped].any() else found.bracket.upper
-        found = Judge(problem, Outliers.of(problem), routes.deadline).add(found.candidate, upper)
+        found = _judged_uncapped(problem, capped, found, routes.deadline)
     if found is None or not found.is_optimal:
         found = better(found, solve_past_outliers(problem, routes))
     return None if found is None else _with_refined_threshold(problem, found, routes)
+
+
+def _judged_uncapped(
+    problem: Portfolio, capped: Portfolio, found: Certificate, deadline: Deadline
+) -> Certificate | None:
+    """What the true returns prove about the answer for the capped ones."""
+    judge = Judge(problem, Outliers.of(problem), deadline)
+    decision = found.candidate.decision
+    allocation = decision["allocation"]
+    is_capped = (capped.returns != problem.returns).any(axis=0)
+    if not allocation[is_capped].any():
+        # The loss is the same with and without the caps.
+        return judge.add(found.candidate, found.bracket.upper)
+    judge.add(found.candidate)
+    # A tiny share in a capped asset shrinks with the height of its returns, so 0 is nearer to the truth.
+    rounded = np.where(is_capped & (allocation < 1 / _RANGE), 0.0, allocation)
+    return judge.add(replace(found.candidate, decision=decision | {"allocation": rounded}))
 
 
 def _with_capped_returns(problem: Portfolio) -> Portfolio | None:
@@ -63,7 +81,8 @@ def _with_refined_threshold(problem: Portfolio, found: Certificate, routes: Rout
     outliers = Outliers.of(held)
     if outliers is None or not outliers.dominate or not problem.risk_aversion:
         return found
-    if found.is_optimal and outliers.gap_without_them(found.lower, found.bracket, found.candidate.decision) <= TOLERANCE:
+    gap = outliers.gap_without_them(found.lower, found.bracket, found.candidate.decision)
+    if found.is_optimal and gap <= TOLERANCE:
         return found
     refined = solve_past_outliers(held, routes)
     if refined is None:
