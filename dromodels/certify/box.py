@@ -22,10 +22,14 @@ def rooms_along(adversary: Adversary, slopes: Array, points: Array, columns: Arr
     """How far each point can go in each of its `columns`, the way that `slopes` rise. It is 0 where they are flat."""
     assert adversary.transport is not None
     units = adversary.transport.norm.units[columns]
-    rooms = np.full(points.shape, np.inf)
+    above = below = np.full(points.shape, np.inf)
     if isinstance(box := adversary.support, Box):
-        rooms = np.maximum(np.where(slopes > 0, box.upper[columns] - points, points - box.lower[columns]), 0)
-    return np.where(slopes * units != 0, rooms / np.where(units > 0, units, 1), 0)
+        above = np.maximum(box.upper[columns] - points, 0)
+        below = np.maximum(points - box.lower[columns], 0)
+    lengths = np.where(units > 0, units, 1)
+    rooms = np.where(slopes > 0, above / lengths, below / lengths)
+    is_flat = slopes * units == 0
+    return np.where(is_flat, 0.0, rooms) if is_flat.any() else rooms
 
 
 def best_moves(transport: Transport, gains: Array, rooms: Array, price: float) -> tuple[Array, Array, Array]:

@@ -21,6 +21,8 @@ _ROUNDING = 1e-13
 _WHOLE_CUT = 1 - 1e-9
 # Each pass removes the atoms that nothing balances, and refines the cuts of the others.
 _MOST_PASSES = 6
+# Cancelling holds a few arrays of atoms times parameters. This keeps each to 160 MB.
+_MOST_CONTRIBUTIONS = 20_000_000
 
 
 def piece_values(exposure: Exposure, plan: Plan) -> Array:
@@ -119,7 +121,8 @@ class LinearMinorant:
         # A few hundred atoms are enough to cancel what a good solver leaves.
         stride = 1 + len(loaded) // (20 * gradient[:, free].size + 400)
         attempts = [(loaded[::stride], False)] if stride > 1 else []
-        for atoms, carefully in [*attempts, (loaded, False), (loaded, True)]:
+        most = loaded[:: min(1 + len(loaded) * gradient[:, free].size // _MOST_CONTRIBUTIONS, stride)]
+        for atoms, carefully in [*attempts, (most, False), (most, True)]:
             contributions = self.contributions(atoms, free)
             # These atoms stand for all that are loaded.
             scale = len(loaded) / max(len(atoms), 1)

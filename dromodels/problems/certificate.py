@@ -18,11 +18,14 @@ from dromodels.problems.classification import Classification
 from dromodels.problems.linear import LinearModel
 from dromodels.problems.outliers import Outliers
 from dromodels.problems.portfolio import Portfolio
+from dromodels.problems.targets import targets_of
 
 # A classifier's loss has no units, and is about 1 without any fit. Below this, its gap is judged absolutely.
 _SMALL_CLASSIFIER_LOSS = 1e-4
-# An allocation to cash has no loss at all. Its gap is judged against this share of the other assets' returns.
-_SMALL_SHARE_OF_RETURNS = 1e-2
+# An exact fit, or an allocation to cash, has no loss. Its gap is judged against this share of the data's variation.
+_SMALL_SHARE = 1e-2
+# General solvers reach an optimum of 0 to this many times the rounding of its terms.
+_NEAR_ZERO = 100
 # Beyond this, a gap says little about which of two decisions is better.
 _WIDE_GAP = 1e-2
 
@@ -77,8 +80,12 @@ def size_of(problem: Problem, bracket: Bracket) -> float:
         # Huge coefficients must not pass for a large loss.
         return max(bracket.mean_size, _SMALL_CLASSIFIER_LOSS)
     if isinstance(problem, Portfolio):
-        return max(bracket.size, _SMALL_SHARE_OF_RETURNS * _typical_return(problem))
-    return bracket.size
+        return max(bracket.size, _SMALL_SHARE * _typical_return(problem))
+    near_zero = _NEAR_ZERO * bracket.exposure.resolution
+    targets = targets_of(problem) if bracket.size < near_zero else None
+    if targets is None:
+        return bracket.size
+    return max(bracket.size, min(near_zero, float(_SMALL_SHARE * np.abs(targets.slopes).max(axis=0) @ targets.spreads)))
 
 
 def _typical_return(problem: Portfolio) -> float:

@@ -96,6 +96,14 @@ class LinearModel(MarginProblem):
 
     fit_intercept = True
 
+    def feasible(self, decision: Decision) -> Decision:
+        """Where y is 0 and cannot move, the best fit is 0. A solver's remainder has no scale to be judged by."""
+        adversary = self.adversary
+        is_moved = adversary.transport is not None and adversary.transport.norm.units[-1] > 0
+        if not adversary.n_responses or is_moved or adversary.samples[0, -1] or adversary.samples[:, -1].any():
+            return decision
+        return {name: np.zeros(np.shape(part))[()] for name, part in decision.items()}
+
     def _loads(self, exposure: Exposure) -> Array:
         """The derivative of each piece in each prediction."""
         return exposure.loss[0].factors[:, None]

@@ -10,13 +10,13 @@ import numpy as np
 
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
-from dromodels.certify.limits import require_within_limits
 from dromodels.certify.solution import Solution, Status
 from dromodels.deadline import Deadline
 from dromodels.inputs import as_choice, require_type
 from dromodels.problems.base import Candidate, Decision, Labels, Problem
 from dromodels.problems.certificate import Certificate, Judge, better
 from dromodels.problems.fixed_loss import Fixed, FixedLoss
+from dromodels.problems.memory import require_enough_memory
 from dromodels.problems.offsets import centring
 from dromodels.problems.portfolio import Portfolio
 from dromodels.problems.pulling_in import solve_past_outliers
@@ -24,7 +24,6 @@ from dromodels.problems.reasons import reason
 from dromodels.problems.routes import Routes
 from dromodels.problems.wild_returns import solve_portfolio
 
-_SMALL_TABLE = 100_000
 SOLVERS = ("auto", "structured", "highs", "ipopt", "clarabel")
 
 
@@ -103,7 +102,7 @@ def solve_problem(
     first: Candidate | None = None,
 ) -> Solution:
     """`start` is a nearby problem's decision. `first` is a candidate to try before any solver runs."""
-    _require_within_limits(problem)
+    require_enough_memory(problem)
     given = None if first is None else Judge(problem, None, deadline).add(first)
     if given is not None and given.is_optimal:
         return _solution(problem, given, solver, deadline, [])
@@ -119,13 +118,6 @@ def _solve_centred(problem: Problem, routes: Routes) -> Certificate | None:
     if isinstance(problem, Portfolio) and problem.held is None:
         return solve_portfolio(problem, routes)
     return solve_past_outliers(problem, routes)
-
-
-def _require_within_limits(problem: Problem) -> None:
-    """Refuse before any solver runs. On a small table, certifying the first candidate is soon enough."""
-    if problem.adversary.samples.size > _SMALL_TABLE:
-        zeros = {name: np.zeros(tuple(map(len, axes)))[()] for name, axes in problem.axes.items()}
-        require_within_limits(problem.loss_of(zeros), problem.adversary)
 
 
 def _solution(

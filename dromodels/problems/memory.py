@@ -1,0 +1,33 @@
+"""What the structured solvers take beyond the certificate, as measured, in bytes a sample."""
+
+import numpy as np
+
+from dromodels.certify.limits import require_within_limits
+from dromodels.problems.base import Problem
+from dromodels.problems.classification import Classification
+from dromodels.problems.linear import MarginProblem
+from dromodels.problems.newsvendor import Newsvendor
+
+# On a smaller table no solver is near the limit, and certifying its first candidate checks the loss.
+_SMALL_TABLE = 100_000
+_PER_SAMPLE = 400
+_PER_COLUMN = 40
+_PER_ITEM = 110
+_PER_CLASS = 130
+
+
+def require_enough_memory(problem: Problem) -> None:
+    """Refuse a problem that is too large, before any solver runs."""
+    if problem.adversary.samples.size > _SMALL_TABLE:
+        zeros = {name: np.zeros(tuple(map(len, axes)))[()] for name, axes in problem.axes.items()}
+        require_within_limits(problem.loss_of(zeros), problem.adversary, _solver_bytes(problem))
+
+
+def _solver_bytes(problem: Problem) -> int:
+    n_columns = problem.adversary.samples.shape[1]
+    if isinstance(problem, Newsvendor):
+        return _PER_ITEM * n_columns
+    if not isinstance(problem, MarginProblem):
+        return 0
+    n_further_classes = len(problem.classes) - 2 if isinstance(problem, Classification) else 0
+    return _PER_SAMPLE + _PER_COLUMN * n_columns + _PER_CLASS * n_further_classes
