@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from dromodels.certify.exposure import Exposure
 from dromodels.certify.minorant import LinearMinorant, piece_loads, piece_values, without_dust
 from dromodels.certify.plan import Plan
+from dromodels.certify.rebalancing import alternatives, rebalanced
 from dromodels.certify.solution import TOLERANCE
 from dromodels.convex.norms import Norm
 from dromodels.deadline import Deadline
@@ -23,7 +24,6 @@ from dromodels.structured.margins import Margins
 from dromodels.structured.saddle import is_structured, plan_of, solve_margins, theorem_for
 
 MOST_COEFFICIENTS = 5000
-_NEARBY = 10
 
 
 def variables(model: Any, name: str, *axes: Sequence[Any], **options: Any) -> Any:
@@ -96,6 +96,14 @@ class LinearModel(MarginProblem):
 
     fit_intercept = True
 
+    def feasible(self, decision: Decision) -> Decision:
+        """Where y is 0 and cannot move, the best fit is 0. A solver's remainder has no scale to be judged by."""
+        adversary = self.adversary
+        is_moved = adversary.transport is not None and adversary.transport.norm.units[-1] > 0
+        if not adversary.n_responses or is_moved or adversary.samples[0, -1] or adversary.samples[:, -1].any():
+            return decision
+        return {name: np.zeros(np.shape(part))[()] for name, part in decision.items()}
+
     def _loads(self, exposure: Exposure) -> Array:
         """The derivative of each piece in each prediction."""
         return exposure.loss[0].factors[:, None]
@@ -105,52 +113,45 @@ class LinearModel(MarginProblem):
         """What is proved about the size of optimal coefficients, given that `coef` guarantees `upper`."""
 
     def lower_bound(self, exposure: Exposure, plan: Plan, decision: Decision, upper: float) -> LowerBound:
-        d, coef = len(self.dims), np.atleast_2d(decision["coef"])
-        theta = np.concatenate([coef, np.reshape(decision["intercept"], (-1, 1))], axis=1)[:, : d + self.fit_intercept]
-
-        def minorant_of(plan: Plan) -> LinearMinorant:
-            values, loads = piece_values(exposure, plan), piece_loads(exposure, plan, self._loads(exposure))
-            return LinearMinorant(plan, self.adversary.samples, values, loads, theta, d)
-
-        enough, best = upper - TOLERANCE / 2 * max(upper, exposure.size), 0.0
-        if enough <= 0:
-            return LowerBound(0.0)
-        attempts = [(np.ones(theta.shape[1], bool), lambda _: 0.0)]
-        if (known := self._coefficient_bound(coef, upper)) is not None:
-            attempts.insert(0, (np.append(~known[0], True)[: theta.shape[1]], lambda slopes: known[1](slopes[:, :d])))
+        # The gap may be judged against a size that is some times smaller, once outliers are left out.
+        enough = upper - TOLERANCE / 20 * max(upper, exposure.size)
+        best = 0.0
         for dust in (0.0, 1e-10, 1e-8, 1e-6):
-            minorant = minorant_of(without_dust(plan, dust, exposure) if dust else plan)
-            for free, charge in attempts:
-                if (best := max(best, minorant.bound(free, charge, enough))) >= enough:
-                    return LowerBound(best)
-        if (nearby := minorant_of(plan).nearby_bound(_NEARBY)) >= enough:
-            note = (
-                f"The lower bound holds among coefficients whose terms are at most {_NEARBY} times the size of these."
-            )
-            return LowerBound(nearby, (note,))
+            if best >= enough:
+                break
+            minorant = self._minorant(exposure, without_dust(plan, dust, exposure) if dust else plan, decision)
+            best = max(best, self._bound(minorant, decision, upper, enough))
         return LowerBound(best)
 
-    def centred(self) -> tuple[Problem, Callable[[Decision], Decision]]:
-        samples, d = self.adversary.samples, len(self.dims)
-        some = samples[:: len(samples) // 15 + 1]
-        low, high = some.min(axis=0), some.max(axis=0)
-        offset = np.where(np.abs(low) > 100 * (high - low), low, 0.0)
-        # A rare dummy looks constant in a few rows too, but is no offset.
-        offset[np.abs(offset) <= 1] *= (high > low)[np.abs(offset) <= 1]
-        if not (self.fit_intercept and offset.any()):
-            return self, dict
-        twin = self._with_samples(samples - offset, self.support and self.support.shifted(offset[:d]))
+    def rebalanced_bound(
+        self, exposure: Exposure, plan: Plan, decision: Decision, upper: float, deadline: Deadline
+    ) -> float:
+        """A lower bound that takes longer to find, for when `lower_bound` falls short."""
+        copies = alternatives(exposure, plan, sum(np.size(part) for part in decision.values()))
+        if copies is None:
+            return 0.0
+        mixture = rebalanced(self._minorant(exposure, copies, decision), len(plan.mass), deadline)
+        return 0.0 if mixture is None else self.lower_bound(exposure, mixture, decision, upper).value
 
-        def restore(decision: Decision) -> Decision:
-            return {
-                **decision,
-                "intercept": decision["intercept"] + offset[d:].sum() - decision["coef"] @ offset[:d],
-            }
+    def _minorant(self, exposure: Exposure, plan: Plan, decision: Decision) -> LinearMinorant:
+        theta = np.atleast_2d(decision["coef"])
+        if self.fit_intercept:
+            theta = np.concatenate([theta, np.reshape(decision["intercept"], (-1, 1))], axis=1)
+        loads = piece_loads(exposure, plan, self._loads(exposure))
+        return LinearMinorant(plan, self.adversary.samples, piece_values(exposure, plan), loads, theta, len(self.dims))
 
-        return twin, restore
-
-    def _with_samples(self, samples: Array, support: Any) -> Problem:
-        return self.changed(samples=samples, support=support)
+    def _bound(self, minorant: LinearMinorant, decision: Decision, upper: float, enough: float) -> float:
+        """The gradient is charged against the coefficients that are proved to be bounded, or else cancelled."""
+        n_parameters = minorant.theta.shape[1]
+        best = -math.inf
+        known = self._coefficient_bound(np.atleast_2d(decision["coef"]), upper)
+        if known is not None:
+            is_bounded, charge = known
+            free = np.append(~is_bounded, True)[:n_parameters]
+            best = minorant.bound(free, lambda gradient: charge(gradient[:, : len(self.dims)]), enough)
+        if best >= enough:
+            return best
+        return max(best, minorant.bound(np.ones(n_parameters, bool), lambda _: 0.0, enough))
 
     def caveats(self, exposure: Exposure, candidate: Candidate) -> list[str]:
         adversary, d = self.adversary, len(self.dims)

@@ -9,32 +9,44 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from dromodels.deadline import Deadline
+
 _GAP = 1e-10
+# A search also bounds the decision at which a time limit stopped a solver, so it gets this long even then.
+_GRACE_SECONDS = 1.0
 
 
 class Probe(NamedTuple):
-    """The adversary's best reply at one price. `details` are the caller's."""
+    """The adversary's best reply at one price. `details` are the caller's. `size` is that of its loss."""
 
     price: float
     spent: float
     gain: float
     details: Any
+    size: float = 0.0
 
 
 class PriceSearch:
-    """`best` has the least upper bound. Prices below `lowest` give no finite bound. `size` is the loss's."""
+    """`best` has the least upper bound. Prices below `lowest` give no finite bound."""
 
     def __init__(
-        self, probe_at: Callable[[float], Probe], budget: float, start: float, lowest: float, size: float
+        self,
+        probe_at: Callable[[float], Probe],
+        budget: float,
+        start: float,
+        lowest: float,
+        deadline: Deadline,
     ) -> None:
-        self.budget, self.lowest, self.size = budget, lowest, size
+        grace = Deadline.after(_GRACE_SECONDS)
+        self.budget = budget
+        self.lowest = lowest
         self.within: Probe | None = None
         self.over: Probe | None = None
         self.best, self.upper = probe_at(max(start, lowest)), math.inf
         probe, history = self.best, []
         for _ in range(400):
             self._keep(probe)
-            if self._is_closed():
+            if self._is_closed() or (self.within and deadline.passed and grace.passed):
                 break
             history.append((math.log(probe.price), math.log(max(probe.spent, 1e-300) / budget)))
             price = self._next_price(history)
@@ -50,7 +62,7 @@ class PriceSearch:
         upper = probe.gain + probe.price * (self.budget - probe.spent)
         # That difference cancels badly far over the budget, where it is no use anyway.
         if upper < self.upper and (
-            probe.spent <= self.budget or probe.price * probe.spent < 1e4 * max(abs(upper), self.size)
+            probe.spent <= self.budget or probe.price * probe.spent < 1e4 * max(abs(upper), probe.size)
         ):
             self.best, self.upper = probe, upper
 
@@ -69,7 +81,7 @@ class PriceSearch:
         lower, share = self.within.gain, self.share_over
         if share and self.over:
             lower += share * (self.over.gain - lower)
-        return self.upper - lower <= _GAP * max(abs(lower), self.size)
+        return self.upper - lower <= _GAP * max(abs(lower), self.within.size)
 
     def _next_price(self, history: list[tuple[float, float]]) -> float:
         """Spending is close to a power of the price, so the secant is taken on their logarithms."""

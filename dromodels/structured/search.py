@@ -7,10 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from dromodels.certify.bounds import Prices
+from dromodels.certify.exposure import shifts_mass
 from dromodels.certify.plan import VANISHING, Plan
-from dromodels.certify.transform import Reply, Transform
+from dromodels.certify.transform import Reply, Transform, best_slots
+from dromodels.deadline import NEVER, Deadline
 from dromodels.inputs import Array
 from dromodels.structured.pricing import PriceSearch, Probe
+
+# The search closes its gap four digits beyond the certificate's need, so a size this much too large does no harm.
+_SIMILAR = 100
 
 
 class _Answer(NamedTuple):
@@ -22,10 +27,10 @@ class _Answer(NamedTuple):
 class Search:
     """Finds the best prices for a c-transform, and on request the distribution."""
 
-    def __init__(self, transform: Transform, start: float | None = None) -> None:
+    def __init__(self, transform: Transform, start: float | None = None, deadline: Deadline = NEVER) -> None:
         self.transform, adversary = transform, transform.adversary
         start = max(start or self._first_price(), 1e-300) if adversary.is_priced else 0.0
-        self.found = PriceSearch(self._probe, adversary.budget, start, transform.lowest_price, transform.exposure.size)
+        self.found = PriceSearch(self._probe, adversary.budget, start, transform.lowest_price, deadline)
         self.prices = Prices(self.found.best.price, self.found.best.details.shift)
 
     def _first_price(self) -> float:
@@ -52,7 +57,15 @@ class Search:
             spent, mass = float(mass @ adversary.divergence.value(ratios)), mass * ratios
         moving = 0.0 if reply.costs is None else float(mass @ reply.costs)
         moving = math.inf if math.isnan(moving) else moving
-        return Probe(price, spent + moving, float(mass @ reply.levels) + price * moving, _Answer(reply, mass, shift))
+        gain = float(mass @ reply.levels) + price * moving
+        return Probe(price, spent + moving, gain, _Answer(reply, mass, shift), self._size(gain, mass, reply))
+
+    def _size(self, gain: float, mass: Array, reply: Reply) -> float:
+        """The size of the loss. A wild sample does not count if the reply takes its mass away."""
+        exposure = self.transform.exposure
+        if exposure.size <= _SIMILAR * abs(gain) or not shifts_mass(exposure.adversary):
+            return exposure.size
+        return max(min(exposure.size, float(mass @ np.abs(reply.levels))), exposure.resolution)
 
     def plan(self) -> Plan:
         """The worst case, within the support only if the c-transform is."""
@@ -77,16 +90,12 @@ class Search:
     def _with_ray(self, probe: Probe, mass: Array, choices: Array, steps: Array) -> Plan:
         """Under a linear cost, spend the rest of the budget along the steepest pieces (Proposition 1)."""
         transform, samples, size = self.transform, np.arange(len(mass)), self.transform.exposure.size
-        rays, rest = transform.rays(probe.price), transform.adversary.budget - probe.spent
-        steepest = max(gains.max() for _, gains in rays)
-        travel = rest * probe.price / steepest * (1 - 1e-14)
+        steepest = transform.steepest
+        travel = (transform.adversary.budget - probe.spent) * probe.price / steepest * (1 - 1e-14)
         # Reweighting can have emptied every sample with a steepest piece. A trace of mass then returns.
         mass = np.maximum(mass, 1e-100)
-        shortfalls = [
-            np.where(gains >= steepest * (1 - 1e-12), levels.max(axis=0) - levels, np.inf) for levels, gains in rays
-        ]
-        term = int(np.argmin([shortfall.min() for shortfall in shortfalls]))
-        slots, shortfall = shortfalls[term].argmin(axis=0), shortfalls[term].min(axis=0)
+        candidates = (self._steepest_pieces(probe.price, term) for term in range(len(choices)))
+        term, (slots, shortfall) = min(enumerate(candidates), key=lambda each: each[1][1].min())
         # A solver leaves interpolated rows a rounding error away from the kink. They count as on it.
         atoms = np.flatnonzero((shortfall <= 1e-9 * size) & (not transform.exposure.loss[term].smooth))
         if not (attained := len(atoms) > 0):
@@ -100,3 +109,15 @@ class Search:
             probe.price, term, choices[:, atoms], samples[atoms], travel / mass[atoms].sum()
         )
         return replace(transform.plan(samples, mass, choices, steps), attained=attained)
+
+    def _steepest_pieces(self, price: float, term: int) -> tuple[Array, Array]:
+        """For each sample, the slot of a term's highest piece among the steepest, and how far it is below the top."""
+        n_samples = len(self.transform.adversary.rows)
+        slots = np.empty(n_samples, np.intp)
+        shortfall = np.empty(n_samples)
+        for block in self.transform.blocks(term):
+            levels, gains = self.transform.rays(price, term, block)
+            is_steepest = gains >= self.transform.steepest * (1 - 1e-12)
+            highest, slots[block] = best_slots(levels, np.where(is_steepest, 0.0, -np.inf))
+            shortfall[block] = levels.max(axis=0) - highest
+        return slots, shortfall
