@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from dromodels.deadline import Deadline
 
 _GAP = 1e-10
+_PRICED_GAP = 1e-7
+_ROUNDING = 2e-15
 # A search also bounds the decision at which a time limit stopped a solver, so it gets this long even then.
 _GRACE_SECONDS = 1.0
 
@@ -81,7 +83,9 @@ class PriceSearch:
         lower, share = self.within.gain, self.share_over
         if share and self.over:
             lower += share * (self.over.gain - lower)
-        return self.upper - lower <= _GAP * max(abs(lower), self.within.size)
+        # An outlier or a constant can make the loss dwarf the part that the price affects.
+        priced = max(_PRICED_GAP * self.within.price * self.budget, _ROUNDING * abs(lower))
+        return self.upper - lower <= min(_GAP * max(abs(lower), self.within.size), priced or math.inf)
 
     def _next_price(self, history: list[tuple[float, float]]) -> float:
         """Spending is close to a power of the price, so the secant is taken on their logarithms."""
