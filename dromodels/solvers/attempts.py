@@ -148,9 +148,10 @@ class _Judge:
         weights = conflict(relaxed, self.deadline)
         if weights is not None or not (relaxed.integer.any() and outcome.bound == np.inf):
             return weights
-        # Only branch and bound can show that no integers fit. It must say so again on the constraints alone.
-        again = _solve(relaxed.minimising(np.zeros(relaxed.n_columns)), self.backends[0], self.deadline, cautious=False)
-        return np.zeros(relaxed.n_rows) if again.bound == np.inf else None
+        # Only branch and bound can show that no integers fit. It must say so on the constraints alone, in both modes.
+        feasibility = relaxed.minimising(np.zeros(relaxed.n_columns))
+        repeats = (_solve(feasibility, self.backends[0], self.deadline, cautious) for cautious in (False, True))
+        return np.zeros(relaxed.n_rows) if all(again.bound == np.inf for again in repeats) else None
 
     def _ray(self, sizes: Array) -> Array | None:
         """A ray proves the program unbounded only if there is a feasible point to start it from."""

@@ -25,6 +25,9 @@ SolveContinuous = Callable[[Program, Deadline], Outcome]
 
 # Well inside the tolerance of the verdict, which may measure the gap against less than the whole objective.
 _GAP = 2e-8
+# How many times their scaled size our own variables may reach in the master.
+_BOX = 1e4
+_CAUTIOUS_BOX = 1e6
 # A cut whose multipliers are this far below the largest is noise.
 _NEGLIGIBLE_CUT = 1e-10
 # In a cut of length 1 on scaled columns, a smaller coefficient is noise, and misleads HiGHS's presolve.
@@ -50,23 +53,30 @@ def solve(program: Program, deadline: Deadline, continuous: SolveContinuous, cau
 def _outer_approximation(
     program: Program, relaxed: Outcome, deadline: Deadline, continuous: SolveContinuous, cautious: bool
 ) -> Outcome:
-    master = program if program.is_linear else _first_model(program, relaxed)
+    master = program if program.is_linear else _boxed(_first_model(program, relaxed), relaxed, cautious)
     best: Outcome | None = None
     least = np.inf
     bound = -np.inf
-    tried = set()
+    # The checked bound of each choice of integers so far, and the least among those taken out of the master.
+    tried: dict[tuple[float, ...], float] = {}
+    excluded = np.inf
     while True:
         chosen = highs.solve(master, deadline, cautious)
+        bound = max(bound, min(chosen.bound, excluded))
         if chosen.x is None:
             break
-        bound = max(bound, chosen.bound)
         x = np.where(program.integer, np.round(chosen.x), chosen.x)
         choice = tuple(x[program.integer].tolist())
         if choice in tried:
-            break
-        tried.add(choice)
+            # The cuts for this choice are not exact enough to price it.
+            if tried[choice] <= bound or (program.integer & ~program.binary).any():
+                break
+            excluded = min(excluded, tried[choice])
+            master = _without_choice(master, x)
+            continue
         # Past the time limit this last solve still runs, or the best integers would be lost.
         fixed = continuous(program.fixing(program.integer, x), deadline.with_grace())
+        tried[choice] = fixed.bound
         found = replace(chosen, x=x) if fixed.x is None and program.is_linear else fixed
         if found.x is not None and program.objective(found.x) < least:
             best = found
@@ -77,11 +87,28 @@ def _outer_approximation(
 
     if best is not None:
         status = Status.TIME_LIMIT if deadline.passed else Status.OPTIMAL
-        return replace(best, status=status, bound=bound, message=chosen.message)
+        return replace(best, status=status, bound=bound if bound < np.inf else -np.inf, message=chosen.message)
     if chosen.x is None:
-        return replace(chosen, bound=max(bound, chosen.bound))
+        return replace(chosen, bound=bound)
     status = Status.TIME_LIMIT if deadline.passed else Status.INACCURATE
     return Outcome(fixed.solver, status, bound=bound, message=fixed.message)
+
+
+def _without_choice(master: Program, x: Array) -> Program:
+    """At least one binary must differ from its value in x."""
+    signs = np.where(master.integer, 1 - 2 * x, 0.0)
+    return master.with_rows(signs[None, :], lower=1 - x[master.integer].sum())
+
+
+def _boxed(master: Program, relaxed: Outcome, cautious: bool) -> Program:
+    """Far bounds on our own variables, which are prices and levels of the size of the loss.
+
+    Cuts leave these directions that are flat but for rounding. Unbounded, they make HiGHS misjudge the whole program.
+    """
+    assert relaxed.x is not None
+    reach = (_CAUTIOUS_BOX if cautious else _BOX) * np.abs(relaxed.x[master.own_columns]).max(initial=1.0)
+    limits = np.where(master.own_columns, reach, np.inf)
+    return replace(master, lower=np.maximum(master.lower, -limits), upper=np.minimum(master.upper, limits))
 
 
 def _first_model(program: Program, relaxed: Outcome) -> Program:

@@ -63,6 +63,12 @@ class Tolerances:
             others = (matrix @ sizes)[rows] / matrix.data - sizes[columns]
             defines = may_define & (others > ROUNDING * sizes[columns]) & (_MOSTLY_CONSTANT * others < sizes[columns])
             sizes = np.minimum(sizes, -maxima_by(columns[defines], -others[defines], program.n_columns, -np.inf))
+
+        # What is defined from a bound is no more exact than that bound.
+        for row, column in (step for each in self.model.blocks for step in each.definitions):
+            terms = abs(program.matrix[[row]]).toarray()[0]
+            inherited = np.where(self.is_derived & (np.arange(len(x)) != column), terms * sizes, 0).max()
+            sizes[column] = max(sizes[column], inherited / terms[column])
         return sizes
 
     def broken_constraint(self, x: Array, sizes: Array, *, with_bounds: bool = True) -> str | None:
