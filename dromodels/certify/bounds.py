@@ -1,7 +1,7 @@
 """Bounds on the worst case of a fixed loss: from multipliers above, from a distribution below."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +15,9 @@ from dromodels.certify.plan import Plan
 from dromodels.certify.solution import TOLERANCE, relative_gap
 from dromodels.certify.transform import Transform
 from dromodels.inputs import Array
+
+# A bracket this tight leaves most of the tolerance to the bound on the best decision.
+CLOSED = TOLERANCE / 10
 
 
 class Prices(NamedTuple):
@@ -76,7 +79,12 @@ class Bracket:
 
     @property
     def gap(self) -> float:
-        return gap_between(self.lower, self.upper, self.size)
+        return self.gap_from(self.lower, lambda: self.size)
+
+    def gap_from(self, lower: float, size: Callable[[], float]) -> float:
+        """The gap from `lower` to the upper bound. `size` takes time, so it is called only if it could matter."""
+        gap = gap_between(lower, self.upper, self.mean_size)
+        return gap if gap <= CLOSED else gap_between(lower, self.upper, size())
 
 
 def gap_between(lower: float, upper: float, size: float) -> float:

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from dromodels.certify.bounds import Bracket, gap_between
+from dromodels.certify.bounds import Bracket
 from dromodels.certify.exposure import Exposure
 from dromodels.certify.plan import Plan
 from dromodels.certify.sampling import order_statistic, representatives
@@ -74,7 +75,7 @@ def _rank(found: Certificate) -> tuple[bool, float, float]:
     return not found.is_optimal, min(found.gap, _WIDE_GAP), found.bracket.upper
 
 
-def size_of(problem: Problem, bracket: Bracket) -> float:
+def _size_of(problem: Problem, bracket: Bracket) -> float:
     """The size of the loss, against which a gap is judged."""
     if isinstance(problem, Classification):
         # Huge coefficients must not pass for a large loss.
@@ -152,8 +153,8 @@ class Judge:
         return self.leader
 
     def _certificate(self, candidate: Candidate, bracket: Bracket) -> Certificate:
-        size = size_of(self.problem, bracket)
-        gap = gap_between(self.lower, bracket.upper, size)
+        size = partial(_size_of, self.problem, bracket)
+        gap = bracket.gap_from(self.lower, size)
         if self.outliers is not None:
             gap = max(gap, self.outliers.gap_without_them(self.lower, bracket, candidate.decision))
-        return Certificate(candidate, bracket, self.lower, gap, gap_between(bracket.lower, bracket.upper, size))
+        return Certificate(candidate, bracket, self.lower, gap, bracket.gap_from(bracket.lower, size))

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from dromodels.certify.bounds import Bracket, Prices, checked_distribution, upper_bound
+from dromodels.certify.bounds import CLOSED, Bracket, Prices, checked_distribution, upper_bound
 from dromodels.certify.box import WithinBox, splits_within_box
 from dromodels.certify.distribution import Distribution
 from dromodels.certify.exposure import Exposure
 from dromodels.certify.limits import MOST_CELLS
 from dromodels.certify.plan import Plan
-from dromodels.certify.solution import TOLERANCE
 from dromodels.certify.transform import Transform, transform_of
 from dromodels.deadline import Deadline
 from dromodels.losses.logistic import chords
@@ -20,7 +19,7 @@ from dromodels.structured.search import Search
 
 
 def _is_closed(bracket: Bracket) -> bool:
-    return bracket.gap <= TOLERANCE / 10
+    return bracket.gap <= CLOSED
 
 
 def _better(first: Distribution | None, second: Distribution | None) -> Distribution | None:

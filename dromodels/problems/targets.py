@@ -156,7 +156,8 @@ class _Demands(Targets):
 
     @property
     def extents(self) -> Array:
-        return np.maximum(super().extents, np.abs(self.observed).max(axis=0))
+        """A centre lies between 0 and the largest demand."""
+        return np.maximum(self.observed.max(axis=0), 0) - np.minimum(self.observed.min(axis=0), 0)
 
     @cached_property
     def spreads(self) -> Array:
@@ -194,10 +195,18 @@ class _Returns(Targets):
         moved[rows, largest] = -(values[:, 0] + moved @ held) / held[largest]
         return moved
 
+    @property
+    def extents(self) -> Array:
+        if self.problem.held is not None:
+            return super().extents
+        # Each target lies between 0 and any one asset's loss.
+        return np.atleast_1d(np.ptp(np.append(self.problem.returns[:, 0], 0)))
+
     @cached_property
     def spreads(self) -> Array:
         """That of the returns of all assets together."""
-        return _spreads(_pair_distances(self.problem.returns, self.problem.adversary.rows).reshape(-1, 1))
+        distances = _pair_distances(self.problem.returns, self.problem.adversary.rows)
+        return _spreads(distances.reshape(-1, 1))
 
 
 def targets_of(problem: Problem) -> Targets | None:

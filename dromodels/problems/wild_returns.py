@@ -55,16 +55,16 @@ def _judged_uncapped(
 
 
 def _with_capped_returns(problem: Portfolio) -> Portfolio | None:
-    """Wild returns brought down to a size that still outweighs all other samples together. None if there are none."""
-    targets = targets_of(problem)
-    assert targets is not None
+    """Wild returns brought down to a size that still outweighs all other samples. None if there are none."""
     returns = problem.returns
     adversary = problem.adversary
     weights = np.full(len(returns), 1 / len(returns)) if shifts_mass(adversary) else adversary.weights
+    targets = targets_of(problem)
+    assert targets is not None
     cap = FAR * float(targets.spreads[0])
-    effects = weights[:, None] * np.abs(returns)
-    if effects.max() <= (1 + _RANGE) * cap:
+    if weights.max() * max(returns.max(), -returns.min()) <= (1 + _RANGE) * cap:
         return None
+    effects = weights[:, None] * np.abs(returns)
     capped_effects = cap * (1 + _RANGE * effects / effects.max())
     capped = np.where(effects > capped_effects, np.sign(returns) * capped_effects / weights[:, None], returns)
     support = adversary.support
