@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -54,7 +54,6 @@ class Candidate:
 
 class LowerBound(NamedTuple):
     value: float
-    notes: tuple[str, ...] = ()
 
 
 class Problem(ABC):
@@ -108,10 +107,6 @@ class Problem(ABC):
     @abstractmethod
     def lower_bound(self, exposure: Exposure, plan: Plan, decision: Decision, upper: float) -> LowerBound:
         """A bound on the optimum from a plan in the ball. The decision is known to guarantee `upper`."""
-
-    def centred(self) -> tuple["Problem", Callable[[Decision], Decision]]:
-        """The same problem without large offsets in its data, and the map back for its decisions."""
-        return self, dict
 
     def caveats(self, exposure: Exposure, candidate: Candidate) -> list[str]:
         return []

@@ -12,6 +12,7 @@ from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
 from dromodels.certify.exposure import Exposure
 from dromodels.certify.plan import Plan
+from dromodels.certify.sampling import blocks
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array, InputError, as_choice, as_flag, as_number, require_every_label, store
 from dromodels.labels import read_response, read_table
@@ -25,6 +26,8 @@ from dromodels.structured.saddle import is_structured
 from dromodels.structured.smoothed import solve_softmax
 
 MOST_CLASSES = 100
+# Sizing blocks for this many coefficients gives each 8,192 rows, more than any model has coefficients.
+_BLOCK_WIDTH = 32
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -202,10 +205,21 @@ class Classification(LinearModel):
         weighty = (exposure.levels[0] - exposure.losses)[:, rows] > -16
         if self.adversary.transport is not None or (weighty | (term.factors[term.offered[:, rows]] == 0)).all():
             return False
-        points = np.c_[self.samples[rows], np.ones(len(rows))][:, : len(self.dims) + self.fit_intercept]
-        loads = self._loads(exposure)[term.offered[:, rows]]
-        design = (loads[..., None] * points[:, None, :]).reshape(*weighty.shape, -1)
-        return whitening(design[weighty].T).shape[1] < whitening(design.reshape(weighty.size, -1).T).shape[1]
+        return self._rank(exposure, weighty) < self._rank(exposure, np.ones_like(weighty))
+
+    def _rank(self, exposure: Exposure, is_counted: Array) -> int:
+        """How many directions of the coefficients affect the pieces that count, given by slot and sample."""
+        rows = self.adversary.rows
+        loads = self._loads(exposure)
+        width = len(self.dims) + self.fit_intercept
+        size = loads.shape[1] * width
+        # A triangular factor stands for the samples so far, since all their rows together can take gigabytes.
+        triangle = np.zeros((0, size))
+        for block in blocks(len(rows), _BLOCK_WIDTH * len(is_counted)):
+            points = np.c_[self.samples[rows[block]], np.ones(len(rows[block]))][:, :width]
+            design = loads[exposure.loss[0].offered[:, rows[block]]][..., None] * points[:, None, :]
+            triangle = np.linalg.qr(np.vstack([triangle, design[is_counted[:, block]].reshape(-1, size)]), mode="r")
+        return whitening(triangle.T).shape[1]
 
 
 def encoded(labels: Any, count: int, known: Any) -> tuple[Array, Array]:

@@ -106,7 +106,8 @@ class Newsvendor(Problem):
         if not can_stock(self.adversary):
             return None
         capacity = np.inf if self.capacity is None else self.capacity
-        quantities, plan, price = Stocking(self.adversary, np.array([-self.holding, self.shortage]), capacity).solve()
+        stocking = Stocking(self.adversary, np.array([-self.holding, self.shortage]), capacity)
+        quantities, plan, price = stocking.solve(deadline)
         return Candidate({"quantities": quantities}, "structured", plan, price, is_tidy=True, heeds_support=True)
 
     def lower_bound(self, exposure: Exposure, plan: Plan, decision: Decision, upper: float) -> LowerBound:

@@ -231,9 +231,6 @@ class FixedDesign(_Regression):
         store(self, held=coef)
         return Adversary.around(self.samples, self.ambiguity, self.weights, n_responses=1, frozen=slice(-1))
 
-    def _with_samples(self, samples: Array, support: Any) -> Problem:
-        return self.changed(samples=samples)
-
     def caveats(self, exposure: Exposure, candidate: Any) -> list[str]:
         names = self._tied_columns(self.adversary.rows, np.ones(len(self.dims), bool))
         if names:
