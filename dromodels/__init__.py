@@ -11,7 +11,7 @@ _HOMES = {
     "ambiguity.balls": "DivergenceBall RegularizedBall TransportBall WassersteinBall",
     "ambiguity.costs": "CandidateCost MatrixCost SoftBallCost",
     "ambiguity.supports": "Box Polyhedron",
-    "certify.solution": "Solution Status",
+    "results.solution": "Solution Status",
     "convex.divergences": "KL AlphaDivergence Burg ChiSquared Divergence Hellinger TotalVariation",
     "convex.penalties": "ExponentialPenalty HardPenalty Penalty PowerPenalty",
     "extending": "check_convex register",
@@ -30,10 +30,10 @@ _HOMES = {
     "problems.newsvendor": "Newsvendor",
     "problems.portfolio": "Portfolio",
     "problems.quantile": "FixedDesign QuantileRegression",
-    "problems.radius": "choose_radius",
-    "problems.solving": "evaluate solve worst_case",
-    "problems.sweeping": "sweep",
-    "problems.verifying": "verify",
+    "workflow.radius": "choose_radius",
+    "workflow.solving": "evaluate solve worst_case",
+    "workflow.sweeping": "sweep",
+    "workflow.verifying": "verify",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 __all__ = sorted(_HOME_OF)

@@ -81,7 +81,7 @@ def _least(epigraph: Callable[..., Expr], *arguments: float) -> float:
 
     from dromodels.models.compiling import Compiled
     from dromodels.models.cones import ConeWriter
-    from dromodels.solvers.backends import outcomes
+    from dromodels.solvers.conic.backends import outcomes
 
     model = pyo.ConcreteModel()
     model.argument = pyo.Var(range(len(arguments)), bounds=lambda _, j: (arguments[j],) * 2)

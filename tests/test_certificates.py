@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import dromodels as dm
-from dromodels.certify.bounds import Bracket, Prices, checked_distribution, upper_bound
-from dromodels.certify.exposure import Exposure
-from dromodels.certify.transform import transform_of
+from dromodels.certificate.bounds import Prices, WorstCaseBounds, checked_distribution, upper_bound
 from dromodels.deadline import NEVER
-from dromodels.problems import solving, verifying
-from dromodels.structured.search import Search
+from dromodels.losses.c_transform import c_transform_of
+from dromodels.losses.sampled_loss import SampledLoss
+from dromodels.solvers.structured.multiplier_search import MultiplierSearch
+from dromodels.workflow import solving, verifying
 from tests.helpers import BALLS, REFERENCE, classification_data, close, random_loss, regression_data, solved
 
 PROBLEMS = {
@@ -49,7 +49,7 @@ def test_a_perturbed_decision_fails(name, monkeypatch):
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_the_worst_case_of_a_poor_decision_does_not_prove_it_optimal(name, monkeypatch):
     problem, optimum, candidate = PROBLEMS[name], solved(PROBLEMS[name]).value, first_candidate(PROBLEMS[name])
-    other = problem.changed(weights=np.random.default_rng(0).random(len(problem.adversary.weights)))
+    other = problem.changed(weights=np.random.default_rng(0).random(len(problem.ambiguity_set.weights)))
     solution = certified(problem, replace(first_candidate(other), price=candidate.price), monkeypatch)
     assert solution.status == "inaccurate"
     assert solution.lower <= optimum <= solution.upper
@@ -57,38 +57,41 @@ def test_the_worst_case_of_a_poor_decision_does_not_prove_it_optimal(name, monke
 
 def searched(ball, support=None):
     problem = dm.FixedLoss(*random_loss(0), ambiguity=ball, support=support)
-    exposure = Exposure(problem.terms, problem.adversary)
-    search = Search(transform_of(exposure))
-    return exposure, search.prices, search.plan()
+    sampled_loss = SampledLoss(problem.terms, problem.ambiguity_set)
+    search = MultiplierSearch(c_transform_of(sampled_loss))
+    return sampled_loss, search.prices, search.plan()
 
 
 @pytest.mark.parametrize("ball", [BALLS[0], BALLS[2], BALLS[4], BALLS[5], BALLS[-1]], ids=str)
 def test_a_distribution_outside_the_ball_fails(ball):
-    exposure, prices, plan = searched(ball)
-    assert checked_distribution(exposure, plan) is not None
+    sampled_loss, prices, plan = searched(ball)
+    assert checked_distribution(sampled_loss, plan) is not None
     too_far = searched(ball.with_radius(ball.radius * 1.0001))[2]
     for wrong in (too_far, replace(plan, mass=plan.mass * 1.0001), replace(plan, origins=0 * plan.origins)):
-        assert checked_distribution(exposure, wrong) is None
-    assert checked_distribution(exposure, too_far.repaired(exposure.adversary)) is not None
-    assert Bracket(exposure, upper_bound(transform_of(exposure), prices), None).solution("").status == "inaccurate"
+        assert checked_distribution(sampled_loss, wrong) is None
+    assert checked_distribution(sampled_loss, too_far.repaired(sampled_loss.ambiguity_set)) is not None
+    assert (
+        WorstCaseBounds(sampled_loss, upper_bound(c_transform_of(sampled_loss), prices), None).solution("").status
+        == "inaccurate"
+    )
 
 
 def test_a_distribution_outside_the_support_fails():
-    exposure, _, plan = searched(dm.WassersteinBall(2, 2), dm.Box(-1, 1))
-    assert checked_distribution(exposure, plan) is None
+    sampled_loss, _, plan = searched(dm.WassersteinBall(2, 2), dm.Box(-1, 1))
+    assert checked_distribution(sampled_loss, plan) is None
 
 
 @pytest.mark.parametrize("ball", [BALLS[0], BALLS[2], BALLS[5], BALLS[-1]], ids=str)
 def test_a_wrong_multiplier_fails(ball):
-    exposure, prices, plan = searched(ball)
+    sampled_loss, prices, plan = searched(ball)
 
     def status(prices):
-        upper = upper_bound(transform_of(exposure), prices)
-        return Bracket(exposure, upper, checked_distribution(exposure, plan)).solution("").status
+        upper = upper_bound(c_transform_of(sampled_loss), prices)
+        return WorstCaseBounds(sampled_loss, upper, checked_distribution(sampled_loss, plan)).solution("").status
 
     assert status(prices) == "optimal"
     wrong = [Prices(factor * prices.budget, prices.shift) for factor in (-1, 0.9, 1.1)]
-    wrong += [Prices(prices.budget, prices.shift + 0.1)] * (exposure.adversary.divergence is not None)
+    wrong += [Prices(prices.budget, prices.shift + 0.1)] * (sampled_loss.ambiguity_set.divergence is not None)
     assert {status(each) for each in wrong} == {"inaccurate"}
 
 

@@ -4,7 +4,7 @@ import pyomo.environ as pyo
 import pytest
 
 import dromodels as dm
-from dromodels.solvers import ipopt
+from dromodels.solvers.conic import ipopt
 from tests.helpers import INSTANCES, REFERENCE, REFERENCE_VALUES, close, solved
 
 every_instance = pytest.mark.parametrize("name", REFERENCE_VALUES)

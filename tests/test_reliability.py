@@ -5,7 +5,7 @@ import pytest
 
 import dromodels as dm
 from benchmarks import fuzzing, reliability
-from dromodels.problems.knots import coarse_knots, refined
+from dromodels.losses.logistic_chords import coarse_knots, refined
 
 
 @pytest.mark.parametrize("first", [100, 140, 180])

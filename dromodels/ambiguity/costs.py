@@ -51,11 +51,11 @@ class Arcs(NamedTuple):
     """The allowed moves from samples to points, sorted by sample, and what each costs."""
 
     origins: Array
-    sites: Array
-    fares: Array
+    destinations: Array
+    costs: Array
 
     def where(self, kept: Array) -> "Arcs":
-        return Arcs(self.origins[kept], self.sites[kept], self.fares[kept])
+        return Arcs(self.origins[kept], self.destinations[kept], self.costs[kept])
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,8 +102,8 @@ class MatrixCost:
         return MatrixCost(self.matrix.take(order, axis=0).take(order, axis=1).cells)
 
     def arcs(self) -> Arcs:
-        origins, sites = np.nonzero(np.isfinite(self.matrix))
-        return Arcs(origins, sites, self.matrix[origins, sites])
+        origins, destinations = np.nonzero(np.isfinite(self.matrix))
+        return Arcs(origins, destinations, self.matrix[origins, destinations])
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,8 +150,10 @@ class CandidateCost:
         return CandidateCost(Tagged(self.origins).take(order).cells, self.costs.take(order).cells)
 
     def arcs(self) -> Arcs:
-        sites = np.argsort(self.origins, kind="stable")
-        return Arcs(self.origins[sites], sites, self.costs[sites]).where(np.isfinite(self.costs[sites]))
+        destinations = np.argsort(self.origins, kind="stable")
+        return Arcs(self.origins[destinations], destinations, self.costs[destinations]).where(
+            np.isfinite(self.costs[destinations])
+        )
 
 
 FiniteCost = MatrixCost | CandidateCost

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 import dromodels as dm
-from dromodels.certify.solution import Status, aligned
 from dromodels.cli.output import (
     SOLVED,
     UNSOLVED,
@@ -29,6 +28,7 @@ from dromodels.io.exporting import csv_text
 from dromodels.io.saved_fit import read_fit, write_fit
 from dromodels.io.tables import Table
 from dromodels.problems.base import Labels
+from dromodels.results.solution import Status, aligned
 
 
 def add_commands(commands: Any) -> None:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import dromodels as dm
-from dromodels.certify.solution import Solution, Status, aligned
 from dromodels.cli.output import (
     BAD_INPUT,
     SOLVED,
@@ -26,7 +25,8 @@ from dromodels.cli.table_options import add_table_options, table_options
 from dromodels.files import write_text
 from dromodels.inputs import InputError
 from dromodels.io.statements import included_files
-from dromodels.problems.parallel import run_all
+from dromodels.results.solution import Solution, Status, aligned
+from dromodels.workflow.parallel import run_all
 
 _SOLVERS = ["auto", "structured", "highs", "ipopt", "clarabel"]
 _OUTPUTS = {

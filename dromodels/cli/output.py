@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from dromodels.certify.solution import Labelled, Solution
 from dromodels.inputs import InputError
+from dromodels.results.solution import Labelled, Solution
 
 SOLVED, UNSOLVED, BAD_INPUT = 0, 1, 2
 

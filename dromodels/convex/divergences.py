@@ -45,10 +45,10 @@ class Divergence(ABC):
         probabilities = as_weights(in_order("weights", weights, rows), len(scores))
         scores, probabilities = scores[probabilities > 0], probabilities[probabilities > 0]
         top = scores.max()
-        _, shift = self.tilt(scores - top, probabilities)
+        _, shift = self.worst_case_ratios(scores - top, probabilities)
         return float(top + shift + probabilities @ self.conjugate(scores - top - shift))
 
-    def tilt(self, scores: Array, weights: Array) -> tuple[Array, float]:
+    def worst_case_ratios(self, scores: Array, weights: Array) -> tuple[Array, float]:
         """The ratios t with mean 1 that maximise E[tφ − f(t)], and the ν that attains (66).
 
         The scores φ must have maximum 0, and the weights must be positive.
@@ -109,7 +109,7 @@ class KL(Divergence):
     def conjugate_derivative(self, slope: Array) -> Array:
         return self.conjugate(slope)
 
-    def tilt(self, scores: Array, weights: Array) -> tuple[Array, float]:
+    def worst_case_ratios(self, scores: Array, weights: Array) -> tuple[Array, float]:
         growth = np.exp(scores)
         total = weights @ growth
         return growth / total, float(np.log(total)) - 1
@@ -207,7 +207,7 @@ class TotalVariation(Divergence):
     def conjugate_derivative(self, slope: Array) -> Array:
         return np.where(slope <= 0.5, slope >= -0.5, np.inf)
 
-    def tilt(self, scores: Array, weights: Array) -> tuple[Array, float]:
+    def worst_case_ratios(self, scores: Array, weights: Array) -> tuple[Array, float]:
         # Moving mass costs 1, so the top score takes all of it from those more than 1 below.
         ratios = (scores >= -1).astype(float)
         top = scores.argmax()

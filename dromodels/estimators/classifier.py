@@ -15,7 +15,7 @@ from dromodels.estimators.validation import new_data, scoring_data, training_dat
 from dromodels.inputs import Array, InputError, as_number, as_vector, as_weights
 from dromodels.labels import in_order
 from dromodels.problems.classification import Classification, encoded
-from dromodels.problems.solving import solve
+from dromodels.workflow.solving import solve
 
 
 class RobustClassifier(ClassifierMixin, BaseEstimator):
@@ -121,4 +121,4 @@ def _with_repeats_merged(problem: Classification) -> Classification:
     rows = np.c_[problem.samples, problem.codes] + 0.0
     keys = rows.view(np.dtype((np.void, rows.itemsize * rows.shape[1]))).ravel()
     _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
-    return problem.changed(weights=np.bincount(first[copies], problem.adversary.weights, len(rows)))
+    return problem.changed(weights=np.bincount(first[copies], problem.ambiguity_set.weights, len(rows)))

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from dromodels.ambiguity.balls import WassersteinBall
-from dromodels.certify.solution import Solution
 from dromodels.inputs import Array, InputError, as_choice, as_count, as_number
-from dromodels.problems.radius import Split, folds, validation_curve, with_targets_pulled_in, without_wild_tests
 from dromodels.problems.scales import standard_deviations
-from dromodels.problems.solving import solve
+from dromodels.results.solution import Solution
+from dromodels.workflow.radius import Split, folds, validation_curve, with_targets_pulled_in, without_wild_tests
+from dromodels.workflow.solving import solve
 
 Curve = dict[str, Array]
 
@@ -64,7 +64,7 @@ def fit_quantiles(
         deviations = spreads(base)
         units = deviations if ball.units is None else units
         scale = float((deviations / np.where(units > 0, units, np.inf)).max()) or 1.0
-        if len(base.adversary.rows) > 1 or not isinstance(cv, int):
+        if len(base.ambiguity_set.rows) > 1 or not isinstance(cv, int):
             generator = np.random.default_rng(as_count("random_state", seed, 0))
             splits = without_wild_tests(base, folds(base, cv, False, generator))
     fits = []
@@ -81,11 +81,11 @@ def fit_quantiles(
 
 def spreads(problem: Any) -> Array:
     """Each column's standard deviation without its wild values, which makes the fit follow any change of units."""
-    adversary = problem.adversary
-    found = standard_deviations(adversary.samples, adversary.weights)
+    ambiguity_set = problem.ambiguity_set
+    found = standard_deviations(ambiguity_set.samples, ambiguity_set.weights)
     if problem.fit_intercept:
         # A constant feature tells nothing. If it can move, its coefficient is 0 and not arbitrary.
-        constants = np.abs(adversary.samples[adversary.rows[0], :-1])
+        constants = np.abs(ambiguity_set.samples[ambiguity_set.rows[0], :-1])
         found[:-1] = np.where(found[:-1] > 0, found[:-1], np.where(constants > 0, constants, 1.0))
     return found
 

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dromodels.certify.solution import Solution, Status
 from dromodels.inputs import InputError, as_array, require_dense_fits, require_every_label
 from dromodels.labels import Axis, Table, in_order, is_labelled_table, read, read_response, read_table
 from dromodels.problems.base import Labels
+from dromodels.results.solution import Solution, Status
 
 
 class Data(NamedTuple):

@@ -46,7 +46,7 @@ def classification_bound(
         "A pure divergence or a cost matrix is not covered.",
     )
     _require(ball.radius > 0, "a positive radius", "Raise it.")
-    _require(np.ptp(problem.adversary.weights) == 0, "independent, unweighted samples", "Remove the weights.")
+    _require(np.ptp(problem.ambiguity_set.weights) == 0, "independent, unweighted samples", "Remove the weights.")
     _require(problem.coef_bound, "bounded coefficients", "Set coef_bound.")
     box = problem.support.fitted(d, d) if isinstance(problem.support, Box) else None
     _require(

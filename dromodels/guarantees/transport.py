@@ -192,9 +192,11 @@ class RegularizedBound(_Concentration):
     def _large_prices(self, n_samples: float, price: float) -> float:
         """R_n of (88)."""
         losses, s0 = self.losses, self._constants["s0"]
-        tilt = self.divergence.conjugate_derivative(np.array(losses.loss_bound / price + s0)) - 1
+        worst_case_ratios = self.divergence.conjugate_derivative(np.array(losses.loss_bound / price + s0)) - 1
         moving = price * losses.penalty.conjugate(np.array(losses.lipschitz_x / price))
-        return float(2 * moving + 2 * losses.loss_bound * tilt + 24 * self._plain_integral / math.sqrt(n_samples))
+        return float(
+            2 * moving + 2 * losses.loss_bound * worst_case_ratios + 24 * self._plain_integral / math.sqrt(n_samples)
+        )
 
     def _small_prices(self, n_samples: float, price: float) -> float:
         """R̃_n of (111), with the factor 2 that (107) lacks."""

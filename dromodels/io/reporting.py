@@ -7,13 +7,13 @@ import os
 from typing import Any
 
 from dromodels import plots
-from dromodels.certify.solution import Solution, html_table
 from dromodels.files import write_text
 from dromodels.inputs import InputError
 from dromodels.problems.base import Problem
-from dromodels.problems.sweeping import sweep
-from dromodels.problems.verifying import Verification, verify
-from dromodels.problems.wording import described
+from dromodels.problems.describe import described
+from dromodels.results.solution import Solution, html_table
+from dromodels.workflow.sweeping import sweep
+from dromodels.workflow.verifying import Verification, verify
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem; color: #222 }

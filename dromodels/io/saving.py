@@ -21,7 +21,7 @@ from dromodels.problems.classification import Classification
 from dromodels.problems.newsvendor import Newsvendor
 from dromodels.problems.portfolio import Portfolio
 from dromodels.problems.quantile import FixedDesign, QuantileRegression
-from dromodels.problems.solving import require_problem
+from dromodels.workflow.solving import require_problem
 
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _RESERVED = {"set", "param", "table", "data", "end", "include", "load", "store", "namespace", "default", "tr"}

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from dromodels.ambiguity.adversary import Adversary
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.inputs import Array
 from dromodels.losses.pieces import Pieces
 
@@ -27,12 +27,12 @@ def entropy(shares: Array) -> Array:
     return -(shares * np.log(np.maximum(shares, 1e-320))).sum(axis=0)
 
 
-def has_finite_program(adversary: Adversary) -> bool:
+def has_finite_program(ambiguity_set: AmbiguitySet) -> bool:
     """Whether the worst case of logistic loss is a finite conic program."""
-    transport = adversary.transport
+    transport = ambiguity_set.transport
     if transport is None:
         return True
-    return adversary.support is None and (transport.is_hard or transport.penalty.linear_rate is not None)
+    return ambiguity_set.support is None and (transport.is_hard or transport.penalty.linear_rate is not None)
 
 
 def chord_lines(knots: Array) -> tuple[Array, Array]:
@@ -90,10 +90,10 @@ def tangents(term: Pieces, margins: Array) -> Pieces:
     return _with_lines(term, slopes, entropy(np.stack([slopes, 1 - slopes])))
 
 
-def by_sample(sites: Array, margins: Array, n_samples: int) -> Array:
+def by_sample(destinations: Array, margins: Array, n_samples: int) -> Array:
     """Each sample's distinct margins in a column, in order, padded with its last. 0 if it has none."""
-    absent = np.setdiff1d(np.arange(n_samples), sites)
-    pairs = np.unique(np.c_[np.r_[sites, absent], np.r_[np.clip(margins, -FAR, FAR), 0.0 * absent]], axis=0)
+    absent = np.setdiff1d(np.arange(n_samples), destinations)
+    pairs = np.unique(np.c_[np.r_[destinations, absent], np.r_[np.clip(margins, -FAR, FAR), 0.0 * absent]], axis=0)
     counts = np.bincount(pairs[:, 0].astype(int))
     depth = np.minimum(np.arange(counts.max())[:, None], counts - 1)
     return pairs[np.cumsum(counts) - counts + depth, 1]

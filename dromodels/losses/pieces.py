@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dromodels.ambiguity.adversary import Adversary
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.supports import Polyhedron
 from dromodels.inputs import Array, InputError, is_symbolic
 
@@ -77,12 +77,12 @@ class Pieces:
         each = np.arange(len(losses))
         return cls(np.zeros((1, 0)), np.zeros(1), each[:0], 0 * each, 0.0 * each, losses, each[None, :])
 
-    def offered_at(self, sites: Array | slice) -> Array:
+    def offered_at(self, destinations: Array | slice) -> Array:
         """The columns of `offered` for these samples, or the one column that they share."""
-        return self.offered if self.offered.shape[1] == 1 else self.offered[:, sites]
+        return self.offered if self.offered.shape[1] == 1 else self.offered[:, destinations]
 
-    def piece_in(self, slots: Array, sites: Array) -> Array:
-        return self.offered[:, 0][slots] if self.offered.shape[1] == 1 else self.offered[slots, sites]
+    def piece_in(self, slots: Array, destinations: Array) -> Array:
+        return self.offered[:, 0][slots] if self.offered.shape[1] == 1 else self.offered[slots, destinations]
 
     def coordinates(self, points: Array) -> Array:
         """The columns that this term reads, without a copy if those are all."""
@@ -97,19 +97,19 @@ class Pieces:
         """How many numbers it takes to evaluate the term at one point."""
         return len(self.directions) + len(self.offered)
 
-    def rises(self, scores: Array, sites: Array | slice) -> Array:
-        """What these scores add to the piece in each slot, at points that have the pieces of `sites`."""
-        offered = self.offered_at(sites)
+    def rises(self, scores: Array, destinations: Array | slice) -> Array:
+        """What these scores add to the piece in each slot, at points that have the pieces of `destinations`."""
+        offered = self.offered_at(destinations)
         if len(scores) > 1 and offered.shape[1] == 1:
             scores = scores[self.score_of[offered[:, 0]]]
         elif len(scores) > 1:
             scores = np.take_along_axis(scores, self.score_of[offered], axis=0)
         return self.factors[offered] * scores
 
-    def levels(self, scores: Array, sites: Array | slice) -> Array:
-        """The piece in each slot, given the scores at points that have the pieces of `sites`."""
-        levels = self.rises(scores, sites)
-        levels += self.constants[self.offered_at(sites)]
+    def levels(self, scores: Array, destinations: Array | slice) -> Array:
+        """The piece in each slot, given the scores at points that have the pieces of `destinations`."""
+        levels = self.rises(scores, destinations)
+        levels += self.constants[self.offered_at(destinations)]
         return levels
 
     def combine(self, levels: Array) -> Array:
@@ -148,15 +148,15 @@ class Pieces:
 Loss = tuple[Pieces, ...]
 
 
-def arrange(terms: Sequence[Pieces], adversary: Adversary) -> Loss:
+def arrange(terms: Sequence[Pieces], ambiguity_set: AmbiguitySet) -> Loss:
     """A sum of maxima as terms whose worst cases are separate, given the budget's multiplier.
 
     Terms stay apart where that is exact. The others are multiplied out.
     """
-    transport = adversary.transport
+    transport = ambiguity_set.transport
     if transport is None or len(terms) == 1:
         return tuple(terms)
-    if not transport.splits_by_coordinate or isinstance(adversary.support, Polyhedron):
+    if not transport.splits_by_coordinate or isinstance(ambiguity_set.support, Polyhedron):
         return (multiplied_out(terms),)
     movable = set(np.flatnonzero(transport.norm.units).tolist())
     groups: list[tuple[set[int], list[Pieces]]] = []

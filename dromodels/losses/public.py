@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dromodels.ambiguity.adversary import Adversary
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball, require_ball
 from dromodels.ambiguity.costs import CandidateCost, SoftBallCost
 from dromodels.ambiguity.supports import Support
@@ -206,7 +206,7 @@ def bind(
     weights: Any,
     support: Support | None,
     names: Sequence[str] | None,
-) -> tuple[Loss, Adversary]:
+) -> tuple[Loss, AmbiguitySet]:
     """Check that a user's loss, samples and ball fit each other, and bring them to standard form.
 
     They must be aligned already.
@@ -223,13 +223,13 @@ def bind(
         samples = np.zeros((len(loss.losses), 0)) if samples is None else samples
     require_samples(loss, samples)
     assert samples is not None
-    adversary = Adversary.around(samples, ambiguity, weights, support, names=names)
+    ambiguity_set = AmbiguitySet.around(samples, ambiguity, weights, support, names=names)
     if isinstance(loss, ScenarioLoss):
         if len(samples) != len(loss.losses):
             each = "candidate" if isinstance(cost, CandidateCost) else "sample"
             raise InputError(f"There are {len(loss.losses)} losses for {len(samples)} rows. Give one a {each}.")
-        return (Pieces.listed(loss.losses),), adversary
-    return arrange([_term(part, samples.shape[1]) for part in loss.parts], adversary), adversary
+        return (Pieces.listed(loss.losses),), ambiguity_set
+    return arrange([_term(part, samples.shape[1]) for part in loss.parts], ambiguity_set), ambiguity_set
 
 
 def _term(part: MaxAffine | Maximum, n_columns: int) -> Pieces:

@@ -17,7 +17,7 @@ from dromodels.models.convexity import Affine, Cone, ConicForm, NotProved, const
 from dromodels.models.layout import without_collection
 from dromodels.models.linear_forms import Columns, LinearForm, SparseRows
 from dromodels.models.smooth import SmoothRows
-from dromodels.solvers.program import ConeFamily, Outcome, Program
+from dromodels.solvers.conic.program import ConeFamily, Outcome, Program
 
 
 class Compiled:

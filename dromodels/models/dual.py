@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from dromodels.ambiguity.adversary import Adversary
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.inputs import Expr
 from dromodels.losses.pieces import Loss
 from dromodels.models.cones import ConeWriter, bound_norm
@@ -34,26 +34,26 @@ class Dual:
 
 
 @without_collection()
-def state_dual(block: Any, loss: Loss, adversary: Adversary, radius: Expr = None) -> Dual:
+def state_dual(block: Any, loss: Loss, ambiguity_set: AmbiguitySet, radius: Expr = None) -> Dual:
     """Add the dual's variables and constraints to `block`. `radius` may be a mutable Param."""
-    layouts = layouts_of(loss, adversary)
-    radius = adversary.budget if radius is None else radius
-    block.SAMPLES = pyo.Set(initialize=adversary.rows.tolist())
+    layouts = layouts_of(loss, ambiguity_set)
+    radius = ambiguity_set.budget if radius is None else radius
+    block.SAMPLES = pyo.Set(initialize=ambiguity_set.rows.tolist())
     price = 0.0
-    if adversary.is_priced:
+    if ambiguity_set.is_priced:
         price = block.price = pyo.Var(domain=pyo.NonNegativeReals, initialize=1, doc="λ, the budget's price")
     blocks = term_blocks(block, layouts)
     for term_block, layout in zip(blocks, layouts, strict=True):
         transport_stage(term_block, layout, price, radius)
-    levels = {i: sum(part.level[i] for part in blocks) for i in layouts[0].sites.tolist()}
-    if adversary.arcs is not None:
-        levels = _finite_transport_stage(block, adversary, levels, price)
-    return Dual(block, price * radius + reweighting_stage(block, adversary, levels, price), layouts, blocks)
+    levels = {i: sum(part.level[i] for part in blocks) for i in layouts[0].destinations.tolist()}
+    if ambiguity_set.arcs is not None:
+        levels = _finite_transport_stage(block, ambiguity_set, levels, price)
+    return Dual(block, price * radius + reweighting_stage(block, ambiguity_set, levels, price), layouts, blocks)
 
 
-def reweighting_stage(block: Any, adversary: Adversary, levels: dict[int, Expr], price: Expr) -> Expr:
+def reweighting_stage(block: Any, ambiguity_set: AmbiguitySet, levels: dict[int, Expr], price: Expr) -> Expr:
     """ρ + Σᵢ wᵢ λ f*((sᵢ − ρ) / λ); without a divergence, the mean of s."""
-    weights, divergence = adversary.weights.tolist(), adversary.divergence
+    weights, divergence = ambiguity_set.weights.tolist(), ambiguity_set.divergence
     if divergence is None:
         return pyo.quicksum(weights[i] * levels[i] for i in block.SAMPLES)
     block.baseline = pyo.Var(initialize=0, doc="ρ, the price of the total mass")
@@ -67,7 +67,7 @@ def reweighting_stage(block: Any, adversary: Adversary, levels: dict[int, Expr],
 def transport_stage(block: Any, layout: Layout, price: Expr, radius: Expr) -> None:
     """sᵢ ≥ each piece at sample i, plus the most that moving adds to it at the price λ."""
     term = layout.term
-    block.POINTS = pyo.Set(initialize=layout.sites.tolist())
+    block.POINTS = pyo.Set(initialize=layout.destinations.tolist())
     block.PAIRS = pyo.Set(initialize=layout.pairs, dimen=2, doc="(sample, piece)")
     block.level = pyo.Var(block.POINTS, initialize=0, doc="sᵢ, the loss after the best move, less its price")
     scores, score_of = _scores(block, layout), term.score_of.tolist()
@@ -107,7 +107,7 @@ def _cover_log_sum_exp(block: Any, layout: Layout, piece: Callable[[int, int], E
 
 def _scores(block: Any, layout: Layout) -> Any:
     """Each score that a sample's pieces use. One that several pieces share is a variable."""
-    term, samples = layout.term, layout.adversary.samples
+    term, samples = layout.term, layout.ambiguity_set.samples
     score_of, factors = term.score_of.tolist(), term.factors.tolist()
     uses = [(i, score_of[k]) for i, k in layout.pairs if factors[k]]
     if object not in (term.directions.dtype, term.offsets.dtype):
@@ -133,7 +133,7 @@ def _scores(block: Any, layout: Layout) -> Any:
 
 def _moving_gains(block: Any, layout: Layout, price: Expr, radius: Expr) -> dict[tuple[int, int], Expr]:
     """γᵢₖ·(d − Czᵢ) + δ gᵢₖ + λ ψ*(gᵢₖ / λ) for each pair that moving can raise."""
-    transport = layout.adversary.transport
+    transport = layout.ambiguity_set.transport
     if transport is None or not layout.moving_pairs:
         return {}
     block.DIMS = pyo.Set(initialize=layout.columns.tolist())
@@ -148,13 +148,13 @@ def _moving_gains(block: Any, layout: Layout, price: Expr, radius: Expr) -> dict
         _gain_without_support(block, layout, transport.norm.dual_order)
 
     # A Wasserstein ball measures moves in radii, so the radius multiplies what they add.
-    length = radius if layout.adversary.wasserstein_order else 1
+    length = radius if layout.ambiguity_set.wasserstein_order else 1
     cones, free = ConeWriter(block, "penalty", block.MOVES), transport.delta / transport.length
-    boosts = {
+    conjugates = {
         key: length * (free * gain + transport.penalty.conjugate_epigraph(cones.at(key), gain, price))
         for key, gain in block.gain.items()
     }
-    gains = {pair: boosts[key if each_sample else key[0]] for pair, key in keys.items()}
+    gains = {pair: conjugates[key if each_sample else key[0]] for pair, key in keys.items()}
     if layout.n_facets:
         room = layout.room.tolist()
         dots = {key: Dot(block.facet_price[*key, f] for f in block.FACETS) for key in set(keys.values())}
@@ -203,16 +203,16 @@ def _gain_within_support(block: Any, layout: Layout, dual_order: float) -> None:
     bound_norm(block, "dual_norm", block.MOVES, block.DIMS, block.slope, block.gain, dual_order)
 
 
-def _finite_transport_stage(block: Any, adversary: Adversary, losses: dict[int, Expr], price: Expr) -> Any:
+def _finite_transport_stage(block: Any, ambiguity_set: AmbiguitySet, losses: dict[int, Expr], price: Expr) -> Any:
     """sᵢ ≥ Lⱼ − λ cᵢⱼ for each allowed move from sample i to point j."""
-    assert adversary.arcs is not None
-    origins, sites, fares = (column.tolist() for column in adversary.arcs)
-    fare = dict(zip(zip(origins, sites, strict=True), fares, strict=True))
-    block.ARCS = pyo.Set(initialize=list(fare), dimen=2, doc="(from, to)")
+    assert ambiguity_set.arcs is not None
+    origins, destinations, costs = (column.tolist() for column in ambiguity_set.arcs)
+    cost = dict(zip(zip(origins, destinations, strict=True), costs, strict=True))
+    block.ARCS = pyo.Set(initialize=list(cost), dimen=2, doc="(from, to)")
     block.level = pyo.Var(block.SAMPLES, initialize=0, doc="sᵢ, the loss after the best move, less its price")
 
     @constraints(block, block.ARCS)
     def covers_move(i: int, j: int) -> Expr:
-        return losses[j] - fare[i, j] * price <= block.level[i]
+        return losses[j] - cost[i, j] * price <= block.level[i]
 
     return block.level

@@ -9,12 +9,12 @@ import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.log import LoggingIntercept
 
-from dromodels.certify.solution import Status
 from dromodels.deadline import Deadline
 from dromodels.inputs import InputError, nearest
 from dromodels.models.compiling import Compiled
 from dromodels.models.expressions import value_or_nan
-from dromodels.solvers.program import Outcome
+from dromodels.results.solution import Status
+from dromodels.solvers.conic.program import Outcome
 
 _STATUS = {
     "optimal": Status.OPTIMAL,

@@ -11,7 +11,7 @@ import pyomo.environ as pyo
 from pyomo.common.gc_manager import PauseGC
 from pyomo.core.expr.numeric_expr import LinearExpression, MonomialTermExpression
 
-from dromodels.ambiguity.adversary import Adversary
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.supports import Box
 from dromodels.inputs import Array, Expr, InputError, is_symbolic
 from dromodels.losses.pieces import Loss, Pieces, is_nonzero
@@ -25,33 +25,35 @@ class Layout:
     """The index sets of one term of a loss under one adversary."""
 
     term: Pieces
-    adversary: Adversary
+    ambiguity_set: AmbiguitySet
 
     @cached_property
-    def sites(self) -> Array:
+    def destinations(self) -> Array:
         """The points at which the term is evaluated."""
-        arcs = self.adversary.arcs
-        return self.adversary.rows if arcs is None else np.unique(arcs.sites)
+        arcs = self.ambiguity_set.arcs
+        return self.ambiguity_set.rows if arcs is None else np.unique(arcs.destinations)
 
     @cached_property
     def offered(self) -> Array:
-        return np.broadcast_to(self.term.offered_at(self.sites), (len(self.term.offered), len(self.sites)))
+        return np.broadcast_to(
+            self.term.offered_at(self.destinations), (len(self.term.offered), len(self.destinations))
+        )
 
     @cached_property
     def cells(self) -> tuple[Array, Array]:
-        """The slot and the position in `sites` of each (point, piece) pair, without repeats."""
+        """The slot and the position in `destinations` of each (point, piece) pair, without repeats."""
         fresh = np.diff(self.offered, axis=0, prepend=-1) != 0
         positions, slots = np.nonzero(fresh.T)
         return slots, positions
 
     @cached_property
     def pairs(self) -> list[tuple[int, int]]:
-        return list(zip(self.sites[self.cells[1]].tolist(), self.offered[self.cells].tolist(), strict=True))
+        return list(zip(self.destinations[self.cells[1]].tolist(), self.offered[self.cells].tolist(), strict=True))
 
     @cached_property
     def is_moving(self) -> Array:
         """Whether moving can raise each piece."""
-        transport, term = self.adversary.transport, self.term
+        transport, term = self.ambiguity_set.transport, self.term
         if transport is None:
             return np.zeros(len(term.factors), bool)
         sloped = is_nonzero(term.directions) @ (transport.norm.units[term.columns] > 0)
@@ -63,8 +65,8 @@ class Layout:
 
     @cached_property
     def _facets(self) -> tuple[Array, Array, Array]:
-        if self.adversary.support is not None and self.is_moving.any():
-            matrix, bound, columns = self.adversary.facets_for(self.term.columns)
+        if self.ambiguity_set.support is not None and self.is_moving.any():
+            matrix, bound, columns = self.ambiguity_set.facets_for(self.term.columns)
             if len(matrix):
                 return matrix, bound, columns
         return np.zeros((0, len(self.term.columns))), np.zeros(0), self.term.columns
@@ -76,13 +78,13 @@ class Layout:
     @cached_property
     def units(self) -> Array:
         """The unit of each of `columns`."""
-        assert self.adversary.transport is not None
-        return self.adversary.transport.norm.units[self.columns]
+        assert self.ambiguity_set.transport is not None
+        return self.ambiguity_set.transport.norm.units[self.columns]
 
     @cached_property
     def _movable(self) -> Array:
-        assert self.adversary.transport is not None
-        return self.adversary.transport.norm.units[self._facets[2]] > 0
+        assert self.ambiguity_set.transport is not None
+        return self.ambiguity_set.transport.norm.units[self._facets[2]] > 0
 
     @cached_property
     def columns(self) -> Array:
@@ -102,7 +104,7 @@ class Layout:
     def room(self) -> Array:
         """The distance from each sample to each facet."""
         matrix, bound, columns = self._facets
-        return np.maximum(bound - self.adversary.samples[:, columns] @ matrix.T, 0)
+        return np.maximum(bound - self.ambiguity_set.samples[:, columns] @ matrix.T, 0)
 
     @cached_property
     def shares_support_prices(self) -> bool:
@@ -110,15 +112,15 @@ class Layout:
 
         With a linear cost in the 1-norm and a box, γ is the part of each slope above the price.
         """
-        transport = self.adversary.transport
-        if transport is None or not isinstance(self.adversary.support, Box) or transport.delta > 0:
+        transport = self.ambiguity_set.transport
+        if transport is None or not isinstance(self.ambiguity_set.support, Box) or transport.delta > 0:
             return False
         return transport.penalty.linear_rate is not None and (transport.norm.order == 1 or len(self.columns) == 1)
 
     def n_coefficients(self) -> int:
         """About how many numbers the term puts into a program."""
-        n_pairs = len(self.term.offered) * len(self.sites)
-        n_scores = min(len(self.term.directions), len(self.term.offered)) * len(self.sites)
+        n_pairs = len(self.term.offered) * len(self.destinations)
+        n_scores = min(len(self.term.directions), len(self.term.offered)) * len(self.destinations)
         count = 5 * n_pairs + n_scores * len(self.term.columns)
         if self.n_facets:
             count += n_pairs * (self.n_facets if self.shares_support_prices else 10 * self.normals.shape[1])
@@ -133,10 +135,12 @@ def without_collection() -> Iterator[None]:
         yield
 
 
-def layouts_of(loss: Loss, adversary: Adversary) -> list[Layout]:
+def layouts_of(loss: Loss, ambiguity_set: AmbiguitySet) -> list[Layout]:
     """The layout of each term, unless the program would be too large to build."""
-    layouts = [Layout(term, adversary) for term in loss]
-    count = sum(layout.n_coefficients() for layout in layouts) + 5 * len(adversary.arcs.fares if adversary.arcs else ())
+    layouts = [Layout(term, ambiguity_set) for term in loss]
+    count = sum(layout.n_coefficients() for layout in layouts) + 5 * len(
+        ambiguity_set.arcs.costs if ambiguity_set.arcs else ()
+    )
     if count > MOST_COEFFICIENTS:
         raise InputError(
             f"The explicit Pyomo program would hold about {count:,} coefficients, and the limit is "
@@ -147,7 +151,7 @@ def layouts_of(loss: Loss, adversary: Adversary) -> list[Layout]:
 
 def term_blocks(block: Any, layouts: list[Layout]) -> list[Any]:
     """Where each term is stated: in `block` itself if there is only one."""
-    if len(layouts) == 1 and layouts[0].adversary.arcs is None:
+    if len(layouts) == 1 and layouts[0].ambiguity_set.arcs is None:
         return [block]
     block.term = pyo.Block(range(len(layouts)))
     return list(block.term.values())

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from dromodels.certify.plan import VANISHING, Moves, Plan, coupled
+from dromodels.ambiguity.transport_plan import VANISHING, Moves, TransportPlan, coupled
 from dromodels.inputs import Array
 from dromodels.models.dual import Dual
 from dromodels.models.layout import Layout
@@ -46,9 +46,9 @@ def _moving_cells(layout: Layout) -> tuple[Array, Array]:
     return slots[moving], positions[moving]
 
 
-def saddle_plan(dual: Dual, multipliers: Multipliers) -> Plan:
+def saddle_plan(dual: Dual, multipliers: Multipliers) -> TransportPlan:
     """The plan that the multipliers describe. It may lie just outside the ball."""
-    adversary, sites = dual.layouts[0].adversary, dual.layouts[0].sites
+    ambiguity_set, destinations = dual.layouts[0].ambiguity_set, dual.layouts[0].destinations
     masses = []
     for block, layout in zip(dual.term_blocks, dual.layouts, strict=True):
         masses.append(np.zeros(layout.offered.shape))
@@ -66,22 +66,27 @@ def saddle_plan(dual: Dual, multipliers: Multipliers) -> Plan:
         plan = _smooth_plan(dual.layouts[0], masses[0], shifts[0])
     else:
         positions, shares, slots = coupled([mass / mass.sum(axis=0) for mass in masses])
-        plan = Plan(sites[positions], sites[positions], totals[positions] * shares, slots)
+        plan = TransportPlan(destinations[positions], destinations[positions], totals[positions] * shares, slots)
         if any(shift is not None for shift in shifts):
-            vectors = np.zeros((len(positions), adversary.samples.shape[1]))
+            vectors = np.zeros((len(positions), ambiguity_set.samples.shape[1]))
             for layout, shift, chosen in zip(dual.layouts, shifts, slots, strict=True):
                 if shift is not None:
                     vectors[:, layout.columns] += shift[chosen, positions]
             plan = replace(plan, moves=Moves.dense(vectors))
-    if adversary.arcs is None:
+    if ambiguity_set.arcs is None:
         return plan
     # Each arc's mass splits among the atoms at its end.
-    first = np.searchsorted(plan.sites, adversary.arcs.sites)
-    counts = np.searchsorted(plan.sites, adversary.arcs.sites, side="right") - first
+    first = np.searchsorted(plan.destinations, ambiguity_set.arcs.destinations)
+    counts = np.searchsorted(plan.destinations, ambiguity_set.arcs.destinations, side="right") - first
     arcs = np.repeat(np.arange(len(counts)), counts)
     plan = plan.take(first[arcs] + np.arange(len(arcs)) - (np.cumsum(counts) - counts)[arcs])
-    mass = multipliers(dual.block.covers_move)[arcs] / total * plan.mass / totals[np.searchsorted(sites, plan.sites)]
-    return replace(plan, origins=adversary.arcs.origins[arcs], mass=mass, fares=adversary.arcs.fares[arcs])
+    mass = (
+        multipliers(dual.block.covers_move)[arcs]
+        / total
+        * plan.mass
+        / totals[np.searchsorted(destinations, plan.destinations)]
+    )
+    return replace(plan, origins=ambiguity_set.arcs.origins[arcs], mass=mass, costs=ambiguity_set.arcs.costs[arcs])
 
 
 def _shifts(block: Any, layout: Layout, mass: Array, multipliers: Multipliers) -> Array | None:
@@ -112,7 +117,7 @@ def _shifts(block: Any, layout: Layout, mass: Array, multipliers: Multipliers) -
             pulls = np.bincount(scores, np.abs(factors) * travel)[scores]
             moments = moments[scores] * (np.sign(factors) * travel / np.maximum(pulls, 1e-300))[:, None]
         pieces = np.searchsorted(moving, pieces)
-        profile = _room_along(layout, layout.sites[positions], moments[pieces])
+        profile = _room_along(layout, layout.destinations[positions], moments[pieces])
         spread = np.zeros_like(moments)
         np.add.at(spread, pieces, held[:, None] * profile)
         per_mass = (moments / np.maximum(spread, 1e-200))[pieces] * profile
@@ -121,24 +126,26 @@ def _shifts(block: Any, layout: Layout, mass: Array, multipliers: Multipliers) -
     return shifts
 
 
-def _room_along(layout: Layout, sites: Array, moments: Array) -> Array:
+def _room_along(layout: Layout, destinations: Array, moments: Array) -> Array:
     """How a piece's total move is shared: by the room that each sample has, or else evenly."""
     profile = np.ones_like(moments)
     for normal, room in zip(layout.normals, layout.room.T, strict=True):
         j = np.abs(normal).argmax()
-        profile[:, j] = np.where(moments[:, j] * normal[j] > 0, room[sites], profile[:, j])
+        profile[:, j] = np.where(moments[:, j] * normal[j] > 0, room[destinations], profile[:, j])
     return profile
 
 
-def _smooth_plan(layout: Layout, mass: Array, shifts: Array | None) -> Plan:
+def _smooth_plan(layout: Layout, mass: Array, shifts: Array | None) -> TransportPlan:
     """One atom a sample with the pieces mixed. What moves beyond δ does so on a vanishing mass."""
-    sites, totals, transport = layout.sites, mass.sum(axis=0), layout.adversary.transport
-    plan = Plan(sites, sites, totals, np.zeros((1, len(sites)), int), shares=mass / totals)
+    destinations, totals, transport = layout.destinations, mass.sum(axis=0), layout.ambiguity_set.transport
+    plan = TransportPlan(
+        destinations, destinations, totals, np.zeros((1, len(destinations)), int), shares=mass / totals
+    )
     if shifts is None or transport is None:
         return plan
     lengths = transport.norm.on(layout.columns).value(shifts)
     free = shifts * np.minimum(1, transport.delta / np.maximum(lengths, 1e-300))[..., None]
-    vectors = np.zeros((len(sites), layout.adversary.samples.shape[1]))
+    vectors = np.zeros((len(destinations), layout.ambiguity_set.samples.shape[1]))
     vectors[:, layout.columns] = free.sum(axis=0)
     plan = replace(plan, moves=Moves.dense(vectors))
     if transport.is_hard:

@@ -16,40 +16,40 @@ from typing import Any
 
 import pyomo.environ as pyo
 
-from dromodels.ambiguity.adversary import Adversary
-from dromodels.certify.exposure import Exposure
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.inputs import Array, Expr, is_symbolic
+from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.models.cones import ConeWriter, bound_norm
 from dromodels.models.declaring import constraints
 from dromodels.models.layout import Dot, Layout, layouts_of, term_blocks, without_collection
 
 
 @without_collection()
-def state_primal(model: Any, exposure: Exposure) -> None:
+def state_primal(model: Any, sampled_loss: SampledLoss) -> None:
     """Add the primal and its objective to `model`. A loss that moves must be piecewise linear."""
-    adversary = exposure.adversary
-    layouts = layouts_of(exposure.loss, adversary)
-    model.SAMPLES = pyo.Set(initialize=adversary.rows.tolist())
-    ratios, spent = reweighting_stage(model, adversary)
-    weights = adversary.weights.tolist()
-    if adversary.arcs is not None:
-        stages = [_finite_transport_stage(model, adversary, exposure.losses, ratios)]
-    elif adversary.transport is None:
-        losses = exposure.losses.tolist()
+    ambiguity_set = sampled_loss.ambiguity_set
+    layouts = layouts_of(sampled_loss.loss, ambiguity_set)
+    model.SAMPLES = pyo.Set(initialize=ambiguity_set.rows.tolist())
+    ratios, spent = reweighting_stage(model, ambiguity_set)
+    weights = ambiguity_set.weights.tolist()
+    if ambiguity_set.arcs is not None:
+        stages = [_finite_transport_stage(model, ambiguity_set, sampled_loss.losses, ratios)]
+    elif ambiguity_set.transport is None:
+        losses = sampled_loss.losses.tolist()
         stages = [(pyo.quicksum(weights[i] * losses[i] * ratios[i] for i in model.SAMPLES), 0)]
     else:
-        parts = zip(term_blocks(model, layouts), layouts, exposure.levels, strict=True)
+        parts = zip(term_blocks(model, layouts), layouts, sampled_loss.levels, strict=True)
         stages = [transport_stage(block, layout, levels, ratios) for block, layout, levels in parts]
     spent += sum(cost for _, cost in stages)
     if is_symbolic(spent):
-        model.within_budget = pyo.Constraint(expr=spent <= adversary.budget)
+        model.within_budget = pyo.Constraint(expr=spent <= ambiguity_set.budget)
     model.expected_loss = pyo.Objective(expr=sum(loss for loss, _ in stages), sense=pyo.maximize)
 
 
-def reweighting_stage(model: Any, adversary: Adversary) -> tuple[Any, Expr]:
+def reweighting_stage(model: Any, ambiguity_set: AmbiguitySet) -> tuple[Any, Expr]:
     """The ratios t, and Σᵢ wᵢ f(tᵢ). Without a divergence they are fixed at 1."""
-    weights, divergence = adversary.weights.tolist(), adversary.divergence
-    if divergence is None and (adversary.transport or adversary.arcs):
+    weights, divergence = ambiguity_set.weights.tolist(), ambiguity_set.divergence
+    if divergence is None and (ambiguity_set.transport or ambiguity_set.arcs):
         return dict.fromkeys(model.SAMPLES, 1), 0
     bounds = (0, None) if divergence else (1, 1)
     model.ratio = pyo.Var(model.SAMPLES, bounds=bounds, initialize=1, doc="tᵢ, new weight over old")
@@ -63,14 +63,14 @@ def reweighting_stage(model: Any, adversary: Adversary) -> tuple[Any, Expr]:
 
 def transport_stage(block: Any, layout: Layout, levels: Array, ratios: Any) -> tuple[Expr, Expr]:
     """The expected value of one term after splitting and moving the samples, and what that costs."""
-    transport, weights = layout.adversary.transport, layout.adversary.weights.tolist()
+    transport, weights = layout.ambiguity_set.transport, layout.ambiguity_set.weights.tolist()
     assert transport is not None
     block.PAIRS = pyo.Set(initialize=layout.pairs, dimen=2, doc="(sample, piece)")
     block.MOVES = pyo.Set(initialize=layout.moving_pairs, dimen=2)
     block.mass = pyo.Var(block.PAIRS, domain=pyo.NonNegativeReals, initialize=1 / len(levels), doc="mᵢₖ")
     _conserve_mass(block, block.mass, ratios)
     slots, positions = layout.cells
-    at_sample = zip(layout.pairs, levels[slots, layout.sites[positions]].tolist(), strict=True)
+    at_sample = zip(layout.pairs, levels[slots, layout.destinations[positions]].tolist(), strict=True)
     loss = pyo.quicksum(weights[i] * level * block.mass[i, k] for (i, k), level in at_sample)
     if not layout.moving_pairs:
         return loss, 0
@@ -130,12 +130,14 @@ def _moves_within_support(block: Any, layout: Layout, order: float) -> dict[tupl
     return {(i, k): dot(slopes[k]) for (i, k), dot in along.items()}
 
 
-def _finite_transport_stage(model: Any, adversary: Adversary, losses: Array, ratios: Any) -> tuple[Expr, Expr]:
+def _finite_transport_stage(model: Any, ambiguity_set: AmbiguitySet, losses: Array, ratios: Any) -> tuple[Expr, Expr]:
     """Sample i sends the mass wᵢ mᵢⱼ to point j, at the cost cᵢⱼ."""
-    assert adversary.arcs is not None
-    origins, sites, fares = adversary.arcs
-    model.ARCS = pyo.Set(initialize=list(zip(origins.tolist(), sites.tolist(), strict=True)), dimen=2, doc="(from, to)")
+    assert ambiguity_set.arcs is not None
+    origins, destinations, costs = ambiguity_set.arcs
+    model.ARCS = pyo.Set(
+        initialize=list(zip(origins.tolist(), destinations.tolist(), strict=True)), dimen=2, doc="(from, to)"
+    )
     model.mass = pyo.Var(model.ARCS, domain=pyo.NonNegativeReals, initialize=0, doc="mᵢⱼ")
     _conserve_mass(model, model.mass, ratios)
-    total, weights = Dot(model.mass.values()), adversary.weights[origins]
-    return total((weights * losses[sites]).tolist()), total((weights * fares).tolist())
+    total, weights = Dot(model.mass.values()), ambiguity_set.weights[origins]
+    return total((weights * losses[destinations]).tolist()), total((weights * costs).tolist())

@@ -13,19 +13,19 @@ import numpy as np
 import pyomo.environ as pyo
 from pyomo.core.base.block import BlockData
 
-from dromodels.ambiguity.adversary import Adversary
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball
-from dromodels.certify.distribution import Distribution
-from dromodels.certify.exposure import Exposure
-from dromodels.certify.solution import Solution
 from dromodels.inputs import Array, Expr, InputError, as_number, is_symbolic
 from dromodels.losses.pieces import Loss, Pieces
 from dromodels.losses.public import ScenarioLoss, bind
+from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.models.block_inputs import BlockInputs, aligned_inputs
 from dromodels.models.dual import Dual, state_dual
 from dromodels.models.expressions import nodes_of, value_or_nan
 from dromodels.models.tail import joined, summed_in, tail_loss
 from dromodels.models.uncertain import entries_of, in_slopes, listed_params
+from dromodels.results.distribution import Distribution
+from dromodels.results.solution import Solution
 
 # What `update` takes, and the other arguments of the blocks.
 _UPDATABLE = ("samples", "weights", "ambiguity", "support")
@@ -131,19 +131,19 @@ class RiskData(BlockData):
             self.del_component("at_radius_zero")
             self.dual.activate()
 
-    def current_adversary(self) -> Adversary:
+    def current_ambiguity_set(self) -> AmbiguitySet:
         """The samples and the ball, at the radius's current value."""
         return _bound(self._loss, self.inputs, self.inputs.ball)[1]
 
-    def averaged(self, loss: Loss, adversary: Adversary) -> Loss:
+    def averaged(self, loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
         """The loss whose worst-case expectation the block bounds, given the user's as numbers."""
         return loss
 
-    def _averaged_in(self, block: Any, loss: Loss, adversary: Adversary) -> Loss:
+    def _averaged_in(self, block: Any, loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
         """The same in the model's variables. It may add components to `block`."""
         return loss
 
-    def _arranged(self, loss: Loss, adversary: Adversary) -> Loss:
+    def _arranged(self, loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
         return loss
 
     def _restate(self, given: dict[str, Any], inputs: BlockInputs | None = None) -> None:
@@ -165,10 +165,10 @@ class RiskData(BlockData):
         self._snapshot = _snapshot_of(inputs)
 
     def _state(self, loss: Any, inputs: BlockInputs, ball: Ball, radius: Expr) -> Statement:
-        terms, adversary = _bound(loss, inputs, ball)
-        terms = self._arranged(terms, adversary)
+        terms, ambiguity_set = _bound(loss, inputs, ball)
+        terms = self._arranged(terms, ambiguity_set)
         block = pyo.Block(concrete=True)
-        dual = state_dual(block, self._averaged_in(block, terms, adversary), adversary, radius)
+        dual = state_dual(block, self._averaged_in(block, terms, ambiguity_set), ambiguity_set, radius)
         block.defines_bound = pyo.Constraint(expr=self.bound == dual.objective)
         return Statement(terms, dual)
 
@@ -208,16 +208,16 @@ class CVaRData(RiskData):
     def own_variables(self) -> list[Any]:
         return [self.bound, self.threshold]
 
-    def averaged(self, loss: Loss, adversary: Adversary) -> Loss:
-        term = loss[0] if len(loss) == 1 else Pieces.listed(Exposure(loss, adversary).losses)
+    def averaged(self, loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
+        term = loss[0] if len(loss) == 1 else Pieces.listed(SampledLoss(loss, ambiguity_set).losses)
         return tail_loss(term, self.threshold.value, self.level)
 
-    def _averaged_in(self, block: Any, loss: Loss, adversary: Adversary) -> Loss:
-        term = loss[0] if len(loss) == 1 else summed_in(block, loss, adversary)
+    def _averaged_in(self, block: Any, loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
+        term = loss[0] if len(loss) == 1 else summed_in(block, loss, ambiguity_set)
         return tail_loss(term, self.threshold, self.level)
 
-    def _arranged(self, loss: Loss, adversary: Adversary) -> Loss:
-        return joined(loss, adversary)
+    def _arranged(self, loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
+        return joined(loss, ambiguity_set)
 
 
 class ChanceData(CVaRData):
@@ -252,7 +252,7 @@ def _aligned(given: dict[str, Any]) -> BlockInputs:
     return aligned_inputs(given["loss"], params, *data)
 
 
-def _bound(loss: Any, inputs: BlockInputs, ball: Ball) -> tuple[Loss, Adversary]:
+def _bound(loss: Any, inputs: BlockInputs, ball: Ball) -> tuple[Loss, AmbiguitySet]:
     return bind(loss, inputs.samples, ball, inputs.weights, inputs.support, inputs.columns)
 
 

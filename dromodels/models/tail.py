@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from dromodels.ambiguity.adversary import Adversary
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.inputs import Expr
 from dromodels.losses.pieces import Loss, Pieces, entries, multiplied_out
 from dromodels.models.dual import transport_stage
@@ -29,18 +29,18 @@ def tail_loss(term: Pieces, threshold: Expr, level: float) -> Loss:
     return (tail,)
 
 
-def joined(loss: Loss, adversary: Adversary) -> Loss:
+def joined(loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
     """The positive part of a sum does not split, so where samples move the sum must become one maximum."""
-    if len(loss) == 1 or adversary.transport is None:
+    if len(loss) == 1 or ambiguity_set.transport is None:
         return loss
     return (multiplied_out(loss, _REMEDY),)
 
 
-def summed_in(block: Any, loss: Loss, adversary: Adversary) -> Pieces:
+def summed_in(block: Any, loss: Loss, ambiguity_set: AmbiguitySet) -> Pieces:
     """A sum of maxima at points that do not move, through a variable in `block` for each maximum and point."""
     block.summand = pyo.Block(range(len(loss)), doc="each maximum of the loss")
     parts = list(block.summand.values())
     for part, term in zip(parts, loss, strict=True):
-        transport_stage(part, Layout(term, adversary), 0.0, 0.0)
-    points = range(len(adversary.samples))
+        transport_stage(part, Layout(term, ambiguity_set), 0.0, 0.0)
+    points = range(len(ambiguity_set.samples))
     return Pieces.listed(entries(sum(part.level[i] for part in parts) if i in parts[0].POINTS else 0.0 for i in points))

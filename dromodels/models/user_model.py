@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from dromodels.certify.solution import FrozenDict
 from dromodels.inputs import Array, InputError
 from dromodels.models.compiling import Compiled, bounds_of
 from dromodels.models.components import require_supported
 from dromodels.models.expressions import nodes_of
 from dromodels.models.monotonicity import Definition, Monotonicity
 from dromodels.models.risk import RiskData, Statement
+from dromodels.results.solution import FrozenDict
 
 # Users fix variables at what another solver returned, which can be this far off.
 _FIXED_VALUE_ERROR = 1e-5
@@ -34,7 +34,7 @@ class CompiledBlock:
 
     @property
     def has_support(self) -> bool:
-        return self.statement.dual.layouts[0].adversary.support is not None
+        return self.statement.dual.layouts[0].ambiguity_set.support is not None
 
 
 @contextmanager

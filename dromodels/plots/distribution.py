@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.collections import LineCollection
 
-from dromodels.certify.distribution import Distribution
 from dromodels.inputs import InputError, nearest
 from dromodels.plots.canvas import axes_for, literal
+from dromodels.results.distribution import Distribution
 
 _MOST_ATOMS = 2000
 _SAMPLE, _WORST = "#5b6770", "#d1495b"
@@ -24,19 +24,21 @@ def worst_case(solution: Any, ax: Any = None, columns: Sequence[str] | None = No
     if not isinstance(distribution, Distribution):
         raise InputError("There is no worst case to draw. With several blocks in a model, pass one of the blocks.")
     ax = axes_for(ax)
-    (_scatter if distribution.adversary.samples.shape[1] else _bars)(distribution, ax, columns)
+    (_scatter if distribution.ambiguity_set.samples.shape[1] else _bars)(distribution, ax, columns)
     ax.legend()
     return ax
 
 
 def _bars(distribution: Distribution, ax: Any, columns: Any) -> None:
-    adversary, plan = distribution.adversary, distribution.plan
-    count = len(adversary.samples)
-    before = adversary.weights
-    if len(before) != count and adversary.arcs is not None:
-        free = adversary.arcs.where(adversary.arcs.fares == 0)
-        before = np.bincount(free.sites[np.searchsorted(free.origins, adversary.rows)], before[adversary.rows], count)
-    after = np.bincount(plan.sites, plan.mass, count)
+    ambiguity_set, plan = distribution.ambiguity_set, distribution.plan
+    count = len(ambiguity_set.samples)
+    before = ambiguity_set.weights
+    if len(before) != count and ambiguity_set.arcs is not None:
+        free = ambiguity_set.arcs.where(ambiguity_set.arcs.costs == 0)
+        before = np.bincount(
+            free.destinations[np.searchsorted(free.origins, ambiguity_set.rows)], before[ambiguity_set.rows], count
+        )
+    after = np.bincount(plan.destinations, plan.mass, count)
     for offset, heights, colour, label in [
         (-0.2, before, _SAMPLE, "samples"),
         (0.2, after, _WORST, "worst case"),
@@ -50,19 +52,19 @@ def _bars(distribution: Distribution, ax: Any, columns: Any) -> None:
 
 
 def _scatter(distribution: Distribution, ax: Any, columns: Sequence[str] | None) -> None:
-    adversary, plan = distribution.adversary, distribution.plan
-    names = list(distribution.columns or (f"z{j}" for j in range(adversary.samples.shape[1])))
+    ambiguity_set, plan = distribution.ambiguity_set, distribution.plan
+    names = list(distribution.columns or (f"z{j}" for j in range(ambiguity_set.samples.shape[1])))
     # A vanishing mass lies so far away that it would shrink everything else to a dot.
-    atoms = np.flatnonzero(plan.mass >= 1e-6 * adversary.weights[plan.origins])
+    atoms = np.flatnonzero(plan.mass >= 1e-6 * ambiguity_set.weights[plan.origins])
     atoms = atoms[:: len(atoms) // _MOST_ATOMS + 1]
     shown = plan.take(atoms)
-    starts, ends = adversary.samples[shown.origins], shown.points(adversary.samples)
+    starts, ends = ambiguity_set.samples[shown.origins], shown.points(ambiguity_set.samples)
     for name in columns or ():
         if name not in names:
             raise InputError(f"There is no column {name!r} to draw.{nearest(name, names)}")
     if columns is None:
         movement = shown.mass @ np.abs(ends - starts) / np.maximum(np.ptp(starts, axis=0), 1e-300)
-        movement[len(names) - adversary.n_responses :] = np.inf
+        movement[len(names) - ambiguity_set.n_responses :] = np.inf
         picked = sorted(np.argsort(-movement, kind="stable")[:2].tolist())
     else:
         picked = [names.index(name) for name in columns][:2]
@@ -73,11 +75,11 @@ def _scatter(distribution: Distribution, ax: Any, columns: Sequence[str] | None)
             np.c_[ends, distribution.losses[atoms]],
         )
         labels.append("loss")
-    area = min(70, 4000 / len(atoms) + 6) * len(adversary.rows)
+    area = min(70, 4000 / len(atoms) + 6) * len(ambiguity_set.rows)
     ax.add_collection(LineCollection(list(np.stack([starts, ends], axis=1)), colors=_WORST, linewidths=0.8, alpha=0.6))
     ax.scatter(
         *starts.T,
-        np.minimum(area * adversary.weights[shown.origins], 900),
+        np.minimum(area * ambiguity_set.weights[shown.origins], 900),
         "none",
         edgecolors=_SAMPLE,
         label="samples",

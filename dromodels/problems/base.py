@@ -8,18 +8,18 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from dromodels.ambiguity.adversary import Adversary
 from dromodels.ambiguity.alignment import aligned
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
-from dromodels.certify.exposure import Exposure
-from dromodels.certify.plan import Plan
-from dromodels.certify.solution import Labelled, Solution
+from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array, InputError, as_array, as_weights, nearest, store
 from dromodels.labels import Axis, Names, Table, by_label
 from dromodels.losses.pieces import Loss
-from dromodels.problems.wording import described
+from dromodels.losses.sampled_loss import SampledLoss
+from dromodels.problems.describe import described
+from dromodels.results.solution import Labelled, Solution
 
 # Each part of a decision by name: numbers, or a model's variables.
 Decision = dict[str, Any]
@@ -44,7 +44,7 @@ class Candidate:
 
     decision: Decision
     solver: str
-    plan: Plan | None = None
+    plan: TransportPlan | None = None
     price: float | None = None
     is_tidy: bool = False
     heeds_support: bool = False
@@ -63,7 +63,7 @@ class Problem(ABC):
     weights: Any
     support: Support | None
     labels: Labels
-    adversary: Adversary
+    ambiguity_set: AmbiguitySet
     # What labelled arguments are matched to. The ball, weights and support are stored in their order.
     row_axis: Axis
     column_axis: Axis
@@ -80,7 +80,7 @@ class Problem(ABC):
         """What is to be found, in a sentence."""
 
     @abstractmethod
-    def _adversary(self) -> Adversary:
+    def _ambiguity_set(self) -> AmbiguitySet:
         """The samples with the current ball, weights and support."""
 
     @abstractmethod
@@ -105,10 +105,12 @@ class Problem(ABC):
         return None
 
     @abstractmethod
-    def lower_bound(self, exposure: Exposure, plan: Plan, decision: Decision, upper: float) -> LowerBound:
+    def lower_bound(
+        self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float
+    ) -> LowerBound:
         """A bound on the optimum from a plan in the ball. The decision is known to guarantee `upper`."""
 
-    def caveats(self, exposure: Exposure, candidate: Candidate) -> list[str]:
+    def caveats(self, sampled_loss: SampledLoss, candidate: Candidate) -> list[str]:
         return []
 
     def details(self, solution: Solution) -> list[tuple[str, str]]:
@@ -121,7 +123,7 @@ class Problem(ABC):
 
     def score(self, decision: Decision) -> float:
         """The problem's objective under the samples' own distribution."""
-        return float(self.adversary.weights @ Exposure(self.loss_of(decision), self.adversary).losses)
+        return float(self.ambiguity_set.weights @ SampledLoss(self.loss_of(decision), self.ambiguity_set).losses)
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -154,8 +156,8 @@ class Problem(ABC):
         """Bring the ball, the weights and the support into the order of the samples, and check them."""
         ball, weights, support, _ = aligned(self._ball(), self.weights, self.support, self.row_axis, self.column_axis)
         store(self, ambiguity=ball, weights=weights, support=support)
-        store(self, adversary=self._adversary())
-        store(self, ambiguity=self.adversary.ball)
+        store(self, ambiguity_set=self._ambiguity_set())
+        store(self, ambiguity=self.ambiguity_set.ball)
 
     def _ball(self) -> Ball:
         """The user's ball, whose units, if they have labels, are those of the columns in `dims`."""
@@ -181,7 +183,7 @@ class Problem(ABC):
 
     def on_rows(self, rows: Array) -> Self:
         """The problem with only these samples, each counted as often as it is listed."""
-        weights = as_weights(self.weights, len(self.adversary.weights))
+        weights = as_weights(self.weights, len(self.ambiguity_set.weights))
         return self.changed(weights=weights * np.bincount(rows, minlength=len(weights)))
 
     def labelled(self, decision: Decision) -> dict[str, Any]:

@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from dromodels.ambiguity.adversary import Adversary
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
-from dromodels.certify.exposure import Exposure
-from dromodels.certify.plan import Plan
-from dromodels.certify.sampling import blocks
+from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array, InputError, as_choice, as_flag, as_number, require_every_label, store
 from dromodels.labels import read_response, read_table
 from dromodels.losses.pieces import Loss, Pieces
+from dromodels.losses.sampled_loss import SampledLoss
+from dromodels.losses.sampling import blocks
 from dromodels.problems.base import Candidate, Decision, Labels, replacement_samples
 from dromodels.problems.coefficient_bounds import CoefficientBound, classification_bound
 from dromodels.problems.linear import LinearModel, variables
-from dromodels.structured.frame import whitening
-from dromodels.structured.margins import Margins
-from dromodels.structured.saddle import is_structured
-from dromodels.structured.smoothed import solve_softmax
+from dromodels.solvers.structured.margins import Margins
+from dromodels.solvers.structured.preconditioner import whitening
+from dromodels.solvers.structured.saddle import is_structured
+from dromodels.solvers.structured.smoothed import solve_softmax
 
 MOST_CLASSES = 100
 # Sizing blocks for this many coefficients gives each 8,192 rows, more than any model has coefficients.
@@ -73,19 +73,21 @@ class Classification(LinearModel):
             samples = replacement_samples(self.samples, self.x.shape)
             store(self, x=samples, samples=samples)
 
-    def _adversary(self) -> Adversary:
-        adversary = Adversary.around(
+    def _ambiguity_set(self) -> AmbiguitySet:
+        ambiguity_set = AmbiguitySet.around(
             self.samples, self.ambiguity, self.weights, self.support, names=self.dims, classes=self.codes
         )
-        transport = adversary.transport
-        is_linear = transport is None or (transport.penalty.linear_rate and not (transport.delta or adversary.support))
+        transport = ambiguity_set.transport
+        is_linear = transport is None or (
+            transport.penalty.linear_rate and not (transport.delta or ambiguity_set.support)
+        )
         if self._is_smooth and not (self._is_binary or is_linear):
             raise InputError(
                 f"Logistic loss with {len(self.classes)} classes cannot be certified under this "
                 f"{type(self.ambiguity).__name__}. It can under any DivergenceBall, a MatrixCost, and a linear "
                 "cost without delta or support (a WassersteinBall of order 1). Hinge loss takes every ball."
             )
-        return adversary
+        return ambiguity_set
 
     @property
     def _is_binary(self) -> bool:
@@ -127,9 +129,9 @@ class Classification(LinearModel):
         )
         return (term,)
 
-    def _loads(self, exposure: Exposure) -> Array:
+    def _loads(self, sampled_loss: SampledLoss) -> Array:
         if self._is_binary:
-            return super()._loads(exposure)
+            return super()._loads(sampled_loss)
         axes = np.eye(len(self.classes))
         return np.array([other - own for own, other in itertools.product(axes, axes)])
 
@@ -165,59 +167,59 @@ class Classification(LinearModel):
             self.samples * signs[:, None],
             np.full(len(signs), float(not self._is_smooth)),
             signs if self.fit_intercept else None,
-            self.adversary.weights,
+            self.ambiguity_set.weights,
             None if self._is_smooth else (0.0, 1.0),
             self._norm(),
             coef_bound=self.coef_bound,
         )
 
     def _headings(self, direction: Array) -> tuple[Array, Array]:
-        return np.array([-direction[:-1], direction[:-1]]), self.codes[self.adversary.active]
+        return np.array([-direction[:-1], direction[:-1]]), self.codes[self.ambiguity_set.active]
 
     def structured(self, deadline: Deadline, start: Decision | None) -> Candidate | None:
-        adversary, d = self.adversary, len(self.dims)
+        ambiguity_set, d = self.ambiguity_set, len(self.dims)
         if self._is_binary:
             return super().structured(deadline, start)
-        if not (self._is_smooth and adversary.transport is None and is_structured(adversary)):
+        if not (self._is_smooth and ambiguity_set.transport is None and is_structured(ambiguity_set)):
             return None
-        own = np.arange(len(self.classes))[:, None] == self.codes[adversary.active]
-        saddle = solve_softmax(self.margins().take(adversary.active), own, adversary, deadline)
-        rows = adversary.rows
-        plan = Plan(rows, rows, saddle.mass, np.zeros((1, len(rows)), int), shares=saddle.shares)
+        own = np.arange(len(self.classes))[:, None] == self.codes[ambiguity_set.active]
+        saddle = solve_softmax(self.margins().take(ambiguity_set.active), own, ambiguity_set, deadline)
+        rows = ambiguity_set.rows
+        plan = TransportPlan(rows, rows, saddle.mass, np.zeros((1, len(rows)), int), shares=saddle.shares)
         decision = {"coef": saddle.theta[:, :d], "intercept": saddle.theta[:, d:].sum(axis=1)}
         return Candidate(decision, "structured", plan, saddle.price)
 
-    def caveats(self, exposure: Exposure, candidate: Candidate) -> list[str]:
-        notes = super().caveats(exposure, replace(candidate, is_tidy=False))
+    def caveats(self, sampled_loss: SampledLoss, candidate: Candidate) -> list[str]:
+        notes = super().caveats(sampled_loss, replace(candidate, is_tidy=False))
         remedy = "Set coef_bound to get a definite fit."
-        if self.coef_bound is None and exposure.losses[self.adversary.active].max() < 1e-9:
-            transport = self.adversary.transport
-            if transport is None or transport.is_hard or self.adversary.support is not None:
+        if self.coef_bound is None and sampled_loss.losses[self.ambiguity_set.active].max() < 1e-9:
+            transport = self.ambiguity_set.transport
+            if transport is None or transport.is_hard or self.ambiguity_set.support is not None:
                 outcome = "logistic loss has no minimiser" if self._is_smooth else "many fits have zero loss"
                 return [*notes, f"The classes are separable, so {outcome}. {remedy}"]
-        if self.coef_bound is None and self._is_smooth and self._is_partly_separable(exposure):
+        if self.coef_bound is None and self._is_smooth and self._is_partly_separable(sampled_loss):
             notes.append(f"Some samples are separable from a class, so logistic loss has no minimiser. {remedy}")
         return notes
 
-    def _is_partly_separable(self, exposure: Exposure) -> bool:
+    def _is_partly_separable(self, sampled_loss: SampledLoss) -> bool:
         """Whether some direction of the coefficients affects only pieces that have no weight left."""
-        term, rows = exposure.loss[0], self.adversary.rows
-        weighty = (exposure.levels[0] - exposure.losses)[:, rows] > -16
-        if self.adversary.transport is not None or (weighty | (term.factors[term.offered[:, rows]] == 0)).all():
+        term, rows = sampled_loss.loss[0], self.ambiguity_set.rows
+        weighty = (sampled_loss.levels[0] - sampled_loss.losses)[:, rows] > -16
+        if self.ambiguity_set.transport is not None or (weighty | (term.factors[term.offered[:, rows]] == 0)).all():
             return False
-        return self._rank(exposure, weighty) < self._rank(exposure, np.ones_like(weighty))
+        return self._rank(sampled_loss, weighty) < self._rank(sampled_loss, np.ones_like(weighty))
 
-    def _rank(self, exposure: Exposure, is_counted: Array) -> int:
+    def _rank(self, sampled_loss: SampledLoss, is_counted: Array) -> int:
         """How many directions of the coefficients affect the pieces that count, given by slot and sample."""
-        rows = self.adversary.rows
-        loads = self._loads(exposure)
+        rows = self.ambiguity_set.rows
+        loads = self._loads(sampled_loss)
         width = len(self.dims) + self.fit_intercept
         size = loads.shape[1] * width
         # A triangular factor stands for the samples so far, since all their rows together can take gigabytes.
-        triangle = np.zeros((0, size))
+        triangle: Any = np.zeros((0, size))
         for block in blocks(len(rows), _BLOCK_WIDTH * len(is_counted)):
             points = np.c_[self.samples[rows[block]], np.ones(len(rows[block]))][:, :width]
-            design = loads[exposure.loss[0].offered[:, rows[block]]][..., None] * points[:, None, :]
+            design = loads[sampled_loss.loss[0].offered[:, rows[block]]][..., None] * points[:, None, :]
             triangle = np.linalg.qr(np.vstack([triangle, design[is_counted[:, block]].reshape(-1, size)]), mode="r")
         return whitening(triangle.T).shape[1]
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from dromodels.certify.exposure import Exposure
-from dromodels.certify.transform import transform_of
 from dromodels.convex.divergences import KL
 from dromodels.convex.two_piece import TwoPiece
 from dromodels.inputs import Array
+from dromodels.losses.c_transform import c_transform_of
+from dromodels.losses.sampled_loss import SampledLoss
 
 
 def _least(function: Callable[[float], float], low: float, high: float) -> float:
@@ -38,17 +38,17 @@ def check_loss_worst_case(residuals: Array, weights: Array, theorem: TwoPiece, r
     return -_least(lambda share: -loss(share), 0.0, 1.0)
 
 
-def general_closed_form(exposure: Exposure) -> float | None:
+def general_closed_form(sampled_loss: SampledLoss) -> float | None:
     """The hard-ball form (59) and the KL form (10) of Birrell and Shen, and the form for a linear cost."""
-    adversary = exposure.adversary
-    if adversary.support is not None:
+    ambiguity_set = sampled_loss.ambiguity_set
+    if ambiguity_set.support is not None:
         return None
-    transform, weights = transform_of(exposure), adversary.weights[adversary.active]
-    if not adversary.is_priced or (adversary.divergence is None and transform.lowest_price > 0):
+    transform, weights = c_transform_of(sampled_loss), ambiguity_set.weights[ambiguity_set.active]
+    if not ambiguity_set.is_priced or (ambiguity_set.divergence is None and transform.lowest_price > 0):
         # A linear cost buys the loss's steepest slope with all of the budget.
         price = transform.lowest_price
-        return price * adversary.budget + float(weights @ transform.reply(price).levels)
-    if not isinstance(adversary.divergence, KL):
+        return price * ambiguity_set.budget + float(weights @ transform.reply(price).levels)
+    if not isinstance(ambiguity_set.divergence, KL):
         return None
 
     def log_sum_exp(log_price: float) -> float:
@@ -57,8 +57,8 @@ def general_closed_form(exposure: Exposure) -> float | None:
         if (top := levels.max()) == math.inf:
             # Still falling: a higher price is better.
             return 1e300 / (1 + max(log_price - centre + 50, 0))
-        return price * adversary.budget + top + price * math.log(weights @ np.exp((levels - top) / price))
+        return price * ambiguity_set.budget + top + price * math.log(weights @ np.exp((levels - top) / price))
 
-    centre = math.log(max(exposure.size, transform.transport_price(), 1e-200))
+    centre = math.log(max(sampled_loss.size, transform.transport_price(), 1e-200))
     floor = math.log(transform.lowest_price) if transform.lowest_price else centre - 40
-    return _least(log_sum_exp, floor, centre + 5 + max(-math.log(adversary.budget), 0) / 2)
+    return _least(log_sum_exp, floor, centre + 5 + max(-math.log(ambiguity_set.budget), 0) / 2)

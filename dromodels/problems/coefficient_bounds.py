@@ -12,13 +12,13 @@ CoefficientBound = tuple[Array, Callable[[Array], float]]
 
 
 def regression_bound(problem: Any, coef: Array, upper: float) -> CoefficientBound | None:
-    transport, d = problem.adversary.transport, len(problem.dims)
+    transport, d = problem.ambiguity_set.transport, len(problem.dims)
     if problem.held is not None:
         return np.ones(d, bool), lambda _: 0.0
-    if transport is None or problem.adversary.support is not None:
+    if transport is None or problem.ambiguity_set.support is not None:
         return None
     # Moving all mass by ℓ, up or down, gives a loss of at least min(α, 1 − α) ℓ ‖β‖_*.
-    length = transport.delta + transport.reach(problem.adversary.budget)
+    length = transport.delta + transport.reach(problem.ambiguity_set.budget)
     reach = upper / (min(problem.quantile, 1 - problem.quantile) * length)
     norm, movable = transport.norm.on(np.arange(d)), transport.norm.units[:d] > 0
 
@@ -30,17 +30,22 @@ def regression_bound(problem: Any, coef: Array, upper: float) -> CoefficientBoun
 
 
 def classification_bound(problem: Any, coef: Array, upper: float) -> CoefficientBound | None:
-    every, adversary = np.ones(len(problem.dims), bool), problem.adversary
+    every, ambiguity_set = np.ones(len(problem.dims), bool), problem.ambiguity_set
     if (bound := problem.coef_bound) is not None:
         return every, lambda gradient: bound * np.linalg.norm(gradient) + np.vdot(gradient, coef)
-    transport, totals = adversary.transport, np.bincount(problem.codes, adversary.weights, len(problem.classes))
-    if transport is None or transport.is_hard or adversary.support or not (transport.norm.units.all() and totals.all()):
+    transport, totals = ambiguity_set.transport, np.bincount(problem.codes, ambiguity_set.weights, len(problem.classes))
+    if (
+        transport is None
+        or transport.is_hard
+        or ambiguity_set.support
+        or not (transport.norm.units.all() and totals.all())
+    ):
         return None
     # The adversary can take the mass μ from two classes, and put their means 2ℓ apart the wrong way round.
     # By Jensen's inequality that costs a decision at least μℓ times the dual norm of their rows' difference.
-    means = np.array([adversary.weights * (problem.codes == code) @ problem.samples for code in range(len(totals))])
+    means = np.array([ambiguity_set.weights * (problem.codes == code) @ problem.samples for code in range(len(totals))])
     spread = float(transport.norm.value(means / totals[:, None] - means.sum(axis=0)).max())
-    length = spread + transport.delta + transport.reach(adversary.budget)
-    mass = min(totals.min(), adversary.budget / (2 * float(transport.cost(np.array(length + spread)))))
+    length = spread + transport.delta + transport.reach(ambiguity_set.budget)
+    mass = min(totals.min(), ambiguity_set.budget / (2 * float(transport.cost(np.array(length + spread)))))
     reach = upper / max(mass * length, 1e-300)
     return every, lambda gradient: reach * transport.norm.value(gradient).sum() + np.vdot(gradient, coef)

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from dromodels.ambiguity.adversary import Adversary
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
-from dromodels.certify.exposure import Exposure
-from dromodels.certify.plan import Plan
-from dromodels.certify.transform import transform_of
+from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array, InputError, as_number, store
 from dromodels.labels import read_table
+from dromodels.losses.c_transform import c_transform_of
 from dromodels.losses.pieces import Loss
 from dromodels.losses.public import aligned_loss, bind, by_scenario, require_samples
+from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.problems.base import Candidate, Decision, Labels, LowerBound, Problem
 
 
@@ -24,11 +24,11 @@ class Fixed(Problem):
     """A numeric loss in standard form. Every other problem becomes this once its decision is given."""
 
     terms: Loss
-    adversary: Adversary
+    ambiguity_set: AmbiguitySet
     labels: Labels = field(default_factory=Labels)
 
-    def _adversary(self) -> Adversary:
-        return self.adversary
+    def _ambiguity_set(self) -> AmbiguitySet:
+        return self.ambiguity_set
 
     @property
     def goal(self) -> str:
@@ -41,8 +41,10 @@ class Fixed(Problem):
         # There is nothing to decide, and the certificate's own search finds the worst case.
         return Candidate({}, "structured")
 
-    def lower_bound(self, exposure: Exposure, plan: Plan, decision: Decision, upper: float) -> LowerBound:
-        return LowerBound(float(plan.mass @ exposure.losses_at(plan)))
+    def lower_bound(
+        self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float
+    ) -> LowerBound:
+        return LowerBound(float(plan.mass @ sampled_loss.losses_at(plan)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,7 +52,7 @@ class FixedLoss(Fixed):
     """sup of E_Q[loss] over the ball, for a `MaxAffine`, a sum of them, or a `ScenarioLoss`."""
 
     terms: Loss = field(init=False)
-    adversary: Adversary = field(init=False)
+    ambiguity_set: AmbiguitySet = field(init=False)
     loss: Any
     samples: Any = None
     _: KW_ONLY
@@ -69,30 +71,34 @@ class FixedLoss(Fixed):
         store(self, loss=loss)
         self._finish(table.values, table)
 
-    def _adversary(self) -> Adversary:
-        terms, adversary = bind(self.loss, self.samples, self.ambiguity, self.weights, self.support, self.dims)
+    def _ambiguity_set(self) -> AmbiguitySet:
+        terms, ambiguity_set = bind(self.loss, self.samples, self.ambiguity, self.weights, self.support, self.dims)
         if any(object in (term.directions.dtype, term.constants.dtype) for term in terms):
             raise InputError(
                 "This loss holds Pyomo expressions, so it is not fixed. Put it in a dm.WorstCaseExpectation "
                 "block, or take the expressions' values first."
             )
         store(self, terms=terms)
-        return adversary
+        return ambiguity_set
 
     def c_transform(self, price: float) -> Array:
         """sup over z of L(z) − price · c(zᵢ, z), for each sample of positive weight (Birrell and Shen, (5)).
 
         For a Wasserstein ball of order p, c is the distance to the power p.
         """
-        price, adversary = as_number("price", price, 0), self.adversary
-        if adversary.support is not None:
+        price, ambiguity_set = as_number("price", price, 0), self.ambiguity_set
+        if ambiguity_set.support is not None:
             from dromodels.problems.programs import c_transform_within_support
 
-            return c_transform_within_support(self, _per_radius(price, adversary))
+            return c_transform_within_support(self, _per_radius(price, ambiguity_set))
         with np.errstate(over="ignore", invalid="ignore"):
-            return transform_of(Exposure(self.terms, adversary)).reply(_per_radius(price, adversary)).levels.copy()
+            return (
+                c_transform_of(SampledLoss(self.terms, ambiguity_set))
+                .reply(_per_radius(price, ambiguity_set))
+                .levels.copy()
+            )
 
 
-def _per_radius(price: float, adversary: Adversary) -> float:
-    order = adversary.wasserstein_order
-    return price * adversary.budget ** (order - 1) if order and order < np.inf else price
+def _per_radius(price: float, ambiguity_set: AmbiguitySet) -> float:
+    order = ambiguity_set.wasserstein_order
+    return price * ambiguity_set.budget ** (order - 1) if order and order < np.inf else price

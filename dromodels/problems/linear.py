@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from dromodels.certify.exposure import Exposure
-from dromodels.certify.minorant import LinearMinorant, piece_loads, piece_values, without_dust
-from dromodels.certify.plan import Plan
-from dromodels.certify.rebalancing import alternatives, rebalanced
-from dromodels.certify.solution import TOLERANCE
+from dromodels.ambiguity.transport_plan import TransportPlan
+from dromodels.certificate.minorant import LinearMinorant, piece_values, subgradient_weights, without_negligible_mass
+from dromodels.certificate.rebalancing import alternatives, rebalanced
 from dromodels.convex.norms import Norm
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array, InputError, store
 from dromodels.losses.pieces import entries
+from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.problems.base import Candidate, Decision, LowerBound, Problem
 from dromodels.problems.coefficient_bounds import CoefficientBound
-from dromodels.structured.frame import whitening
-from dromodels.structured.margins import Margins
-from dromodels.structured.saddle import is_structured, plan_of, solve_margins, theorem_for
+from dromodels.results.solution import TOLERANCE
+from dromodels.solvers.structured.margins import Margins
+from dromodels.solvers.structured.preconditioner import whitening
+from dromodels.solvers.structured.saddle import is_structured, plan_of, solve_margins, theorem_for
 
 MOST_COEFFICIENTS = 5000
 
@@ -60,34 +60,36 @@ class MarginProblem(Problem):
 
     def _norm(self) -> Norm | None:
         """The transport norm on the features and then the target."""
-        transport, d = self.adversary.transport, len(self.dims)
+        transport, d = self.ambiguity_set.transport, len(self.dims)
         if transport is None:
             return None
         return replace(transport.norm, units=np.append(transport.norm.units, 0.0)[: d + 1])
 
     def _headings(self, direction: Array) -> tuple[Array, Array]:
         """The directions in which margins rise, and the one that each sample takes."""
-        return direction[None, : self.adversary.samples.shape[1]], np.zeros(len(self.adversary.rows), np.intp)
+        return direction[None, : self.ambiguity_set.samples.shape[1]], np.zeros(len(self.ambiguity_set.rows), np.intp)
 
     def structured(self, deadline: Deadline, start: Decision | None) -> Candidate | None:
-        adversary, (vector, number) = self.adversary, self.axes
-        if not is_structured(adversary):
+        ambiguity_set, (vector, number) = self.ambiguity_set, self.axes
+        if not is_structured(ambiguity_set):
             return None
-        whole = margins = self.margins().take(adversary.active)
+        whole = margins = self.margins().take(ambiguity_set.active)
         if self.held is not None:
             norm = whole.norm and Norm(1, np.array([whole.gain(self.held)]))
             targets = whole.targets - whole.features @ self.held
             margins = replace(whole, features=whole.features[:, :0], targets=targets, norm=norm, on_simplex=False)
         theta = None if start is None else np.append(start[vector][: margins.n_features], start[number])
-        saddle = solve_margins(margins, adversary, deadline, None if theta is None else theta[: margins.n_parameters])
+        saddle = solve_margins(
+            margins, ambiguity_set, deadline, None if theta is None else theta[: margins.n_parameters]
+        )
         direction, coefficients = saddle.direction, saddle.theta[: margins.n_features]
         if self.held is not None:
             coefficients = self.held
             direction = None if whole.norm is None else whole.norm.steepest(np.append(-self.held, 1.0))
-        directions, headings = (None, adversary.rows) if direction is None else self._headings(direction)
-        plan = plan_of(saddle, margins, adversary, directions, headings)
+        directions, direction_numbers = (None, ambiguity_set.rows) if direction is None else self._headings(direction)
+        plan = plan_of(saddle, margins, ambiguity_set, directions, direction_numbers)
         decision = {vector: coefficients, number: 0.0 if margins.levers is None else saddle.theta[-1]}
-        is_tidy = plan.attained and theorem_for(margins, adversary) is not None
+        is_tidy = plan.attained and theorem_for(margins, ambiguity_set) is not None
         return Candidate(decision, "structured", plan, saddle.price, is_tidy)
 
 
@@ -98,47 +100,60 @@ class LinearModel(MarginProblem):
 
     def feasible(self, decision: Decision) -> Decision:
         """Where y is 0 and cannot move, the best fit is 0. A solver's remainder has no scale to be judged by."""
-        adversary = self.adversary
-        is_moved = adversary.transport is not None and adversary.transport.norm.units[-1] > 0
-        if not adversary.n_responses or is_moved or adversary.samples[0, -1] or adversary.samples[:, -1].any():
+        ambiguity_set = self.ambiguity_set
+        is_moved = ambiguity_set.transport is not None and ambiguity_set.transport.norm.units[-1] > 0
+        if (
+            not ambiguity_set.n_responses
+            or is_moved
+            or ambiguity_set.samples[0, -1]
+            or ambiguity_set.samples[:, -1].any()
+        ):
             return decision
         return {name: np.zeros(np.shape(part))[()] for name, part in decision.items()}
 
-    def _loads(self, exposure: Exposure) -> Array:
+    def _loads(self, sampled_loss: SampledLoss) -> Array:
         """The derivative of each piece in each prediction."""
-        return exposure.loss[0].factors[:, None]
+        return sampled_loss.loss[0].factors[:, None]
 
     @abstractmethod
     def _coefficient_bound(self, coef: Array, upper: float) -> CoefficientBound | None:
         """What is proved about the size of optimal coefficients, given that `coef` guarantees `upper`."""
 
-    def lower_bound(self, exposure: Exposure, plan: Plan, decision: Decision, upper: float) -> LowerBound:
+    def lower_bound(
+        self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float
+    ) -> LowerBound:
         # The gap may be judged against a size that is some times smaller, once outliers are left out.
-        enough = upper - TOLERANCE / 20 * max(upper, exposure.size)
+        enough = upper - TOLERANCE / 20 * max(upper, sampled_loss.size)
         best = 0.0
-        for dust in (0.0, 1e-10, 1e-8, 1e-6):
+        for negligible_mass in (0.0, 1e-10, 1e-8, 1e-6):
             if best >= enough:
                 break
-            minorant = self._minorant(exposure, without_dust(plan, dust, exposure) if dust else plan, decision)
+            minorant = self._minorant(
+                sampled_loss,
+                without_negligible_mass(plan, negligible_mass, sampled_loss) if negligible_mass else plan,
+                decision,
+            )
             best = max(best, self._bound(minorant, decision, upper, enough))
         return LowerBound(best)
 
     def rebalanced_bound(
-        self, exposure: Exposure, plan: Plan, decision: Decision, upper: float, deadline: Deadline
+        self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float, deadline: Deadline
     ) -> float:
         """A lower bound that takes longer to find, for when `lower_bound` falls short."""
-        copies = alternatives(exposure, plan, sum(np.size(part) for part in decision.values()))
+        copies = alternatives(sampled_loss, plan, sum(np.size(part) for part in decision.values()))
         if copies is None:
             return 0.0
-        mixture = rebalanced(self._minorant(exposure, copies, decision), len(plan.mass), deadline)
-        return 0.0 if mixture is None else self.lower_bound(exposure, mixture, decision, upper).value
+        mixture = rebalanced(self._minorant(sampled_loss, copies, decision), len(plan.mass), deadline)
+        return 0.0 if mixture is None else self.lower_bound(sampled_loss, mixture, decision, upper).value
 
-    def _minorant(self, exposure: Exposure, plan: Plan, decision: Decision) -> LinearMinorant:
+    def _minorant(self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision) -> LinearMinorant:
         theta = np.atleast_2d(decision["coef"])
         if self.fit_intercept:
             theta = np.concatenate([theta, np.reshape(decision["intercept"], (-1, 1))], axis=1)
-        loads = piece_loads(exposure, plan, self._loads(exposure))
-        return LinearMinorant(plan, self.adversary.samples, piece_values(exposure, plan), loads, theta, len(self.dims))
+        loads = subgradient_weights(sampled_loss, plan, self._loads(sampled_loss))
+        return LinearMinorant(
+            plan, self.ambiguity_set.samples, piece_values(sampled_loss, plan), loads, theta, len(self.dims)
+        )
 
     def _bound(self, minorant: LinearMinorant, decision: Decision, upper: float, enough: float) -> float:
         """The gradient is charged against the coefficients that are proved to be bounded, or else cancelled."""
@@ -153,14 +168,14 @@ class LinearModel(MarginProblem):
             return best
         return max(best, minorant.bound(np.ones(n_parameters, bool), lambda _: 0.0, enough))
 
-    def caveats(self, exposure: Exposure, candidate: Candidate) -> list[str]:
-        adversary, d = self.adversary, len(self.dims)
+    def caveats(self, sampled_loss: SampledLoss, candidate: Candidate) -> list[str]:
+        ambiguity_set, d = self.ambiguity_set, len(self.dims)
         # Moves penalise a coefficient, and a strictly convex norm then singles one value out.
         pinned = np.full(d, self.held is not None)
-        if (transport := adversary.transport) is not None:
+        if (transport := ambiguity_set.transport) is not None:
             pinned |= transport.norm.units[:d] > 0
         is_strict = transport is None or self.held is not None or 1 < transport.norm.order < math.inf
-        names = self._tied_columns(adversary.rows, ~pinned if is_strict else np.ones(d, bool))
+        names = self._tied_columns(ambiguity_set.rows, ~pinned if is_strict else np.ones(d, bool))
         if names:
             return [not_unique(names, "these columns are collinear on the samples", is_strict)]
         if candidate.is_tidy and candidate.plan is not None:
@@ -178,7 +193,7 @@ class LinearModel(MarginProblem):
         stride = 1 + len(rows) // (4 * len(names) + 40)
         for some in [rows[::stride]] * (stride > 1) + [rows]:
             design = np.ones((len(names), len(some)))
-            design[: columns.sum()] = self.adversary.samples[some][:, : len(columns)][:, columns].T
+            design[: columns.sum()] = self.ambiguity_set.samples[some][:, : len(columns)][:, columns].T
             basis = whitening(design)
             if basis.shape[1] == len(names):
                 return ""

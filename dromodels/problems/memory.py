@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dromodels.certify.limits import require_within_limits
+from dromodels.losses.limits import require_within_limits
 from dromodels.problems.base import Problem
 from dromodels.problems.classification import Classification
 from dromodels.problems.linear import MarginProblem
@@ -18,13 +18,13 @@ _PER_CLASS = 130
 
 def require_enough_memory(problem: Problem) -> None:
     """Refuse a problem that is too large, before any solver runs."""
-    if problem.adversary.samples.size > _SMALL_TABLE:
+    if problem.ambiguity_set.samples.size > _SMALL_TABLE:
         zeros = {name: np.zeros(tuple(map(len, axes)))[()] for name, axes in problem.axes.items()}
-        require_within_limits(problem.loss_of(zeros), problem.adversary, _solver_bytes(problem))
+        require_within_limits(problem.loss_of(zeros), problem.ambiguity_set, _solver_bytes(problem))
 
 
 def _solver_bytes(problem: Problem) -> int:
-    n_columns = problem.adversary.samples.shape[1]
+    n_columns = problem.ambiguity_set.samples.shape[1]
     if isinstance(problem, Newsvendor):
         return _PER_ITEM * n_columns
     if not isinstance(problem, MarginProblem):

@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from dromodels.ambiguity.adversary import Adversary
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
-from dromodels.certify.exposure import Exposure
-from dromodels.certify.minorant import piece_values
-from dromodels.certify.plan import Plan
+from dromodels.ambiguity.transport_plan import TransportPlan
+from dromodels.certificate.minorant import piece_values
 from dromodels.deadline import Deadline
 from dromodels.inputs import InputError, as_number, require_dense_fits, require_non_negative, store
 from dromodels.labels import by_label, read_table, read_vector
 from dromodels.losses.pieces import Loss, Pieces, arrange
+from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.problems.base import Candidate, Decision, Labels, LowerBound, Problem
 from dromodels.problems.linear import variables
-from dromodels.structured.stocking import Stocking, can_stock
+from dromodels.solvers.structured.newsvendor import NewsvendorSolver, can_stock
 
 # Each item is a term of its own, so a solve takes more memory for each cell of the demand than other problems do.
 _BYTES_A_CELL = 240
@@ -66,8 +66,8 @@ class Newsvendor(Problem):
             )
         self.loss_of({"quantities": self.demand[0]})
 
-    def _adversary(self) -> Adversary:
-        return Adversary.around(self.demand, self.ambiguity, self.weights, self.support, names=self.dims)
+    def _ambiguity_set(self) -> AmbiguitySet:
+        return AmbiguitySet.around(self.demand, self.ambiguity, self.weights, self.support, names=self.dims)
 
     @property
     def axes(self) -> dict[str, tuple[Sequence[Any], ...]]:
@@ -86,7 +86,7 @@ class Newsvendor(Problem):
         ]
 
     def loss_of(self, decision: Decision) -> Loss:
-        return arrange(self._items(decision["quantities"]), self.adversary)
+        return arrange(self._items(decision["quantities"]), self.ambiguity_set)
 
     def declare(self, model: Any) -> Decision:
         import pyomo.environ as pyo
@@ -103,22 +103,26 @@ class Newsvendor(Problem):
         return {"quantities": quantities}
 
     def structured(self, deadline: Deadline, start: Decision | None) -> Candidate | None:
-        if not can_stock(self.adversary):
+        if not can_stock(self.ambiguity_set):
             return None
         capacity = np.inf if self.capacity is None else self.capacity
-        stocking = Stocking(self.adversary, np.array([-self.holding, self.shortage]), capacity)
+        stocking = NewsvendorSolver(self.ambiguity_set, np.array([-self.holding, self.shortage]), capacity)
         quantities, plan, price = stocking.solve(deadline)
         return Candidate({"quantities": quantities}, "structured", plan, price, is_tidy=True, heeds_support=True)
 
-    def lower_bound(self, exposure: Exposure, plan: Plan, decision: Decision, upper: float) -> LowerBound:
+    def lower_bound(
+        self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float
+    ) -> LowerBound:
         # Ordering a unit more changes each piece as a unit less of demand does.
         slopes = np.zeros(len(self.dims))
-        for term, slots in zip(exposure.loss, plan.slots, strict=True):
+        for term, slots in zip(sampled_loss.loss, plan.slots, strict=True):
             slopes[term.columns] -= np.bincount(slots, plan.mass, len(term.factors)) @ term.slopes_on(term.columns)
         # No optimal order is so large that holding it costs more than the whole objective.
         with np.errstate(divide="ignore", invalid="ignore"):
-            most = np.where(self.holding > 0, self.adversary.weights @ self.demand + upper / self.holding, np.inf)
+            most = np.where(self.holding > 0, self.ambiguity_set.weights @ self.demand + upper / self.holding, np.inf)
         order = np.argsort(slopes)[: np.count_nonzero(slopes < 0)]
         filled = np.minimum(np.maximum(most, 0)[order].cumsum(), np.inf if self.capacity is None else self.capacity)
         least = slopes[order] @ np.diff(filled, prepend=0)
-        return LowerBound(max(plan.mass @ piece_values(exposure, plan) + least - slopes @ decision["quantities"], 0.0))
+        return LowerBound(
+            max(plan.mass @ piece_values(sampled_loss, plan) + least - slopes @ decision["quantities"], 0.0)
+        )

@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from dromodels.ambiguity.adversary import Adversary
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
-from dromodels.certify.exposure import Exposure
-from dromodels.certify.minorant import moments, piece_loads, piece_values
-from dromodels.certify.plan import Plan
+from dromodels.ambiguity.transport_plan import TransportPlan
+from dromodels.certificate.minorant import moments, piece_values, subgradient_weights
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array, InputError, as_number, store
 from dromodels.labels import by_label, read_table
 from dromodels.losses.pieces import Loss, Pieces
+from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.problems.base import Candidate, Decision, Labels, LowerBound
 from dromodels.problems.linear import MarginProblem, variables
-from dromodels.structured.margins import Margins
+from dromodels.solvers.structured.margins import Margins
 
 
 def conditional_value_at_risk(losses: Array, weights: Array, level: float) -> float:
@@ -62,8 +62,8 @@ class Portfolio(MarginProblem):
         if fields.get("held") is not None:
             store(self, held=by_label("held", self.held, self.column_axis))
 
-    def _adversary(self) -> Adversary:
-        return Adversary.around(self.returns, self.ambiguity, self.weights, self.support, names=self.dims)
+    def _ambiguity_set(self) -> AmbiguitySet:
+        return AmbiguitySet.around(self.returns, self.ambiguity, self.weights, self.support, names=self.dims)
 
     @property
     def axes(self) -> dict[str, tuple[Sequence[Any], ...]]:
@@ -106,16 +106,18 @@ class Portfolio(MarginProblem):
         return {**decision, "allocation": allocation / allocation.sum()}
 
     def margins(self) -> Margins:
-        ones, weights = np.ones(len(self.returns)), self.adversary.weights
+        ones, weights = np.ones(len(self.returns)), self.ambiguity_set.weights
         return Margins(self.returns, 0 * ones, ones, weights, self._slopes, self._norm(), 1 + self.risk_aversion, True)
 
     def structured(self, deadline: Deadline, start: Decision | None) -> Candidate | None:
         return super().structured(deadline, start) if self.risk_aversion else None
 
-    def lower_bound(self, exposure: Exposure, plan: Plan, decision: Decision, upper: float) -> LowerBound:
-        loads = piece_loads(exposure, plan, exposure.loss[0].factors) * plan.mass
-        bound = float(plan.mass @ piece_values(exposure, plan))
-        means = -self.adversary.weights @ self.returns
+    def lower_bound(
+        self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float
+    ) -> LowerBound:
+        loads = subgradient_weights(sampled_loss, plan, sampled_loss.loss[0].factors) * plan.mass
+        bound = float(plan.mass @ piece_values(sampled_loss, plan))
+        means = -self.ambiguity_set.weights @ self.returns
         if self.held is None:
             slopes = -moments(plan, self.returns, loads[:, None])[0]
             bound += slopes.min() - slopes @ decision["allocation"]
@@ -127,7 +129,7 @@ class Portfolio(MarginProblem):
         return LowerBound(bound)
 
     def score(self, decision: Decision) -> float:
-        losses, weights = -self.returns @ decision["allocation"], self.adversary.weights
+        losses, weights = -self.returns @ decision["allocation"], self.ambiguity_set.weights
         return float(weights @ losses) + self.risk_aversion * conditional_value_at_risk(
             losses, weights, self.cvar_level
         )

@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from dromodels.certify.exposure import Exposure
-from dromodels.certify.minorant import piece_values
-from dromodels.certify.plan import Plan
-from dromodels.certify.solution import TOLERANCE
+from dromodels.ambiguity.transport_plan import TransportPlan
+from dromodels.certificate.minorant import piece_values
 from dromodels.deadline import NEVER, Deadline
 from dromodels.inputs import Array, InputError
 from dromodels.losses import logistic
+from dromodels.losses.logistic_chords import coarse_knots, knots_around, margins_at, refined
 from dromodels.losses.pieces import Pieces
+from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.models.compiling import Compiled
 from dromodels.models.dual import Dual, state_dual
 from dromodels.models.multipliers import saddle_plan, support_prices
 from dromodels.models.primal import state_primal
 from dromodels.problems.base import Candidate, Decision, Problem
 from dromodels.problems.fixed_loss import Fixed
-from dromodels.problems.knots import coarse_knots, knots_around, margins_at, refined
-from dromodels.problems.solving import evaluate, solve, solve_problem
-from dromodels.solvers.backends import outcomes, require_installed
-from dromodels.solvers.program import Outcome
+from dromodels.results.solution import TOLERANCE
+from dromodels.solvers.conic.backends import outcomes, require_installed
+from dromodels.solvers.conic.program import Outcome
+from dromodels.workflow.solving import evaluate, solve, solve_problem
 
 _MOST_ROUNDS = 16
 CHORDS_NOTE = (
@@ -48,7 +48,9 @@ class Stated:
         variables = problem.declare(model)
         loss = problem.loss_of(variables)
         model.risk = pyo.Block()
-        dual = state_dual(model.risk, loss if knots is None else (logistic.chords(loss[0], knots),), problem.adversary)
+        dual = state_dual(
+            model.risk, loss if knots is None else (logistic.chords(loss[0], knots),), problem.ambiguity_set
+        )
         model.worst_case = pyo.Objective(expr=dual.objective)
         return cls(model, variables, dual)
 
@@ -82,7 +84,7 @@ def candidate_of(dual: Dual, compiled: Compiled, outcome: Outcome, decision: Dec
 
 def _needs_chords(problem: Problem) -> bool:
     nothing = {name: np.zeros(tuple(map(len, axes)))[()] for name, axes in problem.axes.items()}
-    return problem.loss_of(nothing)[0].smooth and not logistic.has_finite_program(problem.adversary)
+    return problem.loss_of(nothing)[0].smooth and not logistic.has_finite_program(problem.ambiguity_set)
 
 
 def general_candidates(
@@ -98,9 +100,9 @@ def general_candidates(
 
 def _chord_candidates(problem: Problem, solver: str, deadline: Deadline, hint: Candidate | None) -> Iterator[Candidate]:
     """Solve with chords in place of the loss, add knots where the adversary goes, and repeat."""
-    adversary, knots = problem.adversary, coarse_knots(len(problem.adversary.samples))
+    ambiguity_set, knots = problem.ambiguity_set, coarse_knots(len(problem.ambiguity_set.samples))
     if hint is not None and hint.plan is not None and np.isfinite(hint.plan.mass.sum()):
-        knots = knots_around(Exposure(problem.loss_of(hint.decision), adversary), hint.plan, 0.1)
+        knots = knots_around(SampledLoss(problem.loss_of(hint.decision), ambiguity_set), hint.plan, 0.1)
     n_stalls = 0
     for _ in range(_MOST_ROUNDS):
         stated, closest, refine = Stated.of(problem, knots), np.inf, None
@@ -109,22 +111,22 @@ def _chord_candidates(problem: Problem, solver: str, deadline: Deadline, hint: C
             if (plan := candidate.plan) is None:
                 continue
             # A chord lies above the tangent of the same slope, which is what the lower bound uses.
-            pieces = lines.piece_in(plan.slots[0], plan.sites)
+            pieces = lines.piece_in(plan.slots[0], plan.destinations)
             shares = np.array([1 - np.abs(lines.factors[pieces]), np.abs(lines.factors[pieces])])
             errors, plan = (
                 plan.mass * (lines.constants[pieces] - logistic.entropy(shares)),
                 replace(plan, shares=shares),
             )
             yield replace(candidate, plan=plan, knots=knots)
-            exposure = Exposure(problem.loss_of(candidate.decision), adversary)
-            value = plan.mass @ piece_values(exposure, plan) + errors.sum()
+            sampled_loss = SampledLoss(problem.loss_of(candidate.decision), ambiguity_set)
+            value = plan.mass @ piece_values(sampled_loss, plan) + errors.sum()
             if (slip := abs(pyo.value(stated.dual.objective) - value)) < closest:
                 closest, refine = (
                     slip,
-                    partial(refined, knots, plan.sites, plan.slots[0], margins_at(exposure, plan), errors),
+                    partial(refined, knots, plan.destinations, plan.slots[0], margins_at(sampled_loss, plan), errors),
                 )
             # Try no other solver while it is the chords that keep the gap open.
-            if errors.sum() > max(5 * slip, TOLERANCE / 10 * exposure.size):
+            if errors.sum() > max(5 * slip, TOLERANCE / 10 * sampled_loss.size):
                 break
         else:
             # Every solver fell short. More chords only make the program harder, so try that once.
@@ -136,25 +138,27 @@ def _chord_candidates(problem: Problem, solver: str, deadline: Deadline, hint: C
         knots = refine()
 
 
-def stated_dual(problem: Problem, decision: Any = None, plan: Plan | None = None, deadline: Deadline = NEVER) -> Stated:
+def stated_dual(
+    problem: Problem, decision: Any = None, plan: TransportPlan | None = None, deadline: Deadline = NEVER
+) -> Stated:
     """The dual. Chords are refined until they are tight for `decision`, by default the optimal one.
 
     `plan` is that decision's worst case, if it is known.
     """
     if not _needs_chords(problem):
         return Stated.of(problem)
-    exposure, plan = _worst_case_at(problem, *_optimum(problem) if decision is None else (decision, plan))
-    knots, worst = knots_around(exposure, plan, 1e-3), plan.mass @ exposure.losses_at(plan)
+    sampled_loss, plan = _worst_case_at(problem, *_optimum(problem) if decision is None else (decision, plan))
+    knots, worst = knots_around(sampled_loss, plan, 1e-3), plan.mass @ sampled_loss.losses_at(plan)
     for _ in range(_MOST_ROUNDS):
-        above = Exposure((logistic.chords(exposure.loss[0], knots),), exposure.adversary)
-        found = solve_problem(Fixed(above.loss, above.adversary), "auto", deadline)
-        if found.distribution is None or found.lower - worst <= TOLERANCE / 10 * exposure.size:
+        above = SampledLoss((logistic.chords(sampled_loss.loss[0], knots),), sampled_loss.ambiguity_set)
+        found = solve_problem(Fixed(above.loss, above.ambiguity_set), "auto", deadline)
+        if found.distribution is None or found.lower - worst <= TOLERANCE / 10 * sampled_loss.size:
             break
         plan, levels = found.distribution.plan, above.levels_at(found.distribution.plan)[0]
-        errors = plan.mass * (levels.max(axis=0) - exposure.losses_at(plan))
-        if errors.sum() <= TOLERANCE / 10 * exposure.size:
+        errors = plan.mass * (levels.max(axis=0) - sampled_loss.losses_at(plan))
+        if errors.sum() <= TOLERANCE / 10 * sampled_loss.size:
             break
-        knots = refined(knots, plan.sites, levels.argmax(axis=0), margins_at(exposure, plan), errors)
+        knots = refined(knots, plan.destinations, levels.argmax(axis=0), margins_at(sampled_loss, plan), errors)
     return Stated.of(problem, knots)
 
 
@@ -162,43 +166,45 @@ def dual_model(problem: Problem) -> Any:
     return stated_dual(problem).model
 
 
-def _optimum(problem: Problem) -> tuple[Decision, Plan | None]:
+def _optimum(problem: Problem) -> tuple[Decision, TransportPlan | None]:
     solution = solve(problem)
     return problem.as_decision(solution), None if solution.distribution is None else solution.distribution.plan
 
 
-def _worst_case_at(problem: Problem, decision: Decision, plan: Plan | None) -> tuple[Exposure, Plan]:
+def _worst_case_at(
+    problem: Problem, decision: Decision, plan: TransportPlan | None
+) -> tuple[SampledLoss, TransportPlan]:
     if plan is None:
         if (distribution := evaluate(problem, decision).distribution) is None:
             raise InputError("No worst case was found for this decision, so it has no tangents. Rescale the data.")
         plan = distribution.plan
-    return Exposure(problem.loss_of(decision), problem.adversary), plan
+    return SampledLoss(problem.loss_of(decision), problem.ambiguity_set), plan
 
 
-def primal_model(problem: Problem, decision: Any, plan: Plan | None = None) -> Any:
+def primal_model(problem: Problem, decision: Any, plan: TransportPlan | None = None) -> Any:
     decision, plan = _optimum(problem) if decision is None and problem.axes else (problem.as_decision(decision), plan)
     if len(decision) < len(problem.axes):
         decision = problem.as_decision(evaluate(problem, decision))
-    adversary, loss = problem.adversary, problem.loss_of(decision)
+    ambiguity_set, loss = problem.ambiguity_set, problem.loss_of(decision)
     model = pyo.ConcreteModel("primal", doc=CHORDS_NOTE if _needs_chords(problem) else None)
-    if loss[0].smooth and adversary.transport is not None:
+    if loss[0].smooth and ambiguity_set.transport is not None:
         loss = (_linearised(*_worst_case_at(problem, decision, plan)),)
-    state_primal(model, Exposure(loss, adversary))
+    state_primal(model, SampledLoss(loss, ambiguity_set))
     return model
 
 
-def _linearised(exposure: Exposure, plan: Plan) -> Pieces:
+def _linearised(sampled_loss: SampledLoss, plan: TransportPlan) -> Pieces:
     """A piecewise-linear loss with the same worst case as this decision's logistic loss."""
-    term, n_samples = exposure.loss[0], len(exposure.losses)
+    term, n_samples = sampled_loss.loss[0], len(sampled_loss.losses)
     if len(term.offered) == 2:
-        return logistic.tangents(term, logistic.by_sample(plan.sites, margins_at(exposure, plan), n_samples))
+        return logistic.tangents(term, logistic.by_sample(plan.destinations, margins_at(sampled_loss, plan), n_samples))
     # Under a linear cost, mass either stays where it is or runs off along an asymptote.
     own = np.arange(n_samples)
     return replace(
         term,
         score_of=np.r_[term.score_of, 0 * own],
         factors=np.r_[term.factors, 0 * own],
-        constants=np.r_[term.constants, exposure.losses],
+        constants=np.r_[term.constants, sampled_loss.losses],
         offered=np.vstack([term.offered, len(term.factors) + own]),
         smooth=False,
     )
@@ -206,15 +212,15 @@ def _linearised(exposure: Exposure, plan: Plan) -> Pieces:
 
 def c_transform_within_support(problem: Problem, price: float) -> Array:
     """The dual's levels s at a fixed price λ."""
-    adversary = replace(problem.adversary, divergence=None, weights=(problem.adversary.weights > 0) / 1.0)
+    ambiguity_set = replace(problem.ambiguity_set, divergence=None, weights=(problem.ambiguity_set.weights > 0) / 1.0)
     model = pyo.ConcreteModel()
-    dual = state_dual(model, problem.loss_of({}), adversary)
+    dual = state_dual(model, problem.loss_of({}), ambiguity_set)
     model.total = pyo.Objective(expr=dual.objective)
-    if adversary.is_priced:
+    if ambiguity_set.is_priced:
         model.price.fix(price)
     compiled = Compiled(model, [model])
     for outcome in outcomes(compiled.program, "auto", NEVER):
         if outcome.x is not None:
             compiled.load(outcome.x)
             return np.sum([[level.value for level in block.level.values()] for block in dual.term_blocks], axis=0)
-    return np.full(len(adversary.rows), np.inf)
+    return np.full(len(ambiguity_set.rows), np.inf)

@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from dromodels.ambiguity.adversary import Adversary
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball, WassersteinBall
 from dromodels.ambiguity.supports import Support
-from dromodels.certify.exposure import Exposure
-from dromodels.certify.solution import Solution
 from dromodels.convex.two_piece import TwoPiece
 from dromodels.inputs import Array, InputError, as_choice, as_flag, as_number, as_weights, shaped_as_vector, store
 from dromodels.labels import by_label, read_response, read_table
 from dromodels.losses.pieces import Loss, Pieces
+from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.problems.base import Decision, Labels, Problem, replacement_samples
 from dromodels.problems.closed_forms import check_loss_worst_case
 from dromodels.problems.coefficient_bounds import CoefficientBound, regression_bound
 from dromodels.problems.linear import LinearModel, not_unique, variables
 from dromodels.problems.regression_units import with_regression_units
-from dromodels.structured.frame import whitening
-from dromodels.structured.margins import Margins
+from dromodels.results.solution import Solution
+from dromodels.solvers.structured.margins import Margins
+from dromodels.solvers.structured.preconditioner import whitening
 
 
 class _Regression(LinearModel):
@@ -91,13 +91,13 @@ class _Regression(LinearModel):
     def margins(self) -> Margins:
         levers = np.ones(len(self.samples)) if self.fit_intercept else None
         slopes, targets = (self.quantile - 1, self.quantile), self.samples[:, -1].copy()
-        return Margins(self.samples[:, :-1], targets, levers, self.adversary.weights, slopes, self._norm())
+        return Margins(self.samples[:, :-1], targets, levers, self.ambiguity_set.weights, slopes, self._norm())
 
-    def _loads(self, exposure: Exposure) -> Array:
-        return -super()._loads(exposure)
+    def _loads(self, sampled_loss: SampledLoss) -> Array:
+        return -super()._loads(sampled_loss)
 
     def _theorem(self) -> TwoPiece:
-        if not isinstance(self.ambiguity, WassersteinBall) or self.adversary.support is not None:
+        if not isinstance(self.ambiguity, WassersteinBall) or self.ambiguity_set.support is not None:
             raise InputError("The closed forms hold for a WassersteinBall without a support. Use dm.solve instead.")
         return TwoPiece(self.quantile - 1, self.quantile, 1 - self.quantile, self.ambiguity.order)
 
@@ -117,7 +117,7 @@ class _Regression(LinearModel):
 
     def regularized_fit(self, solution: Solution | None = None) -> dict[str, Any]:
         """The minimiser of check loss + c · residual_radius. It has the robust fit's coefficients."""
-        from dromodels.problems.solving import solve
+        from dromodels.workflow.solving import solve
 
         if not self.fit_intercept:
             # Order 1 penalises by max(α, 1 − α), so a smaller radius gives the penalty c.
@@ -128,7 +128,7 @@ class _Regression(LinearModel):
         return {**decision, "intercept": decision["intercept"] - self.intercept_shift(decision["coef"])}
 
     def _has_closed_forms(self) -> bool:
-        return isinstance(self.ambiguity, WassersteinBall) and self.adversary.support is None
+        return isinstance(self.ambiguity, WassersteinBall) and self.ambiguity_set.support is None
 
     def closed_form(self, decision: Decision) -> float | None:
         if not self._has_closed_forms():
@@ -136,7 +136,7 @@ class _Regression(LinearModel):
         decision = self.as_decision(decision)
         residuals = self.samples @ np.append(-decision["coef"], 1.0) - decision["intercept"]
         return check_loss_worst_case(
-            residuals, self.adversary.weights, self._theorem(), self.residual_radius(decision["coef"])
+            residuals, self.ambiguity_set.weights, self._theorem(), self.residual_radius(decision["coef"])
         )
 
     def details(self, solution: Solution) -> list[tuple[str, str]]:
@@ -180,9 +180,9 @@ class QuantileRegression(_Regression):
     def _ball(self) -> Ball:
         return with_regression_units(self.ambiguity, self.column_axis, self.y_name, perturb=self.perturb)
 
-    def _adversary(self) -> Adversary:
+    def _ambiguity_set(self) -> AmbiguitySet:
         frozen = slice(-1, None) if self.perturb == "features" else slice(0)
-        return Adversary.around(
+        return AmbiguitySet.around(
             self.samples,
             self.ambiguity,
             self.weights,
@@ -219,7 +219,7 @@ class FixedDesign(_Regression):
         units = ball.given_units or ()
         return ball.with_units((1.0,) * len(self.dims) + units) if len(units) == 1 else ball
 
-    def _adversary(self) -> Adversary:
+    def _ambiguity_set(self) -> AmbiguitySet:
         weights = as_weights(self.weights, len(self.samples))
         centred = (self.samples - weights @ self.samples) * np.sqrt(weights)[:, None]
         varies = np.ptp(self.samples[weights > 0, :-1], axis=0) > 0
@@ -229,10 +229,10 @@ class FixedDesign(_Regression):
         for _ in range(2):
             coef = coef + basis @ (basis.T @ (rows @ (centred[:, -1] - coef @ rows)))
         store(self, held=coef)
-        return Adversary.around(self.samples, self.ambiguity, self.weights, n_responses=1, frozen=slice(-1))
+        return AmbiguitySet.around(self.samples, self.ambiguity, self.weights, n_responses=1, frozen=slice(-1))
 
-    def caveats(self, exposure: Exposure, candidate: Any) -> list[str]:
-        names = self._tied_columns(self.adversary.rows, np.ones(len(self.dims), bool))
+    def caveats(self, sampled_loss: SampledLoss, candidate: Any) -> list[str]:
+        names = self._tied_columns(self.ambiguity_set.rows, np.ones(len(self.dims), bool))
         if names:
             return [not_unique(names, "these columns are collinear on the samples")]
-        return super().caveats(exposure, candidate)
+        return super().caveats(sampled_loss, candidate)

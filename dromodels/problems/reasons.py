@@ -2,11 +2,11 @@
 
 import math
 
-from dromodels.certify.solution import TOLERANCE, Status
+from dromodels.certificate.optimality import Certificate
 from dromodels.problems.base import Problem
-from dromodels.problems.certificate import Certificate
 from dromodels.problems.classification import Classification
 from dromodels.problems.scales import wild_rows
+from dromodels.results.solution import TOLERANCE, Status
 
 # Solvers work to about 1e-9, so they misplace the mass of samples that are this much lighter than others.
 _NEGLIGIBLE_WEIGHT = 1e-7
@@ -22,27 +22,27 @@ def reason(problem: Problem, found: Certificate | None, solver: str, status: Sta
 def _what_is_open(found: Certificate | None) -> str:
     if found is None:
         return "No solver returned a decision."
-    bracket = found.bracket
+    bounds = found.bounds
     if found.worst_case_gap > TOLERANCE:
-        return f"The worst case is known only to lie between {bracket.lower:.10g} and {bracket.upper:.10g}."
+        return f"The worst case is known only to lie between {bounds.lower:.10g} and {bounds.upper:.10g}."
     if math.isfinite(found.gap):
         return f"The decision guarantees this value, but is proved to be the best only to a gap of {found.gap:.1e}."
     return "The decision guarantees this value, but nothing proves that it is the best."
 
 
 def _remedy(problem: Problem, found: Certificate | None, solver: str) -> str:
-    adversary = problem.adversary
-    if solver == "structured" and adversary.support is not None:
+    ambiguity_set = problem.ambiguity_set
+    if solver == "structured" and ambiguity_set.support is not None:
         return "The structured solver ignores the support, which binds here. Use solver='auto'."
     if solver != "auto":
         return "Use solver='auto', which goes on to the other solvers."
-    is_wild = wild_rows(adversary.samples[: len(adversary.weights)], adversary.weights)
+    is_wild = wild_rows(ambiguity_set.samples[: len(ambiguity_set.weights)], ambiguity_set.weights)
     if is_wild.any():
         return f"Row {is_wild.argmax()} holds a value far beyond the others in its column. Correct it or drop the row."
     is_bounded = found is not None and found.worst_case_gap <= TOLERANCE
     if is_bounded and isinstance(problem, Classification) and problem.coef_bound is None:
         return "The classes may be nearly separable, so that far larger coefficients do better. Set coef_bound."
-    weights = adversary.weights[adversary.rows]
+    weights = ambiguity_set.weights[ambiguity_set.rows]
     if weights.min() < _NEGLIGIBLE_WEIGHT * weights.max():
         return "Some weights are negligible beside the others. Set them to 0."
     return (

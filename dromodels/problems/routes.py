@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from dromodels.certificate.optimality import Certificate, Judge, better
 from dromodels.deadline import Deadline
 from dromodels.inputs import InputError
 from dromodels.problems.base import Candidate, Decision, Problem
-from dromodels.problems.certificate import Certificate, Judge, better
-from dromodels.problems.loose_limits import meets_limits, with_all_facets, without_loose_limits
-from dromodels.problems.outliers import Outliers
+from dromodels.problems.presolve.loose_limits import meets_limits, with_all_facets, without_loose_limits
+from dromodels.problems.presolve.outliers import Outliers
 
 
 @dataclass

@@ -5,8 +5,8 @@ All of it follows changes of units and offsets, and treats a weight as that many
 
 import numpy as np
 
-from dromodels.certify.sampling import weighted_quantile
 from dromodels.inputs import Array
+from dromodels.losses.sampling import weighted_quantile
 
 # Values are clipped at this many upper quartiles of the deviations: 4.6 standard deviations of normal data.
 _CLIPPED_BEYOND = 4

@@ -1,1 +1,1 @@
-"""Solving Pyomo models: their matrix form, and the back ends HiGHS, Clarabel and Ipopt."""
+"""Methods that propose answers. None of them is trusted, and none needs Pyomo."""

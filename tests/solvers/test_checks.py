@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.optimize import linprog
 
-from dromodels.certify.solution import Status
 from dromodels.deadline import NEVER
-from dromodels.solvers import highs
-from dromodels.solvers.dual_bound import dual_bound
-from dromodels.solvers.implied_bounds import implied_bounds
-from dromodels.solvers.program import Outcome, Program
-from dromodels.solvers.proofs import conflict, improving_ray
+from dromodels.results.solution import Status
+from dromodels.solvers.conic import highs
+from dromodels.solvers.conic.dual_bound import dual_bound
+from dromodels.solvers.conic.implied_bounds import implied_bounds
+from dromodels.solvers.conic.program import Outcome, Program
+from dromodels.solvers.conic.proofs import conflict, improving_ray
 
 
 def linear_program(cost, matrix, limits, lower=0.0, upper=np.inf):

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from dromodels.certify.solution import Status
 from dromodels.deadline import Deadline
 from dromodels.inputs import InputError
 from dromodels.models import external
 from dromodels.models.user_model import UserModel
-from dromodels.solvers import ipopt
-from dromodels.solvers.backends import outcomes
-from dromodels.solvers.program import Outcome
+from dromodels.results.solution import Status
+from dromodels.solvers.conic import ipopt
+from dromodels.solvers.conic.backends import outcomes
+from dromodels.solvers.conic.program import Outcome
 
 OWN_SOLVERS = ("auto", "highs", "ipopt", "clarabel")
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from dromodels.certify.solution import TOLERANCE, Solution, Status
+from dromodels.certificate.user_model.assessing import Assessment, Assessor
+from dromodels.certificate.user_model.reasons import solver_words, why_no_optimum, why_not_closed, why_stopped
 from dromodels.deadline import Deadline
 from dromodels.inputs import InputError
 from dromodels.models import external
 from dromodels.models.user_model import UserModel, user_model
-from dromodels.problems.user_models.assessing import Assessment, Assessor
-from dromodels.problems.user_models.reasons import solver_words, why_no_optimum, why_not_closed, why_stopped
 from dromodels.problems.user_models.routes import OWN_SOLVERS, model_outcomes
-from dromodels.solvers.program import Outcome
+from dromodels.results.solution import TOLERANCE, Solution, Status
+from dromodels.solvers.conic.program import Outcome
 
 
 @np.errstate(all="ignore")

@@ -1,0 +1,1 @@
+"""The certificate of a user's own Pyomo model."""

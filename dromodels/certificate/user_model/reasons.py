@@ -1,0 +1,68 @@
+"""Why a user's model has the status that it has, and what the user can do about it."""
+
+from collections.abc import Iterable
+
+from dromodels.models.user_model import UserModel
+from dromodels.results.solution import Status
+from dromodels.solvers.conic.big_m import big_m_rows
+from dromodels.solvers.conic.program import Outcome
+
+_MOST_NAMES = 6
+
+
+def solver_words(outcome: Outcome) -> str:
+    return f" {outcome.solver} says: {outcome.message.rstrip('.')}." if outcome.message else ""
+
+
+def why_no_optimum(model: UserModel, outcome: Outcome) -> str:
+    """For a proved `infeasible` or `unbounded`."""
+    compiled = model.compiled
+    if outcome.status == Status.UNBOUNDED:
+        names = _listed(compiled.variables[column].name for column in outcome.culprits if model.is_decision[column])
+        along = f" along a ray that changes {names}" if names else ""
+        return f"The objective improves without end{along}. Add the missing limit.{solver_words(outcome)}"
+    rows = [row for row in outcome.culprits if row < len(compiled.owners)]
+    block_of_row = {row: each.block for each in model.blocks for row in rows if each.rows[row]}
+    names = _listed(block_of_row.get(row, compiled.owners[row]).name for row in rows)
+    if names:
+        cause = f"Within the variables' bounds, no point meets all of {names}. Relax one of them"
+    elif model.program.integer.any():
+        cause = "Branch and bound finds no whole numbers that meet the constraints. Relax some"
+    else:
+        cause = "Within the variables' bounds, no point meets the constraints. Relax some"
+    return f"{cause}{', or shrink a radius' if block_of_row else ''}.{solver_words(outcome)}"
+
+
+def why_not_closed(model: UserModel) -> str | None:
+    """What in the model keeps our methods from closing the gap, if anything does."""
+    if model.compiled.unproved:
+        owner, reason = model.compiled.unproved[0]
+        return (
+            f"{owner.name} is not proved convex: {reason}. So a better decision may exist. Restate it in a form that "
+            "is proved convex, or try other starting values."
+        )
+    if model.program.integer.any():
+        names = _listed(model.compiled.owners[row].name for row in big_m_rows(model.program))
+        if names:
+            return f"The coefficient of a binary in {names} is too large for a solver's tolerances. Use a smaller one."
+    return None
+
+
+def why_stopped(status: Status, last: Outcome | None, broken: str | None, has_point: bool) -> str:
+    """For `time_limit` and `inaccurate`."""
+    found = "the gap closed" if has_point else "a feasible point was found"
+    if status == Status.TIME_LIMIT:
+        cause = f"The time limit passed before {found}. Allow more time."
+    else:
+        point = f" The last point breaks {broken}." if broken and not has_point else ""
+        cause = (
+            f"The solvers stopped before {found}.{point} Check that the model has an optimum, bring coefficients of "
+            "very different sizes closer together, or name another solver."
+        )
+    return cause + ("" if last is None else solver_words(last))
+
+
+def _listed(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = f" and {len(distinct) - _MOST_NAMES} more" if len(distinct) > _MOST_NAMES else ""
+    return ", ".join(distinct[:_MOST_NAMES]) + more

@@ -1,0 +1,130 @@
+"""Solves a problem whose loss is dominated by outliers, through one in which they are pulled in.
+
+While the fit and the adversary leave a far target on its side of the kink, its height adds only a constant to the
+objective. Both problems are convex, so they then have the same optimal decisions. That is checked afterwards, and a
+target that was reached is let out again.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dromodels.certificate.bounds import WorstCaseBounds, checked_distribution, gap_between
+from dromodels.certificate.optimality import Certificate, better
+from dromodels.certificate.worst_case import worst_case_bounds
+from dromodels.convex.penalties import HardPenalty
+from dromodels.deadline import Deadline
+from dromodels.inputs import Array
+from dromodels.losses.sampled_loss import SampledLoss, shifts_mass
+from dromodels.problems.base import Problem
+from dromodels.problems.presolve.outliers import Outliers
+from dromodels.problems.presolve.pulled import Pulled
+from dromodels.problems.presolve.variants import with_ambiguity_set
+from dromodels.problems.routes import Routes
+from dromodels.results.solution import TOLERANCE
+from dromodels.solvers.structured.barrier import is_smooth
+
+# Beside a dominant outlier, each round of reweighting gains at least a digit.
+_MOST_REWEIGHTINGS = 8
+
+
+def solve_past_outliers(problem: Problem, routes: Routes) -> Certificate | None:
+    """The best certificate found. The height of an outlier affects neither its decision nor its gap."""
+    outliers = Outliers.of(problem)
+    found = None
+    if outliers is not None and outliers.dominate:
+        found = _solve_pulled_in(outliers, routes)
+    if found is None or not found.is_optimal:
+        found = better(found, routes.solve(problem, outliers))
+    return found
+
+
+def _solve_pulled_in(outliers: Outliers, routes: Routes) -> Certificate | None:
+    ambiguity_set = outliers.targets.problem.ambiguity_set
+    has_soft_reweighting = ambiguity_set.divergence is not None and is_smooth(ambiguity_set.divergence)
+    pulled = Pulled.of(outliers)
+    while pulled is not None:
+        if has_soft_reweighting and ambiguity_set.arcs is None:
+            found = _solve_by_reweighting(pulled, routes)
+        else:
+            found = routes.solve(pulled.problem, outliers)
+        if found is None:
+            return None
+        is_reached = pulled.reached(found.candidate)
+        if not is_reached.any():
+            return _restated(pulled, found, routes.deadline)
+        pulled = None if routes.deadline.passed else pulled.let_out(is_reached)
+    return None
+
+
+def _worst_case(original: Problem, found: Certificate, deadline: Deadline) -> WorstCaseBounds:
+    """Bounds on the worst case of the decision, under the outliers' true heights."""
+    sampled_loss = SampledLoss(original.loss_of(found.candidate.decision), original.ambiguity_set)
+    candidate = replace(found.candidate, price=None, support_prices=())
+    return worst_case_bounds(sampled_loss, candidate, original.columns, deadline)
+
+
+def _restated(pulled: Pulled, found: Certificate, deadline: Deadline) -> Certificate | None:
+    """The certificate for the original problem. Its bounds must agree on the true heights too."""
+    original = pulled.original
+    plan = found.candidate.plan
+    if plan is None or found.bounds.distribution is None:
+        return None
+    lower = found.lower + plan.mass @ pulled.heights[plan.destinations]
+    if shifts_mass(original.ambiguity_set):
+        bounds = _worst_case(original, found, deadline)
+    else:
+        sampled_loss = SampledLoss(original.loss_of(found.candidate.decision), original.ambiguity_set)
+        worst = found.bounds.distribution.plan.repaired(original.ambiguity_set)
+        upper = found.bounds.upper + original.ambiguity_set.weights @ pulled.heights
+        bounds = WorstCaseBounds(sampled_loss, upper, checked_distribution(sampled_loss, worst, original.columns))
+    gap = max(found.gap, gap_between(lower, bounds.upper, bounds.size))
+    worst_case_gap = max(found.worst_case_gap, bounds.gap)
+    return Certificate(found.candidate, bounds, lower, gap, worst_case_gap)
+
+
+def _solve_by_reweighting(pulled: Pulled, routes: Routes) -> Certificate | None:
+    """Under a smooth divergence the heights set the worst-case masses, and the decision hardly affects them.
+
+    So we alternate between the two. If q is worst for the last losses L and q′ for the new ones L′, then q falls
+    short of the new worst case by at most (q′ − q)·(L′ − L), in which the heights cancel.
+    """
+    masses = pulled.original.ambiguity_set.weights
+    spent = 0.0
+    losses = None
+    for _ in range(_MOST_REWEIGHTINGS):
+        found = routes.solve(_with_fixed_masses(pulled.problem, masses, spent))
+        if found is None or pulled.reached(found.candidate).any():
+            return found
+        bounds = _worst_case(pulled.original, found, routes.deadline)
+        worst = bounds.distribution
+        if worst is None or bounds.gap > TOLERANCE:
+            return None
+        sampled_loss = found.bounds.sampled_loss
+        gap = np.inf
+        if losses is not None:
+            shortfall = np.abs(worst.sample_probabilities - masses) @ np.abs(sampled_loss.losses - losses)
+            gap = found.gap + shortfall / sampled_loss.size
+        if gap <= found.gap + TOLERANCE / 10 or routes.deadline.passed:
+            break
+        masses = worst.sample_probabilities
+        spent = worst.transport_cost
+        losses = sampled_loss.losses
+    assert found is not None
+    return replace(found, gap=gap)
+
+
+def _with_fixed_masses(problem: Problem, masses: Array, budget: float) -> Problem:
+    """The problem in which the samples have these masses, and only transport draws on this budget."""
+    ambiguity_set = problem.ambiguity_set
+    transport = ambiguity_set.transport
+    if transport is not None and budget == 0:
+        transport = replace(transport, penalty=HardPenalty()) if transport.delta else None
+    return with_ambiguity_set(
+        problem,
+        ball=ambiguity_set.ball.with_radius(budget),
+        weights=masses,
+        divergence=None,
+        transport=transport,
+        support=None if transport is None else ambiguity_set.support,
+    )

@@ -1,0 +1,92 @@
+"""Portfolios with returns far beyond all the others.
+
+Such a return decides whether its asset is held, but its height must not blur the other shares or the threshold.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dromodels.ambiguity.supports import Box
+from dromodels.certificate.bounds import gap_between
+from dromodels.certificate.optimality import Certificate, Judge, better
+from dromodels.deadline import Deadline
+from dromodels.losses.sampled_loss import shifts_mass
+from dromodels.problems.portfolio import Portfolio
+from dromodels.problems.presolve.outliers import Outliers
+from dromodels.problems.presolve.pulling_in import solve_past_outliers
+from dromodels.problems.presolve.targets import FAR, targets_of
+from dromodels.problems.presolve.variants import with_ambiguity_set, with_fields
+from dromodels.problems.routes import Routes
+from dromodels.results.solution import TOLERANCE
+
+# Capped returns range over this factor, so that the wildest still outweighs the others.
+_RANGE = 100
+
+
+def solve_portfolio(problem: Portfolio, routes: Routes) -> Certificate | None:
+    """The best certificate found, for a portfolio whose allocation is free."""
+    capped = _with_capped_returns(problem)
+    if capped is None:
+        return solve_past_outliers(problem, routes)
+    found = routes.solve(capped)
+    if found is not None:
+        found = _judged_uncapped(problem, capped, found, routes.deadline)
+    if found is None or not found.is_optimal:
+        found = better(found, solve_past_outliers(problem, routes))
+    return None if found is None else _with_refined_threshold(problem, found, routes)
+
+
+def _judged_uncapped(
+    problem: Portfolio, capped: Portfolio, found: Certificate, deadline: Deadline
+) -> Certificate | None:
+    """What the true returns prove about the answer for the capped ones."""
+    judge = Judge(problem, Outliers.of(problem), deadline)
+    decision = found.candidate.decision
+    allocation = decision["allocation"]
+    is_capped = (capped.returns != problem.returns).any(axis=0)
+    if not allocation[is_capped].any():
+        # The loss is the same with and without the caps.
+        return judge.add(found.candidate, found.bounds.upper)
+    judge.add(found.candidate)
+    # A tiny share in a capped asset shrinks with the height of its returns, so 0 is nearer to the truth.
+    rounded = np.where(is_capped & (allocation < 1 / _RANGE), 0.0, allocation)
+    return judge.add(replace(found.candidate, decision=decision | {"allocation": rounded}))
+
+
+def _with_capped_returns(problem: Portfolio) -> Portfolio | None:
+    """Wild returns brought down to a size that still outweighs all other samples. None if there are none."""
+    returns = problem.returns
+    ambiguity_set = problem.ambiguity_set
+    weights = np.full(len(returns), 1 / len(returns)) if shifts_mass(ambiguity_set) else ambiguity_set.weights
+    targets = targets_of(problem)
+    assert targets is not None
+    cap = FAR * float(targets.spreads[0])
+    if weights.max() * max(returns.max(), -returns.min()) <= (1 + _RANGE) * cap:
+        return None
+    effects = weights[:, None] * np.abs(returns)
+    capped_effects = cap * (1 + _RANGE * effects / effects.max())
+    capped = np.where(effects > capped_effects, np.sign(returns) * capped_effects / weights[:, None], returns)
+    support = ambiguity_set.support
+    if isinstance(support, Box):
+        support = Box(np.minimum(support.lower, capped.min(axis=0)), np.maximum(support.upper, capped.max(axis=0)))
+    elif support is not None and support.excess(capped).any():
+        return None
+    return with_ambiguity_set(problem, samples=capped, support=support)
+
+
+def _with_refined_threshold(problem: Portfolio, found: Certificate, routes: Routes) -> Certificate | None:
+    """If the allocation holds a wild return, the gap says little about the threshold, so that is solved for alone."""
+    held = with_fields(problem, held=found.candidate.decision["allocation"])
+    outliers = Outliers.of(held)
+    if outliers is None or not outliers.dominate or not problem.risk_aversion:
+        return found
+    gap = outliers.gap_without_them(found.lower, found.bounds, found.candidate.decision)
+    if found.is_optimal and gap <= TOLERANCE:
+        return found
+    refined = solve_past_outliers(held, routes)
+    if refined is None:
+        return Certificate(found.candidate, found.bounds, found.lower, np.inf, found.worst_case_gap)
+    bounds = refined.bounds
+    gap = max(refined.gap, gap_between(found.lower, bounds.upper, bounds.size))
+    return Certificate(refined.candidate, bounds, found.lower, gap, refined.worst_case_gap)

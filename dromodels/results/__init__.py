@@ -1,0 +1,1 @@
+"""What a solve returns: the solution and its worst-case distribution, and how they print."""

@@ -1,0 +1,1 @@
+"""Conic programs as sparse matrices, and the back ends HiGHS, Clarabel and Ipopt."""

@@ -1,0 +1,139 @@
+"""Takes a large common offset out of a column, as one centres a regressor.
+
+With Unix times as data, the column of a slope is 1.7e9 times that of the intercept, to eight digits. No choice of
+units helps a solver to tell them apart. The change of variables intercept′ = intercept + 1.7e9 · slope does.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from dromodels.inputs import Array
+from dromodels.solvers.conic.program import Outcome, Program
+from dromodels.solvers.conic.reformulation import substituted
+
+# Columns are nearly parallel if the ratios of their entries agree this well, but not to rounding.
+_PARALLEL = 1e-4
+_ROUNDING = 1e-13
+# Fewer entries agree by chance too often.
+_FEWEST_ENTRIES = 3
+# The share of an intercept's entries that must agree. The others must be in rows that may be loose.
+_AGREEING_SHARE = 0.7
+# The search compares at most this many pairs of coefficients.
+_MOST_COMPARISONS = 20_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Centred:
+    """`program` has the variables u, with x = origin + basis @ u."""
+
+    program: Program
+    origin: Array
+    basis: sparse.csr_array
+    n_rows: int
+
+    @classmethod
+    def of(cls, program: Program) -> "Centred":
+        affine_map = _centring_map(program)
+        basis = affine_map[:-1, :-1]
+        origin = affine_map[:-1, [-1]].toarray()[:, 0]
+        if affine_map.nnz == affine_map.shape[0]:
+            return cls(program, origin, basis, program.n_rows)
+        mixed = np.diff(basis.indptr) > 1
+        lower = program.lower - origin
+        upper = program.upper - origin
+        centred = substituted(program, origin, basis).with_rows(
+            basis[np.flatnonzero(mixed)], lower[mixed], upper[mixed]
+        )
+        centred = replace(centred, lower=np.where(mixed, -np.inf, lower), upper=np.where(mixed, np.inf, upper))
+        return cls(centred, origin, basis, program.n_rows)
+
+    def restored(self, outcome: Outcome) -> Outcome:
+        x = None if outcome.x is None else self.origin + self.basis @ outcome.x
+        row_duals = None if outcome.row_duals is None else outcome.row_duals[: self.n_rows]
+        return replace(outcome, x=x, row_duals=row_duals)
+
+
+def _centring_map(program: Program) -> sparse.csr_array:
+    """The identity, less a multiple of each intercept in each column that is nearly parallel to it.
+
+    The rows' constants count as one more column, whose variable is always 1.
+    """
+    basis = sparse.eye_array(program.n_columns + 1, format="csr")
+    if program.smooth is not None or program.own_columns.all():
+        return basis
+    limits = np.where(np.isfinite(program.row_upper), program.row_upper, program.row_lower)
+    bounded = np.flatnonzero(np.isfinite(limits))
+    rows = sparse.vstack([program.matrix[bounded], program.cone_matrix, sparse.csr_array([program.cost])])
+    users = rows @ sparse.diags_array(np.where(program.own_columns, 0.0, 1.0))
+    columns = sparse.hstack([users, np.r_[-limits[bounded], program.cone_offset, 0][:, None]], format="csc")
+    columns.eliminate_zeros()
+    columns.sort_indices()
+    holds_at_zero = (program.row_lower < 0) & (program.row_upper > 0) & ~program.own_rows
+    may_be_loose = np.r_[holds_at_zero[bounded], np.zeros(len(program.cone_offset) + 1, bool)]
+    signs = np.c_[np.r_[program.lower < 0, False], np.r_[program.upper > 0, True]]
+    offsets: dict[tuple[int, int], float] = {}
+    intercepts: set[int] = set()
+    slopes: set[int] = set()
+    for intercept, slope in _suspect_pairs(columns, np.r_[~program.integer, False]):
+        if intercept not in slopes and slope not in intercepts:
+            offset = _common_ratio(columns, intercept, slope, may_be_loose)
+            # The columns can cancel only if the intercept can have the sign of −offset · slope.
+            if offset is None or not (signs[intercept] & (signs[slope, ::-1] if offset > 0 else signs[slope])).any():
+                continue
+            if not _overlaps(columns, intercept, [k for k, j in offsets if j == slope]):
+                offsets[intercept, slope] = offset
+                intercepts.add(intercept)
+                slopes.add(slope)
+    if not offsets:
+        return basis
+    return basis - sparse.csr_array((list(offsets.values()), tuple(np.array(list(offsets)).T)), basis.shape)
+
+
+def _suspect_pairs(columns: sparse.csc_array, may_shift: Array) -> list[tuple[int, int]]:
+    """Pairs (k, j) in which column j is nearly a multiple of column k in some of k's rows.
+
+    Columns k whose entries have few distinct sizes come first, since intercepts are like that.
+    """
+    counts = np.diff(columns.indptr)
+    tested = np.flatnonzero(may_shift & (counts >= _FEWEST_ENTRIES))
+    rows = columns.tocsr()
+    samples = [columns.indptr[tested] + (share * counts[tested]).astype(int) for share in (0.3, 0.5, 0.7)]
+    work = np.diff(rows.indptr)[columns.indices[np.array(samples)]].sum(axis=0)
+    cheapest = np.argsort(work)
+    cheapest = cheapest[np.cumsum(work[cheapest]) <= _MOST_COMPARISONS]
+    ratios = [
+        sparse.diags_array(1 / columns.data[entries[cheapest]]) @ rows[columns.indices[entries[cheapest]]]
+        for entries in samples
+    ]
+    pairs = set()
+    for one, other in zip(ratios, [*ratios[1:], ratios[0]], strict=True):
+        quotients = one.multiply(other.power(-1)).tocoo()
+        close = _nearly_one(quotients.data)
+        pairs |= set(zip(tested[cheapest][quotients.row[close]].tolist(), quotients.col[close].tolist(), strict=True))
+
+    def distinct_sizes(column: int) -> int:
+        return len(np.unique(np.abs(columns.data[columns.indptr[column] : columns.indptr[column + 1]])))
+
+    return sorted(pairs, key=lambda pair: (distinct_sizes(pair[0]), pair))
+
+
+def _nearly_one(quotients: Array) -> Array:
+    return (np.abs(quotients - 1) < _PARALLEL) & (np.abs(quotients - 1) > _ROUNDING)
+
+
+def _common_ratio(columns: sparse.csc_array, intercept: int, slope: int, may_be_loose: Array) -> float | None:
+    """The multiple of the intercept's column that the slope's nearly is, in most of the intercept's rows."""
+    entries = slice(*columns.indptr[intercept : intercept + 2])
+    ratios = columns[:, [slope]].toarray()[columns.indices[entries], 0] / columns.data[entries]
+    offset = float(np.quantile(ratios, 0.5, method="lower"))
+    agrees = np.abs(ratios - offset) < _PARALLEL * abs(offset)
+    is_parallel = agrees.mean() >= _AGREEING_SHARE and (agrees | may_be_loose[columns.indices[entries]]).all()
+    return offset if is_parallel else None
+
+
+def _overlaps(columns: sparse.csc_array, intercept: int, others: list[int]) -> bool:
+    """Whether other intercepts have already taken the offset out of most of this one's rows."""
+    rows = columns[:, [intercept]].indices
+    return bool(np.isin(rows, columns[:, others].indices).mean() > 1 - _AGREEING_SHARE)

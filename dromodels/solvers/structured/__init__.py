@@ -1,0 +1,1 @@
+"""NumPy solvers for the problems whose structure allows far faster methods."""

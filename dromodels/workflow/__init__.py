@@ -1,0 +1,1 @@
+"""The public calls: solve, verify, evaluate, sweep and choose_radius."""
