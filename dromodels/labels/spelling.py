@@ -53,9 +53,14 @@ def seem_reordered(given: Sequence[Any], wanted: Sequence[Any]) -> bool:
     wanted_ranks = _ranks(wanted_stems)
     if given_ranks is not None and wanted_ranks is not None:
         return given_ranks != wanted_ranks
-    if given_stems != wanted_stems and sorted(given_stems) == sorted(wanted_stems):
+    # The words of a label may be in another order too, as when two levels of an index are swapped.
+    if _is_shuffle(given_stems, wanted_stems) or _is_shuffle([*map(sorted, given_stems)], [*map(sorted, wanted_stems)]):
         return True
     return _share_a_word_elsewhere(given_stems, wanted_stems) or _look_alike_elsewhere(given_stems, wanted_stems)
+
+
+def _is_shuffle(given: list[Any], wanted: list[Any]) -> bool:
+    return given != wanted and sorted(given) == sorted(wanted)
 
 
 def _stems(labels: Sequence[Any]) -> list[Stem]:

@@ -1,5 +1,6 @@
 """The losses that users write. Entries are numbers or affine Pyomo expressions."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,7 +11,7 @@ from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball, require_ball
 from dromodels.ambiguity.costs import CandidateCost, SoftBallCost
 from dromodels.ambiguity.supports import Support
-from dromodels.inputs import Array, Expr, InputError, as_array, is_symbolic, require_type, store
+from dromodels.inputs import Array, Expr, InputError, as_array, as_number, is_symbolic, require_type, store
 from dromodels.labels import (
     Names,
     Table,
@@ -61,7 +62,7 @@ def _as_vector_of_entries(name: str, data: Any) -> Tagged:
 
 
 class Summand:
-    """A loss that can be added to others, to numbers and to expressions."""
+    """A loss that can be added to others, to numbers and to expressions, and multiplied by non-negative factors."""
 
     # NumPy must hand `number + loss` to us, not broadcast it.
     __array_ufunc__ = None
@@ -70,14 +71,46 @@ class Summand:
     def parts(self) -> tuple[Any, ...]:
         return (self,)
 
+    @property
+    def factors(self) -> tuple[Expr, ...]:
+        """The Params that some part has been multiplied by. They must stay non-negative."""
+        return ()
+
     def __add__(self, other: Any) -> "SumOfMaxima":
         if isinstance(other, ScenarioLoss):
             raise InputError("A ScenarioLoss cannot be added to a maximum. Add its values point by point.")
         if isinstance(other, int) and other == 0:
-            return SumOfMaxima(self.parts)
-        return SumOfMaxima(self.parts + (other if isinstance(other, Summand) else Maximum(other)).parts)
+            return SumOfMaxima(self.parts, self.factors)
+        other = other if isinstance(other, Summand) else Maximum(other)
+        return SumOfMaxima(self.parts + other.parts, self.factors + other.factors)
+
+    def __mul__(self, factor: Any) -> "SumOfMaxima":
+        if not is_symbolic(factor):
+            factor = as_number("A factor of a maximum", factor)
+            if factor < 0:
+                return -self
+        elif factor.is_potentially_variable():
+            raise InputError(f"A maximum times the variable {factor} is not convex. Use a number or a Param.")
+        parts = tuple(part.times(factor) for part in self.parts)
+        return SumOfMaxima(parts, (*self.factors, factor) if is_symbolic(factor) else self.factors)
+
+    def __truediv__(self, divisor: Any) -> "SumOfMaxima":
+        return self * (1 / (divisor if is_symbolic(divisor) else as_number("A divisor", divisor, 0, strict=True)))
+
+    def __sub__(self, other: Any) -> "SumOfMaxima":
+        return self + -other
+
+    def __neg__(self) -> "SumOfMaxima":
+        raise InputError(
+            "Minus a maximum is concave, so it cannot be part of a loss. For a profit such as `revenue - "
+            "dm.Maximum(...)`, give the loss `dm.Maximum(...) - revenue`, and maximise minus the bound."
+        )
+
+    def __rsub__(self, other: Any) -> "SumOfMaxima":
+        return -self + other
 
     __radd__ = __add__
+    __rmul__ = __mul__
 
     def _values_at(self, samples: Any) -> Array:
         loss, table = aligned_loss(self, read_table("samples", samples, copy=False))
@@ -124,6 +157,17 @@ class MaxAffine(Summand):
     def __call__(self, samples: Any) -> Array:
         return self._values_at(samples)
 
+    def times(self, factor: Expr) -> "MaxAffine":
+        scaled = copy.copy(self)
+        store(scaled, slopes=_scaled(self.slopes, factor), intercepts=_scaled(self.intercepts, factor))
+        if self.labelled is not None:
+            store(scaled, labelled=replace(self.labelled, cells=_scaled(self.labelled.cells, factor)))
+        return scaled
+
+
+def _scaled(cells: Array, factor: Expr) -> Array:
+    return entries(factor * cell for cell in cells.ravel().tolist()).reshape(cells.shape)
+
 
 class Maximum(Summand):
     """The maximum of Pyomo expressions in the uncertain Params that a block is given."""
@@ -131,9 +175,23 @@ class Maximum(Summand):
     def __init__(self, *expressions: Expr) -> None:
         is_collection = len(expressions) == 1 and not is_symbolic(expressions[0]) and np.iterable(expressions[0])
         given = expressions[0] if is_collection else expressions
+        if isinstance(given, list | tuple):
+            given = [entry for argument in given for entry in _alternatives(argument)]
         self.expressions = _as_vector_of_entries("The arguments of Maximum", given).cells
         if self.expressions.ndim != 1 or not self.expressions.size:
             raise InputError("Maximum needs one or more numbers or Pyomo expressions.")
+
+    def times(self, factor: Expr) -> "Maximum":
+        return Maximum(_scaled(self.expressions, factor))
+
+
+def _alternatives(argument: Any) -> list[Any]:
+    """A maximum inside a maximum only adds its own arguments."""
+    if isinstance(argument, Maximum):
+        return argument.expressions.tolist()
+    if isinstance(argument, Summand):
+        raise InputError("An argument of Maximum is a sum or a multiple of maxima. List each of its cases instead.")
+    return [argument]
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,6 +199,15 @@ class SumOfMaxima(Summand):
     """What `MaxAffine(...) + MaxAffine(...)` gives."""
 
     summands: tuple[Any, ...]
+    symbolic_factors: tuple[Expr, ...] = ()
+
+    @property
+    def factors(self) -> tuple[Expr, ...]:
+        return self.symbolic_factors
+
+    def nargs(self) -> int:
+        """Pyomo's `quicksum` asks this of its total, and returns a total of several terms as it is."""
+        return len(self.summands)
 
     @property
     def parts(self) -> tuple[Any, ...]:

@@ -48,13 +48,27 @@ def aligned_inputs(
 
 
 def _axis_of(params: Sequence[Any]) -> Axis:
-    """A Param goes by `farm.price[north]`, by `price[north]` and by `north`."""
+    """A Param goes by `farm.price[north]`, by `price[north]` and by `north`; and `site[north].price` by `north` too."""
     full_names = [param.name for param in params]
     local_names = [param.local_name for param in params]
     indices = [param.index() for param in params]
-    components = {id(param.parent_component()) for param in params}
-    if len(components) == 1 and None not in indices:
-        names = Names(tuple(indices), spellings=(full_names, local_names))
+    paths = [_indices_from_the_top(param) for param in params]
+    kinds = {param.parent_component().local_name for param in params}
+    if len(set(local_names)) < len(params):
+        labels = paths if len(kinds) == 1 and len(set(paths)) == len(params) else full_names
+        names = Names(tuple(labels), spellings=(full_names, paths))
+    elif len(kinds) == 1 and None not in indices:
+        names = Names(tuple(indices), spellings=(full_names, local_names, paths))
     else:
-        names = Names(tuple(local_names), spellings=(full_names, indices))
+        names = Names(tuple(local_names), spellings=(full_names, indices, paths))
     return Axis("the uncertain Params", len(params), (names,))
+
+
+def _indices_from_the_top(component: Any) -> Any:
+    """The indices of the blocks around a component, and then its own, as one label. None if there are none."""
+    parts: list[Any] = []
+    while component is not None:
+        index = component.index()
+        parts[:0] = [] if index is None else index if isinstance(index, tuple) else [index]
+        component = component.parent_block()
+    return tuple(parts) if len(parts) > 1 else next(iter(parts), None)

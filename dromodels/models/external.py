@@ -32,7 +32,11 @@ def find(name: Any) -> Any:
         return name
     with LoggingIntercept(module="pyomo", level=logging.CRITICAL):
         solver = pyo.SolverFactory(name) if isinstance(name, str) and name in pyo.SolverFactory else None
-        return solver if solver is not None and solver.available(exception_flag=False) else None
+        if solver is None or not solver.available(exception_flag=False):
+            return None
+    if not hasattr(solver, "name"):
+        solver.name = name
+    return solver
 
 
 def require(name: Any, own: tuple[str, ...]) -> Any:

@@ -17,13 +17,13 @@ from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball
 from dromodels.inputs import Array, Expr, InputError, as_number, is_symbolic
 from dromodels.losses.pieces import Loss, Pieces
-from dromodels.losses.public import ScenarioLoss, bind
+from dromodels.losses.public import ScenarioLoss, Summand, bind
 from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.models.block_inputs import BlockInputs, aligned_inputs
 from dromodels.models.dual import Dual, state_dual
 from dromodels.models.expressions import nodes_of, value_or_nan
 from dromodels.models.tail import joined, summed_in, tail_loss
-from dromodels.models.uncertain import entries_of, in_slopes, listed_params
+from dromodels.models.uncertain import entries_of, in_slopes, listed_params, require_convex_multiples
 from dromodels.results.distribution import Distribution
 from dromodels.results.solution import Solution
 
@@ -149,6 +149,9 @@ class RiskData(BlockData):
     def _restate(self, given: dict[str, Any], inputs: BlockInputs | None = None) -> None:
         """Nothing changes until the new dual is whole."""
         inputs = inputs or _aligned(given)
+        require_convex_multiples(given["loss"], inputs.params)
+        if any(node is self.bound for node in nodes_of(entries_of(inputs.loss))):
+            raise InputError(f"The loss of {self.name} holds its own bound. Give it the plain cost, as an Expression.")
         loss = in_slopes(inputs.loss, inputs.params)
         radius = inputs.ball.radius
         # A radius that can change must be stated for all its values, whatever it is now.
@@ -162,7 +165,7 @@ class RiskData(BlockData):
         self._loss = loss
         self._statement = statement
         self.solution = None
-        self._snapshot = _snapshot_of(inputs)
+        self._snapshot = _snapshot_of(given["loss"], inputs)
 
     def _state(self, loss: Any, inputs: BlockInputs, ball: Ball, radius: Expr) -> Statement:
         terms, ambiguity_set = _bound(loss, inputs, ball)
@@ -256,7 +259,8 @@ def _bound(loss: Any, inputs: BlockInputs, ball: Ball) -> tuple[Loss, AmbiguityS
     return bind(loss, inputs.samples, ball, inputs.weights, inputs.support, inputs.columns)
 
 
-def _snapshot_of(inputs: BlockInputs) -> _Snapshot:
+def _snapshot_of(loss: Any, inputs: BlockInputs) -> _Snapshot:
     copied = entries_of(inputs.loss) if inputs.params else []
     bodies = [(node, node.expr) for node in nodes_of(copied) if node.is_named_expression_type()]
-    return _Snapshot(bodies, inputs.copied)
+    factors = [(factor, factor()) for factor in loss.factors] if isinstance(loss, Summand) else []
+    return _Snapshot(bodies, [*inputs.copied, *factors])

@@ -4,12 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from pyomo.core.base.param import Param
 from pyomo.core.expr.calculus.derivatives import Modes, differentiate
 from pyomo.core.expr.calculus.diff_with_pyomo import DifferentiationException
+from pyomo.core.expr.expr_common import ExpressionType
 from pyomo.core.expr.visitor import identify_mutable_parameters, replace_expressions
 
 from dromodels.inputs import Expr, InputError, is_symbolic
 from dromodels.losses.public import MaxAffine, Maximum, ScenarioLoss, Summand, SumOfMaxima
+from dromodels.models.expressions import nodes_of, value_or_nan
 
 
 def _named(expression: Expr) -> str:
@@ -21,12 +24,13 @@ def listed_params(uncertain_params: Any) -> list[Any]:
     """The entries of a Param, or of a list of Params, in order."""
     params = []
     for item in uncertain_params if isinstance(uncertain_params, list | tuple) else [uncertain_params]:
-        component = item.parent_component() if hasattr(item, "parent_component") else None
-        if not getattr(component, "mutable", False):
+        is_param = getattr(item, "ctype", None) is Param
+        members = [item[index] for index in item.index_set()] if is_param and item.is_indexed() else [item]
+        if not (is_param and all(is_symbolic(each) and each.parent_component().mutable for each in members)):
             raise InputError(
                 f"uncertain_params holds {item!s:.60}, which is not a mutable Param. Declare it with mutable=True."
             )
-        params += [item[index] for index in item.index_set()] if item.is_indexed() else [item]
+        params += members
     if len(set(map(id, params))) < len(params):
         raise InputError("uncertain_params lists a Param twice. List each once.")
     return params
@@ -45,10 +49,23 @@ def entries_of(loss: Any) -> list[Expr]:
     return [entry for entry in entries if is_symbolic(entry)]
 
 
+def require_convex_multiples(loss: Any, params: Sequence[Any] | None) -> None:
+    """`fine * dm.Maximum(...)` is a maximum only while the Param `fine` is certain and not negative."""
+    uncertain = set(map(id, params or ()))
+    for factor in loss.factors if isinstance(loss, Summand) else ():
+        if not value_or_nan(factor) >= 0 or any(id(node) in uncertain for node in nodes_of([factor])):
+            raise InputError(
+                f"A maximum in the loss is multiplied by {_named(factor)}, which is negative, uncertain or without a "
+                "value. The product is then no maximum. Use a certain factor of 0 or more."
+            )
+
+
 def in_slopes(loss: Any, params: Sequence[Any] | None) -> Summand | ScenarioLoss:
     """The loss as slopes and intercepts, all checked to be affine in the model's variables."""
     if isinstance(loss, ScenarioLoss):
         return loss
+    if is_symbolic(loss) and loss.is_expression_type(ExpressionType.RELATIONAL):
+        raise InputError(f"loss is the comparison {_named(loss)}. For `a <= b`, give the expression `a - b`.")
     if not isinstance(loss, Summand):
         if params is None or isinstance(loss, Mapping):
             raise InputError(

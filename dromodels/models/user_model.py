@@ -125,8 +125,13 @@ class UserModel:
             parent = variable.parent_block()
             if isinstance(parent, RiskData) and variable is parent.bound and parent not in blocks:
                 raise InputError(
-                    f"The model uses {variable.name}, but {parent.name} is deactivated or lies outside the model, so "
-                    "nothing defines it. Activate the block, or take its bound out of the model."
+                    f"The model uses {variable.name}, but {parent.name} is deactivated, deleted or replaced, so "
+                    "nothing defines that bound. Activate the block, or restate what uses the bound."
+                )
+            if variable.model() is not self.model.model():
+                raise InputError(
+                    f"The model uses the variable {variable.name}, which belongs to a deleted block or to another "
+                    "model. Restate the objective or the constraint that holds it."
                 )
             if variable.fixed and variable.value is None:
                 raise InputError(f"{variable.name} is fixed, but has no value. Give it one, or unfix it.")

@@ -2,6 +2,7 @@
 
 import pickle
 
+import pandas as pd
 import pyomo.environ as pyo
 import pytest
 from pyomo.dae import ContinuousSet
@@ -209,3 +210,91 @@ def test_a_model_pickles_before_and_after_a_solve(ball):
     assert solved(unsolved).value == close(value)
     copy.bill.expr += 1
     assert solved(copy).value == close(value + 2)
+
+
+def test_the_bound_of_a_replaced_block_is_refused():
+    m = supplier()
+    m.del_component("risk")
+    m.risk = dm.WorstCaseExpectation(loss=m.bill, uncertain_params=m.price, samples=PRICES, ambiguity=BALLS["KL"])
+    with pytest.raises(dm.InputError, match="deleted"):
+        dm.solve(m)
+
+
+@pytest.mark.parametrize("by_reference", [False, True])
+def test_params_in_indexed_blocks_go_by_the_blocks_index(by_reference):
+    m = pyo.ConcreteModel()
+    m.site = pyo.Block(list(PRICES))
+    for site in m.site.values():
+        site.price = pyo.Param(initialize=5, mutable=True)
+        site.buy = pyo.Var(domain=pyo.NonNegativeReals)
+    m.enough = pyo.Constraint(expr=sum(m.site[:].buy) >= 100)
+    m.risk = dm.WorstCaseExpectation(
+        loss=sum(site.price * site.buy for site in m.site.values()),
+        uncertain_params=pyo.Reference(m.site[:].price) if by_reference else list(m.site[:].price),
+        samples=PRICES[["south", "north"]],
+        ambiguity=BALLS["order 2"],
+    )
+    m.cost = pyo.Objective(expr=m.risk.bound)
+    assert solved(m).decision["site[north].buy"] == pytest.approx(least_bill("order 2")[0], rel=1e-4)
+
+
+def test_labels_with_their_levels_swapped_are_refused():
+    m = pyo.ConcreteModel()
+    m.rate = pyo.Param(["lille", "metz"], ["bonn", "ulm"], initialize=1, mutable=True)
+    samples = {(city, plant): [1.0, 2.0] for city in ("bonn", "ulm") for plant in ("lille", "metz")}
+    with pytest.raises(dm.InputError, match="in another order"):
+        m.risk = dm.WorstCaseExpectation(
+            loss=sum(m.rate.values()), uncertain_params=m.rate, samples=pd.DataFrame(samples), ambiguity=BALLS["KL"]
+        )
+
+
+def shortfall_model(write_loss):
+    m = pyo.ConcreteModel()
+    m.demand = pyo.Param(initialize=0, mutable=True)
+    m.fine = pyo.Param(initialize=3, mutable=True)
+    m.stock = pyo.Var(initialize=2)
+    m.stock.fix()
+    loss = write_loss(m, dm.Maximum(m.demand - m.stock, 0))
+    m.risk = dm.WorstCaseExpectation(
+        loss=loss, uncertain_params=m.demand, samples=[1, 6], ambiguity=dm.WassersteinBall(1)
+    )
+    m.cost = pyo.Objective(expr=m.risk.bound)
+    return m
+
+
+MULTIPLES = {
+    "number": lambda m, shortfall: 3 * shortfall,
+    "param": lambda m, shortfall: m.fine * shortfall,
+    "quotient": lambda m, shortfall: 6 * shortfall / 2,
+    "quicksum": lambda m, shortfall: pyo.quicksum(factor * shortfall for factor in (1, 2)),
+    "nested": lambda m, shortfall: dm.Maximum(shortfall, 3 * (m.demand - m.stock)),
+    "difference": lambda m, shortfall: (shortfall + 1) * 3 - 3,
+}
+
+
+@pytest.mark.parametrize("write_loss", MULTIPLES.values(), ids=MULTIPLES)
+def test_multiples_of_a_maximum(write_loss):
+    # The mean shortfall is 2, and the ball adds its radius.
+    assert solved(shortfall_model(write_loss)).value == close(3 * (2 + 1))
+
+
+@pytest.mark.parametrize(
+    ("write_loss", "message"),
+    [
+        (lambda m, shortfall: m.stock - shortfall, "concave"),
+        (lambda m, shortfall: m.stock * shortfall, "times the variable stock"),
+        (lambda m, shortfall: m.demand * shortfall, "multiplied by demand"),
+        (lambda m, shortfall: m.demand <= m.stock, "is the comparison"),
+    ],
+    ids=["negated", "times a variable", "times the data", "comparison"],
+)
+def test_what_is_no_maximum_is_refused(write_loss, message):
+    with pytest.raises(dm.InputError, match=message):
+        shortfall_model(write_loss)
+
+
+def test_a_factor_that_turns_negative_is_refused():
+    m = shortfall_model(MULTIPLES["param"])
+    m.fine = -1
+    with pytest.raises(dm.InputError, match="multiplied by fine"):
+        dm.solve(m)

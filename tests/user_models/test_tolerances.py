@@ -180,3 +180,16 @@ def test_a_gap_between_unix_times_is_kept():
     m = plain_model(lambda x, y: (y - 1.7e9) ** 2, lambda x, y: y >= x + 30, bounds=(1.7e9, None))
     solution = solved(m)
     assert solution.decision["y"] - solution.decision["x"] == close(30, 1e-5)
+
+
+@pytest.mark.parametrize("kind", BALLS)
+@pytest.mark.parametrize(("penalty", "cap"), [(1e9, 100), (1e12, 100), (1e9, 45)])
+def test_a_heavy_penalty_beside_fixed_costs(kind, penalty, cap):
+    m = supplier(BALLS[kind])
+    m.used = pyo.Var(list(m.buy), domain=pyo.Binary)
+    m.link = pyo.Constraint(list(m.buy), rule=lambda m, s: m.buy[s] <= cap * m.used[s])
+    m.short = pyo.Var(domain=pyo.NonNegativeReals)
+    m.enough.set_value(sum(m.buy.values()) + m.short >= 100)
+    m.cost.expr = m.risk.bound + 80 * sum(m.used.values()) + penalty * m.short
+    one_supplier = min(worst_bill(kind, 100, 0), worst_bill(kind, 0, 100)) + 80
+    assert solved(m).value == close(one_supplier if cap == 100 else worst_bill(kind, 45, 45) + 160 + 10 * penalty)

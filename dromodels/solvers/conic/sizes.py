@@ -21,6 +21,12 @@ from dromodels.solvers.conic.sparse_rows import indicator, maxima_by, row_maxima
 _OUTLYING_BITS = 10
 # A term this far below the largest of its row says nothing about sizes.
 _NEGLIGIBLE_BITS = 8
+# A user's costs may differ by any factor, so they only link the parts of a model that no row links.
+_USERS_COST_WEIGHT = 1e-2
+# A cost term this many times the model's others is a penalty, on a variable that should stay near 0.
+_PENALTY = 1e2
+# Such a variable's size is lowered by at most this, so that it can still be used.
+_MOST_SHRINKAGE = 1e-6
 # Settles the sizes that no constant determines.
 _PRIOR_WEIGHT = 1e-7
 
@@ -40,6 +46,7 @@ class _Terms:
     coefficients: sparse.csr_array
     constants: Array
     roles: Array
+    cost_weight: float = 1.0
 
 
 def variable_sizes(program: Program, *, trust_constants: bool = False) -> Array:
@@ -54,9 +61,20 @@ def variable_sizes(program: Program, *, trust_constants: bool = False) -> Array:
     by_group = indicator(np.r_[groups, n_groups], n_groups + 1)
     matrix = sparse.hstack([terms.coefficients, constants[:, None]], format="csr") @ by_group
     relations, targets = _power_cone_relations(program)
-    exponents = _balancing_exponents(matrix, (relations @ by_group)[:, :-1], targets)
+    exponents = _balancing_exponents(matrix, terms.cost_weight, (relations @ by_group)[:, :-1], targets)
     sizes = 2.0 ** np.round(np.clip(exponents, -400, 400))[groups]
-    return np.where(program.integer, np.maximum(sizes, 1), sizes)
+    return _with_small_penalties(program, np.where(program.integer, np.maximum(sizes, 1), sizes))
+
+
+def _with_small_penalties(program: Program, sizes: Array) -> Array:
+    """A slack with a cost of 1e9 is most likely 0. At its natural size it would dwarf the costs that count."""
+    terms = np.abs(program.cost) * sizes
+    may_be_slack = (program.cost > 0) & (program.lower == 0) & ~program.integer & ~program.own_columns
+    largest = _PENALTY * terms[~may_be_slack].max(initial=0)
+    is_penalty = may_be_slack & (terms > largest) & (largest > 0) & ~program.smooth_columns
+    shrinkage = np.maximum(largest / terms[is_penalty], _MOST_SHRINKAGE)
+    sizes[is_penalty] *= 2.0 ** np.round(np.log2(shrinkage))
+    return sizes
 
 
 def _terms_of(program: Program) -> _Terms:
@@ -66,6 +84,7 @@ def _terms_of(program: Program) -> _Terms:
         sparse.vstack([part.coefficients for part in parts], format="csr"),
         np.concatenate([part.constants for part in parts]),
         np.concatenate([part.roles for part in parts]),
+        1.0 if program.own_columns[program.cost != 0].all() else _USERS_COST_WEIGHT,
     )
 
 
@@ -110,7 +129,7 @@ def _telling_constants(program: Program, terms: _Terms, groups: Array, n_groups:
     lowest plausible vote: if sizes are too small a solver only works harder, but if too large it overlooks terms.
     """
     coefficients = terms.coefficients @ indicator(groups, n_groups + 1)
-    exponents = _balancing_exponents(coefficients, sparse.csr_array((0, n_groups)), np.zeros(0), rounds=2)
+    exponents = _balancing_exponents(coefficients, terms.cost_weight, sparse.csr_array((0, n_groups)), np.zeros(0), 2)
     row_sizes = row_maxima(coefficients @ sparse.diags_array(2.0**exponents))
     voting = np.flatnonzero((terms.constants > 0) & (row_sizes > 0))
     votes = np.log2(terms.constants[voting] / row_sizes[voting])
@@ -147,23 +166,27 @@ def _power_cone_relations(program: Program) -> tuple[sparse.csr_array, Array]:
     return sparse.vstack(relations, format="csr"), np.concatenate(targets)
 
 
-def _balancing_exponents(matrix: sparse.csr_array, relations: Array, targets: Array, rounds: int = 4) -> Array:
+def _balancing_exponents(
+    matrix: sparse.csr_array, cost_weight: float, relations: Array, targets: Array, rounds: int = 4
+) -> Array:
     """Column exponents, the last 0, that make each row's entries about equal and meet the relations.
 
-    A coefficient that happens to be tiny says nothing about sizes, so later rounds give it less weight.
+    The last row is the cost. A coefficient that happens to be tiny says nothing about sizes, so later rounds give it
+    less weight.
     """
     matrix.eliminate_zeros()
     entries = matrix.tocoo()
     logs = np.log2(entries.data)
     exponents = np.zeros(matrix.shape[1])
-    weights = np.ones(len(logs))
+    base_weights = np.where(entries.row == matrix.shape[0] - 1, cost_weight, 1.0)
+    weights = base_weights
     for _ in range(rounds):
         exponents[:-1] = _least_squares(entries, logs, weights, relations, targets, exponents[:-1])
         term_bits = logs + exponents[entries.col]
         shortfalls = maxima_by(entries.row, term_bits, matrix.shape[0], -np.inf)[entries.row] - term_bits
         if np.count_nonzero(shortfalls > _NEGLIGIBLE_BITS) <= len(shortfalls) / 100:
             break
-        weights = 1 / np.maximum(shortfalls / 3, 1) ** 2
+        weights = base_weights / np.maximum(shortfalls / 3, 1) ** 2
     return exponents
 
 
