@@ -138,8 +138,10 @@ def _telling_constants(program: Program, terms: _Terms, groups: Array, n_groups:
         (votes[roles == _Role.DATA], 0.5),
         (votes[roles == _Role.DEMAND], 0.5),
         (votes[roles == _Role.LIMIT], 0.0),
-        (-exponents[groups[program.binary & (program.cost != 0)]], 0.5),
     ]
+    if (roles == _Role.LIMIT).all():
+        # Every limit may be loose, but a binary with a cost has the size 1.
+        quantiles.append((-exponents[groups[program.binary & (program.cost != 0)]], 0.5))
     plausible = [np.quantile(some, share, method="lower") for some, share in quantiles if len(some)]
     constants = terms.constants.copy()
     constants[voting[votes > min(plausible, default=0) + _OUTLYING_BITS]] = 0
