@@ -12,8 +12,9 @@ from dromodels.certificate.bounds import Prices, WorstCaseBounds, checked_distri
 from dromodels.deadline import NEVER
 from dromodels.losses.c_transform import c_transform_of
 from dromodels.losses.sampled_loss import SampledLoss
+from dromodels.problems import verifying
+from dromodels.problems.routes import Routes
 from dromodels.solvers.structured.multiplier_search import MultiplierSearch
-from dromodels.workflow import solving, verifying
 from tests.helpers import BALLS, REFERENCE, classification_data, close, random_loss, regression_data, solved
 
 PROBLEMS = {
@@ -27,12 +28,12 @@ PROBLEMS = {
 
 
 def certified(problem, candidate, monkeypatch):
-    monkeypatch.setattr(solving, "_candidates", lambda *_: iter([candidate]))
+    monkeypatch.setattr(Routes, "candidates", lambda *_: iter([candidate]))
     return dm.solve(problem)
 
 
 def first_candidate(problem):
-    return next(solving._candidates(problem, "auto", NEVER, None))
+    return next(Routes("auto", NEVER).candidates(problem))
 
 
 @pytest.mark.parametrize("name", PROBLEMS)
@@ -70,10 +71,7 @@ def test_a_distribution_outside_the_ball_fails(ball):
     for wrong in (too_far, replace(plan, mass=plan.mass * 1.0001), replace(plan, origins=0 * plan.origins)):
         assert checked_distribution(sampled_loss, wrong) is None
     assert checked_distribution(sampled_loss, too_far.repaired(sampled_loss.ambiguity_set)) is not None
-    assert (
-        WorstCaseBounds(sampled_loss, upper_bound(c_transform_of(sampled_loss), prices), None).solution("").status
-        == "inaccurate"
-    )
+    assert WorstCaseBounds(sampled_loss, upper_bound(c_transform_of(sampled_loss), prices), None).gap == np.inf
 
 
 def test_a_distribution_outside_the_support_fails():
@@ -85,14 +83,14 @@ def test_a_distribution_outside_the_support_fails():
 def test_a_wrong_multiplier_fails(ball):
     sampled_loss, prices, plan = searched(ball)
 
-    def status(prices):
+    def is_closed(prices):
         upper = upper_bound(c_transform_of(sampled_loss), prices)
-        return WorstCaseBounds(sampled_loss, upper, checked_distribution(sampled_loss, plan)).solution("").status
+        return WorstCaseBounds(sampled_loss, upper, checked_distribution(sampled_loss, plan)).gap <= 1e-6
 
-    assert status(prices) == "optimal"
+    assert is_closed(prices)
     wrong = [Prices(factor * prices.budget, prices.shift) for factor in (-1, 0.9, 1.1)]
     wrong += [Prices(prices.budget, prices.shift + 0.1)] * (sampled_loss.ambiguity_set.divergence is not None)
-    assert {status(each) for each in wrong} == {"inaccurate"}
+    assert not any(is_closed(each) for each in wrong)
 
 
 def test_verify_fails_if_a_program_is_wrong(monkeypatch):

@@ -5,7 +5,7 @@ decision that lies below every decision's worst case, so its minimum is a lower 
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,8 +21,8 @@ _ROUNDING = 1e-13
 _WHOLE_CUT = 1 - 1e-9
 # Each pass removes the atoms that nothing balances, and refines the cuts of the others.
 _MOST_PASSES = 6
-# Cancelling holds a few arrays of atoms times parameters. This keeps each to 160 MB.
-_MOST_CONTRIBUTIONS = 20_000_000
+# Cancelling holds a few arrays of atoms times parameters. This keeps each to 40 MB, unless the model is very wide.
+_MOST_CONTRIBUTIONS = 5_000_000
 
 
 def piece_values(sampled_loss: SampledLoss, plan: TransportPlan) -> Array:
@@ -98,47 +98,44 @@ class LinearMinorant:
         loads = self.loads[atoms] * self.plan.mass[atoms, None]
         return (loads[:, :, None] * rows[:, None, free]).reshape(len(atoms), loads.shape[1] * free.sum())
 
-    def bound(self, free: Array, charge: Callable[[Array], float], enough: float) -> float:
-        """The best bound found, which is the first that reaches `enough`.
+    def bound(self, free: Array, charge: Callable[[Array], float], carefully: bool) -> float:
+        """The bound, or −∞ if the gradient cannot be cancelled.
 
         `free` marks the parameters to cancel. `charge` takes the gradient in the others, and gives the
         most that moving them to an optimum can lower the minorant.
         """
-        best = -math.inf
-        for mass, gradient in self._cancelled(free):
-            value = float(mass @ self.values) - (0 if free.all() else charge(gradient))
-            best = max(best, value)
-            if best >= enough:
-                break
-        return best
+        mass = self._cancelled(free, carefully) if free.any() else self.plan.mass
+        if mass is None:
+            return -math.inf
+        return float(mass @ self.values) - (0 if free.all() else charge(self._gradient(mass)))
 
-    def _cancelled(self, free: Array) -> Iterator[tuple[Array, Array]]:
-        """Reduced masses whose gradient is 0 in the free parameters, with that gradient. The cheapest come first."""
+    def _cancelled(self, free: Array, carefully: bool) -> Array | None:
+        """Reduced masses whose gradient is 0 in the free parameters."""
         mass = self.plan.mass
-        gradient = self._gradient(mass)
-        if not free.any():
-            yield mass, gradient
-            return
+        n_free = len(self.theta) * int(free.sum())
         loaded = np.flatnonzero(self.loads.any(axis=1) & (mass > 0))
-        # A few hundred atoms are enough to cancel what a good solver leaves.
-        stride = 1 + len(loaded) // (20 * gradient[:, free].size + 400)
-        attempts = [(loaded[::stride], False)] if stride > 1 else []
-        most = loaded[:: min(1 + len(loaded) * gradient[:, free].size // _MOST_CONTRIBUTIONS, stride)]
-        for atoms, carefully in [*attempts, (most, False), (most, True)]:
-            contributions = self.contributions(atoms, free)
-            # These atoms stand for all that are loaded.
-            scale = len(loaded) / max(len(atoms), 1)
-            others = gradient[:, free].ravel() - contributions.sum(axis=0) if scale > 1 else 0.0
-            factors = _cancelling_factors(contributions, others, scale, carefully)
-            if factors is not None:
-                kept = mass.copy()
-                kept[atoms] *= factors
-                kept /= factors.max(initial=1)
-                yield kept, gradient if free.all() else self._gradient(kept)
+        n_atoms = max(_MOST_CONTRIBUTIONS // n_free, 4 * n_free)
+        if not carefully:
+            # A few hundred atoms are enough to cancel what a good solver leaves.
+            n_atoms = min(n_atoms, 20 * n_free + 400)
+        atoms = loaded[:: 1 + len(loaded) // n_atoms]
+        contributions = self.contributions(atoms, free)
+        others: Array | float = 0.0
+        if len(atoms) < len(loaded):
+            others = self._gradient(mass)[:, free].ravel() - contributions.sum(axis=0)
+        factors = _cancelling_factors(contributions, others, len(loaded) / max(len(atoms), 1), carefully)
+        if factors is None:
+            return None
+        kept = mass.copy()
+        kept[atoms] *= factors
+        return kept / factors.max(initial=1)
 
 
 def _cancelling_factors(contributions: Array, others: Array | float, scale: float, carefully: bool) -> Array | None:
-    """Factors v ≥ 0 near 1 for which others + contributionsᵀ v is 0, to the rounding of its own terms."""
+    """Factors v ≥ 0 near 1 for which others + contributionsᵀ v is 0, to the rounding of its terms.
+
+    All terms together are about `scale` times the contributions.
+    """
     factors = np.ones(len(contributions))
     for _ in range(_MOST_PASSES if carefully else 1):
         kept = factors[:, None] * contributions

@@ -136,13 +136,19 @@ class Judge:
             self._update(candidate, bounds, -math.inf)
         else:
             known = bounds.sampled_loss, plan, candidate.decision, bounds.upper
-            found = self._update(candidate, bounds, problem.lower_bound(*known).value)
-            # A better lower bound helps only once the decision's own worst case is known.
-            if isinstance(problem, LinearModel) and found.worst_case_gap <= TOLERANCE < found.gap:
-                self._update(candidate, bounds, problem.rebalanced_bound(*known, self.deadline))
+            self._update(candidate, bounds, problem.lower_bound(*known).value)
+            if isinstance(problem, LinearModel) and self._needs_lower_bound():
+                for lower in problem.careful_bounds(*known, self.deadline):
+                    self._update(candidate, bounds, lower)
+                    if not self._needs_lower_bound():
+                        break
 
-    def _update(self, candidate: Candidate, bounds: WorstCaseBounds, lower: float) -> Certificate:
-        """The certificate of the decision that guarantees most, under the best lower bound."""
+    def _needs_lower_bound(self) -> bool:
+        """A better lower bound helps only once the decision's own worst case is known."""
+        return self.leader is not None and self.leader.worst_case_gap <= TOLERANCE < self.leader.gap
+
+    def _update(self, candidate: Candidate, bounds: WorstCaseBounds, lower: float) -> None:
+        """Keep the decision that guarantees most, under the best lower bound."""
         self.lower = max(self.lower, lower)
         leader = self.leader
         if leader is not None and leader.worst_case_gap <= TOLERANCE and leader.bounds.upper <= bounds.upper:
@@ -150,7 +156,6 @@ class Judge:
         else:
             self.leader = self._certificate(candidate, bounds)
         self.best = better(self.best, self.leader)
-        return self.leader
 
     def _certificate(self, candidate: Candidate, bounds: WorstCaseBounds) -> Certificate:
         size = partial(_size_of, self.problem, bounds)

@@ -11,12 +11,12 @@ MOST_CELLS = 400_000_000
 MOST_BYTES = 7_500_000_000
 
 _FEWER_SAMPLES = "Use fewer samples, or merge equal ones and give them weights."
-_PER_SAMPLE = 250
+_PER_SAMPLE = 180
 _PER_PIECE = 8
 _PER_TERM = 32
 _PER_COLUMN = 16
 # Under a support or several terms, each atom has a move of its own in every column.
-_PER_MOVED_COLUMN = 80
+_PER_MOVED_COLUMN = 90
 
 
 def require_within_limits(loss: Loss, ambiguity_set: AmbiguitySet, solver_bytes: int = 0) -> None:

@@ -10,9 +10,11 @@ from dromodels.inputs import Array
 _BLOCK_CELLS = 2**18
 # Enough rows to estimate a median or a decile, and few enough to cost nothing.
 _REPRESENTATIVES = 256
-# Multiples of the golden ratio fill [0, 1) evenly, and never fall into step with periodic data.
-_SCATTERED = np.arange(_REPRESENTATIVES) * (np.sqrt(5) - 1) / 2 % 1
-_POSITIONS = np.sort(_SCATTERED)
+_GOLDEN_RATIO = (np.sqrt(5) - 1) / 2
+# Its multiples fill [0, 1) evenly, and never fall into step with periodic data.
+_POSITIONS = np.sort(np.arange(_REPRESENTATIVES) * _GOLDEN_RATIO % 1)
+# Its multiples by squares pass for random numbers, and spare the import of `numpy.random`.
+_SCATTERED = np.arange(_REPRESENTATIVES) ** 2 * _GOLDEN_RATIO % 1
 
 
 def blocks(n_samples: int, cells_per_sample: int) -> Iterator[slice]:

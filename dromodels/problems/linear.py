@@ -2,13 +2,14 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dromodels.ambiguity.transport_plan import TransportPlan
+from dromodels.certificate.bounds import CLOSED
 from dromodels.certificate.minorant import LinearMinorant, piece_values, subgradient_weights, without_negligible_mass
 from dromodels.certificate.rebalancing import alternatives, rebalanced
 from dromodels.convex.norms import Norm
@@ -18,12 +19,13 @@ from dromodels.losses.pieces import entries
 from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.problems.base import Candidate, Decision, LowerBound, Problem
 from dromodels.problems.coefficient_bounds import CoefficientBound
-from dromodels.results.solution import TOLERANCE
 from dromodels.solvers.structured.margins import Margins
 from dromodels.solvers.structured.preconditioner import whitening
 from dromodels.solvers.structured.saddle import is_structured, plan_of, solve_margins, theorem_for
 
 MOST_COEFFICIENTS = 5000
+# Interior-point solvers leave about these shares of a sample on pieces where it does not belong.
+_NEGLIGIBLE_SHARES = (1e-10, 1e-8, 1e-6)
 
 
 def variables(model: Any, name: str, *axes: Sequence[Any], **options: Any) -> Any:
@@ -122,29 +124,30 @@ class LinearModel(MarginProblem):
     def lower_bound(
         self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float
     ) -> LowerBound:
-        # The gap may be judged against a size that is some times smaller, once outliers are left out.
-        enough = upper - TOLERANCE / 20 * max(upper, sampled_loss.size)
-        best = 0.0
-        for negligible_mass in (0.0, 1e-10, 1e-8, 1e-6):
-            if best >= enough:
-                break
-            minorant = self._minorant(
-                sampled_loss,
-                without_negligible_mass(plan, negligible_mass, sampled_loss) if negligible_mass else plan,
-                decision,
-            )
-            best = max(best, self._bound(minorant, decision, upper, enough))
-        return LowerBound(best)
+        minorant = self._minorant(sampled_loss, plan, decision)
+        return LowerBound(self._bound(minorant, decision, upper, carefully=False))
 
-    def rebalanced_bound(
+    def careful_bounds(
         self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float, deadline: Deadline
-    ) -> float:
-        """A lower bound that takes longer to find, for when `lower_bound` falls short."""
+    ) -> Iterator[float]:
+        """Lower bounds that take longer to find, for when `lower_bound` falls short."""
+        for each in self._variants(sampled_loss, plan, decision, deadline):
+            if deadline.passed:
+                return
+            yield self._bound(self._minorant(sampled_loss, each, decision), decision, upper, carefully=True)
+
+    def _variants(
+        self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, deadline: Deadline
+    ) -> Iterator[TransportPlan]:
+        """The plan; then without its negligible masses; then with the masses that a linear program finds best."""
+        yield plan
+        for share in _NEGLIGIBLE_SHARES:
+            yield without_negligible_mass(plan, share, sampled_loss)
         copies = alternatives(sampled_loss, plan, sum(np.size(part) for part in decision.values()))
-        if copies is None:
-            return 0.0
-        mixture = rebalanced(self._minorant(sampled_loss, copies, decision), len(plan.mass), deadline)
-        return 0.0 if mixture is None else self.lower_bound(sampled_loss, mixture, decision, upper).value
+        if copies is not None:
+            mixture = rebalanced(self._minorant(sampled_loss, copies, decision), len(plan.mass), deadline)
+            if mixture is not None:
+                yield mixture
 
     def _minorant(self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision) -> LinearMinorant:
         theta = np.atleast_2d(decision["coef"])
@@ -155,18 +158,19 @@ class LinearModel(MarginProblem):
             plan, self.ambiguity_set.samples, piece_values(sampled_loss, plan), loads, theta, len(self.dims)
         )
 
-    def _bound(self, minorant: LinearMinorant, decision: Decision, upper: float, enough: float) -> float:
+    def _bound(self, minorant: LinearMinorant, decision: Decision, upper: float, carefully: bool) -> float:
         """The gradient is charged against the coefficients that are proved to be bounded, or else cancelled."""
         n_parameters = minorant.theta.shape[1]
-        best = -math.inf
+        enough = upper * (1 - CLOSED)
+        best = 0.0
         known = self._coefficient_bound(np.atleast_2d(decision["coef"]), upper)
         if known is not None:
             is_bounded, charge = known
             free = np.append(~is_bounded, True)[:n_parameters]
-            best = minorant.bound(free, lambda gradient: charge(gradient[:, : len(self.dims)]), enough)
+            best = max(best, minorant.bound(free, lambda gradient: charge(gradient[:, : len(self.dims)]), carefully))
         if best >= enough:
             return best
-        return max(best, minorant.bound(np.ones(n_parameters, bool), lambda _: 0.0, enough))
+        return max(best, minorant.bound(np.ones(n_parameters, bool), lambda _: 0.0, carefully))
 
     def caveats(self, sampled_loss: SampledLoss, candidate: Candidate) -> list[str]:
         ambiguity_set, d = self.ambiguity_set, len(self.dims)

@@ -23,6 +23,8 @@ from dromodels.solvers.conic.backends import outcomes, require_installed
 from dromodels.solvers.conic.residuals import largest_violation
 from dromodels.workflow.solving import SOLVERS, require_problem, solve_problem
 
+_OUT_OF_TIME = "The time limit left the explicit programs unsolved. Raise time_limit."
+
 
 class Check(NamedTuple):
     """`program` is primal, dual or closed_form. The value is NaN if no solver found a feasible point."""
@@ -70,7 +72,9 @@ def verify(problem: Problem, solver: str = "auto", time_limit: float | None = No
     require_installed(solver)
     deadline = Deadline.after(time_limit)
     solution = solve_problem(problem, "auto", deadline)
-    if math.isnan(solution.value) or deadline.passed:
+    if deadline.passed:
+        return Verification(**vars(replace(solution, notes=(*solution.notes, _OUT_OF_TIME))))
+    if solution.distribution is None:
         return Verification(**vars(solution))
     decision = problem.as_decision(solution)
     size = SampledLoss(problem.loss_of(decision), problem.ambiguity_set).size
@@ -82,7 +86,7 @@ def verify(problem: Problem, solver: str = "auto", time_limit: float | None = No
         constant = shift.constant
         decision = shift.centred(decision)
 
-    plan = None if solution.distribution is None else solution.distribution.plan
+    plan = solution.distribution.plan
     stated, primal = stated_dual(inner, decision, plan, deadline), primal_model(inner, decision, plan)
     programs = {"primal": Compiled(primal, [primal]), "dual": stated.compiled()}
     checks = [_solved(name, compiled, solver, deadline, size) for name, compiled in programs.items()]
@@ -102,9 +106,17 @@ def verify(problem: Problem, solver: str = "auto", time_limit: float | None = No
             notes.append("The first solver did not converge on every program, so Clarabel stood in.")
     values = [solution.value, *(check.value for check in checks)]
     spread = relative_gap(float(np.min(values)), float(np.max(values)), size)
+    if not spread <= TOLERANCE:
+        notes.append(_OUT_OF_TIME if deadline.passed else _why_unverified(checks))
     fields = vars(replace(solution, notes=tuple(notes)))
     components = {"primal": _components(primal), "dual": _components(stated.model)}
     return Verification(**fields, checks=tuple(checks), spread=spread, components=components)
+
+
+def _why_unverified(checks: list[Check]) -> str:
+    unsolved = [check.program for check in checks if math.isnan(check.value)]
+    cause = f"No solver solved the explicit {' or '.join(unsolved)}" if unsolved else "The checks disagree"
+    return f"{cause}. Try another solver, or data without wild values and with columns of similar size."
 
 
 def _components(model: Any) -> tuple[tuple[str, str], ...]:

@@ -57,7 +57,8 @@ class Shift:
         sampled_loss = SampledLoss(original.loss_of(decision), original.ambiguity_set)
         distribution = found.bounds.distribution
         if distribution is not None:
-            distribution = checked_distribution(sampled_loss, distribution.plan, original.columns)
+            plan = distribution.plan.repaired(original.ambiguity_set)
+            distribution = checked_distribution(sampled_loss, plan, original.columns)
         return replace(
             found,
             candidate=replace(found.candidate, decision=decision),
