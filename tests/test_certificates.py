@@ -9,11 +9,9 @@ import pytest
 
 import dromodels as dm
 from dromodels.certificate.bounds import Prices, WorstCaseBounds, checked_distribution, upper_bound
-from dromodels.deadline import NEVER
 from dromodels.losses.c_transform import c_transform_of
 from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.problems import verifying
-from dromodels.problems.routes import Routes
 from dromodels.solvers.structured.multiplier_search import MultiplierSearch
 from tests.helpers import BALLS, REFERENCE, classification_data, close, random_loss, regression_data, solved
 
@@ -28,12 +26,14 @@ PROBLEMS = {
 
 
 def certified(problem, candidate, monkeypatch):
-    monkeypatch.setattr(Routes, "candidates", lambda *_: iter([candidate]))
+    for route in ROUTES:
+        monkeypatch.setattr(route, "candidates", lambda *_: iter([candidate]))
     return dm.solve(problem)
 
 
 def first_candidate(problem):
-    return next(Routes("auto", NEVER).candidates(problem))
+    route = next(route for route in ROUTES if route.takes(problem, Request()))
+    return next(route.candidates(problem, Request()))
 
 
 @pytest.mark.parametrize("name", PROBLEMS)

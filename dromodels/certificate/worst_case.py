@@ -8,12 +8,12 @@ import numpy as np
 from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.certificate.bounds import CLOSED, Prices, WorstCaseBounds, checked_distribution, upper_bound
 from dromodels.deadline import Deadline
+from dromodels.interfaces import Candidate
 from dromodels.losses.box_transform import WithinBox, splits_within_box
 from dromodels.losses.c_transform import CTransform, c_transform_of
 from dromodels.losses.limits import MOST_CELLS
 from dromodels.losses.logistic import chords
 from dromodels.losses.sampled_loss import SampledLoss
-from dromodels.problems.base import Candidate
 from dromodels.results.distribution import Distribution
 from dromodels.solvers.structured.multiplier_search import MultiplierSearch
 

@@ -13,7 +13,7 @@ from dromodels.estimators.forecast import fit_quantiles, uncrossed
 from dromodels.estimators.validation import new_data, scoring_data, training_data, warn_unless_certified
 from dromodels.inputs import Array
 from dromodels.problems.quantile import FixedDesign, QuantileRegression
-from dromodels.problems.regression_units import with_regression_units
+from dromodels.problems.quantile.units import with_regression_units
 
 
 class _Regressor(RegressorMixin, BaseEstimator):

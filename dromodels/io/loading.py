@@ -21,7 +21,7 @@ from dromodels.io.syntax import Parsed
 from dromodels.io.tables import TableOptions
 from dromodels.io.values import Values
 from dromodels.losses.public import MaxAffine, ScenarioLoss
-from dromodels.problems.base import Labels, Problem
+from dromodels.problems.base import Labels, ReadyProblem
 from dromodels.problems.classification import Classification
 from dromodels.problems.fixed_loss import FixedLoss
 from dromodels.problems.newsvendor import Newsvendor
@@ -42,7 +42,7 @@ def load(
     missing: float | Sequence[float] = (),
     decimal: str | None = None,
     drop_missing: bool = False,
-) -> Problem:
+) -> ReadyProblem:
     """The problem in a `.dat` file, or in an instance of `data_model()`.
 
     `settings` replace the file's scalar parameters. `samples` is a CSV file that replaces its samples,

@@ -9,7 +9,7 @@ from typing import Any
 from dromodels import plots
 from dromodels.files import write_text
 from dromodels.inputs import InputError
-from dromodels.problems.base import Problem
+from dromodels.problems.base import ReadyProblem
 from dromodels.problems.describe import described
 from dromodels.results.solution import Solution, html_table
 from dromodels.workflow.sweeping import sweep
@@ -32,7 +32,7 @@ s.t. sᵢ ≥ aₖ·zᵢ + bₖ + γᵢₖ·(d − Czᵢ) + δ gᵢₖ + λ ψ*(
 
 
 def report(
-    problem: Problem,
+    problem: ReadyProblem,
     path: str | os.PathLike[str],
     solution: Solution | None = None,
     *,

@@ -16,7 +16,7 @@ from dromodels.files import write_text
 from dromodels.inputs import Array, InputError
 from dromodels.io.schema import BALLS, FAMILIES, shapes
 from dromodels.losses.public import MaxAffine, ScenarioLoss
-from dromodels.problems.base import Problem
+from dromodels.problems.base import ReadyProblem
 from dromodels.problems.classification import Classification
 from dromodels.problems.newsvendor import Newsvendor
 from dromodels.problems.portfolio import Portfolio
@@ -47,12 +47,12 @@ def token(value: Any) -> str:
     return value if is_plain else '"' + value.replace('"', '""') + '"'
 
 
-def save(problem: Problem, path: str | os.PathLike[str]) -> None:
+def save(problem: ReadyProblem, path: str | os.PathLike[str]) -> None:
     """Write the problem as a `.dat` file. What a file cannot hold is refused, and nothing is written."""
     write_text(path, "".join(_lines(problem)))
 
 
-def _lines(problem: Problem) -> Iterator[str]:
+def _lines(problem: ReadyProblem) -> Iterator[str]:
     require_problem(problem)
     parameters = {name: value for name, value in _parameters(problem).items() if value is not None}
     labels = problem.labels
@@ -177,7 +177,7 @@ def _ball(ball: Any, n_dims: int, has_response: bool) -> dict[str, Any]:
     return found
 
 
-def _support(problem: Problem) -> dict[str, Any]:
+def _support(problem: ReadyProblem) -> dict[str, Any]:
     support: Any = problem.support
     if isinstance(support, Box):
         sides = {"lower": support.lower, "upper": support.upper}

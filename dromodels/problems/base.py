@@ -1,28 +1,26 @@
-"""What every ready problem provides, so that one driver can solve, certify and verify them all."""
+"""What the ready problems have in common: labelled data, a ball, and decisions as users write them."""
 
 import copy
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from dromodels.ambiguity.alignment import aligned
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
-from dromodels.ambiguity.balls import Ball
+from dromodels.ambiguity.balls import Ball, WassersteinBall
 from dromodels.ambiguity.supports import Support
-from dromodels.ambiguity.transport_plan import TransportPlan
-from dromodels.deadline import Deadline
-from dromodels.inputs import Array, InputError, as_array, as_weights, nearest, store
-from dromodels.labels import Axis, Names, Table, by_label
-from dromodels.losses.pieces import Loss
+from dromodels.inputs import Array, InputError, as_weights, nearest, store
+from dromodels.interfaces import Decision, Request
+from dromodels.labels import Axis, Names, Table, by_label, read_table
 from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.problems.describe import described
-from dromodels.results.solution import Labelled, Solution
-
-# Each part of a decision by name: numbers, or a model's variables.
-Decision = dict[str, Any]
+from dromodels.problems.fixed import Fixed
+from dromodels.problems.presolved import PresolvedProblem
+from dromodels.results.solution import Solution
+from dromodels.routes.driver import solve_problem
 
 
 class Labels(NamedTuple):
@@ -34,40 +32,19 @@ class Labels(NamedTuple):
     facets: Sequence[str] | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """A solver's decision, with whatever it knows that can help to certify it.
-
-    `plan` is the adversary's side of the saddle point; `is_tidy` if it is fit to show to users.
-    `knots` are set if a logistic loss was replaced by its chords, to which `support_prices` refer.
-    """
-
-    decision: Decision
-    solver: str
-    plan: TransportPlan | None = None
-    price: float | None = None
-    is_tidy: bool = False
-    heeds_support: bool = False
-    support_prices: Sequence[Array | None] = ()
-    knots: Array | None = None
-
-
-class LowerBound(NamedTuple):
-    value: float
-
-
-class Problem(ABC):
-    """Minimise over a decision the worst-case expected loss. Subclasses are frozen dataclasses."""
+class ReadyProblem(PresolvedProblem):
+    """A problem that users build from their tables."""
 
     ambiguity: Ball
     weights: Any
     support: Support | None
     labels: Labels
-    ambiguity_set: AmbiguitySet
     # What labelled arguments are matched to. The ball, weights and support are stored in their order.
     row_axis: Axis
     column_axis: Axis
 
+    # The field that holds the table of samples.
+    _table_field: ClassVar[str]
     # What `changed` takes.
     _changeable: ClassVar[tuple[str, ...]] = ("ambiguity", "weights", "support")
 
@@ -82,36 +59,6 @@ class Problem(ABC):
     @abstractmethod
     def _ambiguity_set(self) -> AmbiguitySet:
         """The samples with the current ball, weights and support."""
-
-    @abstractmethod
-    def loss_of(self, decision: Decision) -> Loss:
-        """The loss, for numbers or for a model's variables."""
-
-    @property
-    def axes(self) -> dict[str, tuple[Sequence[Any], ...]]:
-        """The labels along each axis of each part of the decision."""
-        return {}
-
-    def declare(self, model: Any) -> Decision:
-        """Add the decision's variables and constraints to a Pyomo model."""
-        return {}
-
-    def feasible(self, decision: Decision) -> Decision:
-        """A solver's decision, moved by its tolerance so that it meets the constraints."""
-        return decision
-
-    def structured(self, deadline: Deadline, start: Decision | None) -> Candidate | None:
-        """The answer of a structured solver, if one applies. It may ignore the support."""
-        return None
-
-    @abstractmethod
-    def lower_bound(
-        self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float
-    ) -> LowerBound:
-        """A bound on the optimum from a plan in the ball. The decision is known to guarantee `upper`."""
-
-    def caveats(self, sampled_loss: SampledLoss, candidate: Candidate) -> list[str]:
-        return []
 
     def details(self, solution: Solution) -> list[tuple[str, str]]:
         """More that is worth printing beside a solution."""
@@ -167,7 +114,7 @@ class Problem(ABC):
         """The same data, not copied, with another `ambiguity`, `weights` or `support`."""
         for name in fields:
             if name not in self._changeable:
-                public = [each for each in Problem._changeable if each in self._changeable]
+                public = [each for each in ReadyProblem._changeable if each in self._changeable]
                 raise InputError(
                     f"changed() takes {', '.join(public)}, but not {name!r}.{nearest(name, public)} "
                     f"For any other change, build a new {type(self).__name__}."
@@ -178,7 +125,7 @@ class Problem(ABC):
         twin._align()
         return twin
 
-    def _check_changes(self, fields: Mapping[str, Any]) -> None:  # noqa: B027
+    def _check_changes(self, fields: Mapping[str, Any]) -> None:
         """Check the further fields that a subclass lets change, and update what depends on them."""
 
     def on_rows(self, rows: Array) -> Self:
@@ -186,10 +133,19 @@ class Problem(ABC):
         weights = as_weights(self.weights, len(self.ambiguity_set.weights))
         return self.changed(weights=weights * np.bincount(rows, minlength=len(weights)))
 
-    def labelled(self, decision: Decision) -> dict[str, Any]:
-        return {
-            name: Labelled(decision[name], *axes) if axes else float(decision[name]) for name, axes in self.axes.items()
-        }
+    def on_samples(self, samples: Any, ambiguity: Ball | None) -> Self:
+        """The problem on other samples, with equal weights; without `ambiguity`, at radius 0."""
+        fields = self._sample_fields(samples)
+        fields |= {"weights": None, "labels": Labels(self.dims), "ambiguity": ambiguity or WassersteinBall(0)}
+        if ambiguity is None and self.support is not None:
+            fields["support"] = None
+        return replace(self, **fields)  # type: ignore[type-var]
+
+    def _sample_fields(self, table: Any, **others: Any) -> dict[str, Any]:
+        """The constructor's arguments for a table of other samples, and for `others` that go by its rows."""
+        columns = replace(self.column_axis, what="the problem's columns")
+        table = read_table("held_out", table, columns, by_row=list(others.values()), copy=False)
+        return {self._table_field: table, **others}
 
     def as_decision(self, given: Any, optional: Sequence[str] = ()) -> Decision:
         """A user's decision as arrays. It may be a solution, a dict, or the one vector that a decision has."""
@@ -218,24 +174,23 @@ class Problem(ABC):
             return self.column_axis
         return Axis("the decision's entries", len(labels), (Names(labels),))
 
+    def with_decision(self, decision: Decision) -> PresolvedProblem:
+        """What is left to solve once the decision is given."""
+        return Fixed(self.loss_of(decision), self.ambiguity_set, self.columns)
+
     def dual_model(self) -> Any:
         """The dual with the decision as variables: a plain ConcreteModel whose optimum is the problem's."""
-        from dromodels.problems.programs import dual_model
+        from dromodels.problems.explicit import dual_model
 
         return dual_model(self)
 
     def primal_model(self, decision: Any = None) -> Any:
         """The worst case of one decision as a plain ConcreteModel. The default is the optimal decision."""
-        from dromodels.problems.programs import primal_model
+        from dromodels.problems.explicit import primal_model
 
+        if decision is None:
+            return primal_model(self, None)
+        decision = self.as_decision(decision)
+        if len(decision) < len(self.axes):
+            decision = self.as_decision(solve_problem(self.with_decision(decision), Request()))
         return primal_model(self, decision)
-
-
-def replacement_samples(samples: Any, shape: tuple[int, ...]) -> Array:
-    """New numbers for the same rows and columns, such as the samples less an offset."""
-    if type(samples) is not np.ndarray or samples.shape != shape:
-        raise InputError(
-            f"changed() can replace the samples only by a plain array of shape {shape}. "
-            "For other data, build a new problem."
-        )
-    return as_array("samples", samples)

@@ -1,37 +1,40 @@
 """Adversarial training of linear classifiers (Birrell and Shen), solved exactly."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
-from dromodels.ambiguity.transport_plan import TransportPlan
-from dromodels.deadline import Deadline
 from dromodels.inputs import Array, InputError, as_choice, as_flag, as_number, require_every_label, store
+from dromodels.interfaces import Candidate, Decision, LossSizes
 from dromodels.labels import read_response, read_table
 from dromodels.losses.pieces import Loss, Pieces
 from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.losses.sampling import blocks
-from dromodels.problems.base import Candidate, Decision, Labels, replacement_samples
+from dromodels.problems.base import Labels
 from dromodels.problems.coefficient_bounds import CoefficientBound, classification_bound
 from dromodels.problems.linear import LinearModel, variables
+from dromodels.problems.presolve.loose_limits import LOOSE, some_samples
+from dromodels.problems.presolve.variants import with_fields
+from dromodels.routes.softmax import HasClasses
 from dromodels.solvers.structured.margins import Margins
 from dromodels.solvers.structured.preconditioner import whitening
-from dromodels.solvers.structured.saddle import is_structured
-from dromodels.solvers.structured.smoothed import solve_softmax
 
 MOST_CLASSES = 100
+_BYTES_A_CLASS = 250
+# The loss has no units, and is about 1 without any fit. Below this, its gap is judged absolutely.
+_SMALL_LOSS = 1e-4
 # Sizing blocks for this many coefficients gives each 8,192 rows, more than any model has coefficients.
 _BLOCK_WIDTH = 32
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Classification(LinearModel):
+class Classification(LinearModel, HasClasses):
     """min over coef and intercept of the worst-case hinge or logistic loss. Labels never move.
 
     The larger of two labels is the positive class. With more, `coef` has one row a class, the rows sum
@@ -53,8 +56,6 @@ class Classification(LinearModel):
     classes: Any = None
     codes: Array = field(init=False)
 
-    _changeable = (*LinearModel._changeable, "samples")
-
     def __post_init__(self) -> None:
         as_choice("loss_function", self.loss_function, ["hinge", "logistic"])
         if self.coef_bound is not None:
@@ -67,11 +68,6 @@ class Classification(LinearModel):
         store(self, x=x, y=classes[codes], samples=x, classes=classes, codes=codes)
         store(self, fit_intercept=as_flag("fit_intercept", self.fit_intercept))
         self._finish(x, given)
-
-    def _check_changes(self, fields: Mapping[str, Any]) -> None:
-        if "samples" in fields:
-            samples = replacement_samples(self.samples, self.x.shape)
-            store(self, x=samples, samples=samples)
 
     def _ambiguity_set(self) -> AmbiguitySet:
         ambiguity_set = AmbiguitySet.around(
@@ -173,21 +169,47 @@ class Classification(LinearModel):
             coef_bound=self.coef_bound,
         )
 
-    def _headings(self, direction: Array) -> tuple[Array, Array]:
+    @property
+    def has_one_margin(self) -> bool:
+        return self._is_binary
+
+    @property
+    def is_softmax(self) -> bool:
+        return self._is_smooth and not self._is_binary
+
+    @property
+    def _n_vectors(self) -> int:
+        return len(self.classes) - 1
+
+    def memberships(self) -> Array:
+        return np.arange(len(self.classes))[:, None] == self.codes
+
+    def move_directions(self, direction: Array) -> tuple[Array, Array]:
         return np.array([-direction[:-1], direction[:-1]]), self.codes[self.ambiguity_set.active]
 
-    def structured(self, deadline: Deadline, start: Decision | None) -> Candidate | None:
-        ambiguity_set, d = self.ambiguity_set, len(self.dims)
-        if self._is_binary:
-            return super().structured(deadline, start)
-        if not (self._is_smooth and ambiguity_set.transport is None and is_structured(ambiguity_set)):
+    def _sample_fields(self, table: Any, **others: Any) -> dict[str, Any]:
+        return super()._sample_fields(table) | {"classes": self.classes}
+
+    def without_loose_constraints(self) -> Self:
+        """The bound is loose if coefficients within it can reach margins far beyond 1."""
+        if self.coef_bound is None or self.coef_bound * np.abs(some_samples(self.ambiguity_set)).max() <= LOOSE:
+            return self
+        return with_fields(self, coef_bound=None)
+
+    def gap_size(self, sizes: LossSizes) -> float:
+        """Rounding plays no part, so that huge coefficients cannot pass for a large loss."""
+        return max(sizes.mean_size, _SMALL_LOSS)
+
+    def _merges_rows(self) -> bool:
+        return False
+
+    def solver_bytes(self) -> int:
+        return super().solver_bytes() + _BYTES_A_CLASS * (len(self.classes) - 2)
+
+    def advice(self) -> str | None:
+        if self.coef_bound is not None:
             return None
-        own = np.arange(len(self.classes))[:, None] == self.codes[ambiguity_set.active]
-        saddle = solve_softmax(self.margins().take(ambiguity_set.active), own, ambiguity_set, deadline)
-        rows = ambiguity_set.rows
-        plan = TransportPlan(rows, rows, saddle.mass, np.zeros((1, len(rows)), int), shares=saddle.shares)
-        decision = {"coef": saddle.theta[:, :d], "intercept": saddle.theta[:, d:].sum(axis=1)}
-        return Candidate(decision, "structured", plan, saddle.price)
+        return "The classes may be nearly separable, so that far larger coefficients do better. Set coef_bound."
 
     def caveats(self, sampled_loss: SampledLoss, candidate: Candidate) -> list[str]:
         notes = super().caveats(sampled_loss, replace(candidate, is_tidy=False))

@@ -8,47 +8,18 @@ import numpy as np
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
-from dromodels.ambiguity.transport_plan import TransportPlan
-from dromodels.deadline import Deadline
 from dromodels.inputs import Array, InputError, as_number, store
 from dromodels.labels import read_table
 from dromodels.losses.c_transform import c_transform_of
 from dromodels.losses.pieces import Loss
 from dromodels.losses.public import aligned_loss, bind, by_scenario, require_samples
 from dromodels.losses.sampled_loss import SampledLoss
-from dromodels.problems.base import Candidate, Decision, Labels, LowerBound, Problem
+from dromodels.problems.base import Labels, ReadyProblem
+from dromodels.problems.fixed import WithoutDecision
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fixed(Problem):
-    """A numeric loss in standard form. Every other problem becomes this once its decision is given."""
-
-    terms: Loss
-    ambiguity_set: AmbiguitySet
-    labels: Labels = field(default_factory=Labels)
-
-    def _ambiguity_set(self) -> AmbiguitySet:
-        return self.ambiguity_set
-
-    @property
-    def goal(self) -> str:
-        return "Find the largest expected value of a fixed loss."
-
-    def loss_of(self, decision: Decision) -> Loss:
-        return self.terms
-
-    def structured(self, deadline: Deadline, start: Decision | None) -> Candidate:
-        # There is nothing to decide, and the certificate's own search finds the worst case.
-        return Candidate({}, "structured")
-
-    def lower_bound(
-        self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float
-    ) -> LowerBound:
-        return LowerBound(float(plan.mass @ sampled_loss.losses_at(plan)))
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class FixedLoss(Fixed):
+class FixedLoss(ReadyProblem, WithoutDecision):
     """sup of E_Q[loss] over the ball, for a `MaxAffine`, a sum of them, or a `ScenarioLoss`."""
 
     terms: Loss = field(init=False)
@@ -61,6 +32,8 @@ class FixedLoss(Fixed):
     support: Support | None = None
     labels: Labels = field(default_factory=Labels)
 
+    _table_field = "samples"
+
     def __post_init__(self) -> None:
         require_samples(self.loss, self.samples)
         given = None
@@ -70,6 +43,10 @@ class FixedLoss(Fixed):
         loss, table = aligned_loss(self.loss, given)
         store(self, loss=loss)
         self._finish(table.values, table)
+
+    @property
+    def goal(self) -> str:
+        return "Find the largest expected value of a fixed loss."
 
     def _ambiguity_set(self) -> AmbiguitySet:
         terms, ambiguity_set = bind(self.loss, self.samples, self.ambiguity, self.weights, self.support, self.dims)
@@ -88,7 +65,7 @@ class FixedLoss(Fixed):
         """
         price, ambiguity_set = as_number("price", price, 0), self.ambiguity_set
         if ambiguity_set.support is not None:
-            from dromodels.problems.programs import c_transform_within_support
+            from dromodels.problems.explicit import c_transform_within_support
 
             return c_transform_within_support(self, _per_radius(price, ambiguity_set))
         with np.errstate(over="ignore", invalid="ignore"):

@@ -15,15 +15,19 @@ from dromodels.certificate.rebalancing import alternatives, rebalanced
 from dromodels.convex.norms import Norm
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array, InputError, store
+from dromodels.interfaces import Candidate, Decision
 from dromodels.losses.pieces import entries
 from dromodels.losses.sampled_loss import SampledLoss
-from dromodels.problems.base import Candidate, Decision, LowerBound, Problem
+from dromodels.problems.base import ReadyProblem
 from dromodels.problems.coefficient_bounds import CoefficientBound
-from dromodels.solvers.structured.margins import Margins
+from dromodels.problems.presolve.offsets import Shift, shifted
+from dromodels.routes.margins import HasMargins
 from dromodels.solvers.structured.preconditioner import whitening
-from dromodels.solvers.structured.saddle import is_structured, plan_of, solve_margins, theorem_for
 
-MOST_COEFFICIENTS = 5000
+MOST_PARAMETERS = 5000
+_BYTES_A_SAMPLE = 450
+_BYTES_A_COLUMN = 40
+_BYTES_A_COLUMN_WHEN_MERGING = 10
 # Interior-point solvers leave about these shares of a sample on pieces where it does not belong.
 _NEGLIGIBLE_SHARES = (1e-10, 1e-8, 1e-6)
 
@@ -40,65 +44,67 @@ def not_unique(names: str, reason: str, is_certain: bool = True) -> str:
     return f"The coefficients are {'' if is_certain else 'perhaps '}not unique for {names}: {reason}."
 
 
-class MarginProblem(Problem):
-    """The loss is a link of one margin a sample. The decision is a vector and then a number.
+class MarginProblem(ReadyProblem, HasMargins):
+    """The loss is a function of margins that are linear in the samples."""
 
-    If `held` is set, the vector is fixed at it and only the number is optimised.
-    """
-
-    held: Array | None = None
+    @property
+    def _n_vectors(self) -> int:
+        """How many vectors of coefficients are free."""
+        return 1
 
     def _finish(self, table: Array, given: Any) -> None:
-        count = table.shape[1] * max(len(getattr(self, "classes", ())) - 1, 1)
-        if count > MOST_COEFFICIENTS:
+        count = table.shape[1] * self._n_vectors
+        if count > MOST_PARAMETERS:
             raise InputError(
-                f"The model has {count:,} coefficients, and the limit is {MOST_COEFFICIENTS:,}. Use fewer columns."
+                f"The model has {count:,} coefficients, and the limit is {MOST_PARAMETERS:,}. Use fewer columns."
             )
         super()._finish(table, given)
 
-    @abstractmethod
-    def margins(self) -> Margins:
-        """The problem on all samples, for the structured solvers."""
-
     def _norm(self) -> Norm | None:
         """The transport norm on the features and then the target."""
-        transport, d = self.ambiguity_set.transport, len(self.dims)
+        transport = self.ambiguity_set.transport
         if transport is None:
             return None
-        return replace(transport.norm, units=np.append(transport.norm.units, 0.0)[: d + 1])
+        return replace(transport.norm, units=np.append(transport.norm.units, 0.0)[: len(self.dims) + 1])
 
-    def _headings(self, direction: Array) -> tuple[Array, Array]:
-        """The directions in which margins rise, and the one that each sample takes."""
-        return direction[None, : self.ambiguity_set.samples.shape[1]], np.zeros(len(self.ambiguity_set.rows), np.intp)
+    def solver_bytes(self) -> int:
+        n_columns = self.ambiguity_set.samples.shape[1]
+        if self._merges_rows():
+            return _BYTES_A_COLUMN_WHEN_MERGING * n_columns
+        return _BYTES_A_SAMPLE + _BYTES_A_COLUMN * n_columns
 
-    def structured(self, deadline: Deadline, start: Decision | None) -> Candidate | None:
-        ambiguity_set, (vector, number) = self.ambiguity_set, self.axes
-        if not is_structured(ambiguity_set):
-            return None
-        whole = margins = self.margins().take(ambiguity_set.active)
-        if self.held is not None:
-            norm = whole.norm and Norm(1, np.array([whole.gain(self.held)]))
-            targets = whole.targets - whole.features @ self.held
-            margins = replace(whole, features=whole.features[:, :0], targets=targets, norm=norm, on_simplex=False)
-        theta = None if start is None else np.append(start[vector][: margins.n_features], start[number])
-        saddle = solve_margins(
-            margins, ambiguity_set, deadline, None if theta is None else theta[: margins.n_parameters]
-        )
-        direction, coefficients = saddle.direction, saddle.theta[: margins.n_features]
-        if self.held is not None:
-            coefficients = self.held
-            direction = None if whole.norm is None else whole.norm.steepest(np.append(-self.held, 1.0))
-        directions, direction_numbers = (None, ambiguity_set.rows) if direction is None else self._headings(direction)
-        plan = plan_of(saddle, margins, ambiguity_set, directions, direction_numbers)
-        decision = {vector: coefficients, number: 0.0 if margins.levers is None else saddle.theta[-1]}
-        is_tidy = plan.attained and theorem_for(margins, ambiguity_set) is not None
-        return Candidate(decision, "structured", plan, saddle.price, is_tidy)
+    def _merges_rows(self) -> bool:
+        """Whether the problem is a penalised one, whose solver works on few of the rows."""
+        ambiguity_set = self.ambiguity_set
+        if ambiguity_set.divergence is not None:
+            return False
+        return ambiguity_set.transport is None or ambiguity_set.wasserstein_order is not None
 
 
 class LinearModel(MarginProblem):
     """Predictions are x @ coef + intercept, and the loss is never negative."""
 
     fit_intercept = True
+    _table_field = "x"
+
+    def _sample_fields(self, table: Any, **others: Any) -> dict[str, Any]:
+        if not isinstance(table, tuple) or len(table) != 2:
+            raise InputError("held_out must be a pair (x, y) for this problem.")
+        return super()._sample_fields(table[0], y=table[1])
+
+    def _absorbing(self, offsets: Array) -> Shift | None:
+        if not self.fit_intercept:
+            return None
+        features, response = np.split(offsets, [len(self.dims)])
+
+        def change(decision: Decision) -> Decision:
+            return {"intercept": response.sum() - decision["coef"] @ features}
+
+        return Shift(self, shifted(self, offsets), change)
+
+    def _merges_rows(self) -> bool:
+        needs_intercept = self.ambiguity_set.wasserstein_order not in (None, 1)
+        return super()._merges_rows() and (self.fit_intercept or not needs_intercept)
 
     def feasible(self, decision: Decision) -> Decision:
         """Where y is 0 and cannot move, the best fit is 0. A solver's remainder has no scale to be judged by."""
@@ -121,16 +127,10 @@ class LinearModel(MarginProblem):
     def _coefficient_bound(self, coef: Array, upper: float) -> CoefficientBound | None:
         """What is proved about the size of optimal coefficients, given that `coef` guarantees `upper`."""
 
-    def lower_bound(
-        self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float
-    ) -> LowerBound:
-        minorant = self._minorant(sampled_loss, plan, decision)
-        return LowerBound(self._bound(minorant, decision, upper, carefully=False))
-
-    def careful_bounds(
+    def lower_bounds(
         self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float, deadline: Deadline
     ) -> Iterator[float]:
-        """Lower bounds that take longer to find, for when `lower_bound` falls short."""
+        yield self._bound(self._minorant(sampled_loss, plan, decision), decision, upper, carefully=False)
         for each in self._variants(sampled_loss, plan, decision, deadline):
             if deadline.passed:
                 return

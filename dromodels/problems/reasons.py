@@ -3,8 +3,7 @@
 import math
 
 from dromodels.certificate.optimality import Certificate
-from dromodels.problems.base import Problem
-from dromodels.problems.classification import Classification
+from dromodels.interfaces import SampledProblem
 from dromodels.problems.scales import wild_rows
 from dromodels.results.solution import TOLERANCE, Status
 
@@ -12,11 +11,17 @@ from dromodels.results.solution import TOLERANCE, Status
 _NEGLIGIBLE_WEIGHT = 1e-7
 
 
-def reason(problem: Problem, found: Certificate | None, solver: str, status: Status) -> str:
+def reason(problem: SampledProblem, found: Certificate | None, solver: str, status: Status, advice: str | None) -> str:
     """The note for a solve that ended with this status."""
     if status == Status.TIME_LIMIT:
         return f"The time limit ended the solve. {_what_is_open(found)} Raise time_limit."
-    return f"{_what_is_open(found)} {_remedy(problem, found, solver)}"
+    return f"{_what_is_open(found)} {_remedy(problem, found, solver, advice)}{_solver_words(found)}"
+
+
+def _solver_words(found: Certificate | None) -> str:
+    if found is None or not found.candidate.message:
+        return ""
+    return f" {found.candidate.solver} says: {found.candidate.message.rstrip('.')}."
 
 
 def _what_is_open(found: Certificate | None) -> str:
@@ -30,7 +35,7 @@ def _what_is_open(found: Certificate | None) -> str:
     return "The decision guarantees this value, but nothing proves that it is the best."
 
 
-def _remedy(problem: Problem, found: Certificate | None, solver: str) -> str:
+def _remedy(problem: SampledProblem, found: Certificate | None, solver: str, advice: str | None) -> str:
     ambiguity_set = problem.ambiguity_set
     if solver == "structured" and ambiguity_set.support is not None:
         return "The structured solver ignores the support, which binds here. Use solver='auto'."
@@ -40,8 +45,8 @@ def _remedy(problem: Problem, found: Certificate | None, solver: str) -> str:
     if is_wild.any():
         return f"Row {is_wild.argmax()} holds a value far beyond the others in its column. Correct it or drop the row."
     is_bounded = found is not None and found.worst_case_gap <= TOLERANCE
-    if is_bounded and isinstance(problem, Classification) and problem.coef_bound is None:
-        return "The classes may be nearly separable, so that far larger coefficients do better. Set coef_bound."
+    if is_bounded and advice is not None:
+        return advice
     weights = ambiguity_set.weights[ambiguity_set.rows]
     if weights.min() < _NEGLIGIBLE_WEIGHT * weights.max():
         return "Some weights are negligible beside the others. Set them to 0."

@@ -10,7 +10,8 @@ import numpy as np
 from dromodels.ambiguity.balls import WassersteinBall
 from dromodels.ambiguity.costs import CandidateCost
 from dromodels.inputs import Array, InputError, as_choice, as_count, as_number
-from dromodels.problems.base import Candidate, Problem
+from dromodels.interfaces import Candidate
+from dromodels.problems.base import ReadyProblem
 from dromodels.problems.newsvendor import Newsvendor
 from dromodels.problems.presolve.outliers import Outliers
 from dromodels.problems.presolve.pulled import Pulled
@@ -34,7 +35,7 @@ class RadiusChoice:
 
 
 def choose_radius(
-    problem: Problem,
+    problem: ReadyProblem,
     radii: Any = None,
     *,
     method: str = "cv",
@@ -85,7 +86,7 @@ def choose_radius(
     return RadiusChoice(float(radius), solution, pd.DataFrame(curve))
 
 
-def default_radii(problem: Problem) -> Array:
+def default_radii(problem: ReadyProblem) -> Array:
     """0, and radii from a thousandth of the data's own scale for this ball up to that scale."""
     ambiguity_set, scale = problem.changed(ambiguity=problem.ambiguity.with_radius(1.0)).ambiguity_set, 1.0
     if (transport := ambiguity_set.transport) is not None and ambiguity_set.divergence is None:
@@ -101,10 +102,10 @@ def default_radii(problem: Problem) -> Array:
 
 
 @np.errstate(all="ignore")
-def with_targets_pulled_in(problem: Problem) -> Problem:
+def with_targets_pulled_in(problem: ReadyProblem) -> ReadyProblem:
     """The problem to validate on. A wild target keeps its side of the fit, but its height cannot swamp the scores."""
     plain = problem.changed(ambiguity=problem.ambiguity.with_radius(0.0))
-    outliers = Outliers.of(plain)
+    outliers = Outliers.of(plain.targets())
     pulled = Pulled.of(outliers) if outliers is not None and outliers.dominate else None
     while pulled is not None:
         solution = solve(pulled.problem)
@@ -117,7 +118,7 @@ def with_targets_pulled_in(problem: Problem) -> Problem:
     return problem
 
 
-def without_wild_tests(problem: Problem, splits: list[Split]) -> list[Split]:
+def without_wild_tests(problem: ReadyProblem, splits: list[Split]) -> list[Split]:
     """The splits without the test rows that hold a wild feature or return, whose loss alone would choose the radius."""
     if isinstance(problem, Newsvendor):
         return splits
@@ -127,7 +128,7 @@ def without_wild_tests(problem: Problem, splits: list[Split]) -> list[Split]:
     return [(train, test) for train, test in tamed if ambiguity_set.weights[test].any()] or splits
 
 
-def folds(problem: Problem, cv: Any, time_ordered: bool, generator: np.random.Generator) -> list[Split]:
+def folds(problem: ReadyProblem, cv: Any, time_ordered: bool, generator: np.random.Generator) -> list[Split]:
     """The (train, test) rows of each fold."""
     ambiguity_set = problem.ambiguity_set
     rows = ambiguity_set.rows
@@ -166,18 +167,18 @@ def _resamples(rows: Array, count: int, generator: np.random.Generator) -> list[
     return splits
 
 
-def _trial(problem: Problem, radii: Array, split: Split) -> Array:
+def _trial(problem: ReadyProblem, radii: Array, split: Split) -> Array:
     """The in-sample value and the held-out objective at each radius."""
     train, test = map(problem.on_rows, split)
     solutions = path(train, radii)
     return np.array([(each.value, test.score(problem.as_decision(each))) for each in solutions]).T
 
 
-def _trials(problem: Problem, radii: Array, splits: list[Split], n_jobs: int | None) -> Array:
+def _trials(problem: ReadyProblem, radii: Array, splits: list[Split], n_jobs: int | None) -> Array:
     return np.stack(list(run_all(partial(_trial, problem, radii), splits, n_jobs, "folds")), axis=1)
 
 
-def validation_curve(problem: Problem, radii: Array, splits: list[Split], n_jobs: int | None) -> dict[str, Array]:
+def validation_curve(problem: ReadyProblem, radii: Array, splits: list[Split], n_jobs: int | None) -> dict[str, Array]:
     """For each radius: the mean in-sample value, and the held-out objective with its standard error."""
     values, scores = _trials(problem, radii, splits, n_jobs)
     shares = np.array([problem.ambiguity_set.weights[test].sum() for _, test in splits])

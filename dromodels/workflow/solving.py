@@ -1,28 +1,17 @@
-"""The public calls that solve a ready problem.
-
-Offsets, outliers and loose limits are taken out first. Routes are then tried until our certificate accepts one.
-"""
+"""The public calls that solve a problem, or score a decision."""
 
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
-from dromodels.certificate.optimality import Certificate, Judge, better
 from dromodels.deadline import Deadline
 from dromodels.inputs import as_choice, require_type
-from dromodels.problems.base import Candidate, Decision, Labels, Problem
-from dromodels.problems.fixed_loss import Fixed, FixedLoss
-from dromodels.problems.memory import require_enough_memory
-from dromodels.problems.portfolio import Portfolio
-from dromodels.problems.presolve.offsets import centring
-from dromodels.problems.presolve.pulling_in import solve_past_outliers
-from dromodels.problems.presolve.wild_returns import solve_portfolio
-from dromodels.problems.reasons import reason
-from dromodels.problems.routes import Routes
-from dromodels.results.solution import Solution, Status
+from dromodels.interfaces import Request
+from dromodels.problems.base import ReadyProblem
+from dromodels.problems.fixed_loss import FixedLoss
+from dromodels.results.solution import Solution
+from dromodels.routes.driver import solve_problem
 
 SOLVERS = ("auto", "structured", "highs", "ipopt", "clarabel")
 
@@ -34,16 +23,23 @@ def solve(problem: Any, solver: Any = "auto", time_limit: float | None = None) -
     by name or as an object. After `time_limit` seconds the best bounds so far are returned.
     """
     deadline = Deadline.after(time_limit)
-    if hasattr(problem, "component_data_objects"):
-        from dromodels.problems.user_models.solving import solve_model
+    if is_pyomo_model(problem):
+        from dromodels.problems.pyomo_model import as_model_solver, model_problem
 
-        return solve_model(problem, solver, deadline)
+        request = Request(as_model_solver(solver), deadline)
+        with model_problem(problem) as opened:
+            return solve_problem(opened, request)
     require_problem(problem)
-    return solve_problem(problem, as_choice("solver", solver, SOLVERS), deadline)
+    return solve_problem(problem, Request(as_choice("solver", solver, SOLVERS), deadline))
+
+
+def is_pyomo_model(item: object) -> bool:
+    """Asked without importing Pyomo."""
+    return hasattr(item, "component_data_objects")
 
 
 def require_problem(problem: object) -> None:
-    require_type("problem", problem, Problem, "dm.QuantileRegression(...) or dm.load(path)")
+    require_type("problem", problem, ReadyProblem, "dm.QuantileRegression(...) or dm.load(path)")
 
 
 def worst_case(
@@ -58,13 +54,14 @@ def worst_case(
 ) -> Solution:
     """The largest expected value of a fixed loss over the ball, and a distribution that has it."""
     if ambiguity is None and isinstance(samples, Ball):
-        samples, ambiguity = None, samples
+        ambiguity = samples
+        samples = None
     problem = FixedLoss(loss, samples, ambiguity=ambiguity, weights=weights, support=support)  # type: ignore[arg-type]
     return solve(problem, solver, time_limit)
 
 
 def evaluate(
-    problem: Problem,
+    problem: ReadyProblem,
     decision: Any = None,
     *,
     ambiguity: Ball | None = None,
@@ -78,54 +75,11 @@ def evaluate(
     them, unless `ambiguity` is given too. The decision need not meet the problem's constraints.
     """
     require_problem(problem)
-    deadline, decision = Deadline.after(time_limit), problem.as_decision(decision)
-    as_choice("solver", solver, SOLVERS)
+    request = Request(as_choice("solver", solver, SOLVERS), Deadline.after(time_limit))
+    decision = problem.as_decision(decision)
     if held_out is not None:
-        from dromodels.workflow.held_out import with_samples
-
-        problem = with_samples(problem, held_out, ambiguity)
+        problem = problem.on_samples(held_out, ambiguity)
     elif ambiguity is not None:
         problem = problem.changed(ambiguity=ambiguity)
-    if len(decision) < len(problem.axes):
-        return solve_problem(problem.changed(held=decision["allocation"]), solver, deadline)
-    fixed = Fixed(problem.loss_of(decision), problem.ambiguity_set, Labels(problem.columns))
-    return replace(solve_problem(fixed, solver, deadline), decision=problem.labelled(decision))
-
-
-# Overflow and 0/0 arise where a trial price or step is hopeless. The certificate judges the result.
-@np.errstate(all="ignore")
-def solve_problem(
-    problem: Problem,
-    solver: str,
-    deadline: Deadline,
-    start: Decision | None = None,
-    first: Candidate | None = None,
-) -> Solution:
-    """`start` is a nearby problem's decision. `first` is a candidate to try before any solver runs."""
-    require_enough_memory(problem)
-    given = None if first is None else Judge(problem, None, deadline).add(first)
-    if given is not None and given.is_optimal:
-        return _solution(problem, given, solver, deadline, [])
-    shift = centring(problem)
-    routes = Routes(solver, deadline, start if shift is None else None, has_answer=given is not None)
-    found = None if shift is None else shift.restated(_solve_centred(shift.problem, routes))
-    if found is None:
-        found = _solve_centred(problem, routes)
-    return _solution(problem, better(given, found), solver, deadline, routes.refusals)
-
-
-def _solve_centred(problem: Problem, routes: Routes) -> Certificate | None:
-    if isinstance(problem, Portfolio) and problem.held is None:
-        return solve_portfolio(problem, routes)
-    return solve_past_outliers(problem, routes)
-
-
-def _solution(
-    problem: Problem, found: Certificate | None, solver: str, deadline: Deadline, refusals: list[str]
-) -> Solution:
-    solution = Solution(Status.INACCURATE, solver=solver) if found is None else found.solution(problem)
-    if solution.status == Status.OPTIMAL:
-        return solution
-    status = Status.TIME_LIMIT if deadline.passed else Status.INACCURATE
-    notes = (*solution.notes, reason(problem, found, solver, status), *refusals)
-    return replace(solution, status=status, notes=notes)
+    solution = solve_problem(problem.with_decision(decision), request)
+    return solution if solution.decision else replace(solution, decision=problem.labelled(decision))

@@ -8,10 +8,12 @@ import numpy as np
 
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array, InputError, as_choice, as_vector, is_symbolic, require_non_negative
-from dromodels.problems.base import Problem
+from dromodels.interfaces import Request
+from dromodels.problems.base import ReadyProblem
 from dromodels.results.solution import Solution, decision_rows
+from dromodels.routes.driver import solve_problem
 from dromodels.workflow.parallel import count_workers, run_all, with_progress
-from dromodels.workflow.solving import SOLVERS, require_problem, solve, solve_problem
+from dromodels.workflow.solving import SOLVERS, is_pyomo_model, require_problem, solve
 
 
 def as_radii(radii: Any) -> Array:
@@ -22,12 +24,14 @@ def as_radii(radii: Any) -> Array:
     return radii
 
 
-def path(problem: Problem, radii: Array, solver: str = "auto", time_limit: float | None = None) -> Iterator[Solution]:
+def path(
+    problem: ReadyProblem, radii: Array, solver: str = "auto", time_limit: float | None = None
+) -> Iterator[Solution]:
     """The solution at each radius, each started from the one before."""
     start = None
     for radius in radii.tolist():
         moved = problem.changed(ambiguity=problem.ambiguity.with_radius(radius))
-        solution = solve_problem(moved, solver, Deadline.after(time_limit), start)
+        solution = solve_problem(moved, Request(solver, Deadline.after(time_limit), start))
         start = {name: np.asarray(part) for name, part in solution.decision.items()} or None
         yield solution
 
@@ -43,7 +47,7 @@ def _row(solution: Solution) -> dict[str, Any]:
     }
 
 
-def _rows(problem: Problem, solver: str, time_limit: float | None, radii: Array) -> list[dict[str, Any]]:
+def _rows(problem: ReadyProblem, solver: str, time_limit: float | None, radii: Array) -> list[dict[str, Any]]:
     return list(map(_row, path(problem, radii, solver, time_limit)))
 
 
@@ -57,7 +61,7 @@ def sweep(
     import pandas as pd
 
     radii = as_radii(radii)
-    if hasattr(problem, "component_data_objects"):
+    if is_pyomo_model(problem):
         rows = list(with_progress(_model_rows(problem.clone(), radii, solver, time_limit), len(radii), "radii"))
     else:
         require_problem(problem)

@@ -11,17 +11,18 @@ import pyomo.environ as pyo
 
 from dromodels.deadline import Deadline
 from dromodels.inputs import as_choice
+from dromodels.interfaces import Request
 from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.models.compiling import Compiled
-from dromodels.problems.base import Problem
+from dromodels.problems.base import ReadyProblem
 from dromodels.problems.closed_forms import general_closed_form
-from dromodels.problems.presolve.offsets import centring
-from dromodels.problems.programs import primal_model, stated_dual
+from dromodels.problems.explicit import primal_model, stated_dual
 from dromodels.results.solution import TOLERANCE, Solution, Status, aligned, html_table, relative_gap
+from dromodels.routes.driver import solve_problem
 from dromodels.solvers.conic import ipopt
 from dromodels.solvers.conic.backends import outcomes, require_installed
 from dromodels.solvers.conic.residuals import largest_violation
-from dromodels.workflow.solving import SOLVERS, require_problem, solve_problem
+from dromodels.workflow.solving import SOLVERS, require_problem
 
 _OUT_OF_TIME = "The time limit left the explicit programs unsolved. Raise time_limit."
 
@@ -61,7 +62,7 @@ class Verification(Solution):
 
 
 @np.errstate(all="ignore")
-def verify(problem: Problem, solver: str = "auto", time_limit: float | None = None) -> Verification:
+def verify(problem: ReadyProblem, solver: str = "auto", time_limit: float | None = None) -> Verification:
     """Solve the problem, then its explicit dual, its primal at the optimal decision, and any closed form.
 
     Linear programs go to HiGHS and the others to Ipopt, or to Clarabel if Ipopt is absent or fails.
@@ -71,7 +72,7 @@ def verify(problem: Problem, solver: str = "auto", time_limit: float | None = No
     as_choice("solver", solver, [name for name in SOLVERS if name != "structured"])
     require_installed(solver)
     deadline = Deadline.after(time_limit)
-    solution = solve_problem(problem, "auto", deadline)
+    solution = solve_problem(problem, Request(deadline=deadline))
     if deadline.passed:
         return Verification(**vars(replace(solution, notes=(*solution.notes, _OUT_OF_TIME))))
     if solution.distribution is None:
@@ -80,7 +81,7 @@ def verify(problem: Problem, solver: str = "auto", time_limit: float | None = No
     size = SampledLoss(problem.loss_of(decision), problem.ambiguity_set).size
     inner = problem
     constant = 0.0
-    shift = centring(problem)
+    shift = problem.centring()
     if shift is not None and shift.holds(shift.centred(decision)):
         inner = shift.problem
         constant = shift.constant

@@ -4,9 +4,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from dromodels.certify import limits, sampling
 
 import dromodels as dm
+from dromodels.losses import limits, sampling
 from tests.helpers import BALLS, close, random_loss, worst
 
 

@@ -6,7 +6,7 @@ from scipy.optimize import brentq, linprog
 from scipy.special import rel_entr
 
 import dromodels as dm
-from dromodels.problems import pulling_in
+from dromodels.problems.presolve import pulling_in
 from tests.helpers import check_loss, close, regression_data, solved
 
 X, Y = regression_data(1, 60, 2)

@@ -5,8 +5,6 @@ import pytest
 
 import dromodels as dm
 from benchmarks import reliability
-from dromodels.problems import programs
-from dromodels.problems.routes import Routes
 from tests.helpers import classification_data, close, regression_data, solved
 
 PLAIN = dm.WassersteinBall(0)
@@ -40,7 +38,7 @@ def test_instances_in_which_few_atoms_carry_a_gradient_are_proved(seed):
 def test_an_unproved_classifier_is_told_to_bound_its_coefficients(monkeypatch):
     x, signs = separable("narrow margin")
     problem = dm.Classification(x, signs, loss_function="hinge", ambiguity=PLAIN)
-    monkeypatch.setattr(programs, "general_candidates", lambda *_: iter([]))
+    monkeypatch.setattr(ExplicitDualRoute, "candidates", lambda *_: iter([]))
     solution = dm.solve(problem)
     assert solution.status == "inaccurate"
     assert "proved to be the best only to a gap of 1.0e+00" in solution.notes[-1]
@@ -60,7 +58,7 @@ def test_a_binding_support_names_the_solver_that_takes_it():
 
 
 def test_no_decision_has_a_reason(monkeypatch):
-    monkeypatch.setattr(Routes, "candidates", lambda *_: iter([]))
+    monkeypatch.setattr(ExplicitDualRoute, "candidates", lambda *_: iter([]))
     solution = dm.solve(dm.QuantileRegression(*regression_data(0), quantile=0.5, ambiguity=PLAIN), "highs")
     assert solution.notes == ("No solver returned a decision. Use solver='auto', which goes on to the other solvers.",)
 
@@ -69,7 +67,7 @@ def test_no_decision_has_a_reason(monkeypatch):
 def test_no_program_is_built_after_the_time_limit(monkeypatch, height):
     x, y = regression_data(0)
     y[0] += height
-    monkeypatch.setattr(programs, "general_candidates", None)
+    monkeypatch.setattr(ExplicitDualRoute, "candidates", None)
     problem = dm.QuantileRegression(x, y, quantile=0.7, ambiguity=dm.WassersteinBall(0.1, 2))
     solution = dm.verify(problem, time_limit=0)
     assert solution.status == "time_limit"

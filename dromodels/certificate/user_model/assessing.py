@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from dromodels.certificate.from_multipliers import candidate_of
 from dromodels.certificate.user_model.completing import with_best_recourse, with_least_bounds
 from dromodels.certificate.user_model.tolerances import Tolerances
-from dromodels.certificate.user_model.worst_cases import worst_case_of
+from dromodels.certificate.user_model.worst_cases import SolveFixed, worst_case_of
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
+from dromodels.interfaces import Request
 from dromodels.models.expressions import value_or_nan
 from dromodels.models.risk import CVaRData, RiskData, evaluated
 from dromodels.models.user_model import CompiledBlock, UserModel
-from dromodels.problems.programs import candidate_of
 from dromodels.results.solution import TOLERANCE, Solution
 from dromodels.solvers.conic.implied_bounds import implied_bounds
 from dromodels.solvers.conic.program import Outcome
@@ -39,7 +40,8 @@ class Assessment:
 class Assessor:
     """Assessing a point leaves it in the model."""
 
-    def __init__(self, model: UserModel) -> None:
+    def __init__(self, model: UserModel, solve_fixed: SolveFixed) -> None:
+        self.solve_fixed = solve_fixed
         self.model = model
         self.compiled = model.compiled
         self.tolerances = Tolerances(model)
@@ -109,7 +111,8 @@ class Assessor:
             hint = None
             if multipliers is not None and each.has_support:
                 hint = candidate_of(each.statement.dual, compiled, multipliers, {})
-            found = worst_case_of(each, at_origin, hint, deadline.with_grace(), find_threshold=multipliers is None)
+            request = Request(deadline=deadline.with_grace(), hint=hint)
+            found = worst_case_of(each, at_origin, self.solve_fixed, request, find_threshold=multipliers is None)
             if found is None or not math.isfinite(found.solution.upper):
                 return Assessment(x, solver, broken=f"the domain of the loss of {each.block.name}")
             worst_cases[each.block] = found.solution

@@ -2,25 +2,41 @@
 
 from collections.abc import Iterable
 
+from dromodels.certificate.user_model.judge import ModelJudge
 from dromodels.models.user_model import UserModel
 from dromodels.results.solution import Status
-from dromodels.solvers.conic.big_m import big_m_rows
 from dromodels.solvers.conic.program import Outcome
 
 _MOST_NAMES = 6
 
 
-def solver_words(outcome: Outcome) -> str:
-    return f" {outcome.solver} says: {outcome.message.rstrip('.')}." if outcome.message else ""
+def reasons(judge: ModelJudge, status: Status) -> list[str]:
+    """The notes for any status but `optimal`."""
+    if judge.verdict is not None:
+        return [judge.contradiction or _why_no_optimum(judge.model, judge.verdict)]
+    obstacle = _obstacle(judge)
+    if status == Status.FEASIBLE:
+        notes = [f"{obstacle}{_solver_words(judge.last)}"]
+    else:
+        notes = [_why_stopped(status, judge.last, judge.broken, judge.has_answer), *filter(None, [obstacle])]
+    if judge.best is not None and judge.best.solver == "start":
+        notes.append("No solver improved on the values that the model held, so they stay.")
+    return notes
 
 
-def why_no_optimum(model: UserModel, outcome: Outcome) -> str:
+def _solver_words(outcome: Outcome | None) -> str:
+    if outcome is None or not outcome.message:
+        return ""
+    return f" {outcome.solver} says: {outcome.message.rstrip('.')}."
+
+
+def _why_no_optimum(model: UserModel, outcome: Outcome) -> str:
     """For a proved `infeasible` or `unbounded`."""
     compiled = model.compiled
     if outcome.status == Status.UNBOUNDED:
         names = _listed(compiled.variables[column].name for column in outcome.culprits if model.is_decision[column])
         along = f" along a ray that changes {names}" if names else ""
-        return f"The objective improves without end{along}. Add the missing limit.{solver_words(outcome)}"
+        return f"The objective improves without end{along}. Add the missing limit.{_solver_words(outcome)}"
     rows = [row for row in outcome.culprits if row < len(compiled.owners)]
     block_of_row = {row: each.block for each in model.blocks for row in rows if each.rows[row]}
     names = _listed(block_of_row.get(row, compiled.owners[row]).name for row in rows)
@@ -30,25 +46,24 @@ def why_no_optimum(model: UserModel, outcome: Outcome) -> str:
         cause = "Branch and bound finds no whole numbers that meet the constraints. Relax some"
     else:
         cause = "Within the variables' bounds, no point meets the constraints. Relax some"
-    return f"{cause}{', or shrink a radius' if block_of_row else ''}.{solver_words(outcome)}"
+    return f"{cause}{', or shrink a radius' if block_of_row else ''}.{_solver_words(outcome)}"
 
 
-def why_not_closed(model: UserModel) -> str | None:
+def _obstacle(judge: ModelJudge) -> str | None:
     """What in the model keeps our methods from closing the gap, if anything does."""
-    if model.compiled.unproved:
-        owner, reason = model.compiled.unproved[0]
+    if judge.model.compiled.unproved:
+        owner, reason = judge.model.compiled.unproved[0]
         return (
             f"{owner.name} is not proved convex: {reason}. So a better decision may exist. Restate it in a form that "
             "is proved convex, or try other starting values."
         )
-    if model.program.integer.any():
-        names = _listed(model.compiled.owners[row].name for row in big_m_rows(model.program))
-        if names:
-            return f"The coefficient of a binary in {names} is too large for a solver's tolerances. Use a smaller one."
+    if judge.big_m_names:
+        names = _listed(judge.big_m_names)
+        return f"The coefficient of a binary in {names} is too large for a solver's tolerances. Use a smaller one."
     return None
 
 
-def why_stopped(status: Status, last: Outcome | None, broken: str | None, has_point: bool) -> str:
+def _why_stopped(status: Status, last: Outcome | None, broken: str | None, has_point: bool) -> str:
     """For `time_limit` and `inaccurate`."""
     found = "the gap closed" if has_point else "a feasible point was found"
     if status == Status.TIME_LIMIT:
@@ -59,7 +74,7 @@ def why_stopped(status: Status, last: Outcome | None, broken: str | None, has_po
             f"The solvers stopped before {found}.{point} Check that the model has an optimum, bring coefficients of "
             "very different sizes closer together, or name another solver."
         )
-    return cause + ("" if last is None else solver_words(last))
+    return cause + _solver_words(last)
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -1,21 +1,22 @@
 """A block's worst case at the variables' current values, recomputed apart from the solver."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
-from dromodels.deadline import Deadline
 from dromodels.inputs import Array
+from dromodels.interfaces import Request
 from dromodels.losses.pieces import Loss
 from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.models.risk import CVaRData, evaluated
 from dromodels.models.user_model import CompiledBlock
-from dromodels.problems.base import Candidate, Labels
-from dromodels.problems.fixed_loss import Fixed
 from dromodels.results.solution import ROUNDING, TOLERANCE, Solution
-from dromodels.workflow.solving import solve_problem
+
+# Solves for the worst case of a numeric loss, whose columns have these names.
+SolveFixed = Callable[[Loss, AmbiguitySet, Sequence[str] | None, Request], Solution]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,7 @@ class WorstCase:
 
 
 def worst_case_of(
-    compiled: CompiledBlock, at_origin: Loss, hint: Candidate | None, deadline: Deadline, *, find_threshold: bool
+    compiled: CompiledBlock, at_origin: Loss, solve: SolveFixed, request: Request, *, find_threshold: bool
 ) -> WorstCase | None:
     """None if the loss has no value here. `at_origin` is the loss of the decision that does as little as it may."""
     block = compiled.block
@@ -44,8 +45,7 @@ def worst_case_of(
         return None
 
     def solved() -> Solution:
-        fixed = Fixed(block.averaged(loss, ambiguity_set), ambiguity_set, Labels(block.inputs.columns))
-        return solve_problem(fixed, "auto", deadline, first=hint)
+        return solve(block.averaged(loss, ambiguity_set), ambiguity_set, block.inputs.columns, request)
 
     def at_threshold(threshold: float) -> float:
         block.threshold.set_value(float(threshold))

@@ -4,15 +4,12 @@ import math
 import sys
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dromodels.models.convexity import intervals
 from dromodels.models.convexity.affine import Affine, Combination
 from dromodels.models.convexity.form import NotProved
 from dromodels.models.convexity.intervals import Interval
-
-if TYPE_CHECKING:
-    from dromodels.models.convexity.draft import Draft
 
 # Numbers this close, relative to their size, differ only by the rounding of a few operations: 0.1 + 0.2 and 0.3.
 ROUNDING = 4 * sys.float_info.epsilon
@@ -31,11 +28,11 @@ class Term:
     arguments: tuple["Sum", ...] = ()
     range: Interval
 
-    def bound_above(self, t: Affine, draft: "Draft") -> None:
+    def bound_above(self, t: Affine, draft: Any) -> None:
         """Add rows and cones that say self ≤ t."""
         raise NotProved(self.concavity(1.0))
 
-    def bound_below(self, t: Affine, draft: "Draft") -> None:
+    def bound_below(self, t: Affine, draft: Any) -> None:
         """Add rows and cones that say t ≤ self."""
         raise NotProved(self.concavity(-1.0))
 

@@ -12,42 +12,37 @@ from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.supports import Box, Polyhedron, Support
 from dromodels.certificate.optimality import Certificate
 from dromodels.inputs import Array
+from dromodels.interfaces import SampledProblem
 from dromodels.losses.sampling import representatives
-from dromodels.problems.base import Problem
-from dromodels.problems.classification import Classification
-from dromodels.problems.newsvendor import Newsvendor
-from dromodels.problems.presolve.variants import with_ambiguity_set, with_fields
+from dromodels.problems.presolve.variants import with_ambiguity_set
 
 # Solvers cope with a limit this many times the extent of the data, and such a limit hardly ever binds.
-_LOOSE = 1e4
+LOOSE = 1e4
+# Making a feasible decision feasible again changes it by this much.
+_ROUNDING = 1e-12
 
 
-def without_loose_limits(problem: Problem) -> Problem | None:
+def without_loose_limits(problem: SampledProblem) -> SampledProblem | None:
     """The problem without its loose limits, or None if it has none."""
-    relaxed = problem
-    if isinstance(problem, Classification) and _has_loose_coef_bound(problem):
-        relaxed = with_fields(problem, coef_bound=None)
-    if isinstance(problem, Newsvendor) and _has_loose_capacity(problem):
-        relaxed = with_fields(problem, capacity=None)
+    relaxed = problem.without_loose_constraints()
     support = _near_part_of_support(problem.ambiguity_set)
     if support is not problem.ambiguity_set.support:
         relaxed = with_ambiguity_set(relaxed, support=support)
     return None if relaxed is problem else relaxed
 
 
-def meets_limits(problem: Problem, found: Certificate) -> bool:
+def meets_limits(problem: SampledProblem, found: Certificate) -> bool:
     """Whether the decision, the saddle point's plan and the worst case all meet the problem's limits."""
     decision = found.candidate.decision
-    if isinstance(problem, Classification | Newsvendor):
-        feasible = problem.feasible(decision)
-        if not all(np.allclose(feasible[name], part, rtol=1e-14, atol=0) for name, part in decision.items()):
-            return False
+    feasible = problem.feasible(decision)
+    if not all(np.allclose(feasible[name], part, rtol=_ROUNDING, atol=0) for name, part in decision.items()):
+        return False
     distribution = found.bounds.distribution
     plans = [found.candidate.plan, None if distribution is None else distribution.plan]
     return all(plan.lies_in_ball(problem.ambiguity_set) for plan in plans if plan is not None)
 
 
-def with_all_facets(problem: Problem, found: Certificate) -> Certificate:
+def with_all_facets(problem: SampledProblem, found: Certificate) -> Certificate:
     """The certificate with multipliers of 0 for the facets that were dropped."""
     sampled_loss = found.bounds.sampled_loss
     all_prices: list[Array | None] = []
@@ -68,7 +63,7 @@ def _facets(ambiguity_set: AmbiguitySet, columns: Array) -> list[list[float]]:
     return np.column_stack([normals, bounds]).tolist()
 
 
-def _some_samples(ambiguity_set: AmbiguitySet) -> Array:
+def some_samples(ambiguity_set: AmbiguitySet) -> Array:
     return ambiguity_set.samples[representatives(ambiguity_set.rows)]
 
 
@@ -80,30 +75,15 @@ def _typical_move(ambiguity_set: AmbiguitySet) -> Any:
     return (transport.delta + transport.reach(ambiguity_set.budget)) * transport.norm.units
 
 
-def _has_loose_coef_bound(problem: Classification) -> bool:
-    """Whether coefficients within the bound can reach margins far beyond 1."""
-    if problem.coef_bound is None:
-        return False
-    return problem.coef_bound * np.abs(_some_samples(problem.ambiguity_set)).max() > _LOOSE
-
-
-def _has_loose_capacity(problem: Newsvendor) -> bool:
-    # Only the capacity limits the order of an item that costs nothing to hold.
-    if problem.capacity is None or not problem.holding.all():
-        return False
-    largest = np.abs(_some_samples(problem.ambiguity_set)).max(axis=0)
-    return problem.capacity > _LOOSE * largest.sum()
-
-
 def _near_part_of_support(ambiguity_set: AmbiguitySet) -> Support | None:
     """The support without its far facets; the same object if it has none."""
     support = ambiguity_set.support
     if support is None:
         return None
-    samples = _some_samples(ambiguity_set)
+    samples = some_samples(ambiguity_set)
     lowest = samples.min(axis=0)
     highest = samples.max(axis=0)
-    reach = _LOOSE * (highest - lowest + _typical_move(ambiguity_set))
+    reach = LOOSE * (highest - lowest + _typical_move(ambiguity_set))
     if isinstance(support, Polyhedron):
         is_near = support.bound - support.matrix @ lowest <= np.abs(support.matrix) @ reach
         if is_near.all():

@@ -7,9 +7,9 @@ import numpy as np
 
 from dromodels.certificate.bounds import WorstCaseBounds
 from dromodels.inputs import Array
+from dromodels.interfaces import Decision
 from dromodels.losses.sampled_loss import shifts_mass
-from dromodels.problems.base import Decision, Problem
-from dromodels.problems.presolve.targets import FAR, Targets, targets_of
+from dromodels.problems.presolve.targets import FAR, Targets
 
 # Bounds are right to about this share of their size, so a larger constant in them hides the rest.
 _ROUNDING = 1e-12
@@ -26,11 +26,10 @@ class Outliers:
     dominate: bool
 
     @classmethod
-    def of(cls, problem: Problem) -> "Outliers | None":
-        targets = targets_of(problem)
+    def of(cls, targets: Targets | None) -> "Outliers | None":
         if targets is None:
             return None
-        ambiguity_set = problem.ambiguity_set
+        ambiguity_set = targets.problem.ambiguity_set
         limits = FAR * targets.spreads
         if (targets.extents <= limits).all():
             return None

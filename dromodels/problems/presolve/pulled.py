@@ -6,8 +6,8 @@ import numpy as np
 
 from dromodels.ambiguity.supports import Box, Support
 from dromodels.inputs import Array
+from dromodels.interfaces import Candidate, SampledProblem
 from dromodels.losses.sampled_loss import shifts_mass
-from dromodels.problems.base import Candidate, Problem
 from dromodels.problems.presolve.outliers import Outliers
 from dromodels.problems.presolve.targets import FAR
 from dromodels.problems.presolve.variants import with_ambiguity_set
@@ -26,13 +26,13 @@ class Pulled:
     """
 
     outliers: Outliers
-    problem: Problem
+    problem: SampledProblem
     limits: Array
     sides: Array
     heights: Array
 
     @property
-    def original(self) -> Problem:
+    def original(self) -> SampledProblem:
         return self.outliers.targets.problem
 
     @classmethod

@@ -15,12 +15,13 @@ from dromodels.certificate.worst_case import worst_case_bounds
 from dromodels.convex.penalties import HardPenalty
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
+from dromodels.interfaces import SampledProblem
 from dromodels.losses.sampled_loss import SampledLoss, shifts_mass
-from dromodels.problems.base import Problem
 from dromodels.problems.presolve.outliers import Outliers
 from dromodels.problems.presolve.pulled import Pulled
+from dromodels.problems.presolve.searcher import Searcher
+from dromodels.problems.presolve.targets import Targets
 from dromodels.problems.presolve.variants import with_ambiguity_set
-from dromodels.problems.routes import Routes
 from dromodels.results.solution import TOLERANCE
 from dromodels.solvers.structured.barrier import is_smooth
 
@@ -28,36 +29,36 @@ from dromodels.solvers.structured.barrier import is_smooth
 _MOST_REWEIGHTINGS = 8
 
 
-def solve_past_outliers(problem: Problem, routes: Routes) -> Certificate | None:
+def solve_past_outliers(problem: SampledProblem, targets: Targets | None, searcher: Searcher) -> Certificate | None:
     """The best certificate found. The height of an outlier affects neither its decision nor its gap."""
-    outliers = Outliers.of(problem)
+    outliers = Outliers.of(targets)
     found = None
     if outliers is not None and outliers.dominate:
-        found = _solve_pulled_in(outliers, routes)
+        found = _solve_pulled_in(outliers, searcher)
     if found is None or not found.is_optimal:
-        found = better(found, routes.solve(problem, outliers))
+        found = better(found, searcher.solve(problem, outliers))
     return found
 
 
-def _solve_pulled_in(outliers: Outliers, routes: Routes) -> Certificate | None:
+def _solve_pulled_in(outliers: Outliers, searcher: Searcher) -> Certificate | None:
     ambiguity_set = outliers.targets.problem.ambiguity_set
     has_soft_reweighting = ambiguity_set.divergence is not None and is_smooth(ambiguity_set.divergence)
     pulled = Pulled.of(outliers)
     while pulled is not None:
         if has_soft_reweighting and ambiguity_set.arcs is None:
-            found = _solve_by_reweighting(pulled, routes)
+            found = _solve_by_reweighting(pulled, searcher)
         else:
-            found = routes.solve(pulled.problem, outliers)
+            found = searcher.solve(pulled.problem, outliers)
         if found is None:
             return None
         is_reached = pulled.reached(found.candidate)
         if not is_reached.any():
-            return _restated(pulled, found, routes.deadline)
-        pulled = None if routes.deadline.passed else pulled.let_out(is_reached)
+            return _restated(pulled, found, searcher.deadline)
+        pulled = None if searcher.deadline.passed else pulled.let_out(is_reached)
     return None
 
 
-def _worst_case(original: Problem, found: Certificate, deadline: Deadline) -> WorstCaseBounds:
+def _worst_case(original: SampledProblem, found: Certificate, deadline: Deadline) -> WorstCaseBounds:
     """Bounds on the worst case of the decision, under the outliers' true heights."""
     sampled_loss = SampledLoss(original.loss_of(found.candidate.decision), original.ambiguity_set)
     candidate = replace(found.candidate, price=None, support_prices=())
@@ -83,7 +84,7 @@ def _restated(pulled: Pulled, found: Certificate, deadline: Deadline) -> Certifi
     return Certificate(found.candidate, bounds, lower, gap, worst_case_gap)
 
 
-def _solve_by_reweighting(pulled: Pulled, routes: Routes) -> Certificate | None:
+def _solve_by_reweighting(pulled: Pulled, searcher: Searcher) -> Certificate | None:
     """Under a smooth divergence the heights set the worst-case masses, and the decision hardly affects them.
 
     So we alternate between the two. If q is worst for the last losses L and q′ for the new ones L′, then q falls
@@ -93,10 +94,10 @@ def _solve_by_reweighting(pulled: Pulled, routes: Routes) -> Certificate | None:
     spent = 0.0
     losses = None
     for _ in range(_MOST_REWEIGHTINGS):
-        found = routes.solve(_with_fixed_masses(pulled.problem, masses, spent))
+        found = searcher.solve(_with_fixed_masses(pulled.problem, masses, spent))
         if found is None or pulled.reached(found.candidate).any():
             return found
-        bounds = _worst_case(pulled.original, found, routes.deadline)
+        bounds = _worst_case(pulled.original, found, searcher.deadline)
         worst = bounds.distribution
         if worst is None or bounds.gap > TOLERANCE:
             return None
@@ -105,7 +106,7 @@ def _solve_by_reweighting(pulled: Pulled, routes: Routes) -> Certificate | None:
         if losses is not None:
             shortfall = np.abs(worst.sample_probabilities - masses) @ np.abs(sampled_loss.losses - losses)
             gap = found.gap + shortfall / sampled_loss.size
-        if gap <= found.gap + TOLERANCE / 10 or routes.deadline.passed:
+        if gap <= found.gap + TOLERANCE / 10 or searcher.deadline.passed:
             break
         masses = worst.sample_probabilities
         spent = worst.transport_cost
@@ -114,7 +115,7 @@ def _solve_by_reweighting(pulled: Pulled, routes: Routes) -> Certificate | None:
     return replace(found, gap=gap)
 
 
-def _with_fixed_masses(problem: Problem, masses: Array, budget: float) -> Problem:
+def _with_fixed_masses(problem: SampledProblem, masses: Array, budget: float) -> SampledProblem:
     """The problem in which the samples have these masses, and only transport draws on this budget."""
     ambiguity_set = problem.ambiguity_set
     transport = ambiguity_set.transport

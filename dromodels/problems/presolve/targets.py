@@ -11,11 +11,8 @@ from typing import Any
 import numpy as np
 
 from dromodels.inputs import Array
+from dromodels.interfaces import Decision
 from dromodels.losses.sampling import representatives, scattered, weighted_quantile
-from dromodels.problems.base import Decision, Problem
-from dromodels.problems.newsvendor import Newsvendor
-from dromodels.problems.portfolio import Portfolio
-from dromodels.problems.quantile import FixedDesign, QuantileRegression
 
 # A target is far beyond this many spreads, which for normal data is about 18 standard deviations.
 FAR = 100
@@ -79,16 +76,16 @@ class Targets(ABC):
     @cached_property
     def spreads(self) -> Array:
         """A small, positive distance between targets that no wild one affects."""
-        return _spreads(_pair_distances(self.observed, self.problem.ambiguity_set.rows))
+        return spreads_of(pair_distances(self.observed, self.problem.ambiguity_set.rows))
 
 
-def _pair_distances(table: Array, rows: Array) -> Array:
+def pair_distances(table: Array, rows: Array) -> Array:
     """The distances, column by column, within pairs of these rows."""
     some = table[scattered(representatives(rows))]
     return np.abs(some[1:] - some[:-1]) if len(some) > 1 else np.zeros(some.shape)
 
 
-def _spreads(distances: Array) -> Array:
+def spreads_of(distances: Array) -> Array:
     """A low quantile of each column's distances other than 0."""
     n_pairs, n_columns = distances.shape
     n_ties = (distances == 0).sum(axis=0)
@@ -100,119 +97,3 @@ def _spreads(distances: Array) -> Array:
     # A few targets that differ from all the others may all be wild.
     usual = spreads[is_varied].max(initial=0) or _ANY_SPREAD
     return np.where(is_varied | ((spreads > 0) & (spreads < usual)), spreads, usual)
-
-
-class _Responses(Targets):
-    """y, less the part of the fit that is held fixed."""
-
-    def __init__(self, problem: QuantileRegression | FixedDesign) -> None:
-        # Without an intercept, nothing ties the fit to the quantile of y.
-        share = problem.quantile if problem.fit_intercept else 0.5
-        super().__init__(problem, (problem.quantile - 1, problem.quantile), share)
-
-    def _held_fit(self, points: Array) -> Array | float:
-        held = self.problem.held
-        return 0.0 if held is None else points[:, :-1] @ held[:, None]
-
-    def values(self, points: Array) -> Array:
-        return points[:, -1:] - self._held_fit(points)
-
-    def fitted(self, points: Array, decision: Decision) -> Array:
-        if self.problem.held is not None:
-            return np.full((len(points), 1), decision["intercept"])
-        return points[:, :-1] @ decision["coef"][:, None] + decision["intercept"]
-
-    def with_values(self, points: Array, values: Array) -> Array:
-        return np.hstack([points[:, :-1], values + self._held_fit(points)])
-
-
-class _Demands(Targets):
-    """Each item's demand, against its order."""
-
-    def __init__(self, problem: Newsvendor) -> None:
-        total = problem.holding + problem.shortage
-        critical_ratios = problem.shortage / np.where(total > 0, total, 1.0)
-        super().__init__(problem, (-problem.holding, problem.shortage), critical_ratios)
-
-    def values(self, points: Array) -> Array:
-        return points
-
-    def fitted(self, points: Array, decision: Decision) -> Array:
-        return np.broadcast_to(decision["quantities"], points.shape)
-
-    def with_values(self, points: Array, values: Array) -> Array:
-        return values
-
-    @cached_property
-    def centres(self) -> Array:
-        """The capacity goes first to the items whose shortage costs most."""
-        orders = np.maximum(super().centres, 0)
-        if self.problem.capacity is None:
-            return orders
-        ranking = np.argsort(-self.problem.shortage)
-        used_before = np.append(0, orders[ranking].cumsum()[:-1])
-        orders[ranking] = np.clip(self.problem.capacity - used_before, 0, orders[ranking])
-        return orders
-
-    @property
-    def extents(self) -> Array:
-        """A centre lies between 0 and the largest demand."""
-        return np.maximum(self.observed.max(axis=0), 0) - np.minimum(self.observed.min(axis=0), 0)
-
-    @cached_property
-    def spreads(self) -> Array:
-        """No order can change by more than the capacity."""
-        return np.minimum(super().spreads, self.problem.capacity or np.inf)
-
-
-class _Returns(Targets):
-    """The loss that no allocation avoids: that of the asset nearest to a return of 0, or of the held allocation."""
-
-    def __init__(self, problem: Portfolio) -> None:
-        tail_slope = 1 + problem.risk_aversion / (1 - problem.cvar_level)
-        super().__init__(problem, (1.0, tail_slope), problem.cvar_level)
-
-    def values(self, points: Array) -> Array:
-        if self.problem.held is not None:
-            return -points @ self.problem.held[:, None]
-        return -np.clip(0, points.min(axis=1), points.max(axis=1))[:, None]
-
-    def fitted(self, points: Array, decision: Decision) -> Array:
-        if self.problem.held is not None:
-            return np.full((len(points), 1), decision["threshold"])
-        return (points + self.values(points)) @ decision["allocation"][:, None] + decision["threshold"]
-
-    def with_values(self, points: Array, values: Array) -> Array:
-        if self.problem.held is None:
-            return (points + self.values(points)) - values
-        # Wild returns are cleared, not subtracted, since that would leave their rounding errors.
-        held = self.problem.held
-        terms = np.abs(points * held)
-        rows = np.arange(len(points))
-        largest = terms.argmax(axis=1)
-        moved = np.where(terms > np.abs(values), 0.0, points)
-        moved[rows, largest] = 0
-        moved[rows, largest] = -(values[:, 0] + moved @ held) / held[largest]
-        return moved
-
-    @property
-    def extents(self) -> Array:
-        if self.problem.held is not None:
-            return super().extents
-        # Each target lies between 0 and any one asset's loss.
-        return np.atleast_1d(np.ptp(np.append(self.problem.returns[:, 0], 0)))
-
-    @cached_property
-    def spreads(self) -> Array:
-        """That of the returns of all assets together."""
-        distances = _pair_distances(self.problem.returns, self.problem.ambiguity_set.rows)
-        return _spreads(distances.reshape(-1, 1))
-
-
-def targets_of(problem: Problem) -> Targets | None:
-    """None for a classifier, whose optimal loss is at most 1 whatever the data, and where there is no decision."""
-    if isinstance(problem, QuantileRegression | FixedDesign):
-        return _Responses(problem)
-    if isinstance(problem, Newsvendor):
-        return _Demands(problem)
-    return _Returns(problem) if isinstance(problem, Portfolio) else None

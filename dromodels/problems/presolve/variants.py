@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from dromodels.inputs import store
-from dromodels.problems.base import Problem
+from dromodels.interfaces import SampledProblem
 
-AnyProblem = TypeVar("AnyProblem", bound=Problem)
+AnyProblem = TypeVar("AnyProblem", bound=SampledProblem)
 
 
 def with_fields(problem: AnyProblem, **fields: Any) -> AnyProblem:

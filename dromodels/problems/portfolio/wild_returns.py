@@ -4,44 +4,42 @@ Such a return decides whether its asset is held, but its height must not blur th
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from dromodels.ambiguity.supports import Box
 from dromodels.certificate.bounds import gap_between
-from dromodels.certificate.optimality import Certificate, Judge, better
+from dromodels.certificate.optimality import Certificate, better
 from dromodels.deadline import Deadline
 from dromodels.losses.sampled_loss import shifts_mass
-from dromodels.problems.portfolio import Portfolio
 from dromodels.problems.presolve.outliers import Outliers
 from dromodels.problems.presolve.pulling_in import solve_past_outliers
-from dromodels.problems.presolve.targets import FAR, targets_of
+from dromodels.problems.presolve.searcher import Searcher
+from dromodels.problems.presolve.targets import FAR
 from dromodels.problems.presolve.variants import with_ambiguity_set, with_fields
-from dromodels.problems.routes import Routes
 from dromodels.results.solution import TOLERANCE
 
 # Capped returns range over this factor, so that the wildest still outweighs the others.
 _RANGE = 100
 
 
-def solve_portfolio(problem: Portfolio, routes: Routes) -> Certificate | None:
+def solve_portfolio(problem: Any, searcher: Searcher) -> Certificate | None:
     """The best certificate found, for a portfolio whose allocation is free."""
     capped = _with_capped_returns(problem)
     if capped is None:
-        return solve_past_outliers(problem, routes)
-    found = routes.solve(capped)
+        return solve_past_outliers(problem, problem.targets(), searcher)
+    found = searcher.solve(capped)
     if found is not None:
-        found = _judged_uncapped(problem, capped, found, routes.deadline)
+        found = _judged_uncapped(problem, capped, found, searcher.deadline)
     if found is None or not found.is_optimal:
-        found = better(found, solve_past_outliers(problem, routes))
-    return None if found is None else _with_refined_threshold(problem, found, routes)
+        found = better(found, solve_past_outliers(problem, problem.targets(), searcher))
+    return None if found is None else _with_refined_threshold(problem, found, searcher)
 
 
-def _judged_uncapped(
-    problem: Portfolio, capped: Portfolio, found: Certificate, deadline: Deadline
-) -> Certificate | None:
+def _judged_uncapped(problem: Any, capped: Any, found: Certificate, deadline: Deadline) -> Certificate | None:
     """What the true returns prove about the answer for the capped ones."""
-    judge = Judge(problem, Outliers.of(problem), deadline)
+    judge = with_fields(problem, outliers=Outliers.of(problem.targets())).judge(deadline)
     decision = found.candidate.decision
     allocation = decision["allocation"]
     is_capped = (capped.returns != problem.returns).any(axis=0)
@@ -54,14 +52,12 @@ def _judged_uncapped(
     return judge.add(replace(found.candidate, decision=decision | {"allocation": rounded}))
 
 
-def _with_capped_returns(problem: Portfolio) -> Portfolio | None:
+def _with_capped_returns(problem: Any) -> Any:
     """Wild returns brought down to a size that still outweighs all other samples. None if there are none."""
     returns = problem.returns
     ambiguity_set = problem.ambiguity_set
     weights = np.full(len(returns), 1 / len(returns)) if shifts_mass(ambiguity_set) else ambiguity_set.weights
-    targets = targets_of(problem)
-    assert targets is not None
-    cap = FAR * float(targets.spreads[0])
+    cap = FAR * float(problem.targets().spreads[0])
     if weights.max() * max(returns.max(), -returns.min()) <= (1 + _RANGE) * cap:
         return None
     effects = weights[:, None] * np.abs(returns)
@@ -75,16 +71,16 @@ def _with_capped_returns(problem: Portfolio) -> Portfolio | None:
     return with_ambiguity_set(problem, samples=capped, support=support)
 
 
-def _with_refined_threshold(problem: Portfolio, found: Certificate, routes: Routes) -> Certificate | None:
+def _with_refined_threshold(problem: Any, found: Certificate, searcher: Searcher) -> Certificate | None:
     """If the allocation holds a wild return, the gap says little about the threshold, so that is solved for alone."""
     held = with_fields(problem, held=found.candidate.decision["allocation"])
-    outliers = Outliers.of(held)
+    outliers = Outliers.of(held.targets())
     if outliers is None or not outliers.dominate or not problem.risk_aversion:
         return found
     gap = outliers.gap_without_them(found.lower, found.bounds, found.candidate.decision)
     if found.is_optimal and gap <= TOLERANCE:
         return found
-    refined = solve_past_outliers(held, routes)
+    refined = solve_past_outliers(held, held.targets(), searcher)
     if refined is None:
         return Certificate(found.candidate, found.bounds, found.lower, np.inf, found.worst_case_gap)
     bounds = refined.bounds

@@ -1,6 +1,6 @@
 """Long-only mean-CVaR portfolios (after Mohajerin Esfahani and Kuhn, 2018)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -11,14 +11,26 @@ from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
 from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.certificate.minorant import moments, piece_values, subgradient_weights
+from dromodels.certificate.optimality import Certificate
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array, InputError, as_number, store
-from dromodels.labels import by_label, read_table
+from dromodels.interfaces import Decision, LossSizes
+from dromodels.labels import read_table
 from dromodels.losses.pieces import Loss, Pieces
 from dromodels.losses.sampled_loss import SampledLoss
-from dromodels.problems.base import Candidate, Decision, Labels, LowerBound
+from dromodels.losses.sampling import order_statistic, representatives
+from dromodels.problems.base import Labels
 from dromodels.problems.linear import MarginProblem, variables
+from dromodels.problems.portfolio.targets import Returns
+from dromodels.problems.portfolio.wild_returns import solve_portfolio
+from dromodels.problems.presolve.offsets import Shift, quartiles, shifted
+from dromodels.problems.presolve.searcher import Searcher
+from dromodels.problems.presolve.variants import with_fields
+from dromodels.problems.presolved import SMALL_SHARE, PresolvedProblem
 from dromodels.solvers.structured.margins import Margins
+
+# What an interior-point method leaves in an asset that is not held.
+_NEGLIGIBLE_SHARE = 1e-9
 
 
 def conditional_value_at_risk(losses: Array, weights: Array, level: float) -> float:
@@ -44,7 +56,7 @@ class Portfolio(MarginProblem):
     support: Support | None = None
     labels: Labels = field(default_factory=Labels)
 
-    _changeable = (*MarginProblem._changeable, "held")
+    _table_field = "returns"
 
     def __post_init__(self) -> None:
         given = read_table("returns", self.returns, by_row=[self.weights])
@@ -57,10 +69,6 @@ class Portfolio(MarginProblem):
         if not self.returns.shape[1]:
             raise InputError("returns has no columns. Give one for each asset.")
         self._finish(self.returns, given)
-
-    def _check_changes(self, fields: Mapping[str, Any]) -> None:
-        if fields.get("held") is not None:
-            store(self, held=by_label("held", self.held, self.column_axis))
 
     def _ambiguity_set(self) -> AmbiguitySet:
         return AmbiguitySet.around(self.returns, self.ambiguity, self.weights, self.support, names=self.dims)
@@ -102,34 +110,71 @@ class Portfolio(MarginProblem):
     def feasible(self, decision: Decision) -> Decision:
         if self.held is not None:
             return decision
-        allocation = np.where(decision["allocation"] > 1e-9, decision["allocation"], 0.0)
+        allocation = np.where(decision["allocation"] > _NEGLIGIBLE_SHARE, decision["allocation"], 0.0)
         return {**decision, "allocation": allocation / allocation.sum()}
 
     def margins(self) -> Margins:
-        ones, weights = np.ones(len(self.returns)), self.ambiguity_set.weights
+        ones = np.ones(len(self.returns))
+        weights = self.ambiguity_set.weights
         return Margins(self.returns, 0 * ones, ones, weights, self._slopes, self._norm(), 1 + self.risk_aversion, True)
 
-    def structured(self, deadline: Deadline, start: Decision | None) -> Candidate | None:
-        return super().structured(deadline, start) if self.risk_aversion else None
+    @property
+    def has_one_margin(self) -> bool:
+        """Without risk aversion the loss has no kink, and the threshold plays no part."""
+        return self.risk_aversion > 0
 
-    def lower_bound(
-        self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float
-    ) -> LowerBound:
-        loads = subgradient_weights(sampled_loss, plan, sampled_loss.loss[0].factors) * plan.mass
+    def lower_bounds(
+        self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float, deadline: Deadline
+    ) -> Iterator[float]:
+        """The plan's minorant, at its least over the simplex and over the thresholds that can be optimal."""
+        weights = subgradient_weights(sampled_loss, plan, sampled_loss.loss[0].factors) * plan.mass
         bound = float(plan.mass @ piece_values(sampled_loss, plan))
-        means = -self.ambiguity_set.weights @ self.returns
         if self.held is None:
-            slopes = -moments(plan, self.returns, loads[:, None])[0]
+            slopes = -moments(plan, self.returns, weights[:, None])[0]
             bound += slopes.min() - slopes @ decision["allocation"]
-        if aversion := self.risk_aversion:
-            # Each piece alone, under the samples' own distribution, confines an optimal threshold.
-            least, steep = means.min() if self.held is None else means @ self.held, self._slopes[1]
-            ends = np.array([(steep * least - upper) / (steep - 1 - aversion), (upper - least) / aversion])
-            bound += ((1 + aversion - loads.sum()) * (ends - decision["threshold"])).min()
-        return LowerBound(bound)
+        if self.risk_aversion:
+            slope = 1 + self.risk_aversion - weights.sum()
+            bound += (slope * (self._threshold_range(upper) - decision["threshold"])).min()
+        yield bound
+
+    def _threshold_range(self, upper: float) -> Array:
+        """Each piece alone, under the samples' own distribution, confines an optimal threshold."""
+        mean_losses = -self.ambiguity_set.weights @ self.returns
+        least = mean_losses.min() if self.held is None else mean_losses @ self.held
+        tail_slope = self._slopes[1]
+        lowest = (tail_slope * least - upper) / (tail_slope - 1 - self.risk_aversion)
+        return np.array([lowest, (upper - least) / self.risk_aversion])
 
     def score(self, decision: Decision) -> float:
-        losses, weights = -self.returns @ decision["allocation"], self.ambiguity_set.weights
-        return float(weights @ losses) + self.risk_aversion * conditional_value_at_risk(
-            losses, weights, self.cvar_level
-        )
+        losses = -self.returns @ decision["allocation"]
+        weights = self.ambiguity_set.weights
+        tail = conditional_value_at_risk(losses, weights, self.cvar_level)
+        return float(weights @ losses) + self.risk_aversion * tail
+
+    def with_decision(self, decision: Decision) -> PresolvedProblem:
+        if "threshold" in decision:
+            return super().with_decision(decision)
+        return with_fields(self, held=decision["allocation"])
+
+    def targets(self) -> Returns:
+        return Returns(self)
+
+    def solve_centred(self, searcher: Searcher) -> Certificate | None:
+        return solve_portfolio(self, searcher) if self.held is None else super().solve_centred(searcher)
+
+    def gap_size(self, sizes: LossSizes) -> float:
+        """An allocation to cash has no loss. The smaller returns are the measure, so that wild ones do not count."""
+        magnitudes = np.abs(self.returns[representatives(self.ambiguity_set.rows)])
+        small_return = float(order_statistic(magnitudes[magnitudes > 0], 0.1)) if magnitudes.any() else 0.0
+        return max(sizes.size, SMALL_SHARE * small_return)
+
+    def _absorbing(self, offsets: Array) -> Shift | None:
+        """A return that all assets share changes every allocation's loss alike. The best asset's is subtracted."""
+        offset = offsets[quartiles(self.ambiguity_set)[1].argmax()]
+        # If all returns are equal, nothing would be left to measure a gap by.
+        if not offset or (self.returns == offset).all():
+            return None
+        gain = offset if self.held is None else offset * self.held.sum()
+        change = {"threshold": -gain} if self.risk_aversion else {}
+        centred = shifted(self, np.full(len(offsets), offset))
+        return Shift(self, centred, lambda _: change, constant=-(1 + self.risk_aversion) * gain)

@@ -1,8 +1,8 @@
 """Order quantities for several items under one worst case."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,20 +12,29 @@ from dromodels.ambiguity.supports import Support
 from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.certificate.minorant import piece_values
 from dromodels.deadline import Deadline
-from dromodels.inputs import InputError, as_number, require_dense_fits, require_non_negative, store
+from dromodels.inputs import Array, InputError, as_number, require_dense_fits, require_non_negative, store
+from dromodels.interfaces import Decision
 from dromodels.labels import by_label, read_table, read_vector
 from dromodels.losses.pieces import Loss, Pieces, arrange
 from dromodels.losses.sampled_loss import SampledLoss
-from dromodels.problems.base import Candidate, Decision, Labels, LowerBound, Problem
+from dromodels.problems.base import Labels, ReadyProblem
 from dromodels.problems.linear import variables
-from dromodels.solvers.structured.newsvendor import NewsvendorSolver, can_stock
+from dromodels.problems.newsvendor.targets import Demands
+from dromodels.problems.presolve.loose_limits import LOOSE, some_samples
+from dromodels.problems.presolve.offsets import Shift, shifted
+from dromodels.problems.presolve.targets import FAR
+from dromodels.problems.presolve.variants import with_fields
+from dromodels.routes.newsvendor import HasItems
 
 # Each item is a term of its own, so a solve takes more memory for each cell of the demand than other problems do.
 _BYTES_A_CELL = 240
+_SOLVER_BYTES_AN_ITEM = 110
+# An order this small, relative to the offset's distance from the demand, is at the bound that the offset made.
+_AT_ZERO = 1e-3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Newsvendor(Problem):
+class Newsvendor(ReadyProblem, HasItems):
     """min over quantities ≥ 0 of the worst case of Σⱼ holdingⱼ (qⱼ − demandⱼ)₊ + shortageⱼ (demandⱼ − qⱼ)₊.
 
     Each cost is one number, or one for each item. `capacity` bounds the total order.
@@ -40,6 +49,8 @@ class Newsvendor(Problem):
     weights: Any = None
     support: Support | None = None
     labels: Labels = field(default_factory=Labels)
+
+    _table_field = "demand"
 
     def __post_init__(self) -> None:
         if hasattr(self.demand, "toarray"):
@@ -102,17 +113,9 @@ class Newsvendor(Problem):
             quantities *= self.capacity / quantities.sum()
         return {"quantities": quantities}
 
-    def structured(self, deadline: Deadline, start: Decision | None) -> Candidate | None:
-        if not can_stock(self.ambiguity_set):
-            return None
-        capacity = np.inf if self.capacity is None else self.capacity
-        stocking = NewsvendorSolver(self.ambiguity_set, np.array([-self.holding, self.shortage]), capacity)
-        quantities, plan, price = stocking.solve(deadline)
-        return Candidate({"quantities": quantities}, "structured", plan, price, is_tidy=True, heeds_support=True)
-
-    def lower_bound(
-        self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float
-    ) -> LowerBound:
+    def lower_bounds(
+        self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float, deadline: Deadline
+    ) -> Iterator[float]:
         # Ordering a unit more changes each piece as a unit less of demand does.
         slopes = np.zeros(len(self.dims))
         for term, slots in zip(sampled_loss.loss, plan.slots, strict=True):
@@ -123,6 +126,32 @@ class Newsvendor(Problem):
         order = np.argsort(slopes)[: np.count_nonzero(slopes < 0)]
         filled = np.minimum(np.maximum(most, 0)[order].cumsum(), np.inf if self.capacity is None else self.capacity)
         least = slopes[order] @ np.diff(filled, prepend=0)
-        return LowerBound(
-            max(plan.mass @ piece_values(sampled_loss, plan) + least - slopes @ decision["quantities"], 0.0)
-        )
+        yield max(plan.mass @ piece_values(sampled_loss, plan) + least - slopes @ decision["quantities"], 0.0)
+
+    def targets(self) -> Demands:
+        return Demands(self)
+
+    def solver_bytes(self) -> int:
+        return _SOLVER_BYTES_AN_ITEM * len(self.dims)
+
+    def without_loose_constraints(self) -> Self:
+        # Only the capacity limits the order of an item that costs nothing to hold.
+        if self.capacity is None or not self.holding.all():
+            return self
+        largest = np.abs(some_samples(self.ambiguity_set)).max(axis=0)
+        return with_fields(self, capacity=None) if self.capacity > LOOSE * largest.sum() else self
+
+    def _absorbing(self, offsets: Array) -> Shift | None:
+        """Orders cannot be negative, so only the part that lies well below a good order is subtracted."""
+        targets = self.targets()
+        margins = FAR * targets.spreads
+        offsets = np.where(offsets > 0, np.maximum(targets.centres - margins, 0), 0.0)
+        if not offsets.any():
+            return None
+        capacity = None if self.capacity is None else self.capacity - offsets.sum()
+
+        def holds(decision: Decision) -> bool:
+            return bool((decision["quantities"] > _AT_ZERO * margins)[offsets > 0].all())
+
+        centred = with_fields(shifted(self, offsets), capacity=capacity)
+        return Shift(self, centred, lambda _: {"quantities": offsets}, holds=holds)

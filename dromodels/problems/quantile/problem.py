@@ -11,15 +11,18 @@ from dromodels.ambiguity.balls import Ball, WassersteinBall
 from dromodels.ambiguity.supports import Support
 from dromodels.convex.two_piece import TwoPiece
 from dromodels.inputs import Array, InputError, as_choice, as_flag, as_number, as_weights, shaped_as_vector, store
+from dromodels.interfaces import Decision, Request
 from dromodels.labels import by_label, read_response, read_table
 from dromodels.losses.pieces import Loss, Pieces
 from dromodels.losses.sampled_loss import SampledLoss
-from dromodels.problems.base import Decision, Labels, Problem, replacement_samples
+from dromodels.problems.base import Labels
 from dromodels.problems.closed_forms import check_loss_worst_case
 from dromodels.problems.coefficient_bounds import CoefficientBound, regression_bound
 from dromodels.problems.linear import LinearModel, not_unique, variables
-from dromodels.problems.regression_units import with_regression_units
+from dromodels.problems.quantile.targets import Responses
+from dromodels.problems.quantile.units import with_regression_units
 from dromodels.results.solution import Solution
+from dromodels.routes.driver import solve_problem
 from dromodels.solvers.structured.margins import Margins
 from dromodels.solvers.structured.preconditioner import whitening
 
@@ -53,8 +56,6 @@ class _Regression(LinearModel):
     def _check_changes(self, fields: Mapping[str, Any]) -> None:
         if "quantile" in fields:
             store(self, quantile=as_number("quantile", self.quantile, 0, 1, strict=True))
-        if "samples" in fields:
-            self._store_data(replacement_samples(self.samples, (len(self.y), len(self.dims) + 1)))
 
     @property
     def response(self) -> str:
@@ -88,6 +89,9 @@ class _Regression(LinearModel):
     def _coefficient_bound(self, coef: Array, upper: float) -> CoefficientBound | None:
         return regression_bound(self, coef, upper)
 
+    def targets(self) -> Responses:
+        return Responses(self)
+
     def margins(self) -> Margins:
         levers = np.ones(len(self.samples)) if self.fit_intercept else None
         slopes, targets = (self.quantile - 1, self.quantile), self.samples[:, -1].copy()
@@ -117,14 +121,13 @@ class _Regression(LinearModel):
 
     def regularized_fit(self, solution: Solution | None = None) -> dict[str, Any]:
         """The minimiser of check loss + c · residual_radius. It has the robust fit's coefficients."""
-        from dromodels.workflow.solving import solve
-
         if not self.fit_intercept:
             # Order 1 penalises by max(α, 1 − α), so a smaller radius gives the penalty c.
             radius = self.ambiguity.radius * self.penalty_constant / self._theorem().steepest
-            return dict(solve(self.changed(ambiguity=replace(self.ambiguity, radius=radius, order=1))).decision)  # type: ignore[call-arg]
+            penalised = self.changed(ambiguity=replace(self.ambiguity, radius=radius, order=1))  # type: ignore[call-arg]
+            return dict(solve_problem(penalised, Request()).decision)
         self._theorem()
-        decision = (solution or solve(self)).decision
+        decision = (solution or solve_problem(self, Request())).decision
         return {**decision, "intercept": decision["intercept"] - self.intercept_shift(decision["coef"])}
 
     def _has_closed_forms(self) -> bool:
@@ -168,7 +171,7 @@ class QuantileRegression(_Regression):
     support: Support | None = None
     labels: Labels = field(default_factory=Labels)
 
-    _changeable = (*Problem._changeable, "quantile", "samples")
+    _changeable = (*LinearModel._changeable, "quantile")
 
     def __post_init__(self) -> None:
         as_choice("perturb", self.perturb, ["all", "features"])
@@ -209,7 +212,7 @@ class FixedDesign(_Regression):
     labels: Labels = field(default_factory=Labels)
 
     support = None
-    _changeable = ("ambiguity", "weights", "quantile", "samples")
+    _changeable = ("ambiguity", "weights", "quantile")
 
     def __post_init__(self) -> None:
         self._read()

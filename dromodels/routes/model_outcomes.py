@@ -1,4 +1,4 @@
-"""Which solvers see a user's model, and in what form."""
+"""Runs the solvers on a user's model. `infeasible` and `unbounded` come out only if they are proved for it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,24 +13,19 @@ from dromodels.solvers.conic import ipopt
 from dromodels.solvers.conic.backends import outcomes
 from dromodels.solvers.conic.program import Outcome
 
-OWN_SOLVERS = ("auto", "highs", "ipopt", "clarabel")
+
+def named_solver_outcome(model: UserModel, solver: Any, deadline: Deadline) -> Outcome:
+    """Its `infeasible` or `unbounded` is only its word, and may be a local one."""
+    outcome = external.solve(model.model, model.compiled, solver, deadline)
+    if outcome.status in (Status.INFEASIBLE, Status.UNBOUNDED):
+        return replace(outcome, status=Status.INACCURATE)
+    return outcome
 
 
-def model_outcomes(model: UserModel, solver: Any, deadline: Deadline) -> Iterator[Outcome]:
-    """Each `bound` holds for the model as written, and `infeasible` and `unbounded` are proved for it."""
-    if not isinstance(solver, str):
-        outcome = external.solve(model.model, model.compiled, solver, deadline)
-        if outcome.status not in (Status.INFEASIBLE, Status.UNBOUNDED):
-            yield outcome
-            return
-        # That is the solver's word, and it may be a local one. Ours prove it or find a point.
-        yield replace(outcome, status=Status.INACCURATE)
-        solver = "auto"
+def conic_outcomes(model: UserModel, solver: str, deadline: Deadline) -> Iterator[Outcome]:
     if model.compiled.unproved:
-        yield from _relaxed_outcomes(model, solver, deadline)
-        yield from _local_outcomes(model, solver, deadline)
-    else:
-        yield from outcomes(model.program, solver, deadline)
+        return _relaxed_outcomes(model, solver, deadline)
+    return outcomes(model.program, solver, deadline)
 
 
 def _relaxed_outcomes(model: UserModel, solver: str, deadline: Deadline) -> Iterator[Outcome]:
@@ -48,7 +43,7 @@ def _relaxed_outcomes(model: UserModel, solver: str, deadline: Deadline) -> Iter
             return
 
 
-def _local_outcomes(model: UserModel, solver: str, deadline: Deadline) -> Iterator[Outcome]:
+def local_outcomes(model: UserModel, solver: str, deadline: Deadline) -> Iterator[Outcome]:
     owner, reason = model.compiled.unproved[0]
     cause = f"{owner.name} has nonlinear terms that are not proved convex: {reason}."
     if model.program.integer.any():
@@ -62,5 +57,4 @@ def _local_outcomes(model: UserModel, solver: str, deadline: Deadline) -> Iterat
     executable = external.find("ipopt")
     if executable is None:
         raise InputError(f"{cause} These need Ipopt, or another Pyomo solver as solver=. {ipopt.HOW_TO_INSTALL}")
-    outcome = external.solve(model.model, model.compiled, executable, deadline)
-    yield outcome if outcome.x is not None else replace(outcome, status=Status.INACCURATE)
+    yield named_solver_outcome(model, executable, deadline)

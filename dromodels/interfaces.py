@@ -1,0 +1,178 @@
+"""The roles in a solve. Routes propose candidates for a problem, and the problem's judge certifies them.
+
+`routes/driver.py` brings the three together, for ready problems and users' models alike.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.ambiguity.transport_plan import TransportPlan
+from dromodels.deadline import NEVER, Deadline
+from dromodels.inputs import Array
+from dromodels.losses.pieces import Loss
+from dromodels.losses.sampled_loss import SampledLoss
+from dromodels.results.solution import Solution, Status
+
+# Each part of a decision by name: numbers, or a model's variables.
+Decision = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A solver's decision for a `SampledProblem`, with whatever it knows that can help to certify it.
+
+    `plan` is the worst case's side of the saddle point; `is_tidy` if it is fit to show to users.
+    `knots` are set if a logistic loss was replaced by its chords, to which `support_prices` refer.
+    """
+
+    decision: Decision
+    solver: str
+    plan: TransportPlan | None = None
+    price: float | None = None
+    is_tidy: bool = False
+    heeds_support: bool = False
+    support_prices: Sequence[Array | None] = ()
+    knots: Array | None = None
+    # The solver's own words on how it ended.
+    message: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """What the caller asked for, and what is known already.
+
+    `start` is a nearby problem's decision. `hint` is a candidate that may need no solver at all.
+    `earlier` is the last candidate of the routes so far.
+    """
+
+    solver: Any = "auto"
+    deadline: Deadline = NEVER
+    start: Decision | None = None
+    hint: Candidate | None = None
+    earlier: Any = None
+
+
+class Judge(Protocol):
+    """Certifies the candidates for one problem. It trusts none, so no route can make an answer wrong."""
+
+    def add(self, candidate: Any) -> Any: ...
+
+    @property
+    def certificate(self) -> Any:
+        """What is proved so far, or None."""
+
+    @property
+    def has_answer(self) -> bool:
+        """Whether there is anything to show."""
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether no further candidate can help."""
+
+
+class Search(Protocol):
+    """The driver, as a problem sees it."""
+
+    request: Request
+
+    def search(self, problem: "Problem", *, from_start: bool = True) -> Any:
+        """The certificate for what the routes find. `from_start` lets them use the request's start."""
+
+
+class Problem(ABC):
+    """Something to minimise, whose answers can be certified."""
+
+    @abstractmethod
+    def judge(self, deadline: Deadline) -> Judge: ...
+
+    def certificate(self, driver: Search) -> Any:
+        """The best certificate. A problem may have the driver search equivalent problems that are easier."""
+        return driver.search(self)
+
+    @abstractmethod
+    def solution(self, certificate: Any, request: Request) -> Solution:
+        """What the certificate shows, in the user's terms."""
+
+    @abstractmethod
+    def reasons(self, certificate: Any, status: Status, request: Request) -> list[str]:
+        """What stayed open, and what the user can do about it."""
+
+
+class Route(ABC):
+    """A method that proposes candidates."""
+
+    @abstractmethod
+    def takes(self, problem: Problem, request: Request) -> bool: ...
+
+    @abstractmethod
+    def candidates(self, problem: Any, request: Request) -> Iterator[Any]:
+        """The driver stops asking as soon as the judge is content."""
+
+
+class LossSizes(Protocol):
+    """How large a decision's loss is: its mean magnitude, and that or its rounding if that is larger."""
+
+    @property
+    def sampled_loss(self) -> SampledLoss: ...
+
+    @property
+    def mean_size(self) -> float: ...
+
+    @property
+    def size(self) -> float: ...
+
+
+class SampledProblem(Problem):
+    """Minimise, over a space of decisions, the worst-case expectation of one loss over one ambiguity set."""
+
+    ambiguity_set: AmbiguitySet
+
+    # The loss.
+
+    @abstractmethod
+    def loss_of(self, decision: Decision) -> Loss:
+        """The loss, for numbers or for a model's variables."""
+
+    @property
+    @abstractmethod
+    def columns(self) -> Sequence[str] | None:
+        """The names of the coordinates of a worst-case point."""
+
+    # The decision space. By default there is nothing to decide.
+
+    @property
+    def axes(self) -> dict[str, tuple[Sequence[Any], ...]]:
+        """The labels along each axis of each part of the decision."""
+        return {}
+
+    def zero_decision(self) -> Decision:
+        return {name: np.zeros(tuple(map(len, axes)))[()] for name, axes in self.axes.items()}
+
+    def declare(self, model: Any) -> Decision:
+        """Add the decision's variables and constraints to a Pyomo model."""
+        return {}
+
+    def feasible(self, decision: Decision) -> Decision:
+        """A solver's decision, moved by its tolerance so that it meets the constraints."""
+        return decision
+
+    def without_loose_constraints(self) -> Self:
+        """The problem without those of the decision's constraints that lie far beyond the data."""
+        return self
+
+    # What the certificate needs.
+
+    def lower_bounds(
+        self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float, deadline: Deadline
+    ) -> Iterator[float]:
+        """Bounds on the optimum from a plan in the ball, the quickest first. The decision guarantees `upper`."""
+        return iter(())
+
+    def gap_size(self, sizes: LossSizes) -> float:
+        """What a gap is judged against."""
+        return sizes.size

@@ -1,0 +1,33 @@
+"""What the presolve needs to find the outliers of a regression."""
+
+from typing import Any
+
+import numpy as np
+
+from dromodels.inputs import Array
+from dromodels.interfaces import Decision
+from dromodels.problems.presolve.targets import Targets
+
+
+class Responses(Targets):
+    """y, less the part of the fit that is held fixed."""
+
+    def __init__(self, problem: Any) -> None:
+        # Without an intercept, nothing ties the fit to the quantile of y.
+        share = problem.quantile if problem.fit_intercept else 0.5
+        super().__init__(problem, (problem.quantile - 1, problem.quantile), share)
+
+    def _held_fit(self, points: Array) -> Array | float:
+        held = self.problem.held
+        return 0.0 if held is None else points[:, :-1] @ held[:, None]
+
+    def values(self, points: Array) -> Array:
+        return points[:, -1:] - self._held_fit(points)
+
+    def fitted(self, points: Array, decision: Decision) -> Array:
+        if self.problem.held is not None:
+            return np.full((len(points), 1), decision["intercept"])
+        return points[:, :-1] @ decision["coef"][:, None] + decision["intercept"]
+
+    def with_values(self, points: Array, values: Array) -> Array:
+        return np.hstack([points[:, :-1], values + self._held_fit(points)])

@@ -1,1 +1,0 @@
-"""Solving and certifying a user's own Pyomo model."""

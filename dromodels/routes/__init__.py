@@ -1,0 +1,1 @@
+"""The methods that propose candidates, and the one driver that asks them."""

@@ -1,0 +1,20 @@
+"""The routes, in the order in which the driver asks them."""
+
+from dromodels.interfaces import Route
+from dromodels.routes.explicit_dual import ExplicitDualRoute
+from dromodels.routes.fixed_loss import FixedLossRoute
+from dromodels.routes.margins import MarginRoute
+from dromodels.routes.newsvendor import NewsvendorRoute
+from dromodels.routes.pyomo_model import ConicRoute, LocalRoute, NamedSolverRoute
+from dromodels.routes.softmax import SoftmaxRoute
+
+ROUTES: list[Route] = [
+    FixedLossRoute(),
+    MarginRoute(),
+    SoftmaxRoute(),
+    NewsvendorRoute(),
+    ExplicitDualRoute(),
+    NamedSolverRoute(),
+    ConicRoute(),
+    LocalRoute(),
+]

@@ -1,0 +1,70 @@
+"""Newton-type methods for a loss that is a function of one margin a sample."""
+
+from abc import abstractmethod
+from dataclasses import replace
+
+import numpy as np
+
+from dromodels.convex.norms import Norm
+from dromodels.inputs import Array
+from dromodels.interfaces import Candidate, Decision, Problem, Request, SampledProblem
+from dromodels.routes.structured import STRUCTURED, StructuredRoute
+from dromodels.solvers.structured.margins import Margins
+from dromodels.solvers.structured.saddle import is_structured, plan_of, solve_margins, theorem_for
+
+
+class HasMargins(SampledProblem):
+    """The decision is a vector and then a number. If `held` is set, the vector is fixed at it."""
+
+    held: Array | None = None
+
+    @property
+    def has_one_margin(self) -> bool:
+        """Whether each sample's loss is a function of a single margin."""
+        return True
+
+    @abstractmethod
+    def margins(self) -> Margins:
+        """The problem on all samples, for the structured solvers."""
+
+    def move_directions(self, direction: Array) -> tuple[Array, Array]:
+        """The directions in which margins rise, and the number of the one that each sample takes."""
+        n_columns = self.ambiguity_set.samples.shape[1]
+        return direction[None, :n_columns], np.zeros(len(self.ambiguity_set.rows), np.intp)
+
+
+class MarginRoute(StructuredRoute):
+    def fits(self, problem: Problem) -> bool:
+        return isinstance(problem, HasMargins) and problem.has_one_margin and is_structured(problem.ambiguity_set)
+
+    def candidate(self, problem: HasMargins, request: Request) -> Candidate:
+        ambiguity_set = problem.ambiguity_set
+        whole = problem.margins().take(ambiguity_set.active)
+        margins = whole if problem.held is None else _with_vector_held(whole, problem.held)
+        saddle = solve_margins(margins, ambiguity_set, request.deadline, _parameters(problem, margins, request.start))
+
+        vector = saddle.theta[: margins.n_features]
+        direction = saddle.direction
+        if problem.held is not None:
+            vector = problem.held
+            direction = None if whole.norm is None else whole.norm.steepest(np.append(-problem.held, 1.0))
+        moves = (None, ambiguity_set.rows) if direction is None else problem.move_directions(direction)
+        plan = plan_of(saddle, margins, ambiguity_set, *moves)
+        number = saddle.theta[-1] if margins.n_parameters > margins.n_features else 0.0
+        decision = dict(zip(problem.axes, (vector, number), strict=True))
+        is_tidy = plan.attained and theorem_for(margins, ambiguity_set) is not None
+        return Candidate(decision, STRUCTURED, plan, saddle.price, is_tidy)
+
+
+def _with_vector_held(margins: Margins, vector: Array) -> Margins:
+    """The margins as functions of the number alone."""
+    norm = None if margins.norm is None else Norm(1, np.array([margins.gain(vector)]))
+    targets = margins.targets - margins.features @ vector
+    return replace(margins, features=margins.features[:, :0], targets=targets, norm=norm, on_simplex=False)
+
+
+def _parameters(problem: HasMargins, margins: Margins, decision: Decision | None) -> Array | None:
+    if decision is None:
+        return None
+    vector, number = (decision[name] for name in problem.axes)
+    return np.append(vector[: margins.n_features], number)[: margins.n_parameters]

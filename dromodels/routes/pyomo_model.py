@@ -1,0 +1,60 @@
+"""The routes for a user's Pyomo model. Each `bound` that they give holds for the model as written.
+
+They import the solvers only when asked, so that listing them costs a ready problem nothing.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from dromodels.interfaces import Problem, Request, Route
+
+
+class HasModel(Problem):
+    """`model` is a compiled `models.user_model.UserModel`."""
+
+    model: Any
+
+
+def _is_ours_to_solve(request: Request) -> bool:
+    """We also step in where a named solver found no point: its `infeasible` may be only local."""
+    return isinstance(request.solver, str) or (request.earlier is not None and request.earlier.x is None)
+
+
+class NamedSolverRoute(Route):
+    """Any solver that Pyomo knows."""
+
+    def takes(self, problem: Problem, request: Request) -> bool:
+        return isinstance(problem, HasModel) and not isinstance(request.solver, str)
+
+    def candidates(self, problem: HasModel, request: Request) -> Iterator[Any]:
+        from dromodels.routes.model_outcomes import named_solver_outcome
+
+        yield named_solver_outcome(problem.model, request.solver, request.deadline)
+
+
+class ConicRoute(Route):
+    """The part of the model that is proved convex, which is usually all of it."""
+
+    def takes(self, problem: Problem, request: Request) -> bool:
+        return isinstance(problem, HasModel) and _is_ours_to_solve(request)
+
+    def candidates(self, problem: HasModel, request: Request) -> Iterator[Any]:
+        from dromodels.routes.model_outcomes import conic_outcomes
+
+        return conic_outcomes(problem.model, _own_solver(request), request.deadline)
+
+
+class LocalRoute(Route):
+    """Ipopt, for a feasible point of a model that is not proved convex."""
+
+    def takes(self, problem: Problem, request: Request) -> bool:
+        return isinstance(problem, HasModel) and bool(problem.model.compiled.unproved) and _is_ours_to_solve(request)
+
+    def candidates(self, problem: HasModel, request: Request) -> Iterator[Any]:
+        from dromodels.routes.model_outcomes import local_outcomes
+
+        return local_outcomes(problem.model, _own_solver(request), request.deadline)
+
+
+def _own_solver(request: Request) -> str:
+    return request.solver if isinstance(request.solver, str) else "auto"

@@ -1,0 +1,42 @@
+"""Newton's method for logistic loss with several classes, under a ball that only reweights."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from dromodels.ambiguity.transport_plan import TransportPlan
+from dromodels.inputs import Array
+from dromodels.interfaces import Candidate, Problem, Request
+from dromodels.routes.margins import HasMargins
+from dromodels.routes.structured import STRUCTURED, StructuredRoute
+from dromodels.solvers.structured.saddle import is_structured
+from dromodels.solvers.structured.smoothed import solve_softmax
+
+
+class HasClasses(HasMargins):
+    """The decision is a row of coefficients and an intercept for each class."""
+
+    @property
+    @abstractmethod
+    def is_softmax(self) -> bool: ...
+
+    @abstractmethod
+    def memberships(self) -> Array:
+        """By class and sample, whether the sample has that class."""
+
+
+class SoftmaxRoute(StructuredRoute):
+    def fits(self, problem: Problem) -> bool:
+        if not (isinstance(problem, HasClasses) and problem.is_softmax):
+            return False
+        return problem.ambiguity_set.transport is None and is_structured(problem.ambiguity_set)
+
+    def candidate(self, problem: HasClasses, request: Request) -> Candidate:
+        ambiguity_set = problem.ambiguity_set
+        margins = problem.margins().take(ambiguity_set.active)
+        saddle = solve_softmax(margins, problem.memberships()[:, ambiguity_set.active], ambiguity_set, request.deadline)
+        rows = ambiguity_set.rows
+        plan = TransportPlan(rows, rows, saddle.mass, np.zeros((1, len(rows)), int), shares=saddle.shares)
+        coefficients, intercepts = np.hsplit(saddle.theta, [margins.n_features])
+        decision = dict(zip(problem.axes, (coefficients, intercepts.sum(axis=1)), strict=True))
+        return Candidate(decision, STRUCTURED, plan, saddle.price)
