@@ -9,10 +9,12 @@ import pytest
 
 import dromodels as dm
 from dromodels.certificate.bounds import Prices, WorstCaseBounds, checked_distribution, upper_bound
+from dromodels.interfaces import Request
 from dromodels.losses.c_transform import c_transform_of
 from dromodels.losses.sampled_loss import SampledLoss
-from dromodels.problems import verifying
+from dromodels.routes.listing import ROUTES
 from dromodels.solvers.structured.multiplier_search import MultiplierSearch
+from dromodels.workflow import verifying
 from tests.helpers import BALLS, REFERENCE, classification_data, close, random_loss, regression_data, solved
 
 PROBLEMS = {

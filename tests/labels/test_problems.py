@@ -199,7 +199,7 @@ REFUSED = {
     "a misspelt change": (lambda: portfolio().changed(weight=WEIGHTS), "Did you mean 'weights'"),
     "changed returns": (lambda: portfolio().changed(returns=X), "not 'returns'.*build a new Portfolio"),
     "changed x": (lambda: regression().changed(x=X), "not 'x'"),
-    "changed samples": (lambda: regression().changed(samples=TABLE), "build a new problem"),
+    "changed samples": (lambda: regression().changed(samples=TABLE), "build a new QuantileRegression"),
     "a support where none applies": (lambda: regression(kind=dm.FixedDesign).changed(support=dm.Box()), "'support'"),
     "a changed quantile": (lambda: regression().changed(quantile=95), "strictly between 0 and 1"),
 }

@@ -5,6 +5,7 @@ import pytest
 
 import dromodels as dm
 from benchmarks import reliability
+from dromodels.routes.explicit_dual import ExplicitDualRoute
 from tests.helpers import classification_data, close, regression_data, solved
 
 PLAIN = dm.WassersteinBall(0)
