@@ -12,6 +12,8 @@ from dromodels.inputs import Array
 _ROUNDING = 1e-11
 # Where the supremum is only approached, this share of a sample's mass is sent far away.
 VANISHING = 1e-9
+# By how much such a mass may grow to stay within a support. The least factor that fits comes last.
+_RAY_FACTORS = (1e4, 1e3, 1e2, 1e1, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,18 +110,15 @@ class TransportPlan:
             return False
         if ambiguity_set.divergence is None and (np.abs(totals - weights) > _ROUNDING * weights).any():
             return False
-        if ambiguity_set.support and ambiguity_set.support.excess(self.points(ambiguity_set.samples)).any():
+        if self._is_outside(ambiguity_set).any():
             return False
         return _affordable(ambiguity_set.reweighting_cost(totals) + self.transport_cost(ambiguity_set), ambiguity_set)
 
     def repaired(self, ambiguity_set: AmbiguitySet) -> "TransportPlan":
         """A plan in the ball, close to this one if a solver left this one slightly outside."""
         plan = self._with_valid_masses(ambiguity_set)
-        if plan.moves is not None and ambiguity_set.support is not None and ambiguity_set.transport is not None:
-            starts, vectors = ambiguity_set.samples[plan.destinations], plan.moves.vectors()
-            if ambiguity_set.support.excess(starts + vectors).any():
-                confined = ambiguity_set.support.confine(starts, vectors, ambiguity_set.transport.norm.units)
-                plan = replace(plan, moves=Moves.dense(confined))
+        if ambiguity_set.support is not None and plan._is_outside(ambiguity_set).any():
+            plan = plan._with_shorter_rays(ambiguity_set)._confined(ambiguity_set)
         reweighting, moving = plan.reweighting_cost(ambiguity_set), plan.transport_cost(ambiguity_set)
         if _affordable(reweighting + moving, ambiguity_set):
             return plan
@@ -127,6 +126,34 @@ class TransportPlan:
         if plan.moves is not None and ambiguity_set.transport is not None:
             return replace(plan, moves=_capped(plan.moves, plan.mass, ambiguity_set.transport, left))
         return plan._with_less_cost(ambiguity_set, left / moving) if moving else plan
+
+    def _is_outside(self, ambiguity_set: AmbiguitySet) -> Array:
+        """Which atoms have left the support."""
+        if self.moves is None or ambiguity_set.support is None:
+            return np.zeros(len(self.mass), bool)
+        return ambiguity_set.support.excess(self.points(ambiguity_set.samples)).any(axis=1)
+
+    def _with_shorter_rays(self, ambiguity_set: AmbiguitySet) -> "TransportPlan":
+        """Under a linear cost, a vanishing mass that overshoots a far facet becomes more mass sent less far."""
+        assert self.moves is not None and ambiguity_set.transport is not None
+        shares = self.mass / self.reweighted(ambiguity_set)[self.origins]
+        rays = np.flatnonzero(shares <= 2 * VANISHING)
+        if not (ambiguity_set.transport.penalty.linear_rate and len(rays)):
+            return self
+        atoms = self.take(rays)
+        assert atoms.moves is not None
+        factors = np.ones(len(self.mass))
+        for factor in _RAY_FACTORS:
+            shorter = replace(atoms, moves=replace(atoms.moves, steps=atoms.moves.steps / factor))
+            factors[rays[~shorter._is_outside(ambiguity_set)]] = factor
+        moves = replace(self.moves, steps=self.moves.steps / factors)
+        return replace(self, mass=self.mass * factors, moves=moves)._with_valid_masses(ambiguity_set)
+
+    def _confined(self, ambiguity_set: AmbiguitySet) -> "TransportPlan":
+        assert self.moves is not None and ambiguity_set.support is not None and ambiguity_set.transport is not None
+        starts = ambiguity_set.samples[self.destinations]
+        confined = ambiguity_set.support.confine(starts, self.moves.vectors(), ambiguity_set.transport.norm.units)
+        return replace(self, moves=Moves.dense(confined))
 
     def _with_valid_masses(self, ambiguity_set: AmbiguitySet) -> "TransportPlan":
         weights = ambiguity_set.weights

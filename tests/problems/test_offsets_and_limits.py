@@ -96,6 +96,13 @@ def test_a_loose_limit(name, ball, limit):
     assert solved(replace(problem, **fields)).value == close(solved(problem).value)
 
 
+def test_a_supremum_that_is_only_approached_fits_within_a_loose_box():
+    problem = dm.Classification(X, LABELS, loss_function="logistic", ambiguity=BALLS["order 1"])
+    found = solved(replace(problem, support=dm.Box(-1e8, 1e8), coef_bound=1e30), "structured")
+    assert found.value == close(solved(problem).value)
+    assert np.abs(found.distribution.points).max() <= 1e8
+
+
 def test_a_large_limit_that_binds_is_kept():
     x = np.array([-1, -1e-6, 1e-6, 1])
     problem = dm.Classification(x, x > 0, loss_function="hinge", ambiguity=dm.WassersteinBall(0), coef_bound=5e5)

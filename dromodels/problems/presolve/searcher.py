@@ -27,10 +27,14 @@ class Searcher:
             problem = with_fields(problem, outliers=outliers)
         relaxed = without_loose_limits(problem)
         found = None if relaxed is None else self._as_stated(relaxed)
-        if found is None or not meets_limits(problem, found):
-            return self._as_stated(problem)
-        found = with_all_facets(problem, found)
-        return found if found.is_optimal else better(found, self._as_stated(problem))
+        if found is not None:
+            found = with_all_facets(problem, found)
+            if not meets_limits(problem, found):
+                # Drawn into the limits, the answer may still be good enough.
+                found = problem.judge(self.deadline).add(found.candidate)
+        if found is not None and found.is_optimal:
+            return found
+        return better(found, self._as_stated(problem))
 
     def _as_stated(self, problem: SampledProblem) -> Certificate | None:
         return self.driver.search(problem, from_start=self.from_start)
