@@ -16,6 +16,7 @@ from dromodels.deadline import NEVER, Deadline
 from dromodels.inputs import Array
 from dromodels.losses.pieces import Loss
 from dromodels.losses.sampled_loss import SampledLoss
+from dromodels.models.naming import Naming
 from dromodels.results.solution import Solution, Status
 
 # Each part of a decision by name: numbers, or a model's variables.
@@ -142,6 +143,11 @@ class SampledProblem(Problem):
     @abstractmethod
     def columns(self) -> Sequence[str] | None:
         """The names of the coordinates of a worst-case point."""
+
+    @property
+    def naming(self) -> Naming:
+        """The labels for a printed program."""
+        return Naming(columns=self.columns)
 
     # The decision space. By default there is nothing to decide.
 

@@ -131,7 +131,7 @@ class TransportPlan:
         """Which atoms have left the support."""
         if self.moves is None or ambiguity_set.support is None:
             return np.zeros(len(self.mass), bool)
-        return ambiguity_set.support.excess(self.points(ambiguity_set.samples)).any(axis=1)
+        return np.asarray(ambiguity_set.support.excess(self.points(ambiguity_set.samples)).any(axis=1))
 
     def _with_shorter_rays(self, ambiguity_set: AmbiguitySet) -> "TransportPlan":
         """Under a linear cost, a vanishing mass that overshoots a far facet becomes more mass sent less far."""

@@ -91,7 +91,7 @@ class PowerPenalty(Penalty):
             return (self.scale + self.slope) * travel
         term = cones.variable("power")
         cones.power("cone", term, mass, travel / self._unit, 1 / self.power)
-        return term + self.slope * travel
+        return term + self.slope * travel if self.slope else term
 
     def conjugate_epigraph(self, cones: Cones, gain: Expr, price: Expr) -> Expr:
         if self.power == 1:

@@ -53,6 +53,9 @@ class Pieces:
     constants: Array
     offered: Array
     smooth: bool = False
+    # How a printed program names the pieces, and the score if there is only one.
+    names: Sequence[str] | None = None
+    score_name: str | None = None
 
     @classmethod
     def affine(cls, slopes: Array, intercepts: Array, columns: Array | None = None) -> "Pieces":
@@ -76,6 +79,9 @@ class Pieces:
         """A loss given point by point."""
         each = np.arange(len(losses))
         return cls(np.zeros((1, 0)), np.zeros(1), each[:0], 0 * each, 0.0 * each, losses, each[None, :])
+
+    def named(self, score: str, *pieces: str) -> "Pieces":
+        return replace(self, score_name=score, names=pieces)
 
     def offered_at(self, destinations: Array | slice) -> Array:
         """The columns of `offered` for these samples, or the one column that they share."""

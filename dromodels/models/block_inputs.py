@@ -19,6 +19,7 @@ class BlockInputs:
     loss: Any
     params: Sequence[Any] | None
     samples: Array | None
+    rows: Axis
     columns: Sequence[str] | None
     ball: Ball
     weights: Any
@@ -38,13 +39,13 @@ def aligned_inputs(
     loss, table = aligned_loss(loss, given)
     ball, weights, support, copied = aligned(ball, weights, support, table.rows, table.columns)
     if given is None:
-        return BlockInputs(loss, params, None, None, ball, weights, support, copied)
+        return BlockInputs(loss, params, None, table.rows, None, ball, weights, support, copied)
     columns: Sequence[str] | None = None
     if table.names is not None:
         columns = table.names.text
     elif params is not None:
         columns = [param.name for param in params]
-    return BlockInputs(loss, params, table.values, columns, ball, weights, support, table.copied + copied)
+    return BlockInputs(loss, params, table.values, table.rows, columns, ball, weights, support, table.copied + copied)
 
 
 def _axis_of(params: Sequence[Any]) -> Axis:

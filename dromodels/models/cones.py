@@ -16,26 +16,33 @@ class ConeConstraint(IndexedConstraint):
     second_order (t, u...): ‖u‖₂ ≤ t.  power (x, y, z): z ≤ xᵃ y¹⁻ᵃ.  exponential (x, y, z): y eˣᐟʸ ≤ z.
     """
 
-    def __init__(self, *sets: Any, kind: str, exponent: float = 0.0) -> None:
-        super().__init__(*sets)
-        self.kind, self.exponent = kind, exponent
+    def __init__(self, *sets: Any, kind: str, exponent: float = 0.0, doc: str | None = None) -> None:
+        super().__init__(*sets, doc=doc)
+        self.kind = kind
+        self.exponent = exponent
         self.arguments: dict[Any, tuple[Expr, ...]] = {}
 
     def state(self, index: Any, *arguments: Expr) -> None:
         if self.kind == SECOND_ORDER:
             self[index] = sum(entry**2 for entry in arguments[1:]) <= arguments[0] ** 2
+        elif self.kind == POWER:
+            x, y, z = arguments
+            self[index] = z <= x**self.exponent * y ** (1 - self.exponent)
         else:
             x, y, z = arguments
-            power = self.kind == POWER
-            self[index] = z <= x**self.exponent * y ** (1 - self.exponent) if power else x <= y * pyo.log(z / y)
+            self[index] = x <= y * pyo.log(z / y)
         self.arguments[self[index].index()] = arguments
 
 
 class ConeWriter:
     """Writes an epigraph for each index of a set, into components named `<prefix>_<name>`."""
 
-    def __init__(self, block: Any, prefix: str, *sets: Any) -> None:
-        self.block, self.prefix, self.sets = block, prefix, sets
+    def __init__(self, block: Any, prefix: str, *sets: Any, doc: str = "") -> None:
+        """`doc` is the formula that the epigraph stands for."""
+        self.block = block
+        self.prefix = prefix
+        self.sets = sets
+        self.doc = doc or prefix
         self.components: dict[str, Any] = {}
         self.index: Any = None
 
@@ -45,7 +52,7 @@ class ConeWriter:
 
     def _component(self, name: str, kind: Any, /, **options: Any) -> Any:
         if name not in self.components:
-            self.components[name] = kind(*self.sets, **options)
+            self.components[name] = kind(*self.sets, doc=f"{name}, in the epigraph of {self.doc}", **options)
             self.block.add_component(f"{self.prefix}_{name}", self.components[name])
         return self.components[name]
 
@@ -69,7 +76,9 @@ class ConeWriter:
 
 def bound_norm(block: Any, name: str, keys: Any, dims: Any, vector: Any, bound: Any, order: float) -> None:
     """‖vector[key, ·]‖ ≤ bound[key] for each key. Linear for orders 1 and ∞, and in one dimension."""
-    whole, each = ConeWriter(block, name, keys), ConeWriter(block, name, keys, dims)
+    formula = f"the {order:g}-norm"
+    whole = ConeWriter(block, name, keys, doc=formula)
+    each = ConeWriter(block, name, keys, dims, doc=formula)
     coordinates = list(dims)
     for key in keys:
         index = key if isinstance(key, tuple) else (key,)

@@ -15,6 +15,7 @@ from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.supports import Box
 from dromodels.inputs import Array, Expr, InputError, is_symbolic
 from dromodels.losses.pieces import Loss, Pieces, is_nonzero
+from dromodels.models.naming import Naming, labels_for
 
 # Pyomo's objects, the matrices and a solver's copies take up to 1.1 kB a coefficient, so this fits in 8 GB.
 MOST_COEFFICIENTS = 5_000_000
@@ -22,10 +23,11 @@ MOST_COEFFICIENTS = 5_000_000
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The index sets of one term of a loss under one adversary."""
+    """The index sets of one term of a loss under one ambiguity set, with their labels."""
 
     term: Pieces
     ambiguity_set: AmbiguitySet
+    naming: Naming
 
     @cached_property
     def destinations(self) -> Array:
@@ -47,8 +49,10 @@ class Layout:
         return slots, positions
 
     @cached_property
-    def pairs(self) -> list[tuple[int, int]]:
-        return list(zip(self.destinations[self.cells[1]].tolist(), self.offered[self.cells].tolist(), strict=True))
+    def pairs(self) -> dict[tuple[Any, Any], tuple[int, int]]:
+        """The numbers of each (point, piece) pair, by its labels."""
+        numbers = zip(self.destinations[self.cells[1]].tolist(), self.offered[self.cells].tolist(), strict=True)
+        return {(self.point_labels[point], self.piece_labels[piece]): (point, piece) for point, piece in numbers}
 
     @cached_property
     def is_moving(self) -> Array:
@@ -60,8 +64,61 @@ class Layout:
         return sloped[term.score_of] & (term.factors != 0) & np.isin(np.arange(len(term.factors)), self.offered)
 
     @cached_property
-    def moving_pairs(self) -> list[tuple[int, int]]:
-        return [pair for pair in self.pairs if self.is_moving[pair[1]]]
+    def moving_pairs(self) -> dict[tuple[Any, Any], tuple[int, int]]:
+        return {labels: numbers for labels, numbers in self.pairs.items() if self.is_moving[numbers[1]]}
+
+    @cached_property
+    def moving_pieces(self) -> dict[Any, int]:
+        return {self.piece_labels[piece]: piece for piece in np.flatnonzero(self.is_moving).tolist()}
+
+    @cached_property
+    def point_labels(self) -> list[Any]:
+        return labels_for(self.naming.samples, len(self.ambiguity_set.samples))
+
+    @property
+    def points(self) -> list[Any]:
+        """The labels of `destinations`."""
+        return [self.point_labels[point] for point in self.destinations]
+
+    @cached_property
+    def piece_labels(self) -> list[Any]:
+        return labels_for(self.term.names, len(self.term.factors), "piece")
+
+    @cached_property
+    def score_labels(self) -> list[Any]:
+        """A score that has no name of its own goes by that of its piece."""
+        count = len(self.term.directions)
+        if self.term.score_name is not None and count == 1:
+            return [self.term.score_name]
+        is_one_a_piece = np.array_equal(self.term.score_of[:count], np.arange(count))
+        return self.piece_labels[:count] if is_one_a_piece else labels_for(None, count, "score")
+
+    @cached_property
+    def all_column_labels(self) -> list[Any]:
+        return labels_for(self.naming.columns, self.ambiguity_set.samples.shape[1], "z")
+
+    @cached_property
+    def column_labels(self) -> list[Any]:
+        """The labels of `columns`."""
+        return [self.all_column_labels[column] for column in self.columns]
+
+    @cached_property
+    def facet_labels(self) -> list[Any]:
+        """A side of a box is named after its coordinate."""
+        names = None
+        if isinstance(self.ambiguity_set.support, Box):
+            coordinates = np.abs(self.normals).argmax(axis=1)
+            sides = np.where(self.normals.sum(axis=1) > 0, "upper", "lower")
+            names = [f"{side}_{self.column_labels[j]}" for side, j in zip(sides, coordinates, strict=True)]
+        return labels_for(names, self.n_facets, "facet")
+
+    @cached_property
+    def arc_costs(self) -> dict[tuple[Any, Any], float]:
+        """The cost of each allowed move between finitely many points, by the labels of its ends."""
+        assert self.ambiguity_set.arcs is not None
+        labels = self.point_labels
+        arcs = zip(*(column.tolist() for column in self.ambiguity_set.arcs), strict=True)
+        return {(labels[origin], labels[destination]): cost for origin, destination, cost in arcs}
 
     @cached_property
     def _facets(self) -> tuple[Array, Array, Array]:
@@ -135,9 +192,9 @@ def without_collection() -> Iterator[None]:
         yield
 
 
-def layouts_of(loss: Loss, ambiguity_set: AmbiguitySet) -> list[Layout]:
+def layouts_of(loss: Loss, ambiguity_set: AmbiguitySet, naming: Naming | None = None) -> list[Layout]:
     """The layout of each term, unless the program would be too large to build."""
-    layouts = [Layout(term, ambiguity_set) for term in loss]
+    layouts = [Layout(term, ambiguity_set, naming or Naming()) for term in loss]
     count = sum(layout.n_coefficients() for layout in layouts) + 5 * len(
         ambiguity_set.arcs.costs if ambiguity_set.arcs else ()
     )
@@ -153,7 +210,9 @@ def term_blocks(block: Any, layouts: list[Layout]) -> list[Any]:
     """Where each term is stated: in `block` itself if there is only one."""
     if len(layouts) == 1 and layouts[0].ambiguity_set.arcs is None:
         return [block]
-    block.term = pyo.Block(range(len(layouts)))
+    # A term that reads one coordinate, such as an item's demand, is named after it.
+    names = [each.all_column_labels[each.term.columns[0]] for each in layouts if len(each.term.columns) == 1]
+    block.term = pyo.Block(labels_for(names, len(layouts), "term"), doc="each maximum of the loss")
     return list(block.term.values())
 
 

@@ -22,6 +22,7 @@ from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.models.block_inputs import BlockInputs, aligned_inputs
 from dromodels.models.dual import Dual, state_dual
 from dromodels.models.expressions import nodes_of, value_or_nan
+from dromodels.models.naming import Naming
 from dromodels.models.tail import joined, summed_in, tail_loss
 from dromodels.models.uncertain import entries_of, in_slopes, listed_params, require_convex_multiples
 from dromodels.results.distribution import Distribution
@@ -139,7 +140,7 @@ class RiskData(BlockData):
         """The loss whose worst-case expectation the block bounds, given the user's as numbers."""
         return loss
 
-    def _averaged_in(self, block: Any, loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
+    def _averaged_in(self, block: Any, loss: Loss, ambiguity_set: AmbiguitySet, naming: Naming) -> Loss:
         """The same in the model's variables. It may add components to `block`."""
         return loss
 
@@ -170,9 +171,10 @@ class RiskData(BlockData):
     def _state(self, loss: Any, inputs: BlockInputs, ball: Ball, radius: Expr) -> Statement:
         terms, ambiguity_set = _bound(loss, inputs, ball)
         terms = self._arranged(terms, ambiguity_set)
-        block = pyo.Block(concrete=True)
-        dual = state_dual(block, self._averaged_in(block, terms, ambiguity_set), ambiguity_set, radius)
-        block.defines_bound = pyo.Constraint(expr=self.bound == dual.objective)
+        block = pyo.Block(concrete=True, doc="the dual of the worst case")
+        naming = Naming.of(inputs.rows, inputs.columns)
+        dual = state_dual(block, self._averaged_in(block, terms, ambiguity_set, naming), ambiguity_set, naming, radius)
+        block.defines_bound = pyo.Constraint(expr=self.bound == dual.objective, doc="the dual's objective")
         return Statement(terms, dual)
 
     def _catch_up(self) -> None:
@@ -215,8 +217,8 @@ class CVaRData(RiskData):
         term = loss[0] if len(loss) == 1 else Pieces.listed(SampledLoss(loss, ambiguity_set).losses)
         return tail_loss(term, self.threshold.value, self.level)
 
-    def _averaged_in(self, block: Any, loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
-        term = loss[0] if len(loss) == 1 else summed_in(block, loss, ambiguity_set)
+    def _averaged_in(self, block: Any, loss: Loss, ambiguity_set: AmbiguitySet, naming: Naming) -> Loss:
+        term = loss[0] if len(loss) == 1 else summed_in(block, loss, ambiguity_set, naming)
         return tail_loss(term, self.threshold, self.level)
 
     def _arranged(self, loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
@@ -230,7 +232,7 @@ class ChanceData(CVaRData):
 
     def build(self, given: dict[str, Any]) -> None:
         super().build(given)
-        self.holds = pyo.Constraint(expr=self.bound <= 0)
+        self.holds = pyo.Constraint(expr=self.bound <= 0, doc="the worst-case CVaR is at most 0")
 
 
 def evaluated(loss: Loss) -> Loss:

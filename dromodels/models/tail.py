@@ -10,7 +10,8 @@ from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.inputs import Expr
 from dromodels.losses.pieces import Loss, Pieces, entries, multiplied_out
 from dromodels.models.dual import transport_stage
-from dromodels.models.layout import Layout
+from dromodels.models.layout import layouts_of
+from dromodels.models.naming import Naming, labels_for
 
 _REMEDY = "The CVaR of a sum splits only under a DivergenceBall or a MatrixCost. Use one, or fewer maxima."
 
@@ -21,6 +22,7 @@ def tail_loss(term: Pieces, threshold: Expr, level: float) -> Loss:
     constants = [steepness * constant + (1 - steepness) * threshold for constant in term.constants.tolist()]
     tail = replace(
         term,
+        names=[*labels_for(term.names, len(term.factors), "piece"), "threshold"],
         score_of=np.append(term.score_of, 0),
         factors=np.append(steepness * term.factors, 0.0),
         constants=entries([*constants, threshold]),
@@ -36,11 +38,13 @@ def joined(loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
     return (multiplied_out(loss, _REMEDY),)
 
 
-def summed_in(block: Any, loss: Loss, ambiguity_set: AmbiguitySet) -> Pieces:
+def summed_in(block: Any, loss: Loss, ambiguity_set: AmbiguitySet, naming: Naming) -> Pieces:
     """A sum of maxima at points that do not move, through a variable in `block` for each maximum and point."""
+    layouts = layouts_of(loss, ambiguity_set, naming)
     block.summand = pyo.Block(range(len(loss)), doc="each maximum of the loss")
+    block.SUMMED = pyo.Set(initialize=layouts[0].points, doc="the points at which the maxima are summed")
     parts = list(block.summand.values())
-    for part, term in zip(parts, loss, strict=True):
-        transport_stage(part, Layout(term, ambiguity_set), 0.0, 0.0)
-    points = range(len(ambiguity_set.samples))
-    return Pieces.listed(entries(sum(part.level[i] for part in parts) if i in parts[0].POINTS else 0.0 for i in points))
+    for part, layout in zip(parts, layouts, strict=True):
+        transport_stage(part, layout, block.SUMMED, 0.0, 0.0)
+    labels = layouts[0].point_labels
+    return Pieces.listed(entries(sum(part.level[i] for part in parts) if i in block.SUMMED else 0.0 for i in labels))

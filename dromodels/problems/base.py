@@ -16,6 +16,7 @@ from dromodels.inputs import Array, InputError, as_weights, nearest, store
 from dromodels.interfaces import Decision, Request
 from dromodels.labels import Axis, Names, Table, by_label, read_table
 from dromodels.losses.sampled_loss import SampledLoss
+from dromodels.models.naming import Naming
 from dromodels.problems.describe import described
 from dromodels.problems.fixed import Fixed
 from dromodels.problems.presolved import PresolvedProblem
@@ -81,6 +82,10 @@ class ReadyProblem(PresolvedProblem):
     def columns(self) -> tuple[str, ...]:
         """The names of the coordinates of a worst-case point."""
         return self.dims
+
+    @property
+    def naming(self) -> Naming:
+        return Naming.of(self.row_axis, self.columns)
 
     def _finish(self, table: Array, given: Table) -> None:
         """Keep the labels of the data, and check the ball against it."""

@@ -103,16 +103,21 @@ class Classification(LinearModel, HasClasses):
         return f"Separate {len(self.classes)} classes linearly, with the least worst-case {self.loss_function} loss."
 
     def loss_of(self, decision: Decision) -> Loss:
-        coef, intercept, margin = decision["coef"], decision["intercept"], float(not self._is_smooth)
+        coef = decision["coef"]
+        intercept = decision["intercept"]
+        margin = 0.0 if self._is_smooth else 1.0
         if self._is_binary:
             term = Pieces.of_score(coef, intercept, (0, 1, -1), (0.0, margin, margin))
+            term = term.named("prediction", "zero", "negative_class", "positive_class")
             return (replace(term, offered=np.array([0 * self.codes, 1 + self.codes]), smooth=self._is_smooth),)
         # A score is the difference of two classes' predictions. Piece (y, k) is class k's lead over y.
         count = len(self.classes)
         first, second = np.triu_indices(count, 1)
-        score_of, factors = np.zeros((count, count), int), np.zeros((count, count))
+        score_of = np.zeros((count, count), int)
+        factors = np.zeros((count, count))
         score_of[first, second] = score_of[second, first] = np.arange(len(first))
-        factors[first, second], factors[second, first] = 1, -1
+        factors[first, second] = 1
+        factors[second, first] = -1
         term = Pieces(
             coef[second] - coef[first],
             intercept[second] - intercept[first],
@@ -122,6 +127,7 @@ class Classification(LinearModel, HasClasses):
             margin * np.abs(factors).ravel(),
             self.codes * count + np.arange(count)[:, None],
             self._is_smooth,
+            names=[f"{rival}_over_{own}" for own, rival in itertools.product(self.classes, repeat=2)],
         )
         return (term,)
 
@@ -132,20 +138,27 @@ class Classification(LinearModel, HasClasses):
         return np.array([other - own for own, other in itertools.product(axes, axes)])
 
     def declare(self, model: Any) -> Decision:
-        import pyomo.environ as pyo
 
         from dromodels.models.cones import ConeWriter
+        from dromodels.models.declaring import constraints
 
         axes = self.axes
-        coef = variables(model, "coef", *axes["coef"])
+        coef = variables(model, "coef", *axes["coef"], doc="the features' coefficients")
         intercept = np.zeros(coef.shape[:-1])[()]
         if self.fit_intercept:
-            intercept = variables(model, "intercept", *axes["intercept"])
+            intercept = variables(model, "intercept", *axes["intercept"], doc="the intercept")
         if not self._is_binary:
             totals = [*coef.sum(axis=0), intercept.sum()][: len(self.dims) + self.fit_intercept]
-            model.sums_to_zero = pyo.Constraint(range(len(totals)), rule=lambda _, j: totals[j] == 0)
+
+            @constraints(model, range(len(totals)))
+            def sums_to_zero(j: int) -> Any:
+                """only differences between classes count"""
+                return totals[j] == 0
+
         if self.coef_bound:
-            ConeWriter(model, "coef", [0]).at(0).second_order("bound", self.coef_bound, *coef.flat)
+            ConeWriter(model, "coef", [0], doc="the 2-norm of coef").at(0).second_order(
+                "bound", self.coef_bound, *coef.flat
+            )
         return {"coef": coef, "intercept": intercept}
 
     def feasible(self, decision: Decision) -> Decision:

@@ -83,7 +83,7 @@ def primal_model(problem: SampledProblem, decision: Decision | None, plan: Trans
     model = pyo.ConcreteModel("primal", doc=CHORDS_NOTE if needs_chords(problem) else None)
     if loss[0].smooth and ambiguity_set.transport is not None:
         loss = (_linearised(*_worst_case_at(problem, decision, plan)),)
-    state_primal(model, SampledLoss(loss, ambiguity_set))
+    state_primal(model, SampledLoss(loss, ambiguity_set), problem.naming)
     return model
 
 

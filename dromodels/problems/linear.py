@@ -32,11 +32,12 @@ _BYTES_A_COLUMN_WHEN_MERGING = 10
 _NEGLIGIBLE_SHARES = (1e-10, 1e-8, 1e-6)
 
 
-def variables(model: Any, name: str, *axes: Sequence[Any], **options: Any) -> Any:
+def variables(model: Any, name: str, *axes: Sequence[Any], doc: str, **options: Any) -> Any:
     """Add a variable with these labels to the model, and return its entries as an array."""
     import pyomo.environ as pyo
 
-    model.add_component(name, variable := pyo.Var(*map(list, axes), initialize=0, **options))
+    variable = pyo.Var(*map(list, axes), initialize=0, doc=doc, **options)
+    model.add_component(name, variable)
     return entries(variable.values()).reshape(tuple(map(len, axes))) if axes else variable
 
 

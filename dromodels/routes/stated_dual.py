@@ -41,11 +41,11 @@ class Stated:
         model = pyo.ConcreteModel("dual", doc=None if knots is None else CHORDS_NOTE)
         variables = problem.declare(model)
         loss = problem.loss_of(variables)
-        model.risk = pyo.Block()
-        dual = state_dual(
-            model.risk, loss if knots is None else (logistic.chords(loss[0], knots),), problem.ambiguity_set
-        )
-        model.worst_case = pyo.Objective(expr=dual.objective)
+        if knots is not None:
+            loss = (logistic.chords(loss[0], knots),)
+        model.risk = pyo.Block(doc="the dual of the worst case")
+        dual = state_dual(model.risk, loss, problem.ambiguity_set, problem.naming)
+        model.worst_case = pyo.Objective(expr=dual.objective, doc="λr + ρ + Σᵢ wᵢ λ f*((sᵢ − ρ) / λ)")
         return cls(model, variables, dual)
 
     def compiled(self) -> Compiled:

@@ -90,21 +90,21 @@ class Newsvendor(ReadyProblem, HasItems):
             "." if self.capacity is None else f", with at most {self.capacity:g} in all."
         )
 
-    def _items(self, quantities: Any) -> list[Pieces]:
-        return [
-            Pieces.of_score([1.0], -quantity, (-self.holding[j], self.shortage[j]), (0.0, 0.0), np.array([j]))
-            for j, quantity in enumerate(quantities)
-        ]
+    def _item_loss(self, item: int, quantity: Any) -> Pieces:
+        slopes = -self.holding[item], self.shortage[item]
+        term = Pieces.of_score([1.0], -quantity, slopes, (0.0, 0.0), np.array([item]))
+        return term.named("unmet_demand", "holding", "shortage")
 
     def loss_of(self, decision: Decision) -> Loss:
-        return arrange(self._items(decision["quantities"]), self.ambiguity_set)
+        terms = [self._item_loss(item, quantity) for item, quantity in enumerate(decision["quantities"])]
+        return arrange(terms, self.ambiguity_set)
 
     def declare(self, model: Any) -> Decision:
         import pyomo.environ as pyo
 
-        quantities = variables(model, "quantities", self.dims, domain=pyo.NonNegativeReals)
+        quantities = variables(model, "quantities", self.dims, domain=pyo.NonNegativeReals, doc="the orders")
         if self.capacity is not None:
-            model.within_capacity = pyo.Constraint(expr=sum(quantities) <= self.capacity)
+            model.within_capacity = pyo.Constraint(expr=sum(quantities) <= self.capacity, doc="the total order")
         return {"quantities": quantities}
 
     def feasible(self, decision: Decision) -> Decision:

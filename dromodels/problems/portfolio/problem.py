@@ -95,15 +95,18 @@ class Portfolio(MarginProblem):
     def loss_of(self, decision: Decision) -> Loss:
         threshold = decision["threshold"]
         constants = [(1 + self.risk_aversion) * threshold] * 2
-        return (Pieces.of_score(-decision["allocation"], -threshold, self._slopes, constants),)
+        term = Pieces.of_score(-decision["allocation"], -threshold, self._slopes, constants)
+        return (term.named("excess_loss", "body", "tail"),)
 
     def declare(self, model: Any) -> Decision:
         import pyomo.environ as pyo
 
         allocation = self.held
         if allocation is None:
-            allocation = variables(model, "allocation", self.dims, domain=pyo.NonNegativeReals)
-            model.fully_invested = pyo.Constraint(expr=sum(allocation) == 1)
+            allocation = variables(
+                model, "allocation", self.dims, domain=pyo.NonNegativeReals, doc="each asset's share"
+            )
+            model.fully_invested = pyo.Constraint(expr=sum(allocation) == 1, doc="the shares sum to 1")
         threshold = variables(model, "threshold", doc="τ, the value at risk") if self.risk_aversion else 0.0
         return {"allocation": allocation, "threshold": threshold}
 

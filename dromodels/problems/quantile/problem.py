@@ -80,11 +80,13 @@ class _Regression(LinearModel):
 
     def loss_of(self, decision: Decision) -> Loss:
         slopes = self.quantile - 1, self.quantile
-        return (Pieces.of_score(np.append(-decision["coef"], 1.0), -decision["intercept"], slopes, (0.0, 0.0)),)
+        check_loss = Pieces.of_score(np.append(-decision["coef"], 1.0), -decision["intercept"], slopes, (0.0, 0.0))
+        return (check_loss.named("residual", "below", "above"),)
 
     def declare(self, model: Any) -> Decision:
-        coef = variables(model, "coef", self.dims) if self.held is None else self.held
-        return {"coef": coef, "intercept": variables(model, "intercept") if self.fit_intercept else 0.0}
+        coef = variables(model, "coef", self.dims, doc="β") if self.held is None else self.held
+        intercept = variables(model, "intercept", doc="s, the intercept") if self.fit_intercept else 0.0
+        return {"coef": coef, "intercept": intercept}
 
     def _coefficient_bound(self, coef: Array, upper: float) -> CoefficientBound | None:
         return regression_bound(self, coef, upper)
@@ -94,7 +96,8 @@ class _Regression(LinearModel):
 
     def margins(self) -> Margins:
         levers = np.ones(len(self.samples)) if self.fit_intercept else None
-        slopes, targets = (self.quantile - 1, self.quantile), self.samples[:, -1].copy()
+        slopes = self.quantile - 1, self.quantile
+        targets = self.samples[:, -1].copy()
         return Margins(self.samples[:, :-1], targets, levers, self.ambiguity_set.weights, slopes, self._norm())
 
     def _loads(self, sampled_loss: SampledLoss) -> Array:
@@ -107,7 +110,8 @@ class _Regression(LinearModel):
 
     def residual_radius(self, coef: Any) -> float:
         """radius · ‖(coef, −1)‖_*: the radius of the ball that the residuals see."""
-        norm, coef = self._norm(), by_label("coef", coef, self.column_axis)
+        norm = self._norm()
+        coef = by_label("coef", coef, self.column_axis)
         return 0.0 if norm is None else self.ambiguity.radius * float(norm.dual(np.append(coef, 1.0)))
 
     @property
@@ -226,7 +230,8 @@ class FixedDesign(_Regression):
         weights = as_weights(self.weights, len(self.samples))
         centred = (self.samples - weights @ self.samples) * np.sqrt(weights)[:, None]
         varies = np.ptp(self.samples[weights > 0, :-1], axis=0) > 0
-        rows, coef = centred[:, :-1].T * varies[:, None], np.zeros(len(self.dims))
+        rows = np.where(varies[:, None], centred[:, :-1].T, 0.0)
+        coef = np.zeros(len(self.dims))
         basis = whitening(rows)
         # The second pass removes the error of the normal equations.
         for _ in range(2):
