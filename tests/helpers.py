@@ -15,34 +15,49 @@ INSTANCES, DATA, REFERENCE = ROOT / "instances", ROOT / "tests/data", ROOT / "te
 with (REFERENCE / "values.csv").open() as stream:
     REFERENCE_VALUES = {row["instance"]: float(row["value"]) for row in csv.DictReader(stream)}
 
-DIVERGENCES = [
-    dm.KL(),
-    dm.AlphaDivergence(1.5),
-    dm.ChiSquared(),
-    dm.TotalVariation(),
-    dm.Hellinger(),
-    dm.Burg(),
+DIVERGENCES = {
+    "KL": dm.KL(),
+    "alpha": dm.AlphaDivergence(1.5),
+    "chi squared": dm.ChiSquared(),
+    "total variation": dm.TotalVariation(),
+    "Hellinger": dm.Hellinger(),
+    "Burg": dm.Burg(),
+}
+PENALTIES = {
+    "quadratic": dm.PowerPenalty(),
+    "linear": dm.PowerPenalty(2, 1),
+    "cubic": dm.PowerPenalty(0.7, 3, 0.4),
+    "exponential": dm.ExponentialPenalty(0.5, 2),
+    "hard": dm.HardPenalty(),
+}
+_REGULARIZED = [
+    ("KL", "quadratic", 2),
+    ("alpha", "linear", 1),
+    ("chi squared", "cubic", np.inf),
+    ("total variation", "exponential", 2),
+    ("Hellinger", "hard", 1),
+    ("Burg", "quadratic", np.inf),
 ]
-PENALTIES = [
-    dm.PowerPenalty(),
-    dm.PowerPenalty(2, 1),
-    dm.PowerPenalty(0.7, 3, 0.4),
-    dm.ExponentialPenalty(0.5, 2),
-    dm.HardPenalty(),
-]
-BALLS = [
-    dm.WassersteinBall(0.05, 1, 1),
-    dm.WassersteinBall(0.05, 1, 2),
-    dm.WassersteinBall(0.1, 2, 2),
-    dm.WassersteinBall(0.1, 3, np.inf),
-    dm.WassersteinBall(0.1, np.inf, 3),
-    *(dm.DivergenceBall(0.03, divergence) for divergence in DIVERGENCES),
-    *(dm.TransportBall(0.02, dm.SoftBallCost(0.05, penalty)) for penalty in PENALTIES),
-    *(
-        dm.RegularizedBall(0.02, divergence, dm.SoftBallCost(0.03, penalty, norm))
-        for divergence, penalty, norm in zip(DIVERGENCES, [*PENALTIES, PENALTIES[0]], [2, 1, np.inf] * 2, strict=True)
-    ),
-]
+BALLS = {
+    "order 1, norm 1": dm.WassersteinBall(0.05, 1, 1),
+    "order 1": dm.WassersteinBall(0.05, 1, 2),
+    "order 2": dm.WassersteinBall(0.1, 2, 2),
+    "order 3, norm inf": dm.WassersteinBall(0.1, 3, np.inf),
+    "order inf, norm 3": dm.WassersteinBall(0.1, np.inf, 3),
+    **{name: dm.DivergenceBall(0.03, divergence) for name, divergence in DIVERGENCES.items()},
+    **{name: dm.TransportBall(0.02, dm.SoftBallCost(0.05, penalty)) for name, penalty in PENALTIES.items()},
+    **{
+        f"{divergence}, {penalty}": dm.RegularizedBall(
+            0.02, DIVERGENCES[divergence], dm.SoftBallCost(0.03, PENALTIES[penalty], norm)
+        )
+        for divergence, penalty, norm in _REGULARIZED
+    },
+}
+
+
+def balls(*names):
+    """The named balls, or all of them, as cases for `pytest.mark.parametrize`."""
+    return [pytest.param(BALLS[name], id=name) for name in names or BALLS]
 
 
 def close(value, tolerance=1e-6):

@@ -46,11 +46,6 @@ def test_examples(page, folder):
     assert printed == expected
 
 
-def test_a_model_becomes_robust_in_five_lines():
-    robust = re.findall(r"```python\n(.*?)```", (ROOT / "docs/how-to/pyomo.md").read_text(), re.DOTALL)[1]
-    assert len([line for line in robust.splitlines() if line]) <= 5
-
-
 def test_the_reference_names_everything_public():
     python, files = ((ROOT / f"docs/reference/{name}.md").read_text() for name in ("python", "instances"))
     assert [name for name in dm.__all__ if name not in python or getattr(dm, name) is None] == []

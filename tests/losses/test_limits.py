@@ -12,7 +12,12 @@ from tests.helpers import BALLS, close, random_loss, worst
 
 @pytest.mark.parametrize(
     ("ball", "support"),
-    [(BALLS[0], None), (BALLS[2], None), (BALLS[5], None), (dm.WassersteinBall(0.3, np.inf, np.inf), dm.Box(-1, 1))],
+    [
+        (BALLS["order 1, norm 1"], None),
+        (BALLS["order 2"], None),
+        (BALLS["KL"], None),
+        (dm.WassersteinBall(0.3, np.inf, np.inf), dm.Box(-1, 1)),
+    ],
     ids=["order 1", "order 2", "kl", "box"],
 )
 def test_memory_for_many_pieces(ball, support):
@@ -26,7 +31,11 @@ def test_memory_for_many_pieces(ball, support):
     assert peak < 1.5 * 8 * 20_000 * 300
 
 
-@pytest.mark.parametrize("ball", [BALLS[0], BALLS[2], BALLS[-1]], ids=["order 1", "order 2", "regularized"])
+@pytest.mark.parametrize(
+    "ball",
+    [BALLS["order 1, norm 1"], BALLS["order 2"], BALLS["Burg, quadratic"]],
+    ids=["order 1", "order 2", "regularized"],
+)
 @pytest.mark.parametrize("support", [None, dm.Box(-1, [1, np.inf])], ids=["free", "box"])
 def test_tiny_blocks_agree_with_the_explicit_dual(monkeypatch, ball, support):
     monkeypatch.setattr(sampling, "_BLOCK_CELLS", 20)
@@ -39,6 +48,6 @@ def test_tiny_blocks_agree_with_the_explicit_dual(monkeypatch, ball, support):
 
 def test_too_many_samples_are_refused_with_the_number_that_fits(monkeypatch):
     monkeypatch.setattr(limits, "MOST_BYTES", 50_000_000)
-    problem = dm.Newsvendor(np.zeros((20_000, 20)), holding=1, shortage=2, ambiguity=BALLS[0])
+    problem = dm.Newsvendor(np.zeros((20_000, 20)), holding=1, shortage=2, ambiguity=BALLS["order 1, norm 1"])
     with pytest.raises(dm.InputError, match=r"20,000 samples would take about 0.1 GB.*the limit is 9,\d{3} samples"):
         dm.solve(problem)

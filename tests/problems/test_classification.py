@@ -8,21 +8,21 @@ from sklearn.metrics import log_loss
 
 import dromodels as dm
 from benchmarks import data
-from tests.helpers import BALLS, classification_data, close, solved
+from tests.helpers import BALLS, balls, classification_data, close, solved
 
 
 def problem(x, y, loss_function, ball, **options):
     return dm.Classification(x, y, loss_function=loss_function, ambiguity=ball, **options)
 
 
-@pytest.mark.parametrize("ball", BALLS, ids=str)
+@pytest.mark.parametrize("ball", balls())
 @pytest.mark.parametrize(("loss_function", "classes"), [("hinge", 2), ("hinge", 3), ("logistic", 2)])
 def test_every_ball_verifies(ball, loss_function, classes):
     result = dm.verify(problem(*classification_data(0, 20, 2, classes), loss_function, ball))
     assert result.verified, result
 
 
-@pytest.mark.parametrize("ball", [BALLS[0], BALLS[2], BALLS[4], BALLS[16]], ids=str)
+@pytest.mark.parametrize("ball", balls("order 1, norm 1", "order 2", "order inf, norm 3", "KL, quadratic"))
 @pytest.mark.parametrize("loss_function", ["hinge", "logistic"])
 def test_a_box_that_binds(ball, loss_function):
     x, y = classification_data(1, 10, 2)
@@ -33,14 +33,16 @@ def test_a_box_that_binds(ball, loss_function):
     assert (loss_function == "logistic") == any("chords" in note for note in result.notes)
 
 
-@pytest.mark.parametrize("ball", [*BALLS[:2], *BALLS[5:11]], ids=str)
+@pytest.mark.parametrize(
+    "ball", balls("order 1, norm 1", "order 1", "KL", "alpha", "chi squared", "total variation", "Hellinger", "Burg")
+)
 def test_multi_class_logistic_verifies_where_it_can(ball):
     assert dm.verify(problem(*classification_data(0, 24, 2, 3), "logistic", ball)).verified
 
 
 def test_multi_class_logistic_refuses_other_balls_by_name():
     with pytest.raises(dm.InputError, match="3 classes cannot be certified under this WassersteinBall"):
-        problem(*classification_data(0, 24, 2, 3), "logistic", BALLS[2])
+        problem(*classification_data(0, 24, 2, 3), "logistic", BALLS["order 2"])
 
 
 @pytest.mark.parametrize("classes", [2, 4])
@@ -78,8 +80,13 @@ def test_large_kl_problems_are_certified_on_twenty_seeds(rows, radius, loss_func
 
 def test_the_larger_label_is_positive():
     x = [0, 1, 2, 3, 4, 5]
-    assert solved(problem(x, ["no", "no", "yes", "no", "yes", "yes"], "hinge", BALLS[0])).decision["coef"][0] > 0
-    assert solved(problem(x, [10, 10, 9, 10, 9, 9], "hinge", BALLS[0])).decision["coef"][0] < 0
+    assert (
+        solved(problem(x, ["no", "no", "yes", "no", "yes", "yes"], "hinge", BALLS["order 1, norm 1"])).decision["coef"][
+            0
+        ]
+        > 0
+    )
+    assert solved(problem(x, [10, 10, 9, 10, 9, 9], "hinge", BALLS["order 1, norm 1"])).decision["coef"][0] < 0
 
 
 def test_labels_never_move_along_a_cost_matrix():
@@ -88,7 +95,7 @@ def test_labels_never_move_along_a_cost_matrix():
     assert dm.evaluate(stated, {"coef": [0.25], "intercept": 0.1}).value == close((0.85 + 0.65) / 2)
 
 
-@pytest.mark.parametrize("ball", [dm.WassersteinBall(0), BALLS[5]], ids=str)
+@pytest.mark.parametrize("ball", [dm.WassersteinBall(0), BALLS["KL"]], ids=str)
 def test_separable_data_is_said_to_have_no_minimiser(ball):
     x, y = load_iris(return_X_y=True)
     for rows in (slice(100), slice(150)):
@@ -102,4 +109,4 @@ def test_separable_data_is_said_to_have_no_minimiser(ball):
 )
 def test_bad_labels_are_refused(y, message):
     with pytest.raises(dm.InputError, match=message):
-        problem([1, 2, 3], y, "hinge", BALLS[0])
+        problem([1, 2, 3], y, "hinge", BALLS["order 1, norm 1"])

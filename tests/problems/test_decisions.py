@@ -14,7 +14,7 @@ DEMAND, HOLDING, SHORTAGE = data.newsvendor(8, 2)
 MATRIX_BALL = dm.RegularizedBall(0.1, dm.KL(), dm.MatrixCost(np.abs(np.subtract.outer(np.arange(8), np.arange(8)))))
 
 
-def portfolio(ball=BALLS[2], returns=RETURNS, **options):
+def portfolio(ball=BALLS["order 2"], returns=RETURNS, **options):
     return dm.Portfolio(returns, **{"risk_aversion": 2, "cvar_level": 0.95, "ambiguity": ball, **options})
 
 
@@ -22,7 +22,7 @@ def newsvendor(ball, **options):
     return dm.Newsvendor(DEMAND / 50, holding=HOLDING, shortage=SHORTAGE, ambiguity=ball, **options)
 
 
-@pytest.mark.parametrize("ball", [*BALLS, MATRIX_BALL], ids=lambda ball: str(ball)[:99])
+@pytest.mark.parametrize("ball", [*BALLS.values(), MATRIX_BALL], ids=lambda ball: str(ball)[:99])
 @pytest.mark.parametrize("support", [None, dm.Box(0, 2)], ids=["free", "box"])
 def test_every_ball_verifies(ball, support):
     assert dm.verify(newsvendor(ball, capacity=2, support=support)).verified
@@ -70,12 +70,14 @@ def test_a_sum_that_does_not_split_is_refused_at_once():
 
 def test_costs_follow_their_labels():
     frame, costs = pd.DataFrame(DEMAND, columns=["a", "b"]), pd.Series(SHORTAGE[::-1], ["b", "a"])
-    assert dm.Newsvendor(frame, holding={"b": 2, "a": 1}, shortage=costs, ambiguity=BALLS[0]).shortage == close(
-        SHORTAGE
-    )
+    assert dm.Newsvendor(
+        frame, holding={"b": 2, "a": 1}, shortage=costs, ambiguity=BALLS["order 1, norm 1"]
+    ).shortage == close(SHORTAGE)
 
 
-@pytest.mark.parametrize("ball", [dm.WassersteinBall(0), BALLS[2], BALLS[4], BALLS[5]], ids=str)
+@pytest.mark.parametrize(
+    "ball", [dm.WassersteinBall(0), BALLS["order 2"], BALLS["order inf, norm 3"], BALLS["KL"]], ids=str
+)
 def test_a_given_allocation_gets_its_best_threshold(ball):
     problem, allocation = portfolio(ball), {"c": 0.2, "a": 0.5, "b": 0.3}
     solution = dm.evaluate(problem, {"allocation": allocation})
@@ -94,7 +96,7 @@ def test_held_out_scores_are_the_plain_objective():
     score = dm.evaluate(problem, [1, 0, 0], held_out=RETURNS[["c", "b", "a"]]).value
     assert score == close(losses.mean() + 2 * (losses[-1] + losses[-2] / 2) / 1.5)
     x, y = regression_data(0)
-    fitted = dm.QuantileRegression(x[:20], y[:20], quantile=0.8, ambiguity=BALLS[2])
+    fitted = dm.QuantileRegression(x[:20], y[:20], quantile=0.8, ambiguity=BALLS["order 2"])
     decision = solved(fitted).decision
     expected = check_loss(y[20:] - x[20:] @ decision["coef"] - decision["intercept"], 0.8).mean()
     assert dm.evaluate(fitted, decision, held_out=(x[20:], y[20:])).value == close(expected)
@@ -108,9 +110,9 @@ def test_a_misspelt_decision_is_refused():
 @pytest.mark.parametrize(
     "problem",
     [
-        dm.QuantileRegression(*regression_data(0, 3000), quantile=0.9, ambiguity=BALLS[2]),
-        dm.QuantileRegression(*regression_data(0, 3000), quantile=0.2, ambiguity=BALLS[3]),
-        portfolio(BALLS[0], data.returns(3000, 5)),
+        dm.QuantileRegression(*regression_data(0, 3000), quantile=0.9, ambiguity=BALLS["order 2"]),
+        dm.QuantileRegression(*regression_data(0, 3000), quantile=0.2, ambiguity=BALLS["order 3, norm inf"]),
+        portfolio(BALLS["order 1, norm 1"], data.returns(3000, 5)),
         dm.load(REFERENCE / "logistic_kl.dat"),
     ],
 )
@@ -132,7 +134,7 @@ def test_parallel_sweeps_equal_serial_ones():
 def test_time_ordered_validation_never_looks_ahead(options):
     choice = dm.choose_radius(portfolio(), [0.001, 0.1], **options)
     for radius, score in zip([0.001, 0.1], choice.curve["score"], strict=True):
-        fits = {end: portfolio(BALLS[2].with_radius(radius), RETURNS[:end]) for end in (10, 20)}
+        fits = {end: portfolio(BALLS["order 2"].with_radius(radius), RETURNS[:end]) for end in (10, 20)}
         scores = [
             dm.evaluate(fit, solved(fit).decision["allocation"], held_out=RETURNS[end : end + 10]).value
             for end, fit in fits.items()
@@ -150,8 +152,8 @@ def test_default_radii_serve_any_problem(name):
 
 def test_the_bootstrap_takes_the_smallest_reliable_radius():
     options = {"method": "bootstrap", "confidence": 0.8, "n_resamples": 20}
-    choice = dm.choose_radius(portfolio(BALLS[0]), [0, 0.001, 0.003, 0.01, 0.1], **options)
+    choice = dm.choose_radius(portfolio(BALLS["order 1, norm 1"]), [0, 0.001, 0.003, 0.01, 0.1], **options)
     assert list(choice.curve["reliability"] >= 0.8) == list(choice.curve["radius"] >= choice.radius)
     assert 0 < choice.radius < 0.1
     with pytest.raises(dm.InputError, match="Give larger radii"):
-        dm.choose_radius(portfolio(BALLS[0]), [0], **options)
+        dm.choose_radius(portfolio(BALLS["order 1, norm 1"]), [0], **options)

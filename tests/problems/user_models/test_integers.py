@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 import dromodels as dm
 from benchmarks.models import facilities
-from tests.helpers import BALLS, close, solved, worst
+from tests.helpers import balls, close, solved, worst
 
 
 def kl_worst_case(losses, radius):
@@ -53,7 +53,7 @@ def test_facility_location_matches_brute_force(ball, oracle):
     assert set(solution.decision["open"].values()) <= {0, 1}
 
 
-@pytest.mark.parametrize("ball", BALLS, ids=str)
+@pytest.mark.parametrize("ball", balls())
 def test_integer_orders_match_brute_force_under_every_ball(ball):
     m, demand = pyo.ConcreteModel(), DEMAND[:, :1] * 2
     m.order = pyo.Var(domain=pyo.NonNegativeIntegers)

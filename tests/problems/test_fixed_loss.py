@@ -10,14 +10,14 @@ from scipy.optimize import linprog, minimize_scalar
 from scipy.special import logsumexp
 
 import dromodels as dm
-from tests.helpers import BALLS, DIVERGENCES, PENALTIES, close, random_loss, wasserstein_distance, worst
+from tests.helpers import BALLS, DIVERGENCES, PENALTIES, balls, close, random_loss, wasserstein_distance, worst
 
 seeds = st.integers(0, 10**6)
 SUPPORTS = [None, dm.Box(-1, 1), dm.Box(lower=-1), dm.Polyhedron([[1, 1], [-1, 2], [0, -1]], [2, 3, 1])]
 smooth_divergences = st.sampled_from([dm.KL(), dm.AlphaDivergence(1.5), dm.AlphaDivergence(3)])
 
 
-@pytest.mark.parametrize("ball", BALLS, ids=str)
+@pytest.mark.parametrize("ball", balls())
 @pytest.mark.parametrize("support", SUPPORTS, ids=["free", "box", "orthant", "polyhedron"])
 def test_primal_equals_dual(ball, support):
     loss, samples = random_loss(1)
@@ -41,7 +41,7 @@ def test_a_grid_of_destinations_gives_nearly_the_same(seed, order, norm):
     assert np.abs(solution.distribution.points).max() <= 1 + 1e-12
 
 
-@given(seeds, st.sampled_from(BALLS), st.sampled_from(SUPPORTS[:2]))
+@given(seeds, st.sampled_from(list(BALLS.values())), st.sampled_from(SUPPORTS[:2]))
 def test_the_value_rises_with_the_radius(seed, ball, support):
     values = [
         worst(*random_loss(seed), ball.with_radius(radius), support=support).value for radius in (0, 0.01, 0.3, 2)
@@ -49,7 +49,9 @@ def test_the_value_rises_with_the_radius(seed, ball, support):
     assert (np.diff(values) >= -2e-6 * np.abs(values).max()).all()
 
 
-@given(seeds, st.sampled_from(DIVERGENCES), st.sampled_from(PENALTIES), st.floats(0.001, 1))
+@given(
+    seeds, st.sampled_from(list(DIVERGENCES.values())), st.sampled_from(list(PENALTIES.values())), st.floats(0.001, 1)
+)
 def test_the_regularized_ball_holds_both_of_its_parts(seed, divergence, penalty, radius):
     cost = dm.SoftBallCost(0.1, penalty)
     balls = (
@@ -75,7 +77,12 @@ def bounded_example(seed, penalty):
     return stated(penalty), top, np.linalg.norm(loss.slopes, axis=1).max(), stated(dm.HardPenalty()).c_transform(1)
 
 
-@given(seeds, smooth_divergences, st.sampled_from([PENALTIES[0], *PENALTIES[2:4]]), st.floats(0.3, 30))
+@given(
+    seeds,
+    smooth_divergences,
+    st.sampled_from([PENALTIES[name] for name in ("quadratic", "cubic", "exponential")]),
+    st.floats(0.3, 30),
+)
 def test_lemmas_3_3_and_4_7(seed, divergence, penalty, price):
     problem, top, lipschitz, hard = bounded_example(seed, penalty)
     levels, moving = problem.c_transform(price), price * penalty.conjugate(np.array(lipschitz / price))
@@ -132,7 +139,7 @@ def test_kl_with_large_losses(radius, count):
     assert solution.value - 1e5 == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize("ball", BALLS[1::5], ids=str)
+@pytest.mark.parametrize("ball", balls("order 1", "alpha", "quadratic", "KL, quadratic", "Burg, quadratic"))
 def test_a_loss_that_is_zero_everywhere(ball):
     assert worst(dm.MaxAffine([[0, 0]], [0]), [[1, 2], [3, 4]], ball).value == close(0)
 
@@ -151,7 +158,7 @@ def test_chi_squared_is_mean_plus_deviation():
     )
 
 
-@pytest.mark.parametrize("ball", BALLS, ids=str)
+@pytest.mark.parametrize("ball", balls())
 def test_weights_from_tiny_to_zero(ball):
     loss, samples = random_loss(2, rows=6)
     samples[0] *= 50
@@ -208,7 +215,7 @@ def test_many_candidates_need_no_square_matrix():
         dm.WassersteinBall(0.6, 1, 1),
         dm.WassersteinBall(0.6, 2, 2),
         dm.WassersteinBall(0.6, np.inf, np.inf),
-        *BALLS[1::4],
+        *balls("order 1", "KL", "Hellinger", "cubic", "alpha, linear", "Burg, quadratic"),
     ],
     ids=str,
 )
@@ -233,10 +240,16 @@ def test_a_sum_of_maxima_equals_its_expansion(ball, support):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: dm.worst_case(dm.ScenarioLoss([1, 2]), None, BALLS[0]), "known only at its own points"),
-        (lambda: dm.worst_case(dm.MaxAffine([1], [0]), [[1, 2]], BALLS[0]), "1 slopes a piece, but the samples have 2"),
+        (
+            lambda: dm.worst_case(dm.ScenarioLoss([1, 2]), None, BALLS["order 1, norm 1"]),
+            "known only at its own points",
+        ),
+        (
+            lambda: dm.worst_case(dm.MaxAffine([1], [0]), [[1, 2]], BALLS["order 1, norm 1"]),
+            "1 slopes a piece, but the samples have 2",
+        ),
         (lambda: dm.worst_case(dm.MaxAffine([1], [0]), [1], 0.1), "ambiguity must be an object such as"),
-        (lambda: dm.worst_case(*random_loss(0), BALLS[0], solver="gurobi"), "solver must be one of"),
+        (lambda: dm.worst_case(*random_loss(0), BALLS["order 1, norm 1"], solver="gurobi"), "solver must be one of"),
         (lambda: dm.DivergenceBall(1, dm.KL), "the class KL itself"),
         (lambda: dm.AlphaDivergence(1), "above 1"),
         (lambda: dm.MatrixCost([[0, 1], [1, 2]]), "row 1, column 1 is 2, but staying in place must be free"),

@@ -8,7 +8,7 @@ import pytest
 
 import dromodels as dm
 from tests.helpers import close, solved
-from tests.user_models.supplier import BALLS, least_bill, plain_model, supplier, worst_bill
+from tests.problems.user_models.supplier import BALLS, least_bill, plain_model, supplier, worst_bill
 
 
 def loose_bounds(m):

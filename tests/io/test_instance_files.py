@@ -148,9 +148,11 @@ def test_saving_keeps_every_option_and_odd_labels(tmp_path):
         dm.QuantileRegression(
             frame, y, quantile=0.3, ambiguity=ball, fit_intercept=False, weights=y**2, support=support
         ),
-        dm.QuantileRegression(x[:, :0], y, quantile=0.3, ambiguity=BALLS[2]),
+        dm.QuantileRegression(x[:, :0], y, quantile=0.3, ambiguity=BALLS["order 2"]),
         dm.FixedDesign(x, y, quantile=0.3, ambiguity=dm.WassersteinBall(0.1, 2, units=[3])),
-        dm.Classification(frame, labels, loss_function="hinge", ambiguity=BALLS[-1], coef_bound=1, support=dm.Box(-9)),
+        dm.Classification(
+            frame, labels, loss_function="hinge", ambiguity=BALLS["Burg, quadratic"], coef_bound=1, support=dm.Box(-9)
+        ),
     ]:
         assert repr(dm.solve(loaded(tmp_path, as_text(problem, tmp_path)))) == repr(dm.solve(problem))
 
@@ -159,7 +161,7 @@ def test_save_refuses_what_a_file_cannot_hold_and_keeps_the_old_file(tmp_path):
     loss, samples = random_loss(0)
     (path := tmp_path / "kept.dat").write_text("old")
     with pytest.raises(dm.InputError, match="A file holds one MaxAffine"):
-        dm.save(dm.FixedLoss(loss + loss, samples, ambiguity=BALLS[0]), path)
+        dm.save(dm.FixedLoss(loss + loss, samples, ambiguity=BALLS["order 1, norm 1"]), path)
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import dromodels as dm
 from tests.helpers import close, solved
-from tests.user_models.supplier import BALLS, PRICES, plain_model, supplier, worst_bill
+from tests.problems.user_models.supplier import BALLS, PRICES, plain_model, supplier, worst_bill
 
 CONVEX = {
     "squares that reach 0": (lambda x, y: x**2 + y**2, [], 0),

@@ -15,13 +15,15 @@ from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.routes.listing import ROUTES
 from dromodels.solvers.structured.multiplier_search import MultiplierSearch
 from dromodels.workflow import verifying
-from tests.helpers import BALLS, REFERENCE, classification_data, close, random_loss, regression_data, solved
+from tests.helpers import BALLS, REFERENCE, balls, classification_data, close, random_loss, regression_data, solved
 
 PROBLEMS = {
     "plain": dm.QuantileRegression(*regression_data(0), quantile=0.7, ambiguity=dm.WassersteinBall(0)),
     "robust": dm.QuantileRegression(*regression_data(0), quantile=0.7, ambiguity=dm.WassersteinBall(0.1, 2)),
-    "logistic": dm.Classification(*classification_data(0), loss_function="logistic", ambiguity=BALLS[5]),
-    "hinge": dm.Classification(*classification_data(0), loss_function="hinge", ambiguity=BALLS[2], coef_bound=2),
+    "logistic": dm.Classification(*classification_data(0), loss_function="logistic", ambiguity=BALLS["KL"]),
+    "hinge": dm.Classification(
+        *classification_data(0), loss_function="hinge", ambiguity=BALLS["order 2"], coef_bound=2
+    ),
     "portfolio": dm.load(REFERENCE / "portfolio_p2.dat"),
     "newsvendor": dm.load(REFERENCE / "newsvendor_items_p2.dat"),
 }
@@ -65,7 +67,7 @@ def searched(ball, support=None):
     return sampled_loss, search.prices, search.plan()
 
 
-@pytest.mark.parametrize("ball", [BALLS[0], BALLS[2], BALLS[4], BALLS[5], BALLS[-1]], ids=str)
+@pytest.mark.parametrize("ball", balls("order 1, norm 1", "order 2", "order inf, norm 3", "KL", "Burg, quadratic"))
 def test_a_distribution_outside_the_ball_fails(ball):
     sampled_loss, prices, plan = searched(ball)
     assert checked_distribution(sampled_loss, plan) is not None
@@ -81,7 +83,7 @@ def test_a_distribution_outside_the_support_fails():
     assert checked_distribution(sampled_loss, plan) is None
 
 
-@pytest.mark.parametrize("ball", [BALLS[0], BALLS[2], BALLS[5], BALLS[-1]], ids=str)
+@pytest.mark.parametrize("ball", balls("order 1, norm 1", "order 2", "KL", "Burg, quadratic"))
 def test_a_wrong_multiplier_fails(ball):
     sampled_loss, prices, plan = searched(ball)
 

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 import dromodels as dm
 from benchmarks.models import mean_cvar_model
-from tests.helpers import BALLS, DATA, close, solved, worst
+from tests.helpers import BALLS, DATA, balls, close, solved, worst
 
 RETURNS = np.random.default_rng(1).normal(0.05, 0.2, (30, 3)) + np.array([0, 0.03, 0.06])
 
@@ -36,7 +36,7 @@ def test_published_portfolio_value():
     assert solved(ready).value == close(-1.1362073576, 1e-8)
 
 
-@pytest.mark.parametrize("ball", BALLS, ids=str)
+@pytest.mark.parametrize("ball", balls())
 @pytest.mark.parametrize("support", [None, dm.Box(lower=RETURNS.min(axis=0))], ids=["free", "box"])
 def test_block_agrees_with_the_ready_problem(ball, support):
     ready = dm.Portfolio(RETURNS, risk_aversion=10, cvar_level=0.8, ambiguity=ball, support=support)
@@ -150,10 +150,12 @@ def test_losses_that_are_not_affine_are_named(loss, message):
     m = allocation_model()
     m.r = pyo.Param(initialize=1, mutable=True)
     with pytest.raises(dm.InputError, match=message):
-        m.risk = dm.WorstCaseExpectation(loss=loss(m), uncertain_params=m.r, samples=[1, 2], ambiguity=BALLS[0])
+        m.risk = dm.WorstCaseExpectation(
+            loss=loss(m), uncertain_params=m.r, samples=[1, 2], ambiguity=BALLS["order 1, norm 1"]
+        )
 
 
-def risk_model(ball=BALLS[0]):
+def risk_model(ball=BALLS["order 1, norm 1"]):
     m = allocation_model()
     m.risk = dm.WorstCaseExpectation(loss=negative_return(m), samples=RETURNS, ambiguity=ball)
     return m
@@ -219,7 +221,7 @@ def test_cvar_of_a_sum_of_maxima(ball):
     assert values[0] == close(values[1])
 
 
-@pytest.mark.parametrize("ball", [BALLS[0], BALLS[2]])
+@pytest.mark.parametrize("ball", balls("order 1, norm 1", "order 2"))
 def test_infeasible_and_unbounded_models_leave_the_variables_alone(ball):
     m = risk_model(ball)
     m.cost = pyo.Objective(expr=m.risk.bound)
@@ -270,6 +272,8 @@ def test_mistakes_in_the_call_are_named():
     with pytest.raises(dm.InputError, match="Did you mean 'clarabel'"):
         dm.solve(m, "clarable")
     with pytest.raises(dm.InputError, match="Did you mean 'weights'"):
-        dm.WorstCaseExpectation(loss=negative_return(m), samples=RETURNS, ambiguity=BALLS[0], weight=[1])
+        dm.WorstCaseExpectation(
+            loss=negative_return(m), samples=RETURNS, ambiguity=BALLS["order 1, norm 1"], weight=[1]
+        )
     with pytest.raises(dm.InputError, match="create_instance"):
         dm.solve(pyo.AbstractModel())

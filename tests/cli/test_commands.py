@@ -84,7 +84,7 @@ def interruptible():
 def test_ctrl_c_ends_every_back_end(solver, monkeypatch):
     from dromodels import deadline
 
-    problem = dm.QuantileRegression(*data.regression(400, 10)[:2], quantile=0.5, ambiguity=BALLS[0])
+    problem = dm.QuantileRegression(*data.regression(400, 10)[:2], quantile=0.5, ambiguity=BALLS["order 1, norm 1"])
     install, calls = signal.signal, []
 
     def press_once_the_solver_runs(number, handler):
@@ -143,7 +143,7 @@ def test_labels_stay_text(run, tmp_path):
     names = ["=1+1", "<script>alert(1)</script> $\\bad{$"]
     dm.save(
         dm.Portfolio(
-            pd.DataFrame(random_loss(0)[1], columns=names), risk_aversion=1, cvar_level=0.5, ambiguity=BALLS[2]
+            pd.DataFrame(random_loss(0)[1], columns=names), risk_aversion=1, cvar_level=0.5, ambiguity=BALLS["order 2"]
         ),
         "p.dat",
     )

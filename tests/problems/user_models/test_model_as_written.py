@@ -12,7 +12,7 @@ from pyomo.network import Arc, Port
 import dromodels as dm
 from tests.helpers import BALLS as EVERY_BALL
 from tests.helpers import close, solved
-from tests.user_models.supplier import BALLS, PRICES, least_bill, supplier, worst_bill
+from tests.problems.user_models.supplier import BALLS, PRICES, least_bill, supplier, worst_bill
 
 
 def in_a_constraint(m):
@@ -196,7 +196,11 @@ def test_the_decision_holds_a_variable_of_a_deactivated_block():
     assert solved(m).decision["annex.gift"] == close(30)
 
 
-@pytest.mark.parametrize("ball", [EVERY_BALL[0], EVERY_BALL[3], EVERY_BALL[-1]], ids=["linear", "power", "both stages"])
+@pytest.mark.parametrize(
+    "ball",
+    [EVERY_BALL["order 1, norm 1"], EVERY_BALL["order 3, norm inf"], EVERY_BALL["Burg, quadratic"]],
+    ids=["linear", "power", "both stages"],
+)
 def test_a_model_pickles_before_and_after_a_solve(ball):
     m = supplier(ball)
     m.tail = dm.WorstCaseCVaR(

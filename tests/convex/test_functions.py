@@ -12,13 +12,13 @@ from tests.helpers import DIVERGENCES, PENALTIES, close
 
 
 @pytest.mark.parametrize(
-    "function", [*DIVERGENCES, dm.AlphaDivergence(3), *PENALTIES, dm.PowerPenalty(2, 1.5)], ids=str
+    "function", [*DIVERGENCES.values(), dm.AlphaDivergence(3), *PENALTIES.values(), dm.PowerPenalty(2, 1.5)], ids=str
 )
 def test_built_in_functions_pass_the_check(function):
     assert dm.check_convex(function) is None
 
 
-@pytest.mark.parametrize("function", [*DIVERGENCES, *PENALTIES[2:4]], ids=str)
+@pytest.mark.parametrize("function", [*DIVERGENCES.values(), PENALTIES["cubic"], PENALTIES["exponential"]], ids=str)
 def test_conjugates_match_a_grid_search(function):
     points, slopes = np.linspace(1e-9, 12, 400_001), np.array([-3, -0.6, -0.2 if function == dm.Burg() else 0.4])
     slopes = slopes + 5 * isinstance(function, dm.Penalty)

@@ -37,7 +37,7 @@ def test_scikit_learns_checks(estimator, check):
 def test_pipelines_and_grid_searches(estimator):
     is_classifier = isinstance(estimator, dm.RobustClassifier)
     x, y = (classification_data if is_classifier else regression_data)(0, 90)
-    name, values = ("ambiguity", [dm.WassersteinBall(9), BALLS[2]]) if is_classifier else ("radius", [90, 0.01])
+    name, values = ("ambiguity", [dm.WassersteinBall(9), BALLS["order 2"]]) if is_classifier else ("radius", [90, 0.01])
     pipeline = make_pipeline(StandardScaler(), clone(estimator))
     pipeline.set_params(**{} if is_classifier else {f"{pipeline.steps[1][0]}__quantile": 0.8})
     search = GridSearchCV(pipeline, {f"{pipeline.steps[1][0]}__{name}": values}, cv=3).fit(x, y)

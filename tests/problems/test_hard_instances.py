@@ -1,0 +1,43 @@
+"""Instances that the random run found hard. The values are those of the explicit primal and dual, in plain units."""
+
+import numpy as np
+import pytest
+
+import dromodels as dm
+from dromodels.losses.logistic_chords import coarse_knots, refined
+from tests.helpers import DATA, solved
+
+HARD = DATA / "hard"
+VALUES = {
+    "logistic_hellinger_box": 0.649591987,
+    "logistic_order_2_large_units": 0.14555756,
+    "logistic_exponential_penalty": 0.00762418,
+    "logistic_nearly_separable": 1.17074875e-4,
+    "logistic_nearly_separable_box": 1.0622508e-5,
+    "logistic_regularized_hellinger": 0.09484595,
+}
+
+
+@pytest.mark.parametrize("name", VALUES)
+def test_certified_and_right(name):
+    assert solved(dm.load(HARD / f"{name}.dat")).value == pytest.approx(VALUES[name], rel=3e-6)
+
+
+def test_a_tall_primal_does_not_crash_highs():
+    assert dm.verify(dm.load(HARD / "tall_cost_matrix.dat")).verified
+
+
+def test_a_time_limit_ends_ipopt_on_a_large_degenerate_program():
+    # Under MUMPS's default ordering, one factorisation of this instance's chords takes many minutes.
+    problem = dm.load(HARD / "logistic_degenerate_polyhedron.dat")
+    stopped = dm.verify(problem, time_limit=4)
+    solution = dm.solve(problem)
+    assert stopped.lower <= solution.upper
+    assert solution.lower <= stopped.upper
+
+
+def test_a_sample_spread_over_all_its_chords_gains_few_knots():
+    knots = coarse_knots(1)
+    chords = np.arange(1, 9)
+    margins = (knots[:-1, 0] + knots[1:, 0]) / 2
+    assert len(knots) < len(refined(knots, np.zeros(8, int), chords, margins, np.ones(8))) <= len(knots) + 8
