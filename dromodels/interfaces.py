@@ -13,9 +13,7 @@ import numpy as np
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.deadline import NEVER, Deadline
-from dromodels.inputs import Array
-from dromodels.losses.pieces import Loss
-from dromodels.losses.sampled_loss import SampledLoss
+from dromodels.losses.loss import Approximation, Loss, SampledLoss, SupportPrices
 from dromodels.models.naming import Naming
 from dromodels.results.solution import Solution, Status
 
@@ -28,7 +26,7 @@ class Candidate:
     """A solver's decision for a `SampledProblem`, with whatever it knows that can help to certify it.
 
     `plan` is the worst case's side of the saddle point; `is_tidy` if it is fit to show to users.
-    `knots` are set if a logistic loss was replaced by its chords, to which `support_prices` refer.
+    `approximation` is set if its pieces stood for the loss, and then `support_prices` refer to them.
     """
 
     decision: Decision
@@ -37,8 +35,8 @@ class Candidate:
     price: float | None = None
     is_tidy: bool = False
     heeds_support: bool = False
-    support_prices: Sequence[Array | None] = ()
-    knots: Array | None = None
+    support_prices: SupportPrices = ()
+    approximation: Approximation | None = None
     # The solver's own words on how it ended.
     message: str = ""
 

@@ -1,1 +1,1 @@
-"""What the adversary may do: balls of distributions, transport costs and supports."""
+"""The distributions to guard against: balls, transport costs and supports, and their two stages."""

@@ -1,7 +1,11 @@
 """Samples with a ball around them, in the one form that every model and solver reads.
 
-Every ball is a reweighting stage and a transport stage that share a budget. A stage that the
-ball lacks, or that a budget of 0 rules out, is None, so that linear programs stay linear.
+Every ball is a reweighting stage and then a transport stage, which share a budget r. By Birrell and Shen, (4),
+
+    sup of E_Q L over the ball  =  min over λ ≥ 0 of  λr + (the reweighting stage's dual value at s),
+
+where sᵢ = sup over z of L(z) − λ c(zᵢ, z) is the c-transform. So a plan that the set `contains` bounds the worst
+case from below, and any `dual_value` bounds it from above.
 """
 
 import math
@@ -14,85 +18,35 @@ import numpy as np
 
 from dromodels.ambiguity.balls import Ball, WassersteinBall, require_ball
 from dromodels.ambiguity.costs import Arcs, FiniteCost, SoftBallCost
+from dromodels.ambiguity.reweighting_stages import (
+    PLAN_ROUNDING,
+    DivergenceReweighting,
+    NoReweighting,
+    Prices,
+    ReweightingStage,
+)
 from dromodels.ambiguity.supports import Box, Support
+from dromodels.ambiguity.transport import Transport
+from dromodels.ambiguity.transport_plan import TransportPlan
+from dromodels.ambiguity.transport_stages import FiniteTransport, NormTransport, NoTransport, TransportStage
 from dromodels.convex.divergences import Divergence
 from dromodels.convex.norms import Norm
-from dromodels.convex.penalties import HardPenalty, Penalty, PowerPenalty
+from dromodels.convex.penalties import HardPenalty
 from dromodels.inputs import Array, InputError, as_vector, as_weights, is_symbolic, require_type
 
-
-@dataclass(frozen=True, eq=False)
-class Transport:
-    """A move of length t costs ℓ ψ((t − δ)₊ / ℓ).
-
-    ℓ is 1, except that a Wasserstein ball has ℓ = radius and budget = radius. That is the usual
-    E tᵖ ≤ radiusᵖ divided by radiusᵖ⁻¹, which cannot overflow and is linear in the radius.
-    """
-
-    norm: Norm
-    delta: float
-    penalty: Penalty
-    length: float = 1.0
-
-    @property
-    def is_hard(self) -> bool:
-        return isinstance(self.penalty, HardPenalty)
-
-    @property
-    def splits_by_coordinate(self) -> bool:
-        """Whether the cost of a move is the sum of the costs of its coordinates."""
-        if self.is_hard:
-            return self.norm.order == math.inf
-        penalty = self.penalty
-        if self.delta > 0 or not isinstance(penalty, PowerPenalty):
-            return False
-        return (penalty.power == self.norm.order or np.count_nonzero(self.norm.units) == 1) and (
-            penalty.slope == 0 or penalty.power == 1
-        )
-
-    def cost(self, distance: Array) -> Array:
-        # A move of length δ, computed from its coordinates, can come out one rounding longer.
-        beyond = np.maximum(distance - self.delta * (1 + 1e-14), 0) if self.delta else distance
-        return self.length * self.penalty.value(beyond / self.length)
-
-    def conjugate(self, gain: Array, price: float) -> Array:
-        """sup over t of gain · t − price · cost(t)."""
-        if self.is_hard:
-            return self.delta * gain
-        if price == 0:
-            return np.where(gain > 0, np.inf, 0.0)
-        with np.errstate(over="ignore"):
-            return self.delta * gain + self.length * price * self.penalty.conjugate(gain / price)
-
-    def step(self, gain: Array, price: float) -> Array:
-        """A distance that attains the boost."""
-        if self.is_hard:
-            return np.full(np.shape(gain), self.delta)
-        with np.errstate(over="ignore"):
-            return self.delta + self.length * self.penalty.conjugate_derivative(gain / price)
-
-    def reach(self, budget: float) -> float:
-        """Within a factor of 2, how far beyond δ all the mass can go on `budget`."""
-        if self.is_hard:
-            return 0.0
-        beyond = self.length * 2.0 ** np.arange(-200, 201)
-        affordable = self.length * self.penalty.value(beyond / self.length) <= budget
-        return float(beyond[max(affordable.sum() - 1, 0)])
-
-    def marginal_cost(self, budget: float) -> float:
-        """About the slope of the cost at the distance that `budget` buys."""
-        if self.is_hard:
-            return math.inf
-        beyond = self.reach(budget) / self.length * np.array([1, 1 + 1e-6])
-        return max(float(np.diff(self.penalty.value(beyond))[0] / np.diff(beyond)[0]), 1e-300)
+# In a repair each atom keeps this share of its sample's weight, so that every sample has mass to rescale.
+_LEAST_SHARE = 1e-200
 
 
 @dataclass(frozen=True, eq=False)
 class AmbiguitySet:
-    """Who picks the distribution: the samples, the stages, their budget and the support.
+    """The distributions that a ball allows around these samples.
 
     `samples` holds every point that mass can start from or land on. `weights` may hold zeros.
-    At most one of `transport` and `arcs` is set, and a support only with `transport`.
+
+    Code that serves every ball asks `reweighting_stage` and `transport_stage`. They are made from the optional
+    fields, which are for code that serves only some balls. A field is None if the ball lacks it or a budget of 0
+    rules it out. At most one of `transport` and `arcs` is set, and `support` only with `transport`.
     """
 
     ball: Ball
@@ -103,6 +57,20 @@ class AmbiguitySet:
     arcs: Arcs | None = None
     support: Support | None = None
     n_responses: int = 0
+
+    @cached_property
+    def reweighting_stage(self) -> ReweightingStage:
+        if self.divergence is None:
+            return NoReweighting(self.weights, self.active)
+        return DivergenceReweighting(self.weights, self.active, self.divergence)
+
+    @cached_property
+    def transport_stage(self) -> TransportStage:
+        if self.arcs is not None:
+            return FiniteTransport(self.arcs)
+        if self.transport is not None:
+            return NormTransport(self.transport, self.samples, self.support)
+        return NoTransport()
 
     @property
     def budget(self) -> float:
@@ -118,26 +86,60 @@ class AmbiguitySet:
         """`rows` as an index that copies nothing when every sample takes part."""
         return slice(None) if len(self.rows) == len(self.weights) else self.rows
 
-    def reweighting_cost(self, masses: Array) -> float:
-        """D_f(masses ‖ weights), or 0 for a ball that does not reweight."""
-        if self.divergence is None:
-            return 0.0
-        weights = self.weights[self.active]
-        return float(weights @ self.divergence.value(masses[self.active] / weights))
+    @cached_property
+    def destinations(self) -> Array:
+        """The points that mass can land on, before any move by a norm."""
+        stage = self.transport_stage
+        return np.unique(stage.arcs.destinations) if isinstance(stage, FiniteTransport) else self.rows
 
     @property
     def is_priced(self) -> bool:
         """Whether anything draws on the budget, so that it has a multiplier λ."""
-        if self.divergence is not None:
-            return True
-        if self.arcs is not None:
-            return bool(self.arcs.costs.any())
-        return self.transport is not None and not self.transport.is_hard
+        return self.reweighting_stage.draws_on_budget or self.transport_stage.draws_on_budget
+
+    @property
+    def shifts_mass(self) -> bool:
+        """Whether a sample's mass can go to other samples, so that a wild sample may not count."""
+        return self.reweighting_stage.draws_on_budget or isinstance(self.transport_stage, FiniteTransport)
 
     @property
     def wasserstein_order(self) -> float | None:
         """The order, if this is a Wasserstein ball in which something can move."""
-        return self.ball.order if isinstance(self.ball, WassersteinBall) and self.transport else None
+        if isinstance(self.ball, WassersteinBall) and isinstance(self.transport_stage, NormTransport):
+            return self.ball.order
+        return None
+
+    def contains(self, plan: TransportPlan) -> bool:
+        """Whether the plan is a distribution in the ball and the support."""
+        masses = plan.sample_masses(len(self.weights))
+        is_distribution = plan.mass.min() >= 0 and abs(masses.sum() - 1) <= PLAN_ROUNDING
+        if not (is_distribution and self.reweighting_stage.allows(masses) and self.transport_stage.allows(plan)):
+            return False
+        cost = self.reweighting_stage.cost(masses) + self.transport_stage.cost(plan)
+        return self.reweighting_stage.fits(cost, self.budget)
+
+    def dual_value(self, c_transform_values: Array, prices: Prices) -> float:
+        """An upper bound on the worst case, from the c-transform at the price `prices.budget`."""
+        if not (prices.budget >= 0 and c_transform_values.max() < math.inf):
+            return math.inf
+        return prices.budget * self.budget + self.reweighting_stage.dual_value(c_transform_values, prices)
+
+    def repaired(self, plan: TransportPlan) -> TransportPlan:
+        """A plan in the set, close to this one if a solver left this one slightly outside."""
+        plan = self._with_allowed_masses(plan)
+        if not self.transport_stage.allows(plan):
+            plan = self._with_allowed_masses(self.transport_stage.with_shorter_rays(plan))
+            plan = self.transport_stage.confined(plan)
+        reweighting_cost = self.reweighting_stage.cost(plan.sample_masses(len(self.weights)))
+        if self.reweighting_stage.fits(reweighting_cost + self.transport_stage.cost(plan), self.budget):
+            return plan
+        return self.transport_stage.within_budget(plan, max(self.budget - reweighting_cost, 0.0))
+
+    def _with_allowed_masses(self, plan: TransportPlan) -> TransportPlan:
+        mass = np.maximum(plan.mass, _LEAST_SHARE * self.weights[plan.origins])
+        totals = np.bincount(plan.origins, mass, len(self.weights))
+        allowed = self.reweighting_stage.repaired(totals, self.budget)
+        return replace(plan, mass=mass / totals[plan.origins] * allowed[plan.origins])
 
     def without_support(self) -> "AmbiguitySet":
         return self if self.support is None else replace(self, support=None)
@@ -186,30 +188,50 @@ class AmbiguitySet:
         if ball.radius == 0:
             divergence = None
         if isinstance(cost, FiniteCost):
-            if cost.shape[1] != n_points:
-                raise InputError(
-                    f"The transport cost covers {cost.shape[1]} points, but there are {n_points}. "
-                    "Give it one row and column, or one candidate, for each point."
-                )
+            _require_one_entry_a_point(cost, n_points)
             weights = as_weights(weights, cost.shape[0])
-            arcs = cost.arcs()
-            allowed = (weights[arcs.origins] > 0) & ((arcs.costs == 0) | (ball.radius > 0))
-            if classes is not None:
-                allowed &= classes[arcs.origins] == classes[arcs.destinations]
-            return cls(ball, samples, weights, divergence, arcs=arcs.where(allowed), n_responses=n_responses)
+            arcs = _usable_arcs(cost.arcs(), weights, ball.radius, classes)
+            return cls(ball, samples, weights, divergence, arcs=arcs, n_responses=n_responses)
         transport = None if cost is None else _transport(ball, cost, n_columns, n_responses, frozen)
-        if transport is None or (isinstance(support, Box) and np.isinf([support.lower, support.upper]).all()):
+        if transport is None or _is_whole_space(support):
             support = None
-        return cls(ball, samples, as_weights(weights, n_points), divergence, transport, None, support, n_responses)
+        weights = as_weights(weights, n_points)
+        return cls(ball, samples, weights, divergence, transport, support=support, n_responses=n_responses)
+
+
+def _require_one_entry_a_point(cost: FiniteCost, n_points: int) -> None:
+    if cost.shape[1] != n_points:
+        raise InputError(
+            f"The transport cost covers {cost.shape[1]} points, but there are {n_points}. "
+            "Give it one row and column, or one candidate, for each point."
+        )
+
+
+def _usable_arcs(arcs: Arcs, weights: Array, radius: float, classes: Array | None) -> Arcs:
+    is_usable = weights[arcs.origins] > 0
+    if radius == 0:
+        is_usable &= arcs.costs == 0
+    if classes is not None:
+        is_usable &= classes[arcs.origins] == classes[arcs.destinations]
+    return arcs.where(is_usable)
+
+
+def _is_whole_space(support: Support | None) -> bool:
+    return isinstance(support, Box) and bool(np.isinf([support.lower, support.upper]).all())
 
 
 def _transport(ball: Ball, cost: SoftBallCost, n_columns: int, n_responses: int, frozen: slice) -> Transport | None:
-    each = "feature, then one for y" if n_responses else "column of the samples"
-    units = np.ones(n_columns) if cost.units is None else as_vector("units", cost.units, n_columns, each).copy()
+    """None if nothing can move."""
+    units = np.ones(n_columns)
+    if cost.units is not None:
+        each = "feature, then one for y" if n_responses else "column of the samples"
+        units = as_vector("units", cost.units, n_columns, each).copy()
     units[frozen] = 0
     # In one dimension all norms agree, and the 1-norm keeps programs linear.
     order = cost.norm if np.count_nonzero(units) > 1 else 1.0
     length = ball.radius if isinstance(ball, WassersteinBall) else 1.0
     penalty = cost.penalty if ball.radius > 0 else HardPenalty()
     transport = Transport(Norm(order, units), cost.delta * length, penalty, length)
-    return transport if units.any() and (transport.delta > 0 or not transport.is_hard) else None
+    if not units.any() or (transport.is_hard and transport.delta == 0):
+        return None
+    return transport

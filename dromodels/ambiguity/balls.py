@@ -21,30 +21,24 @@ class Ball:
             store(self, radius=as_number("radius", self.radius, 0))
         elif self.radius.is_potentially_variable():
             raise InputError(f"The radius {self.radius} is a variable. Use a number or a mutable Param.")
-        if hasattr(self, "divergence"):
-            require_type("divergence", self.divergence, Divergence, "dm.KL()")
-        if hasattr(self, "cost"):
-            require_type("cost", self.cost, Cost, "dm.SoftBallCost(0.1, dm.PowerPenalty())")
 
     def with_radius(self, radius: Expr) -> Self:
         """The same ball at another radius."""
         return replace(self, radius=radius)
 
+    def stages(self) -> tuple[Divergence | None, Cost | None]:
+        """What reweighting costs, and what transport costs. None forbids that stage."""
+        return None, None
+
     @property
     def given_units(self) -> Any:
         """The units of its moves, or None."""
-        return getattr(getattr(self, "cost", self), "units", None)
+        _, cost = self.stages()
+        return cost.units if isinstance(cost, SoftBallCost) else None
 
     def with_units(self, units: Any) -> Self:
-        """The same ball, which must measure its moves by a norm, in other units."""
-        ball: Any = self
-        if hasattr(ball, "cost"):
-            return replace(ball, cost=replace(ball.cost, units=units))
-        return replace(ball, units=units)
-
-    def stages(self) -> tuple[Divergence | None, Cost | None]:
-        """How the ball charges for reweighting, and for transport. None forbids that stage."""
-        return getattr(self, "divergence", None), getattr(self, "cost", None)
+        """The same ball with its moves measured in other units. Only a norm has units."""
+        return self
 
 
 @dataclass(frozen=True)
@@ -58,13 +52,21 @@ class WassersteinBall(Ball):
     def __post_init__(self) -> None:
         super().__post_init__()
         store(self, order=as_number("order", self.order, 1, math.inf, infinite=True))
-        store(self, norm=as_norm(self.norm), units=as_units(self.units))
+        store(self, norm=as_norm(self.norm))
+        store(self, units=as_units(self.units))
 
     def stages(self) -> tuple[None, SoftBallCost]:
         """The cost of a move whose length is measured in radii."""
         if self.order == math.inf:
             return None, SoftBallCost(1.0, HardPenalty(), self.norm, self.units)
         return None, SoftBallCost(0.0, PowerPenalty(power=self.order), self.norm, self.units)
+
+    @property
+    def given_units(self) -> Any:
+        return self.units
+
+    def with_units(self, units: Any) -> Self:
+        return replace(self, units=units)
 
 
 @dataclass(frozen=True)
@@ -73,12 +75,29 @@ class TransportBall(Ball):
 
     cost: Cost
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_cost(self.cost)
+
+    def stages(self) -> tuple[None, Cost]:
+        return None, self.cost
+
+    def with_units(self, units: Any) -> Self:
+        return replace(self, cost=_in_units(self.cost, units))
+
 
 @dataclass(frozen=True)
 class DivergenceBall(Ball):
     """D_f(Q ‖ P) ≤ radius: the samples are reweighted and do not move."""
 
     divergence: Divergence
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_divergence(self.divergence)
+
+    def stages(self) -> tuple[Divergence, None]:
+        return self.divergence, None
 
 
 @dataclass(frozen=True)
@@ -88,6 +107,29 @@ class RegularizedBall(Ball):
     divergence: Divergence
     cost: Cost
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_divergence(self.divergence)
+        _require_cost(self.cost)
+
+    def stages(self) -> tuple[Divergence, Cost]:
+        return self.divergence, self.cost
+
+    def with_units(self, units: Any) -> Self:
+        return replace(self, cost=_in_units(self.cost, units))
+
 
 def require_ball(ambiguity: object) -> None:
     require_type("ambiguity", ambiguity, Ball, "dm.WassersteinBall(0.1)")
+
+
+def _require_divergence(divergence: object) -> None:
+    require_type("divergence", divergence, Divergence, "dm.KL()")
+
+
+def _require_cost(cost: object) -> None:
+    require_type("cost", cost, Cost, "dm.SoftBallCost(0.1, dm.PowerPenalty())")
+
+
+def _in_units(cost: Cost, units: Any) -> Cost:
+    return replace(cost, units=units) if isinstance(cost, SoftBallCost) else cost

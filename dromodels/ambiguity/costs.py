@@ -43,7 +43,8 @@ class SoftBallCost:
 
     def __post_init__(self) -> None:
         require_type("penalty", self.penalty, Penalty, "dm.PowerPenalty()")
-        store(self, delta=as_number("delta", self.delta, 0), norm=as_norm(self.norm))
+        store(self, delta=as_number("delta", self.delta, 0))
+        store(self, norm=as_norm(self.norm))
         store(self, units=as_units(self.units))
 
 
@@ -123,7 +124,8 @@ class CandidateCost:
         origins = given.cells
         costs = as_vector("costs", priced.cells, len(origins), "candidate point", infinite=True)
         require_non_negative("costs", costs)
-        if not len(origins) or (origins % 1).any() or not 0 <= origins.min() <= origins.max() < len(origins):
+        is_sample_number = (origins % 1 == 0) & (origins >= 0) & (origins < len(origins))
+        if not len(origins) or not is_sample_number.all():
             raise InputError("origins must give each candidate's sample as a whole number, counting from 0.")
         origins = origins.astype(np.intp)
         free = np.bincount(origins, costs == 0)
@@ -151,9 +153,8 @@ class CandidateCost:
 
     def arcs(self) -> Arcs:
         destinations = np.argsort(self.origins, kind="stable")
-        return Arcs(self.origins[destinations], destinations, self.costs[destinations]).where(
-            np.isfinite(self.costs[destinations])
-        )
+        arcs = Arcs(self.origins[destinations], destinations, self.costs[destinations])
+        return arcs.where(np.isfinite(arcs.costs))
 
 
 FiniteCost = MatrixCost | CandidateCost

@@ -7,11 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from dromodels.ambiguity.transport import TINY
 from dromodels.inputs import Array, InputError, as_vector, place, store
 from dromodels.labels import Axis, Tagged, checked_vector, read, read_affine_rows, with_columns_in_order
 
 # Rounding puts a point that was computed to lie on a facet this far outside, relatively.
 _ROUNDING = 1e-12
+# Subtracting an offset moves a sample by a few roundings, which is this share of that allowance.
+_SHIFT_ROUNDING = 1e-3
+# Projections onto one facet at a time converge slowly in a sharp corner. After this many, moves are shortened.
+_MOST_PROJECTIONS = 200
 
 _MATRIX = "The support's matrix"
 _BOUND = "The support's bound"
@@ -49,7 +54,8 @@ class Support(ABC):
         """The set of z − offset."""
 
     @abstractmethod
-    def _fault(self, point: Array, row: int, condition: int, names: Sequence[str] | None) -> str: ...
+    def _fault(self, point: Array, row: int, condition: int, names: Sequence[str] | None) -> str:
+        """Where and how a sample breaks a condition, in words."""
 
     def require_inside(self, samples: Array, names: Sequence[str] | None = None) -> None:
         faults = self.excess(samples)
@@ -67,8 +73,7 @@ class Box(Support):
     upper: Any = None
 
     def __post_init__(self) -> None:
-        for side in ("lower", "upper"):
-            given = getattr(self, side)
+        for side, given in self.along_columns().items():
             if given is not None:
                 bound = checked_vector(side, given, infinite=True)
                 is_one_number = not bound.is_labelled and np.ndim(given) == 0
@@ -76,7 +81,8 @@ class Box(Support):
         # Labelled sides are compared once they are in order.
         if all(isinstance(bound, float | np.ndarray) for bound in (self.lower, self.upper)):
             size = max(np.size(self.lower), np.size(self.upper))
-            lower, upper = self._side("lower", size), self._side("upper", size)
+            lower = self._side("lower", size)
+            upper = self._side("upper", size)
             if (lower > upper).any():
                 column = np.argmax(lower > upper)
                 raise InputError(
@@ -96,7 +102,7 @@ class Box(Support):
         return replace(self, **ordered) if ordered else self
 
     def _side(self, side: str, size: int) -> Array:
-        bound = getattr(self, side)
+        bound = self.along_columns()[side]
         if bound is None:
             bound = -np.inf if side == "lower" else np.inf
         if np.ndim(bound) == 0:
@@ -105,21 +111,26 @@ class Box(Support):
 
     def fitted(self, n_covered: int, n_columns: int) -> "Box":
         free = np.full(n_columns - n_covered, np.inf)
-        return Box(np.r_[self._side("lower", n_covered), -free], np.r_[self._side("upper", n_covered), free])
+        lower = np.append(self._side("lower", n_covered), -free)
+        upper = np.append(self._side("upper", n_covered), free)
+        return Box(lower, upper)
 
     def facets(self, columns: Array) -> tuple[Array, Array]:
-        bound = np.r_[self.upper[columns], -self.lower[columns]]
+        bound = np.append(self.upper[columns], -self.lower[columns])
         finite = np.flatnonzero(np.isfinite(bound))
         matrix = np.zeros((len(finite), len(self.upper)))
-        matrix[np.arange(len(finite)), np.tile(columns, 2)[finite]] = np.where(finite < len(columns), 1, -1)
+        is_upper = finite < len(columns)
+        matrix[np.arange(len(finite)), np.tile(columns, 2)[finite]] = np.where(is_upper, 1, -1)
         return matrix, bound[finite]
 
     def excess(self, points: Array) -> Array:
-        lowest, highest = (
-            bound + np.where(np.isfinite(bound), outward * _ROUNDING * np.abs(bound), 0)
-            for bound, outward in ((self.lower, -1), (self.upper, 1))
-        )
+        lowest = self.lower - self._rounding(self.lower)
+        highest = self.upper + self._rounding(self.upper)
         return (points < lowest) | (points > highest)
+
+    @staticmethod
+    def _rounding(bound: Array) -> Array:
+        return np.where(np.isfinite(bound), _ROUNDING * np.abs(bound), 0)
 
     def confine(self, starts: Array, moves: Array, units: Array) -> Array:
         return np.clip(moves, np.minimum(self.lower - starts, 0), np.maximum(self.upper - starts, 0))
@@ -176,26 +187,30 @@ class Polyhedron(Support):
         return points @ self.matrix.T - self.bound > self._rounding(points)
 
     def confine(self, starts: Array, moves: Array, units: Array) -> Array:
-        room = np.maximum(self.bound - starts @ self.matrix.T, 0)
+        slack = np.maximum(self.bound - starts @ self.matrix.T, 0)
         normals = self.matrix * units**2
-        squares = np.maximum((normals * self.matrix).sum(axis=1), 1e-300)
+        lengths = np.sqrt(np.maximum((normals * self.matrix).sum(axis=1), TINY))
         # Project first: shortening alone would undo a whole move along the facet it starts on.
-        for _ in range(200):
-            beyond = moves @ self.matrix.T - room
-            blocked = beyond > self._rounding(starts + moves) / 2
-            if not blocked.any():
+        for _ in range(_MOST_PROJECTIONS):
+            violations = self._violations(starts, moves, slack)
+            if not violations.any():
                 return moves
-            depth = np.where(blocked, beyond, 0) / np.sqrt(squares)
-            worst = depth.argmax(axis=1)
-            moves = moves - (depth.max(axis=1) / np.sqrt(squares[worst]))[:, None] * normals[worst]
-        reach = moves @ self.matrix.T
-        blocked = reach - room > self._rounding(starts + moves) / 2
-        return moves * np.where(blocked, room / np.where(blocked, reach, 1), 1).min(axis=1)[:, None]
+            depths = violations / lengths
+            deepest = depths.argmax(axis=1)
+            moves = moves - (depths.max(axis=1) / lengths[deepest])[:, None] * normals[deepest]
+        is_violated = self._violations(starts, moves, slack) > 0
+        kept = np.divide(slack, moves @ self.matrix.T, out=np.ones_like(slack), where=is_violated)
+        return moves * kept.min(axis=1)[:, None]
+
+    def _violations(self, starts: Array, moves: Array, slack: Array) -> Array:
+        """How far each move goes beyond each facet, or 0 if that is well within rounding."""
+        beyond = moves @ self.matrix.T - slack
+        return np.where(beyond > self._rounding(starts + moves) / 2, beyond, 0)
 
     def shifted(self, offset: Array) -> "Polyhedron":
         # Samples on a facet must stay inside when the offset's rounding no longer shows in them.
-        return Polyhedron(self.matrix, self.bound - self.matrix @ offset + 1e-3 * self._rounding(offset))
+        return Polyhedron(self.matrix, self.bound - self.matrix @ offset + _SHIFT_ROUNDING * self._rounding(offset))
 
     def _fault(self, point: Array, row: int, condition: int, names: Sequence[str] | None) -> str:
-        reach, bound = self.matrix[condition] @ point, self.bound[condition]
-        return f"row {row} gives {reach:.12g} on facet {condition}, whose bound is {bound:g}"
+        value = self.matrix[condition] @ point
+        return f"row {row} gives {value:.12g} on facet {condition}, whose bound is {self.bound[condition]:g}"

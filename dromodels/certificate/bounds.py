@@ -1,49 +1,37 @@
-"""Bounds on the worst case of a fixed loss: from multipliers above, from a distribution below."""
+"""The two bounds on the worst case of a fixed loss. Everything else only proposes what goes into them.
+
+From above: any multipliers, put into the dual objective (weak duality).
+From below: any distribution that lies in the ambiguity set, by its expected loss.
+"""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.ambiguity.reweighting_stages import Prices
 from dromodels.ambiguity.transport_plan import TransportPlan
-from dromodels.inputs import Array
 from dromodels.losses.c_transform import CTransform
-from dromodels.losses.sampled_loss import SampledLoss, shifts_mass
+from dromodels.losses.loss import SampledLoss
 from dromodels.results.distribution import Distribution
 from dromodels.results.solution import TOLERANCE, relative_gap
-from dromodels.solvers.structured.multiplier_search import Prices
 
-# A bracket this tight leaves most of the tolerance to the bound on the best decision.
+# Bounds this tight leave most of the tolerance to the bound on the best decision.
 CLOSED = TOLERANCE / 10
 
 
-def dual_value(ambiguity_set: AmbiguitySet, levels: Array, prices: Prices) -> float:
-    """λr + ρ + Σ w λ f*((s − ρ) / λ): (4) and (7) of Birrell and Shen. Any prices give an upper bound."""
-    weights, price = ambiguity_set.weights[ambiguity_set.active], prices.budget
-    top = float(levels.max())
-    if not (price >= 0 and top < math.inf):
-        return math.inf
-    if ambiguity_set.divergence is None:
-        return price * ambiguity_set.budget + float(weights @ levels)
-    if price == 0:
-        return top
-    with np.errstate(over="ignore"):
-        conjugates = ambiguity_set.divergence.conjugate((levels - top) / price - prices.shift)
-    return top + price * (ambiguity_set.budget + prices.shift + float(weights @ conjugates))
-
-
 def upper_bound(transform: CTransform, prices: Prices) -> float:
-    return dual_value(transform.ambiguity_set, transform.reply(prices.budget).levels, prices)
+    """The dual objective at these multipliers."""
+    return transform.ambiguity_set.dual_value(transform.at(prices.budget).values, prices)
 
 
 def checked_distribution(
     sampled_loss: SampledLoss, plan: TransportPlan, columns: Sequence[str] | None = None
 ) -> Distribution | None:
-    """The plan as a distribution, if it lies in the ball and the support."""
-    if not plan.lies_in_ball(sampled_loss.ambiguity_set):
+    """The plan as a distribution, if it lies in the ball and the support. Its expected loss is the lower bound."""
+    if not sampled_loss.ambiguity_set.contains(plan):
         return None
     return Distribution(plan, sampled_loss.ambiguity_set, sampled_loss.losses_at(plan), sampled_loss.losses, columns)
 
@@ -53,18 +41,28 @@ class WorstCaseBounds:
     """What is proved about the worst case of one decision."""
 
     sampled_loss: SampledLoss
-    upper: float
-    distribution: Distribution | None
+    upper: float = math.inf
+    distribution: Distribution | None = None
 
     @property
     def lower(self) -> float:
         return -math.inf if self.distribution is None else self.distribution.expected_loss
 
+    def with_upper(self, upper: float) -> "WorstCaseBounds":
+        """The bounds with this upper one, if it is better."""
+        return replace(self, upper=upper) if upper < self.upper else self
+
+    def with_distribution(self, distribution: Distribution | None) -> "WorstCaseBounds":
+        """The bounds with this distribution, if it is better."""
+        if distribution is None or (self.distribution is not None and self.lower >= distribution.expected_loss):
+            return self
+        return replace(self, distribution=distribution)
+
     @cached_property
     def mean_size(self) -> float:
         """The mean size of the loss. A wild sample does not count if the worst case takes its mass away."""
         worst = self.distribution
-        if worst is None or not shifts_mass(self.sampled_loss.ambiguity_set):
+        if worst is None or not self.sampled_loss.ambiguity_set.shifts_mass:
             return self.sampled_loss.mean_size
         return min(self.sampled_loss.mean_size, float(worst.plan.mass @ np.abs(worst.atom_losses)))
 
@@ -75,6 +73,10 @@ class WorstCaseBounds:
     @property
     def gap(self) -> float:
         return self.gap_from(self.lower, lambda: self.size)
+
+    @property
+    def is_closed(self) -> bool:
+        return self.gap <= CLOSED
 
     def gap_from(self, lower: float, size: Callable[[], float]) -> float:
         """The gap from `lower` to the upper bound. `size` takes time, so it is called only if it could matter."""

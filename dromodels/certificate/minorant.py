@@ -1,7 +1,7 @@
 """Lower bounds on the optimum over all decisions, from a saddle-point plan.
 
-A plan in the ball names a piece at each atom. The mean of those pieces is an affine function of the
-decision that lies below every decision's worst case, so its minimum is a lower bound.
+A plan in the ball has a cut of the loss at each atom. The mean of those cuts is an affine function of the
+decision that lies below every decision's worst case: a minorant. So its minimum is a lower bound.
 """
 
 import math
@@ -10,62 +10,50 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dromodels.ambiguity.transport import TINY
 from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.inputs import Array
-from dromodels.losses.logistic import entropy
-from dromodels.losses.sampled_loss import SampledLoss
+from dromodels.losses.loss import SampledLoss
 
 # A sum this small beside its terms is 0 for data that differs from ours in the thirteenth digit.
 _ROUNDING = 1e-13
 # An atom that must lose this share of its mass loses all of it, since the rest would be rounding.
-_WHOLE_CUT = 1 - 1e-9
-# Each pass removes the atoms that nothing balances, and refines the cuts of the others.
+_WHOLE_REDUCTION = 1 - 1e-9
+# Each pass removes the atoms that nothing balances, and refines the reductions of the others.
 _MOST_PASSES = 6
 # Cancelling holds a few arrays of atoms times parameters. This keeps each to 40 MB, unless the model is very wide.
 _MOST_CONTRIBUTIONS = 5_000_000
-
-
-def piece_values(sampled_loss: SampledLoss, plan: TransportPlan) -> Array:
-    """The value at each atom of the pieces that the plan names, at the exposure's decision."""
-
-    def named(number: int, atoms: slice, levels: Array) -> Array:
-        if plan.shares is None:
-            return np.take_along_axis(levels, plan.slots[number, None, atoms], 0)[0]
-        shares = plan.shares[:, atoms]
-        return (shares * levels).sum(axis=0) + entropy(shares)
-
-    return sampled_loss.summed_at(plan, named)
+# However wide the model is, cancelling needs a few atoms for each parameter.
+_LEAST_ATOMS_PER_PARAMETER = 4
+# This many atoms, and this many more for each parameter, are enough to cancel what a good solver leaves.
+_QUICK_ATOMS = 400
+_QUICK_ATOMS_PER_PARAMETER = 20
+# Singular values below this share of the largest come from collinear data.
+_RANK_TOLERANCE = 1e-12
+# This share of the largest diagonal entry keeps the normal equations solvable.
+_RIDGE = 1e-13
 
 
 def without_negligible_mass(plan: TransportPlan, share: float, sampled_loss: SampledLoss) -> TransportPlan:
     """The plan without pieces that hold under `share` of a typical sample's mass, unless they go far.
 
-    Such dust can be all that tilts some direction of the decision. The result has less mass than 1.
+    Such mass can be all that gives the minorant a slope in some direction. The result has less mass than 1.
     """
-    if plan.shares is not None:
-        shares = plan.shares * (plan.shares >= share)
-        plan = replace(plan, shares=shares / shares.sum(axis=0))
+    plan = sampled_loss.with_rounded_cuts(plan, share)
     losses = sampled_loss.losses_at(plan)
-    sizes = plan.mass * (1 + losses / max(plan.mass @ losses, 1e-300))
-    return replace(plan, mass=plan.mass * (sizes >= share * sizes.mean()))
+    importance = plan.mass * (1 + losses / max(plan.mass @ losses, TINY))
+    return replace(plan, mass=np.where(importance >= share * importance.mean(), plan.mass, 0.0))
 
 
-def subgradient_weights(sampled_loss: SampledLoss, plan: TransportPlan, loads: Array, term: int = 0) -> Array:
-    """For each atom, the row of `loads` that belongs to its piece, or the mixture of its pieces."""
-    pieces = sampled_loss.loss[term]
-    if plan.shares is None:
-        return loads[pieces.piece_in(plan.slots[term], plan.destinations)]
-    return np.einsum("kn,kn...->n...", plan.shares, loads[pieces.offered[:, plan.destinations]])
-
-
-def moments(plan: TransportPlan, samples: Array, loads: Array) -> Array:
-    """Σⱼ loads[j, c] · pointⱼ for each c, without forming the points."""
-    total = np.array([np.bincount(plan.destinations, column, len(samples)) for column in loads.T]) @ samples
-    if (moves := plan.moves) is not None:
-        travel = [
-            np.bincount(moves.direction_numbers, column * moves.steps, len(moves.directions)) for column in loads.T
-        ]
-        total += np.array(travel) @ moves.directions
+def moments(plan: TransportPlan, samples: Array, weights: Array) -> Array:
+    """Σⱼ weights[j, c] · pointⱼ for each c, without forming the points."""
+    by_sample = [np.bincount(plan.destinations, column, len(samples)) for column in weights.T]
+    total = np.array(by_sample) @ samples
+    moves = plan.moves
+    if moves is not None:
+        travel = weights.T * moves.steps
+        by_direction = [np.bincount(moves.direction_numbers, row, len(moves.directions)) for row in travel]
+        total += np.array(by_direction) @ moves.directions
     return total
 
 
@@ -73,7 +61,7 @@ def moments(plan: TransportPlan, samples: Array, loads: Array) -> Array:
 class LinearMinorant:
     """A minorant of a non-negative loss of linear predictions, whose coefficients are unbounded.
 
-    Atom j contributes values[j] + Σ_c loads[j, c] · (xⱼ, 1)·(θ_c − theta[c]). The minimum is finite only
+    Atom j contributes values[j] + Σ_c derivatives[j, c] · (xⱼ, 1)·(θ_c − theta[c]). The minimum is finite only
     if the gradient is 0, which a solver leaves true only to its tolerance. Since the loss is not
     negative, any atom's mass may be reduced, and we reduce them so as to cancel the rest exactly.
     """
@@ -81,54 +69,59 @@ class LinearMinorant:
     plan: TransportPlan
     samples: Array
     values: Array
-    loads: Array
+    derivatives: Array
     theta: Array
     n_features: int
 
-    def _gradient(self, mass: Array) -> Array:
-        loads = self.loads * mass[:, None]
-        gradient = moments(self.plan, self.samples, loads)[:, : self.n_features]
-        return np.concatenate([gradient, loads.sum(axis=0)[:, None]], axis=1)[:, : self.theta.shape[1]]
-
-    def contributions(self, atoms: Array, free: Array) -> Array:
-        """What each of these atoms adds to the gradient in the free parameters."""
-        rows = np.ones((len(atoms), self.theta.shape[1]))
-        if free[: self.n_features].any():
-            rows[:, : self.n_features] = self.plan.take(atoms).points(self.samples)[:, : self.n_features]
-        loads = self.loads[atoms] * self.plan.mass[atoms, None]
-        return (loads[:, :, None] * rows[:, None, free]).reshape(len(atoms), loads.shape[1] * free.sum())
-
-    def bound(self, free: Array, charge: Callable[[Array], float], carefully: bool) -> float:
+    def bound(self, is_free: Array, greatest_fall: Callable[[Array], float], carefully: bool) -> float:
         """The bound, or −∞ if the gradient cannot be cancelled.
 
-        `free` marks the parameters to cancel. `charge` takes the gradient in the others, and gives the
-        most that moving them to an optimum can lower the minorant.
+        The gradient is cancelled in the free parameters. `greatest_fall` takes the gradient in the others, which
+        are bounded, and gives the most that moving them to an optimum can lower the minorant.
         """
-        mass = self._cancelled(free, carefully) if free.any() else self.plan.mass
+        mass = self._cancelled(is_free, carefully) if is_free.any() else self.plan.mass
         if mass is None:
             return -math.inf
-        return float(mass @ self.values) - (0 if free.all() else charge(self._gradient(mass)))
+        value = float(mass @ self.values)
+        return value if is_free.all() else value - greatest_fall(self._gradient(mass))
 
-    def _cancelled(self, free: Array, carefully: bool) -> Array | None:
+    def contributions(self, atoms: Array, is_free: Array) -> Array:
+        """What each of these atoms adds to the gradient in the free parameters."""
+        design = np.ones((len(atoms), self.theta.shape[1]))
+        if is_free[: self.n_features].any():
+            design[:, : self.n_features] = self.plan.take(atoms).points(self.samples)[:, : self.n_features]
+        weights = self.derivatives[atoms] * self.plan.mass[atoms, None]
+        products = weights[:, :, None] * design[:, None, is_free]
+        return products.reshape(len(atoms), weights.shape[1] * is_free.sum())
+
+    def _gradient(self, mass: Array) -> Array:
+        weights = self.derivatives * mass[:, None]
+        in_coefficients = moments(self.plan, self.samples, weights)[:, : self.n_features]
+        in_intercepts = weights.sum(axis=0)[:, None]
+        return np.concatenate([in_coefficients, in_intercepts], axis=1)[:, : self.theta.shape[1]]
+
+    def _cancelled(self, is_free: Array, carefully: bool) -> Array | None:
         """Reduced masses whose gradient is 0 in the free parameters."""
         mass = self.plan.mass
-        n_free = len(self.theta) * int(free.sum())
-        loaded = np.flatnonzero(self.loads.any(axis=1) & (mass > 0))
-        n_atoms = max(_MOST_CONTRIBUTIONS // n_free, 4 * n_free)
-        if not carefully:
-            # A few hundred atoms are enough to cancel what a good solver leaves.
-            n_atoms = min(n_atoms, 20 * n_free + 400)
-        atoms = loaded[:: 1 + len(loaded) // n_atoms]
-        contributions = self.contributions(atoms, free)
+        sloped = np.flatnonzero(self.derivatives.any(axis=1) & (mass > 0))
+        stride = 1 + len(sloped) // _n_atoms_to_reduce(len(self.theta) * int(is_free.sum()), carefully)
+        atoms = sloped[::stride]
+        contributions = self.contributions(atoms, is_free)
         others: Array | float = 0.0
-        if len(atoms) < len(loaded):
-            others = self._gradient(mass)[:, free].ravel() - contributions.sum(axis=0)
-        factors = _cancelling_factors(contributions, others, len(loaded) / max(len(atoms), 1), carefully)
+        if stride > 1:
+            others = self._gradient(mass)[:, is_free].ravel() - contributions.sum(axis=0)
+        factors = _cancelling_factors(contributions, others, len(sloped) / max(len(atoms), 1), carefully)
         if factors is None:
             return None
         kept = mass.copy()
         kept[atoms] *= factors
+        # No atom may gain mass.
         return kept / factors.max(initial=1)
+
+
+def _n_atoms_to_reduce(n_parameters: int, carefully: bool) -> int:
+    most = max(_MOST_CONTRIBUTIONS // n_parameters, _LEAST_ATOMS_PER_PARAMETER * n_parameters)
+    return most if carefully else min(most, _QUICK_ATOMS + _QUICK_ATOMS_PER_PARAMETER * n_parameters)
 
 
 def _cancelling_factors(contributions: Array, others: Array | float, scale: float, carefully: bool) -> Array | None:
@@ -139,20 +132,21 @@ def _cancelling_factors(contributions: Array, others: Array | float, scale: floa
     factors = np.ones(len(contributions))
     for _ in range(_MOST_PASSES if carefully else 1):
         kept = factors[:, None] * contributions
-        cuts = _least_cuts(kept, others + kept.sum(axis=0), np.abs(kept).sum(axis=0), carefully)
-        factors *= np.where(cuts < _WHOLE_CUT, 1 - cuts, 0.0)
-        left = others + factors @ contributions
-        if (np.abs(left) <= _ROUNDING * scale * (factors @ np.abs(contributions))).all():
+        reductions = _least_reductions(kept, others + kept.sum(axis=0), carefully)
+        factors *= np.where(reductions < _WHOLE_REDUCTION, 1 - reductions, 0.0)
+        residual = others + factors @ contributions
+        if (np.abs(residual) <= _ROUNDING * scale * (factors @ np.abs(contributions))).all():
             return factors
     return None
 
 
-def _least_cuts(contributions: Array, gradient: Array, sizes: Array, carefully: bool) -> Array:
+def _least_reductions(contributions: Array, gradient: Array, carefully: bool) -> Array:
     """The least v with contributionsᵀ v = gradient. The normal equations are quick but fail on collinear data."""
+    sizes = np.abs(contributions).sum(axis=0)
     sizes = np.where(sizes > 0, sizes, 1.0)
     scaled = contributions / sizes
     if carefully:
-        return np.linalg.lstsq(scaled.T, gradient / sizes, rcond=1e-12)[0]
+        return np.linalg.lstsq(scaled.T, gradient / sizes, rcond=_RANK_TOLERANCE)[0]
     gram = scaled.T @ scaled
-    gram.flat[:: len(gram) + 1] += 1e-13 * gram.diagonal().max() + 1e-300
+    np.fill_diagonal(gram, gram.diagonal() + (_RIDGE * gram.diagonal().max() + TINY))
     return scaled @ np.linalg.solve(gram, gradient / sizes)

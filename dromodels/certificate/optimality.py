@@ -14,7 +14,6 @@ from dromodels.certificate.worst_case import worst_case_bounds
 from dromodels.deadline import Deadline
 from dromodels.inputs import LARGEST_ENTRY
 from dromodels.interfaces import Candidate, Decision, SampledProblem
-from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.results.solution import TOLERANCE, Solution, Status
 
 # Beyond this, a gap says little about which of two decisions is better.
@@ -70,7 +69,7 @@ def _rank(found: Certificate) -> tuple[bool, float, float]:
 
 def _is_in_ball(plan: TransportPlan, bounds: WorstCaseBounds) -> bool:
     is_checked = bounds.distribution is not None and bounds.distribution.plan is plan
-    return is_checked or plan.lies_in_ball(bounds.sampled_loss.ambiguity_set)
+    return is_checked or bounds.sampled_loss.ambiguity_set.contains(plan)
 
 
 class Judge:
@@ -99,9 +98,9 @@ class Judge:
         decision = problem.feasible(candidate.decision)
         if not all(np.abs(part).max(initial=0) <= LARGEST_ENTRY for part in decision.values()):
             return self.certificate
-        plan = None if candidate.plan is None else candidate.plan.repaired(problem.ambiguity_set)
+        plan = None if candidate.plan is None else problem.ambiguity_set.repaired(candidate.plan)
         candidate = replace(candidate, decision=decision, plan=plan)
-        sampled_loss = SampledLoss(problem.loss_of(decision), problem.ambiguity_set)
+        sampled_loss = problem.loss_of(decision).on(problem.ambiguity_set)
         bounds = worst_case_bounds(sampled_loss, candidate, problem.columns, self.deadline)
         if upper < bounds.upper:
             bounds = replace(bounds, upper=upper)

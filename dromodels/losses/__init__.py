@@ -1,1 +1,1 @@
-"""Losses: the classes that users build, and the pieces that models and solvers read."""
+"""The losses. `loss.py` says what each must answer, and `public.py` has those that users write."""

@@ -23,7 +23,10 @@ from dromodels.labels import (
     read_vector,
     with_columns_in_order,
 )
-from dromodels.losses.pieces import Loss, Pieces, arrange, entries
+from dromodels.losses.loss import Loss
+from dromodels.losses.max_affine import arrange
+from dromodels.losses.pieces import Pieces, entries
+from dromodels.losses.scenario import CANNOT_MOVE, ListedLoss
 
 
 def _is_numbers(data: Any) -> bool:
@@ -280,23 +283,31 @@ def bind(
     """
     require_type("loss", loss, Summand | ScenarioLoss, "dm.MaxAffine(slopes, intercepts)")
     require_ball(ambiguity)
-    cost = ambiguity.stages()[1]
     if isinstance(loss, ScenarioLoss):
-        if isinstance(cost, SoftBallCost):
-            raise InputError(
-                "A ScenarioLoss is known only at its own points, but this ball moves mass to others. Use a "
-                "DivergenceBall, or a transport cost between the points: dm.MatrixCost or dm.CandidateCost."
-            )
-        samples = np.zeros((len(loss.losses), 0)) if samples is None else samples
+        _require_no_moves(ambiguity)
+        points = np.zeros((len(loss.losses), 0)) if samples is None else samples
+        ambiguity_set = AmbiguitySet.around(points, ambiguity, weights, support, names=names)
+        _require_one_loss_a_point(loss, ambiguity_set)
+        return ListedLoss(loss.losses), ambiguity_set
     require_samples(loss, samples)
     assert samples is not None
     ambiguity_set = AmbiguitySet.around(samples, ambiguity, weights, support, names=names)
-    if isinstance(loss, ScenarioLoss):
-        if len(samples) != len(loss.losses):
-            each = "candidate" if isinstance(cost, CandidateCost) else "sample"
-            raise InputError(f"There are {len(loss.losses)} losses for {len(samples)} rows. Give one a {each}.")
-        return (Pieces.listed(loss.losses),), ambiguity_set
-    return arrange([_term(part, samples.shape[1]) for part in loss.parts], ambiguity_set), ambiguity_set
+    terms = [_term(part, samples.shape[1]) for part in loss.parts]
+    return arrange(terms, ambiguity_set), ambiguity_set
+
+
+def _require_no_moves(ball: Ball) -> None:
+    _, cost = ball.stages()
+    if isinstance(cost, SoftBallCost):
+        raise InputError(CANNOT_MOVE)
+
+
+def _require_one_loss_a_point(loss: ScenarioLoss, ambiguity_set: AmbiguitySet) -> None:
+    n_points = len(ambiguity_set.samples)
+    if len(loss.losses) != n_points:
+        _, cost = ambiguity_set.ball.stages()
+        each = "candidate" if isinstance(cost, CandidateCost) else "sample"
+        raise InputError(f"There are {len(loss.losses)} losses for {n_points} rows. Give one a {each}.")
 
 
 def _term(part: MaxAffine | Maximum, n_columns: int) -> Pieces:

@@ -8,15 +8,17 @@ In the model λ is `price`, s is `level`, ρ is `baseline`, g is `gain` and γ i
 The slopes a and intercepts b may be affine in the caller's variables.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import pyomo.environ as pyo
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.ambiguity.reweighting_stages import DivergenceReweighting, ReweightingStage
+from dromodels.ambiguity.transport_stages import FiniteTransport
 from dromodels.inputs import Expr
-from dromodels.losses.pieces import Loss
+from dromodels.losses.epigraph import Epigraph
+from dromodels.losses.loss import Loss
 from dromodels.models.cones import ConeWriter
 from dromodels.models.declaring import constraints
 from dromodels.models.dual_moves import gains_from_moving
@@ -32,6 +34,7 @@ class Dual:
 
     block: Any
     objective: Expr
+    epigraph: Epigraph
     layouts: list[Layout]
     term_blocks: list[Any]
 
@@ -41,7 +44,8 @@ def state_dual(
     block: Any, loss: Loss, ambiguity_set: AmbiguitySet, naming: Naming | None = None, radius: Expr = None
 ) -> Dual:
     """Add the dual's variables and constraints to `block`. `radius` may be a mutable Param."""
-    layouts = layouts_of(loss, ambiguity_set, naming)
+    epigraph = loss.epigraph()
+    layouts = layouts_of(epigraph.terms, ambiguity_set, naming)
     radius = ambiguity_set.budget if radius is None else radius
     labels = layouts[0].point_labels
     weights = {labels[i]: weight for i, weight in enumerate(ambiguity_set.weights.tolist()) if weight}
@@ -50,34 +54,35 @@ def state_dual(
     if ambiguity_set.is_priced:
         price = block.price = pyo.Var(domain=pyo.NonNegativeReals, initialize=1, doc="λ, the budget's price")
 
+    between_points = isinstance(ambiguity_set.transport_stage, FiniteTransport)
     points = block.SAMPLES
-    if ambiguity_set.arcs is not None:
+    if between_points:
         points = block.POINTS = pyo.Set(initialize=layouts[0].points, doc="j, the points that mass can reach")
     parts = term_blocks(block, layouts)
     for part, layout in zip(parts, layouts, strict=True):
-        transport_stage(part, layout, points, price, radius)
+        transport_stage(part, epigraph, layout, points, price, radius)
     levels = {i: sum(part.level[i] for part in parts) for i in points}
-    if ambiguity_set.arcs is not None:
+    if between_points:
         levels = _finite_transport_stage(block, layouts[0], levels, price)
-    return Dual(block, price * radius + reweighting_stage(block, ambiguity_set, weights, levels, price), layouts, parts)
+    objective = price * radius + reweighting_stage(block, ambiguity_set.reweighting_stage, weights, levels, price)
+    return Dual(block, objective, epigraph, layouts, parts)
 
 
 def reweighting_stage(
-    block: Any, ambiguity_set: AmbiguitySet, weights: dict[Any, float], levels: dict[Any, Expr], price: Expr
+    block: Any, stage: ReweightingStage, weights: dict[Any, float], levels: dict[Any, Expr], price: Expr
 ) -> Expr:
     """ρ + Σᵢ wᵢ λ f*((sᵢ − ρ) / λ); without a divergence, the mean of s."""
-    divergence = ambiguity_set.divergence
-    if divergence is None:
+    if not isinstance(stage, DivergenceReweighting):
         return pyo.quicksum(weights[i] * levels[i] for i in block.SAMPLES)
     block.baseline = pyo.Var(initialize=0, doc="ρ, the price of the total mass")
     cones = ConeWriter(block, "divergence", block.SAMPLES, doc="λ f*((sᵢ − ρ) / λ)")
     conjugates = {
-        i: divergence.conjugate_epigraph(cones.at(i), levels[i] - block.baseline, price) for i in block.SAMPLES
+        i: stage.divergence.conjugate_epigraph(cones.at(i), levels[i] - block.baseline, price) for i in block.SAMPLES
     }
     return block.baseline + pyo.quicksum(weights[i] * conjugates[i] for i in block.SAMPLES)
 
 
-def transport_stage(block: Any, layout: Layout, points: Any, price: Expr, radius: Expr) -> None:
+def transport_stage(block: Any, epigraph: Epigraph, layout: Layout, points: Any, price: Expr, radius: Expr) -> None:
     """sᵢ ≥ each piece at point i, plus the most that moving adds to it at the price λ."""
     block.PAIRS = pyo.Set(initialize=list(layout.pairs), dimen=2, doc="(i, k): each point with each of its pieces")
     block.level = pyo.Var(points, initialize=0, doc=_LEVEL)
@@ -92,36 +97,14 @@ def transport_stage(block: Any, layout: Layout, points: Any, price: Expr, radius
         sloped = factors[number] * scores[i, score_labels[number]] if factors[number] else 0
         return sloped + constants[number] + gains.get((i, k), 0)
 
-    if layout.term.smooth:
-        _cover_log_sum_exp(block, points, piece)
-        return
+    at_pairs = ConeWriter(block, epigraph.name, block.PAIRS, doc=epigraph.formula)
+    at_points = ConeWriter(block, epigraph.name, points, doc=epigraph.formula)
+    clearances = epigraph.clearances(list(layout.pairs), at_pairs.at, at_points.at)
 
     @constraints(block, block.PAIRS)
     def covers_loss(i: Any, k: Any) -> Expr:
         """aₖ·zᵢ + bₖ, plus the most that moving adds, ≤ sᵢ"""
-        return piece(i, k) <= block.level[i]
-
-
-def _cover_log_sum_exp(block: Any, points: Any, piece: Callable[[Any, Any], Expr]) -> None:
-    """s ≥ log Σₖ exp(pieceₖ) says that the shares exp(pieceₖ − s) sum to at most 1."""
-    block.log_share = pyo.Var(block.PAIRS, initialize=0, doc="the logarithm of piece k's share")
-
-    @constraints(block, block.PAIRS)
-    def covers_loss(i: Any, k: Any) -> Expr:
-        """piece k at sample i ≤ sᵢ + the logarithm of its share"""
-        return piece(i, k) <= block.level[i] + block.log_share[i, k]
-
-    cones = ConeWriter(block, "softmax", block.PAIRS, doc="exp(log_share)")
-    totals = dict.fromkeys(points, 0)
-    for i, k in block.PAIRS:
-        share = cones.at(i, k).variable("share")
-        cones.exponential("cone", block.log_share[i, k], 1.0, share)
-        totals[i] += share
-
-    @constraints(block, points)
-    def limits_shares(i: Any) -> Expr:
-        """a sample's shares sum to at most 1"""
-        return totals[i] <= 1
+        return piece(i, k) + clearances.get((i, k), 0) <= block.level[i]
 
 
 def _scores(block: Any, layout: Layout) -> Any:

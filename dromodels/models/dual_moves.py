@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from dromodels.ambiguity.ambiguity_set import Transport
+from dromodels.ambiguity.transport import Transport
 from dromodels.inputs import Expr
 from dromodels.models.cones import ConeWriter, bound_norm
 from dromodels.models.declaring import constraints
@@ -14,9 +14,9 @@ from dromodels.models.layout import Dot, Layout
 
 def gains_from_moving(block: Any, layout: Layout, price: Expr, radius: Expr) -> dict[tuple[Any, Any], Expr]:
     """What the best move adds to each (sample, piece) pair that moving can raise."""
-    transport = layout.ambiguity_set.transport
-    if transport is None or not layout.moving_pairs:
+    if not layout.moving_pairs:
         return {}
+    transport = layout.transport
     block.DIMS = pyo.Set(initialize=layout.column_labels, doc="the coordinates that can move")
     # Only a support makes a piece's best move depend on the sample.
     if layout.n_facets and not layout.shares_support_prices:
@@ -40,7 +40,7 @@ def gains_from_moving(block: Any, layout: Layout, price: Expr, radius: Expr) -> 
     }
     gains = {pair: conjugates[move] for pair, move in move_of.items()}
     if layout.n_facets:
-        slacks = layout.room.tolist()
+        slacks = layout.slacks.tolist()
         products = {move: Dot(block.facet_price[*move, facet] for facet in block.FACETS) for move in conjugates}
         for pair, (point, _) in layout.moving_pairs.items():
             gains[pair] = gains[pair] + products[move_of[pair]](slacks[point])

@@ -1,6 +1,6 @@
 """Which samples, pieces and coordinates of a term appear in a program."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,8 +13,10 @@ from pyomo.core.expr.numeric_expr import LinearExpression, MonomialTermExpressio
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.supports import Box
+from dromodels.ambiguity.transport import Transport
+from dromodels.ambiguity.transport_stages import FiniteTransport, NormTransport
 from dromodels.inputs import Array, Expr, InputError, is_symbolic
-from dromodels.losses.pieces import Loss, Pieces, is_nonzero
+from dromodels.losses.pieces import Pieces, is_nonzero
 from dromodels.models.naming import Naming, labels_for
 
 # Pyomo's objects, the matrices and a solver's copies take up to 1.1 kB a coefficient, so this fits in 8 GB.
@@ -32,8 +34,14 @@ class Layout:
     @cached_property
     def destinations(self) -> Array:
         """The points at which the term is evaluated."""
-        arcs = self.ambiguity_set.arcs
-        return self.ambiguity_set.rows if arcs is None else np.unique(arcs.destinations)
+        return self.ambiguity_set.destinations
+
+    @property
+    def transport(self) -> Transport:
+        """Only a term that has moving pieces may be asked."""
+        stage = self.ambiguity_set.transport_stage
+        assert isinstance(stage, NormTransport)
+        return stage.transport
 
     @cached_property
     def offered(self) -> Array:
@@ -57,10 +65,10 @@ class Layout:
     @cached_property
     def is_moving(self) -> Array:
         """Whether moving can raise each piece."""
-        transport, term = self.ambiguity_set.transport, self.term
-        if transport is None:
+        term = self.term
+        if not isinstance(self.ambiguity_set.transport_stage, NormTransport):
             return np.zeros(len(term.factors), bool)
-        sloped = is_nonzero(term.directions) @ (transport.norm.units[term.columns] > 0)
+        sloped = is_nonzero(term.directions) @ (self.transport.norm.units[term.columns] > 0)
         return sloped[term.score_of] & (term.factors != 0) & np.isin(np.arange(len(term.factors)), self.offered)
 
     @cached_property
@@ -115,9 +123,10 @@ class Layout:
     @cached_property
     def arc_costs(self) -> dict[tuple[Any, Any], float]:
         """The cost of each allowed move between finitely many points, by the labels of its ends."""
-        assert self.ambiguity_set.arcs is not None
+        stage = self.ambiguity_set.transport_stage
+        assert isinstance(stage, FiniteTransport)
         labels = self.point_labels
-        arcs = zip(*(column.tolist() for column in self.ambiguity_set.arcs), strict=True)
+        arcs = zip(*(column.tolist() for column in stage.arcs), strict=True)
         return {(labels[origin], labels[destination]): cost for origin, destination, cost in arcs}
 
     @cached_property
@@ -135,13 +144,11 @@ class Layout:
     @cached_property
     def units(self) -> Array:
         """The unit of each of `columns`."""
-        assert self.ambiguity_set.transport is not None
-        return self.ambiguity_set.transport.norm.units[self.columns]
+        return self.transport.norm.units[self.columns]
 
     @cached_property
     def _movable(self) -> Array:
-        assert self.ambiguity_set.transport is not None
-        return self.ambiguity_set.transport.norm.units[self._facets[2]] > 0
+        return self.transport.norm.units[self._facets[2]] > 0
 
     @cached_property
     def columns(self) -> Array:
@@ -158,7 +165,7 @@ class Layout:
         return self._facets[0][:, self._movable] * self.units
 
     @cached_property
-    def room(self) -> Array:
+    def slacks(self) -> Array:
         """The distance from each sample to each facet."""
         matrix, bound, columns = self._facets
         return np.maximum(bound - self.ambiguity_set.samples[:, columns] @ matrix.T, 0)
@@ -169,10 +176,9 @@ class Layout:
 
         With a linear cost in the 1-norm and a box, γ is the part of each slope above the price.
         """
-        transport = self.ambiguity_set.transport
-        if transport is None or not isinstance(self.ambiguity_set.support, Box) or transport.delta > 0:
+        if not isinstance(self.ambiguity_set.support, Box) or self.transport.delta > 0:
             return False
-        return transport.penalty.linear_rate is not None and (transport.norm.order == 1 or len(self.columns) == 1)
+        return self.transport.is_linear and (self.transport.norm.order == 1 or len(self.columns) == 1)
 
     def n_coefficients(self) -> int:
         """About how many numbers the term puts into a program."""
@@ -192,12 +198,12 @@ def without_collection() -> Iterator[None]:
         yield
 
 
-def layouts_of(loss: Loss, ambiguity_set: AmbiguitySet, naming: Naming | None = None) -> list[Layout]:
+def layouts_of(terms: Sequence[Pieces], ambiguity_set: AmbiguitySet, naming: Naming | None = None) -> list[Layout]:
     """The layout of each term, unless the program would be too large to build."""
-    layouts = [Layout(term, ambiguity_set, naming or Naming()) for term in loss]
-    count = sum(layout.n_coefficients() for layout in layouts) + 5 * len(
-        ambiguity_set.arcs.costs if ambiguity_set.arcs else ()
-    )
+    layouts = [Layout(term, ambiguity_set, naming or Naming()) for term in terms]
+    count = sum(layout.n_coefficients() for layout in layouts)
+    if isinstance(ambiguity_set.transport_stage, FiniteTransport):
+        count += 5 * len(ambiguity_set.transport_stage.arcs.costs)
     if count > MOST_COEFFICIENTS:
         raise InputError(
             f"The explicit Pyomo program would hold about {count:,} coefficients, and the limit is "
@@ -208,7 +214,7 @@ def layouts_of(loss: Loss, ambiguity_set: AmbiguitySet, naming: Naming | None = 
 
 def term_blocks(block: Any, layouts: list[Layout]) -> list[Any]:
     """Where each term is stated: in `block` itself if there is only one."""
-    if len(layouts) == 1 and layouts[0].ambiguity_set.arcs is None:
+    if len(layouts) == 1 and not isinstance(layouts[0].ambiguity_set.transport_stage, FiniteTransport):
         return [block]
     # A term that reads one coordinate, such as an item's demand, is named after it.
     names = [each.all_column_labels[each.term.columns[0]] for each in layouts if len(each.term.columns) == 1]

@@ -15,9 +15,13 @@ from typing import Any
 
 import pyomo.environ as pyo
 
-from dromodels.ambiguity.ambiguity_set import AmbiguitySet, Transport
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.ambiguity.reweighting_stages import DivergenceReweighting
+from dromodels.ambiguity.transport import Transport
+from dromodels.ambiguity.transport_stages import FiniteTransport, NormTransport, NoTransport
 from dromodels.inputs import Array, Expr, is_symbolic
-from dromodels.losses.sampled_loss import SampledLoss
+from dromodels.losses.loss import SampledLoss
+from dromodels.losses.max_affine import SampledMaxAffine
 from dromodels.models.cones import ConeWriter, bound_norm
 from dromodels.models.declaring import constraints
 from dromodels.models.layout import Dot, Layout, layouts_of, term_blocks, without_collection
@@ -25,27 +29,31 @@ from dromodels.models.naming import Naming
 
 Weights = dict[Any, float]
 
+_RATIO = "tᵢ, new weight over old"
+
 
 @without_collection()
 def state_primal(model: Any, sampled_loss: SampledLoss, naming: Naming | None = None) -> None:
-    """Add the primal and its objective to `model`. A loss that moves must be piecewise linear."""
+    """Add the primal and its objective to `model`. A loss that moves must be a sum of maxima."""
     ambiguity_set = sampled_loss.ambiguity_set
-    layouts = layouts_of(sampled_loss.loss, ambiguity_set, naming)
+    layouts = layouts_of(sampled_loss.loss.epigraph().terms, ambiguity_set, naming)
     labels = layouts[0].point_labels
     weights = {labels[i]: weight for i, weight in enumerate(ambiguity_set.weights.tolist()) if weight}
     model.SAMPLES = pyo.Set(initialize=list(weights), doc="i, the samples of positive weight")
     ratios, spent = reweighting_stage(model, ambiguity_set, weights)
 
     losses = dict(zip(labels, sampled_loss.losses.tolist(), strict=True))
-    if ambiguity_set.arcs is not None:
-        stages = [_finite_transport_stage(model, layouts[0], weights, losses, ratios)]
-    elif ambiguity_set.transport is None:
-        stages = [(pyo.quicksum(weights[i] * losses[i] * ratios[i] for i in model.SAMPLES if losses[i]), 0)]
-    else:
-        parts = zip(term_blocks(model, layouts), layouts, sampled_loss.levels, strict=True)
-        stages = [
-            transport_stage(part, layout, model.SAMPLES, weights, levels, ratios) for part, layout, levels in parts
-        ]
+    match ambiguity_set.transport_stage:
+        case NormTransport():
+            assert isinstance(sampled_loss, SampledMaxAffine)
+            parts = zip(term_blocks(model, layouts), layouts, sampled_loss.piece_values, strict=True)
+            stages = [
+                transport_stage(part, layout, model.SAMPLES, weights, values, ratios) for part, layout, values in parts
+            ]
+        case FiniteTransport():
+            stages = [_finite_transport_stage(model, layouts[0], weights, losses, ratios)]
+        case _:
+            stages = [(pyo.quicksum(weights[i] * losses[i] * ratios[i] for i in model.SAMPLES if losses[i]), 0)]
     spent += sum(cost for _, cost in stages)
     if is_symbolic(spent):
         model.within_budget = pyo.Constraint(expr=spent <= ambiguity_set.budget, doc="both stages draw on r")
@@ -55,31 +63,31 @@ def state_primal(model: Any, sampled_loss: SampledLoss, naming: Naming | None = 
 
 def reweighting_stage(model: Any, ambiguity_set: AmbiguitySet, weights: Weights) -> tuple[Any, Expr]:
     """The ratios t, and Σᵢ wᵢ f(tᵢ). Without a divergence they are fixed at 1."""
-    divergence = ambiguity_set.divergence
-    if divergence is None and (ambiguity_set.transport or ambiguity_set.arcs):
-        return dict.fromkeys(model.SAMPLES, 1), 0
-    bounds = (0, None) if divergence else (1, 1)
-    model.ratio = pyo.Var(model.SAMPLES, bounds=bounds, initialize=1, doc="tᵢ, new weight over old")
-    if divergence is None:
+    stage = ambiguity_set.reweighting_stage
+    if not isinstance(stage, DivergenceReweighting):
+        if not isinstance(ambiguity_set.transport_stage, NoTransport):
+            return dict.fromkeys(model.SAMPLES, 1), 0
+        # Without these the program would have no variables.
+        model.ratio = pyo.Var(model.SAMPLES, bounds=(1, 1), initialize=1, doc=_RATIO)
         return model.ratio, 0
+    model.ratio = pyo.Var(model.SAMPLES, bounds=(0, None), initialize=1, doc=_RATIO)
     total = pyo.quicksum(weights[i] * model.ratio[i] for i in model.SAMPLES)
     model.total_mass = pyo.Constraint(expr=total == 1, doc="Σᵢ wᵢ tᵢ = 1")
     cones = ConeWriter(model, "divergence", model.SAMPLES, doc="f(tᵢ)")
-    costs = {i: divergence.epigraph(cones.at(i), model.ratio[i]) for i in model.SAMPLES}
+    costs = {i: stage.divergence.epigraph(cones.at(i), model.ratio[i]) for i in model.SAMPLES}
     return model.ratio, pyo.quicksum(weights[i] * costs[i] for i in model.SAMPLES)
 
 
 def transport_stage(
-    block: Any, layout: Layout, samples: Any, weights: Weights, levels: Array, ratios: Any
+    block: Any, layout: Layout, samples: Any, weights: Weights, piece_values: Array, ratios: Any
 ) -> tuple[Expr, Expr]:
     """The expected value of one term after splitting and moving the samples, and what that costs."""
-    transport = layout.ambiguity_set.transport
-    assert transport is not None
+    transport = layout.transport
     block.PAIRS = pyo.Set(initialize=list(layout.pairs), dimen=2, doc="(i, k): each sample with each of its pieces")
-    block.mass = pyo.Var(block.PAIRS, domain=pyo.NonNegativeReals, initialize=1 / len(levels), doc="mᵢₖ")
+    block.mass = pyo.Var(block.PAIRS, domain=pyo.NonNegativeReals, initialize=1 / len(piece_values), doc="mᵢₖ")
     _conserve_mass(block, samples, ratios)
     slots, positions = layout.cells
-    at_samples = zip(layout.pairs, levels[slots, layout.destinations[positions]].tolist(), strict=True)
+    at_samples = zip(layout.pairs, piece_values[slots, layout.destinations[positions]].tolist(), strict=True)
     loss = pyo.quicksum(weights[i] * value * block.mass[i, k] for (i, k), value in at_samples if value)
     if not layout.moving_pairs:
         return loss, 0
@@ -140,7 +148,7 @@ def _moves_within_support(block: Any, layout: Layout, order: float) -> dict[tupl
     along = {pair: Dot(block.move[*pair, j] for j in block.DIMS) for pair in block.MOVES}
     facet_numbers = {facet: number for number, facet in enumerate(layout.facet_labels)}
     normals = layout.normals.tolist()
-    slacks = layout.room.tolist()
+    slacks = layout.slacks.tolist()
 
     @constraints(block, block.MOVES, block.FACETS)
     def stays_in_support(i: Any, k: Any, facet: Any) -> Expr:

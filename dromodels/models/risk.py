@@ -6,7 +6,7 @@ wherever the model pushes it down.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,14 +16,13 @@ from pyomo.core.base.block import BlockData
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball
 from dromodels.inputs import Array, Expr, InputError, as_number, is_symbolic
-from dromodels.losses.pieces import Loss, Pieces
+from dromodels.losses.loss import Loss
 from dromodels.losses.public import ScenarioLoss, Summand, bind
-from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.models.block_inputs import BlockInputs, aligned_inputs
 from dromodels.models.dual import Dual, state_dual
 from dromodels.models.expressions import nodes_of, value_or_nan
 from dromodels.models.naming import Naming
-from dromodels.models.tail import joined, summed_in, tail_loss
+from dromodels.models.tail import as_one_term, as_one_term_in, joined, tail_loss
 from dromodels.models.uncertain import entries_of, in_slopes, listed_params, require_convex_multiples
 from dromodels.results.distribution import Distribution
 from dromodels.results.solution import Solution
@@ -169,13 +168,13 @@ class RiskData(BlockData):
         self._snapshot = _snapshot_of(given["loss"], inputs)
 
     def _state(self, loss: Any, inputs: BlockInputs, ball: Ball, radius: Expr) -> Statement:
-        terms, ambiguity_set = _bound(loss, inputs, ball)
-        terms = self._arranged(terms, ambiguity_set)
+        loss, ambiguity_set = _bound(loss, inputs, ball)
+        loss = self._arranged(loss, ambiguity_set)
         block = pyo.Block(concrete=True, doc="the dual of the worst case")
         naming = Naming.of(inputs.rows, inputs.columns)
-        dual = state_dual(block, self._averaged_in(block, terms, ambiguity_set, naming), ambiguity_set, naming, radius)
+        dual = state_dual(block, self._averaged_in(block, loss, ambiguity_set, naming), ambiguity_set, naming, radius)
         block.defines_bound = pyo.Constraint(expr=self.bound == dual.objective, doc="the dual's objective")
-        return Statement(terms, dual)
+        return Statement(loss, dual)
 
     def _catch_up(self) -> None:
         """State the dual again if something that it copied has been edited."""
@@ -214,12 +213,10 @@ class CVaRData(RiskData):
         return [self.bound, self.threshold]
 
     def averaged(self, loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
-        term = loss[0] if len(loss) == 1 else Pieces.listed(SampledLoss(loss, ambiguity_set).losses)
-        return tail_loss(term, self.threshold.value, self.level)
+        return tail_loss(as_one_term(loss, ambiguity_set), self.threshold.value, self.level)
 
     def _averaged_in(self, block: Any, loss: Loss, ambiguity_set: AmbiguitySet, naming: Naming) -> Loss:
-        term = loss[0] if len(loss) == 1 else summed_in(block, loss, ambiguity_set, naming)
-        return tail_loss(term, self.threshold, self.level)
+        return tail_loss(as_one_term_in(block, loss, ambiguity_set, naming), self.threshold, self.level)
 
     def _arranged(self, loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
         return joined(loss, ambiguity_set)
@@ -237,12 +234,7 @@ class ChanceData(CVaRData):
 
 def evaluated(loss: Loss) -> Loss:
     """A loss in the model's variables, at their current values."""
-    return tuple(map(_evaluated_term, loss))
-
-
-def _evaluated_term(term: Pieces) -> Pieces:
-    directions, offsets, constants = map(_values, (term.directions, term.offsets, term.constants))
-    return replace(term, directions=directions, offsets=offsets, constants=constants)
+    return loss.evaluated(_values)
 
 
 def _values(array: Array) -> Array:

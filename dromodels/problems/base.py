@@ -15,7 +15,6 @@ from dromodels.ambiguity.supports import Support
 from dromodels.inputs import Array, InputError, as_weights, nearest, store
 from dromodels.interfaces import Decision, Request
 from dromodels.labels import Axis, Names, Table, by_label, read_table
-from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.models.naming import Naming
 from dromodels.problems.describe import described
 from dromodels.problems.fixed import Fixed
@@ -71,7 +70,7 @@ class ReadyProblem(PresolvedProblem):
 
     def score(self, decision: Decision) -> float:
         """The problem's objective under the samples' own distribution."""
-        return float(self.ambiguity_set.weights @ SampledLoss(self.loss_of(decision), self.ambiguity_set).losses)
+        return float(self.ambiguity_set.weights @ self.loss_of(decision).on(self.ambiguity_set).losses)
 
     @property
     def dims(self) -> tuple[str, ...]:

@@ -13,8 +13,10 @@ from dromodels.ambiguity.supports import Support
 from dromodels.inputs import Array, InputError, as_choice, as_flag, as_number, require_every_label, store
 from dromodels.interfaces import Candidate, Decision, LossSizes
 from dromodels.labels import read_response, read_table
-from dromodels.losses.pieces import Loss, Pieces
-from dromodels.losses.sampled_loss import SampledLoss
+from dromodels.losses.logistic_loss import LogisticLoss, SampledLogistic
+from dromodels.losses.loss import Loss, SampledLoss
+from dromodels.losses.max_affine import MaxAffineLoss
+from dromodels.losses.pieces import Pieces
 from dromodels.losses.sampling import blocks
 from dromodels.problems.base import Labels
 from dromodels.problems.coefficient_bounds import CoefficientBound, classification_bound
@@ -77,7 +79,7 @@ class Classification(LinearModel, HasClasses):
         is_linear = transport is None or (
             transport.penalty.linear_rate and not (transport.delta or ambiguity_set.support)
         )
-        if self._is_smooth and not (self._is_binary or is_linear):
+        if self._is_logistic and not (self._is_binary or is_linear):
             raise InputError(
                 f"Logistic loss with {len(self.classes)} classes cannot be certified under this "
                 f"{type(self.ambiguity).__name__}. It can under any DivergenceBall, a MatrixCost, and a linear "
@@ -90,7 +92,7 @@ class Classification(LinearModel, HasClasses):
         return len(self.classes) == 2
 
     @property
-    def _is_smooth(self) -> bool:
+    def _is_logistic(self) -> bool:
         return self.loss_function == "logistic"
 
     @property
@@ -103,39 +105,47 @@ class Classification(LinearModel, HasClasses):
         return f"Separate {len(self.classes)} classes linearly, with the least worst-case {self.loss_function} loss."
 
     def loss_of(self, decision: Decision) -> Loss:
-        coef = decision["coef"]
-        intercept = decision["intercept"]
-        margin = 0.0 if self._is_smooth else 1.0
-        if self._is_binary:
-            term = Pieces.of_score(coef, intercept, (0, 1, -1), (0.0, margin, margin))
-            term = term.named("prediction", "zero", "negative_class", "positive_class")
-            return (replace(term, offered=np.array([0 * self.codes, 1 + self.codes]), smooth=self._is_smooth),)
-        # A score is the difference of two classes' predictions. Piece (y, k) is class k's lead over y.
+        leads = self._binary_leads(decision) if self._is_binary else self._leads(decision)
+        return LogisticLoss((leads,)) if self._is_logistic else MaxAffineLoss((leads,))
+
+    @property
+    def _required_margin(self) -> float:
+        """What is added to each other class's lead over a sample's own."""
+        return 0.0 if self._is_logistic else 1.0
+
+    def _binary_leads(self, decision: Decision) -> Pieces:
+        """The score is the prediction. Each sample has the piece 0, and the other class's lead."""
+        margin = self._required_margin
+        term = Pieces.of_score(decision["coef"], decision["intercept"], (0, 1, -1), (0.0, margin, margin))
+        term = term.named("prediction", "zero", "negative_class", "positive_class")
+        return replace(term, offered=np.array([np.zeros_like(self.codes), 1 + self.codes]))
+
+    def _leads(self, decision: Decision) -> Pieces:
+        """A score is the difference of two classes' predictions. Piece (y, k) is class k's lead over y."""
         count = len(self.classes)
         first, second = np.triu_indices(count, 1)
         score_of = np.zeros((count, count), int)
-        factors = np.zeros((count, count))
         score_of[first, second] = score_of[second, first] = np.arange(len(first))
+        factors = np.zeros((count, count))
         factors[first, second] = 1
         factors[second, first] = -1
-        term = Pieces(
-            coef[second] - coef[first],
-            intercept[second] - intercept[first],
-            np.arange(len(self.dims)),
-            score_of.ravel(),
-            factors.ravel(),
-            margin * np.abs(factors).ravel(),
-            self.codes * count + np.arange(count)[:, None],
-            self._is_smooth,
+        return Pieces(
+            directions=decision["coef"][second] - decision["coef"][first],
+            offsets=decision["intercept"][second] - decision["intercept"][first],
+            columns=np.arange(len(self.dims)),
+            score_of=score_of.ravel(),
+            factors=factors.ravel(),
+            constants=self._required_margin * np.abs(factors).ravel(),
+            offered=self.codes * count + np.arange(count)[:, None],
             names=[f"{rival}_over_{own}" for own, rival in itertools.product(self.classes, repeat=2)],
         )
-        return (term,)
 
-    def _loads(self, sampled_loss: SampledLoss) -> Array:
+    def _score_derivatives(self) -> Array:
         if self._is_binary:
-            return super()._loads(sampled_loss)
+            return np.ones((1, 1))
+        first, second = np.triu_indices(len(self.classes), 1)
         axes = np.eye(len(self.classes))
-        return np.array([other - own for own, other in itertools.product(axes, axes)])
+        return axes[second] - axes[first]
 
     def declare(self, model: Any) -> Decision:
 
@@ -174,10 +184,10 @@ class Classification(LinearModel, HasClasses):
         signs = 2.0 * self.codes - 1 if self._is_binary else np.ones(len(self.codes))
         return Margins(
             self.samples * signs[:, None],
-            np.full(len(signs), float(not self._is_smooth)),
+            np.full(len(signs), self._required_margin),
             signs if self.fit_intercept else None,
             self.ambiguity_set.weights,
-            None if self._is_smooth else (0.0, 1.0),
+            None if self._is_logistic else (0.0, 1.0),
             self._norm(),
             coef_bound=self.coef_bound,
         )
@@ -188,7 +198,7 @@ class Classification(LinearModel, HasClasses):
 
     @property
     def is_softmax(self) -> bool:
-        return self._is_smooth and not self._is_binary
+        return self._is_logistic and not self._is_binary
 
     @property
     def _n_vectors(self) -> int:
@@ -230,31 +240,34 @@ class Classification(LinearModel, HasClasses):
         if self.coef_bound is None and sampled_loss.losses[self.ambiguity_set.active].max() < 1e-9:
             transport = self.ambiguity_set.transport
             if transport is None or transport.is_hard or self.ambiguity_set.support is not None:
-                outcome = "logistic loss has no minimiser" if self._is_smooth else "many fits have zero loss"
+                outcome = "logistic loss has no minimiser" if self._is_logistic else "many fits have zero loss"
                 return [*notes, f"The classes are separable, so {outcome}. {remedy}"]
-        if self.coef_bound is None and self._is_smooth and self._is_partly_separable(sampled_loss):
+        if self.coef_bound is None and self._is_partly_separable(sampled_loss):
             notes.append(f"Some samples are separable from a class, so logistic loss has no minimiser. {remedy}")
         return notes
 
     def _is_partly_separable(self, sampled_loss: SampledLoss) -> bool:
         """Whether some direction of the coefficients affects only pieces that have no weight left."""
-        term, rows = sampled_loss.loss[0], self.ambiguity_set.rows
-        weighty = (sampled_loss.levels[0] - sampled_loss.losses)[:, rows] > -16
+        if not isinstance(sampled_loss, SampledLogistic):
+            return False
+        (term,) = sampled_loss.loss.terms
+        rows = self.ambiguity_set.rows
+        weighty = (sampled_loss.piece_values[0] - sampled_loss.losses)[:, rows] > -16
         if self.ambiguity_set.transport is not None or (weighty | (term.factors[term.offered[:, rows]] == 0)).all():
             return False
-        return self._rank(sampled_loss, weighty) < self._rank(sampled_loss, np.ones_like(weighty))
+        return self._rank(term, weighty) < self._rank(term, np.ones_like(weighty))
 
-    def _rank(self, sampled_loss: SampledLoss, is_counted: Array) -> int:
+    def _rank(self, term: Pieces, is_counted: Array) -> int:
         """How many directions of the coefficients affect the pieces that count, given by slot and sample."""
         rows = self.ambiguity_set.rows
-        loads = self._loads(sampled_loss)
+        derivatives = term.derivatives(self._score_derivatives())
         width = len(self.dims) + self.fit_intercept
-        size = loads.shape[1] * width
+        size = derivatives.shape[1] * width
         # A triangular factor stands for the samples so far, since all their rows together can take gigabytes.
         triangle: Any = np.zeros((0, size))
         for block in blocks(len(rows), _BLOCK_WIDTH * len(is_counted)):
             points = np.c_[self.samples[rows[block]], np.ones(len(rows[block]))][:, :width]
-            design = loads[sampled_loss.loss[0].offered[:, rows[block]]][..., None] * points[:, None, :]
+            design = derivatives[term.offered[:, rows[block]]][..., None] * points[:, None, :]
             triangle = np.linalg.qr(np.vstack([triangle, design[is_counted[:, block]].reshape(-1, size)]), mode="r")
         return whitening(triangle.T).shape[1]
 

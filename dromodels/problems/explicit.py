@@ -7,20 +7,19 @@ import numpy as np
 import pyomo.environ as pyo
 
 from dromodels.ambiguity.transport_plan import TransportPlan
+from dromodels.ambiguity.transport_stages import NormTransport
+from dromodels.certificate.bounds import CLOSED
 from dromodels.deadline import NEVER, Deadline
 from dromodels.inputs import Array, InputError
 from dromodels.interfaces import Decision, Request, SampledProblem
-from dromodels.losses import logistic
-from dromodels.losses.logistic_chords import knots_around, margins_at, refined
-from dromodels.losses.pieces import Pieces
-from dromodels.losses.sampled_loss import SampledLoss
+from dromodels.losses.loss import Approximation, SampledLoss
+from dromodels.losses.max_affine import MaxAffineLoss
 from dromodels.models.compiling import Compiled
 from dromodels.models.dual import state_dual
 from dromodels.models.primal import state_primal
 from dromodels.problems.fixed import Fixed
-from dromodels.results.solution import TOLERANCE
 from dromodels.routes.driver import solve_problem
-from dromodels.routes.stated_dual import CHORDS_NOTE, MOST_CHORD_ROUNDS, Stated, needs_chords
+from dromodels.routes.stated_dual import MOST_REFINEMENTS, Stated, first_approximation
 from dromodels.solvers.conic.backends import outcomes
 
 
@@ -30,25 +29,38 @@ def stated_dual(
     plan: TransportPlan | None = None,
     deadline: Deadline = NEVER,
 ) -> Stated:
-    """The dual. Chords are refined until they are tight for `decision`, by default the optimal one.
+    """The dual. An approximation of the loss is refined until it is tight for `decision`, by default the optimal one.
 
     `plan` is that decision's worst case, if it is known.
     """
-    if not needs_chords(problem):
+    approximation = first_approximation(problem)
+    if approximation is None:
         return Stated.of(problem)
-    sampled_loss, plan = _worst_case_at(problem, *_optimum(problem) if decision is None else (decision, plan))
-    knots, worst = knots_around(sampled_loss, plan, 1e-3), plan.mass @ sampled_loss.losses_at(plan)
-    for _ in range(MOST_CHORD_ROUNDS):
-        above = SampledLoss((logistic.chords(sampled_loss.loss[0], knots),), sampled_loss.ambiguity_set)
-        found = solve_problem(Fixed(above.loss, above.ambiguity_set), Request(deadline=deadline))
-        if found.distribution is None or found.lower - worst <= TOLERANCE / 10 * sampled_loss.size:
+    if decision is None:
+        decision, plan = _optimum(problem)
+    sampled_loss, plan = _worst_case_at(problem, decision, plan)
+    return Stated.of(problem, _made_tight(approximation, sampled_loss, plan, deadline))
+
+
+def _made_tight(
+    approximation: Approximation, sampled_loss: SampledLoss, worst_case: TransportPlan, deadline: Deadline
+) -> Approximation:
+    """An approximation whose worst case is that of the loss."""
+    ambiguity_set = sampled_loss.ambiguity_set
+    true_value = worst_case.mass @ sampled_loss.losses_at(worst_case)
+    allowed_error = CLOSED * sampled_loss.size
+    approximation = approximation.near(sampled_loss, worst_case, is_final=True)
+    for _ in range(MOST_REFINEMENTS):
+        approximate = approximation.of(sampled_loss.loss)
+        found = solve_problem(Fixed(approximate, ambiguity_set), Request(deadline=deadline))
+        if found.distribution is None or found.lower - true_value <= allowed_error:
             break
-        plan, levels = found.distribution.plan, above.levels_at(found.distribution.plan)[0]
-        errors = plan.mass * (levels.max(axis=0) - sampled_loss.losses_at(plan))
-        if errors.sum() <= TOLERANCE / 10 * sampled_loss.size:
+        plan = approximate.on(ambiguity_set).with_tangent_cuts(found.distribution.plan)
+        errors = plan.mass * (found.distribution.losses - sampled_loss.losses_at(plan))
+        if errors.sum() <= allowed_error:
             break
-        knots = refined(knots, plan.destinations, levels.argmax(axis=0), margins_at(sampled_loss, plan), errors)
-    return Stated.of(problem, knots)
+        approximation = approximation.refined(sampled_loss, plan, errors)
+    return approximation
 
 
 def dual_model(problem: SampledProblem) -> Any:
@@ -71,7 +83,7 @@ def _worst_case_at(
         if distribution is None:
             raise InputError("No worst case was found for this decision, so it has no tangents. Rescale the data.")
         plan = distribution.plan
-    return SampledLoss(problem.loss_of(decision), problem.ambiguity_set), plan
+    return problem.loss_of(decision).on(problem.ambiguity_set), plan
 
 
 def primal_model(problem: SampledProblem, decision: Decision | None, plan: TransportPlan | None = None) -> Any:
@@ -80,28 +92,13 @@ def primal_model(problem: SampledProblem, decision: Decision | None, plan: Trans
         decision, plan = _optimum(problem) if problem.axes else ({}, plan)
     ambiguity_set = problem.ambiguity_set
     loss = problem.loss_of(decision)
-    model = pyo.ConcreteModel("primal", doc=CHORDS_NOTE if needs_chords(problem) else None)
-    if loss[0].smooth and ambiguity_set.transport is not None:
-        loss = (_linearised(*_worst_case_at(problem, decision, plan)),)
-    state_primal(model, SampledLoss(loss, ambiguity_set), problem.naming)
+    approximation = loss.approximation(ambiguity_set)
+    model = pyo.ConcreteModel("primal", doc=None if approximation is None else approximation.note)
+    if isinstance(ambiguity_set.transport_stage, NormTransport) and not isinstance(loss, MaxAffineLoss):
+        sampled_loss, plan = _worst_case_at(problem, decision, plan)
+        loss = sampled_loss.linearised(plan)
+    state_primal(model, loss.on(ambiguity_set), problem.naming)
     return model
-
-
-def _linearised(sampled_loss: SampledLoss, plan: TransportPlan) -> Pieces:
-    """A piecewise-linear loss with the same worst case as this decision's logistic loss."""
-    term, n_samples = sampled_loss.loss[0], len(sampled_loss.losses)
-    if len(term.offered) == 2:
-        return logistic.tangents(term, logistic.by_sample(plan.destinations, margins_at(sampled_loss, plan), n_samples))
-    # Under a linear cost, mass either stays where it is or runs off along an asymptote.
-    own = np.arange(n_samples)
-    return replace(
-        term,
-        score_of=np.r_[term.score_of, 0 * own],
-        factors=np.r_[term.factors, 0 * own],
-        constants=np.r_[term.constants, sampled_loss.losses],
-        offered=np.vstack([term.offered, len(term.factors) + own]),
-        smooth=False,
-    )
 
 
 def c_transform_within_support(problem: SampledProblem, price: float) -> Array:

@@ -6,26 +6,29 @@ from dataclasses import dataclass
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.inputs import Array
 from dromodels.interfaces import Decision
-from dromodels.losses.pieces import Loss
+from dromodels.losses.loss import Loss
+from dromodels.losses.piecewise import PiecewiseLoss
 from dromodels.problems.presolve.offsets import Shift, shifted
 from dromodels.problems.presolve.variants import with_fields
 from dromodels.problems.presolved import PresolvedProblem
 
 
 class WithoutDecision(PresolvedProblem):
-    terms: Loss
+    standard_loss: Loss
 
     def loss_of(self, decision: Decision) -> Loss:
-        return self.terms
+        return self.standard_loss
 
-    def _absorbing(self, offsets: Array) -> Shift:
-        terms = tuple(term.shifted(offsets) for term in self.terms)
-        return Shift(self, with_fields(shifted(self, offsets), terms=terms), lambda _: {})
+    def _absorbing(self, offsets: Array) -> Shift | None:
+        if not isinstance(self.standard_loss, PiecewiseLoss):
+            return None
+        centred = with_fields(shifted(self, offsets), standard_loss=self.standard_loss.shifted(offsets))
+        return Shift(self, centred, lambda _: {})
 
 
 @dataclass(frozen=True, eq=False)
 class Fixed(WithoutDecision):
-    terms: Loss
+    standard_loss: Loss
     ambiguity_set: AmbiguitySet
     names: Sequence[str] | None = None
 

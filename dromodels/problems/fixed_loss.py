@@ -10,10 +10,8 @@ from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
 from dromodels.inputs import Array, InputError, as_number, store
 from dromodels.labels import read_table
-from dromodels.losses.c_transform import c_transform_of
-from dromodels.losses.pieces import Loss
+from dromodels.losses.loss import Loss
 from dromodels.losses.public import aligned_loss, bind, by_scenario, require_samples
-from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.problems.base import Labels, ReadyProblem
 from dromodels.problems.fixed import WithoutDecision
 
@@ -22,7 +20,7 @@ from dromodels.problems.fixed import WithoutDecision
 class FixedLoss(ReadyProblem, WithoutDecision):
     """sup of E_Q[loss] over the ball, for a `MaxAffine`, a sum of them, or a `ScenarioLoss`."""
 
-    terms: Loss = field(init=False)
+    standard_loss: Loss = field(init=False)
     ambiguity_set: AmbiguitySet = field(init=False)
     loss: Any
     samples: Any = None
@@ -49,13 +47,13 @@ class FixedLoss(ReadyProblem, WithoutDecision):
         return "Find the largest expected value of a fixed loss."
 
     def _ambiguity_set(self) -> AmbiguitySet:
-        terms, ambiguity_set = bind(self.loss, self.samples, self.ambiguity, self.weights, self.support, self.dims)
-        if any(object in (term.directions.dtype, term.constants.dtype) for term in terms):
+        loss, ambiguity_set = bind(self.loss, self.samples, self.ambiguity, self.weights, self.support, self.dims)
+        if any(object in (term.directions.dtype, term.constants.dtype) for term in loss.epigraph().terms):
             raise InputError(
                 "This loss holds Pyomo expressions, so it is not fixed. Put it in a dm.WorstCaseExpectation "
                 "block, or take the expressions' values first."
             )
-        store(self, terms=terms)
+        store(self, standard_loss=loss)
         return ambiguity_set
 
     def c_transform(self, price: float) -> Array:
@@ -63,17 +61,13 @@ class FixedLoss(ReadyProblem, WithoutDecision):
 
         For a Wasserstein ball of order p, c is the distance to the power p.
         """
-        price, ambiguity_set = as_number("price", price, 0), self.ambiguity_set
-        if ambiguity_set.support is not None:
+        price = _per_radius(as_number("price", price, 0), self.ambiguity_set)
+        if self.ambiguity_set.support is not None:
             from dromodels.problems.explicit import c_transform_within_support
 
-            return c_transform_within_support(self, _per_radius(price, ambiguity_set))
+            return c_transform_within_support(self, price)
         with np.errstate(over="ignore", invalid="ignore"):
-            return (
-                c_transform_of(SampledLoss(self.terms, ambiguity_set))
-                .reply(_per_radius(price, ambiguity_set))
-                .levels.copy()
-            )
+            return self.standard_loss.on(self.ambiguity_set).c_transform().at(price).values.copy()
 
 
 def _per_radius(price: float, ambiguity_set: AmbiguitySet) -> float:

@@ -10,14 +10,14 @@ import numpy as np
 
 from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.certificate.bounds import CLOSED
-from dromodels.certificate.minorant import LinearMinorant, piece_values, subgradient_weights, without_negligible_mass
+from dromodels.certificate.minorant import LinearMinorant, without_negligible_mass
 from dromodels.certificate.rebalancing import alternatives, rebalanced
 from dromodels.convex.norms import Norm
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array, InputError, store
 from dromodels.interfaces import Candidate, Decision
+from dromodels.losses.loss import SampledLoss
 from dromodels.losses.pieces import entries
-from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.problems.base import ReadyProblem
 from dromodels.problems.coefficient_bounds import CoefficientBound
 from dromodels.problems.presolve.offsets import Shift, shifted
@@ -120,9 +120,9 @@ class LinearModel(MarginProblem):
             return decision
         return {name: np.zeros(np.shape(part))[()] for name, part in decision.items()}
 
-    def _loads(self, sampled_loss: SampledLoss) -> Array:
-        """The derivative of each piece in each prediction."""
-        return sampled_loss.loss[0].factors[:, None]
+    @abstractmethod
+    def _score_derivatives(self) -> Array:
+        """The derivative of each of the loss's scores in each prediction."""
 
     @abstractmethod
     def _coefficient_bound(self, coef: Array, upper: float) -> CoefficientBound | None:
@@ -154,10 +154,9 @@ class LinearModel(MarginProblem):
         theta = np.atleast_2d(decision["coef"])
         if self.fit_intercept:
             theta = np.concatenate([theta, np.reshape(decision["intercept"], (-1, 1))], axis=1)
-        loads = subgradient_weights(sampled_loss, plan, self._loads(sampled_loss))
-        return LinearMinorant(
-            plan, self.ambiguity_set.samples, piece_values(sampled_loss, plan), loads, theta, len(self.dims)
-        )
+        values = sampled_loss.cut_values(plan)
+        derivatives = sampled_loss.cut_derivatives(plan, self._score_derivatives())
+        return LinearMinorant(plan, self.ambiguity_set.samples, values, derivatives, theta, len(self.dims))
 
     def _bound(self, minorant: LinearMinorant, decision: Decision, upper: float, carefully: bool) -> float:
         """The gradient is charged against the coefficients that are proved to be bounded, or else cancelled."""

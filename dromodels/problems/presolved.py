@@ -6,8 +6,7 @@ from dromodels.certificate.optimality import Certificate, Judge, better
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.interfaces import Candidate, Decision, LossSizes, Request, SampledProblem, Search
-from dromodels.losses.limits import require_within_limits
-from dromodels.losses.sampled_loss import SampledLoss
+from dromodels.losses.loss import SampledLoss
 from dromodels.problems.presolve.offsets import Shift, large_offsets
 from dromodels.problems.presolve.outliers import Outliers
 from dromodels.problems.presolve.pulling_in import solve_past_outliers
@@ -34,7 +33,7 @@ class PresolvedProblem(SampledProblem):
 
     def certificate(self, driver: Search) -> Certificate | None:
         if self.ambiguity_set.samples.size > _SMALL_TABLE:
-            require_within_limits(self.loss_of(self.zero_decision()), self.ambiguity_set, self.solver_bytes())
+            self.loss_of(self.zero_decision()).require_within_limits(self.ambiguity_set, self.solver_bytes())
         hint = driver.request.hint
         given = None if hint is None else self.judge(driver.request.deadline).add(hint)
         if given is not None and given.is_optimal:

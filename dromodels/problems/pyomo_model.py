@@ -10,7 +10,7 @@ from dromodels.certificate.user_model.judge import ModelJudge
 from dromodels.certificate.user_model.reasons import reasons
 from dromodels.deadline import Deadline
 from dromodels.interfaces import Request, Search
-from dromodels.losses.pieces import Loss
+from dromodels.losses.loss import Loss
 from dromodels.models import external
 from dromodels.models.user_model import UserModel, user_model
 from dromodels.problems.fixed import Fixed

@@ -8,6 +8,7 @@ import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.transport_plan import TransportPlan
+from dromodels.ambiguity.transport_stages import FiniteTransport, NoTransport
 from dromodels.inputs import Array
 
 
@@ -61,28 +62,26 @@ class Distribution:
     @property
     def sample_probabilities(self) -> Array:
         """The probability of each sample after reweighting and before moving."""
-        return self.plan.reweighted(self.ambiguity_set)
+        return self.plan.sample_masses(len(self.ambiguity_set.weights))
 
     @property
     def distances(self) -> Array:
         """How far each atom moved; between finitely many points, what its move costs."""
-        plan, transport = self.plan, self.ambiguity_set.transport
-        if plan.moves is not None and transport is not None:
-            return plan.moves.distances(transport)
-        return np.zeros(len(plan.mass)) if plan.costs is None else _read_only(plan.costs)
+        return self.ambiguity_set.transport_stage.distances(self.plan).copy()
 
     @property
     def reweighting_cost(self) -> float:
         """The part of the radius spent on reweighting."""
-        return max(self.plan.reweighting_cost(self.ambiguity_set), 0.0)
+        return max(self.ambiguity_set.reweighting_stage.cost(self.sample_probabilities), 0.0)
 
     @property
     def transport_cost(self) -> float:
         """The part of the radius spent on moving. For a Wasserstein ball it is a distance."""
-        order, radius = self.ambiguity_set.wasserstein_order, self.ambiguity_set.budget
+        order = self.ambiguity_set.wasserstein_order
         if order == np.inf:
             return float(self.distances.max())
-        cost = self.plan.transport_cost(self.ambiguity_set)
+        cost = self.ambiguity_set.transport_stage.cost(self.plan)
+        radius = self.ambiguity_set.budget
         return radius * (cost / radius) ** (1 / order) if order else cost
 
     def to_frame(self) -> Any:
@@ -96,7 +95,7 @@ class Distribution:
             "distance": self.distances,
             "loss": self.losses,
         }
-        if self.ambiguity_set.arcs is not None:
+        if isinstance(self.ambiguity_set.transport_stage, FiniteTransport):
             facts["destination"] = self.plan.destinations
         points = self.plan.points(self.ambiguity_set.samples)
         names = self.columns or [f"z{column}" for column in range(points.shape[1])]
@@ -105,8 +104,10 @@ class Distribution:
 
     def __repr__(self) -> str:
         parts = [f"{len(self.plan.mass)} atoms", f"expected loss {self.expected_loss:.10g}"]
-        if self.ambiguity_set.divergence is not None:
+        if self.ambiguity_set.reweighting_stage.draws_on_budget:
             parts.append(f"{self.reweighting_cost:.4g} spent on reweighting")
-        if self.ambiguity_set.transport is not None or self.ambiguity_set.arcs is not None:
+        if not isinstance(self.ambiguity_set.transport_stage, NoTransport):
             parts.append(f"{self.transport_cost:.4g} spent on moving")
-        return ", ".join(parts if self.attained else [*parts, "supremum not attained"])
+        if not self.attained:
+            parts.append("supremum not attained")
+        return ", ".join(parts)

@@ -8,24 +8,19 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
+from dromodels.certificate.bounds import CLOSED
 from dromodels.certificate.from_multipliers import candidate_of
-from dromodels.certificate.minorant import piece_values
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.interfaces import Candidate, Decision, Request, SampledProblem
-from dromodels.losses import logistic
-from dromodels.losses.logistic_chords import coarse_knots, knots_around, margins_at, refined
-from dromodels.losses.sampled_loss import SampledLoss
+from dromodels.losses.loss import Approximation
 from dromodels.models.compiling import Compiled
 from dromodels.models.dual import Dual, state_dual
-from dromodels.results.solution import TOLERANCE
 from dromodels.solvers.conic.backends import outcomes, require_installed
 
-MOST_CHORD_ROUNDS = 16
-CHORDS_NOTE = (
-    "Logistic loss has no finite program under this ball. The dual holds chords above it and the primal "
-    "tangents below it, both refined where the worst case lies, so their values bracket the optimum."
-)
+MOST_REFINEMENTS = 16
+# An approximation is to blame for an open gap if its error is this many times the solver's.
+_DOMINANT = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +32,12 @@ class Stated:
     dual: Dual
 
     @classmethod
-    def of(cls, problem: SampledProblem, knots: Array | None = None) -> "Stated":
-        model = pyo.ConcreteModel("dual", doc=None if knots is None else CHORDS_NOTE)
+    def of(cls, problem: SampledProblem, approximation: Approximation | None = None) -> "Stated":
+        model = pyo.ConcreteModel("dual", doc=None if approximation is None else approximation.note)
         variables = problem.declare(model)
         loss = problem.loss_of(variables)
-        if knots is not None:
-            loss = (logistic.chords(loss[0], knots),)
+        if approximation is not None:
+            loss = approximation.of(loss)
         model.risk = pyo.Block(doc="the dual of the worst case")
         dual = state_dual(model.risk, loss, problem.ambiguity_set, problem.naming)
         model.worst_case = pyo.Objective(expr=dual.objective, doc="λr + ρ + Σᵢ wᵢ λ f*((sᵢ − ρ) / λ)")
@@ -69,54 +64,49 @@ def _boxed(part: Any) -> Array:
     return box
 
 
-def needs_chords(problem: SampledProblem) -> bool:
-    return problem.loss_of(problem.zero_decision())[0].smooth and not logistic.has_finite_program(problem.ambiguity_set)
+def first_approximation(problem: SampledProblem) -> Approximation | None:
+    """None if the problem's dual can be stated exactly."""
+    return problem.loss_of(problem.zero_decision()).approximation(problem.ambiguity_set)
 
 
 def dual_candidates(problem: SampledProblem, request: Request) -> Iterator[Candidate]:
     require_installed(request.solver)
-    if needs_chords(problem):
-        return _chord_candidates(problem, request.solver, request.deadline, request.earlier)
-    return Stated.of(problem).candidates(request.solver, request.deadline)
+    approximation = first_approximation(problem)
+    if approximation is None:
+        return Stated.of(problem).candidates(request.solver, request.deadline)
+    earlier = request.earlier
+    if earlier is not None and earlier.plan is not None and np.isfinite(earlier.plan.mass.sum()):
+        sampled_loss = problem.loss_of(earlier.decision).on(problem.ambiguity_set)
+        approximation = approximation.near(sampled_loss, earlier.plan, is_final=False)
+    return _refined_candidates(problem, approximation, request)
 
 
-def _chord_candidates(
-    problem: SampledProblem, solver: str, deadline: Deadline, hint: Candidate | None
-) -> Iterator[Candidate]:
-    """Solve with chords in place of the loss, add knots where the adversary goes, and repeat."""
-    ambiguity_set, knots = problem.ambiguity_set, coarse_knots(len(problem.ambiguity_set.samples))
-    if hint is not None and hint.plan is not None and np.isfinite(hint.plan.mass.sum()):
-        knots = knots_around(SampledLoss(problem.loss_of(hint.decision), ambiguity_set), hint.plan, 0.1)
+def _refined_candidates(problem: SampledProblem, approximation: Approximation, request: Request) -> Iterator[Candidate]:
+    """Solve with the approximation in place of the loss, refine it where the worst case lies, and repeat."""
     n_stalls = 0
-    for _ in range(MOST_CHORD_ROUNDS):
-        stated, closest, refine = Stated.of(problem, knots), np.inf, None
-        lines = stated.dual.layouts[0].term
-        for candidate in stated.candidates(solver, deadline):
-            if (plan := candidate.plan) is None:
+    for _ in range(MOST_REFINEMENTS):
+        stated = Stated.of(problem, approximation)
+        least_solver_error = np.inf
+        refine = None
+        for candidate in stated.candidates(request.solver, request.deadline):
+            if candidate.plan is None:
                 continue
-            # A chord lies above the tangent of the same slope, which is what the lower bound uses.
-            pieces = lines.piece_in(plan.slots[0], plan.destinations)
-            shares = np.array([1 - np.abs(lines.factors[pieces]), np.abs(lines.factors[pieces])])
-            errors, plan = (
-                plan.mass * (lines.constants[pieces] - logistic.entropy(shares)),
-                replace(plan, shares=shares),
-            )
-            yield replace(candidate, plan=plan, knots=knots)
-            sampled_loss = SampledLoss(problem.loss_of(candidate.decision), ambiguity_set)
-            value = plan.mass @ piece_values(sampled_loss, plan) + errors.sum()
-            if (slip := abs(pyo.value(stated.dual.objective) - value)) < closest:
-                closest, refine = (
-                    slip,
-                    partial(refined, knots, plan.destinations, plan.slots[0], margins_at(sampled_loss, plan), errors),
-                )
-            # Try no other solver while it is the chords that keep the gap open.
-            if errors.sum() > max(5 * slip, TOLERANCE / 10 * sampled_loss.size):
+            sampled_loss = problem.loss_of(candidate.decision).on(problem.ambiguity_set)
+            plan, errors = approximation.true_cuts(sampled_loss, candidate.plan)
+            yield replace(candidate, plan=plan, approximation=approximation)
+
+            approximate = approximation.of(sampled_loss.loss).on(problem.ambiguity_set)
+            primal_value = plan.mass @ approximate.cut_values(candidate.plan)
+            solver_error = abs(pyo.value(stated.dual.objective) - primal_value)
+            if solver_error < least_solver_error:
+                least_solver_error = solver_error
+                refine = partial(approximation.refined, sampled_loss, candidate.plan, errors)
+            # Try no other solver while it is the approximation that keeps the gap open.
+            if errors.sum() > max(_DOMINANT * solver_error, CLOSED * sampled_loss.size):
                 break
         else:
-            # Every solver fell short. More chords only make the program harder, so try that once.
+            # Every solver fell short. More pieces only make the program harder, so try that once.
             n_stalls += 1
-            if n_stalls > 1:
-                return
-        if deadline.passed or refine is None:
+        if n_stalls > 1 or request.deadline.passed or refine is None:
             return
-        knots = refine()
+        approximation = refine()

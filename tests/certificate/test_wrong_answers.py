@@ -10,8 +10,6 @@ import pytest
 import dromodels as dm
 from dromodels.certificate.bounds import Prices, WorstCaseBounds, checked_distribution, upper_bound
 from dromodels.interfaces import Request
-from dromodels.losses.c_transform import c_transform_of
-from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.routes.listing import ROUTES
 from dromodels.solvers.structured.multiplier_search import MultiplierSearch
 from dromodels.workflow import verifying
@@ -62,8 +60,8 @@ def test_the_worst_case_of_a_poor_decision_does_not_prove_it_optimal(name, monke
 
 def searched(ball, support=None):
     problem = dm.FixedLoss(*random_loss(0), ambiguity=ball, support=support)
-    sampled_loss = SampledLoss(problem.terms, problem.ambiguity_set)
-    search = MultiplierSearch(c_transform_of(sampled_loss))
+    sampled_loss = problem.loss_of({}).on(problem.ambiguity_set)
+    search = MultiplierSearch(sampled_loss, sampled_loss.c_transform())
     return sampled_loss, search.prices, search.plan()
 
 
@@ -74,8 +72,8 @@ def test_a_distribution_outside_the_ball_fails(ball):
     too_far = searched(ball.with_radius(ball.radius * 1.0001))[2]
     for wrong in (too_far, replace(plan, mass=plan.mass * 1.0001), replace(plan, origins=0 * plan.origins)):
         assert checked_distribution(sampled_loss, wrong) is None
-    assert checked_distribution(sampled_loss, too_far.repaired(sampled_loss.ambiguity_set)) is not None
-    assert WorstCaseBounds(sampled_loss, upper_bound(c_transform_of(sampled_loss), prices), None).gap == np.inf
+    assert checked_distribution(sampled_loss, sampled_loss.ambiguity_set.repaired(too_far)) is not None
+    assert WorstCaseBounds(sampled_loss, upper_bound(sampled_loss.c_transform(), prices), None).gap == np.inf
 
 
 def test_a_distribution_outside_the_support_fails():
@@ -88,7 +86,7 @@ def test_a_wrong_multiplier_fails(ball):
     sampled_loss, prices, plan = searched(ball)
 
     def is_closed(prices):
-        upper = upper_bound(c_transform_of(sampled_loss), prices)
+        upper = upper_bound(sampled_loss.c_transform(), prices)
         return WorstCaseBounds(sampled_loss, upper, checked_distribution(sampled_loss, plan)).gap <= 1e-6
 
     assert is_closed(prices)

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.ambiguity.transport_stages import FiniteTransport
 from dromodels.inputs import Array
 from dromodels.interfaces import Request
-from dromodels.losses.pieces import Loss
-from dromodels.losses.sampled_loss import SampledLoss
+from dromodels.losses.loss import Loss, SampledLoss
 from dromodels.models.risk import CVaRData, evaluated
 from dromodels.models.user_model import CompiledBlock
 from dromodels.results.solution import ROUNDING, TOLERANCE, Solution
@@ -40,7 +40,7 @@ def worst_case_of(
     block = compiled.block
     ambiguity_set = block.current_ambiguity_set()
     loss = evaluated(compiled.statement.loss)
-    sampled_loss = SampledLoss(loss, ambiguity_set)
+    sampled_loss = loss.on(ambiguity_set)
     if not np.isfinite(sampled_loss.losses).all():
         return None
 
@@ -58,9 +58,9 @@ def worst_case_of(
 
     solution = solved()
     weights = _point_weights(ambiguity_set)
-    averaged = SampledLoss(block.averaged(loss, ambiguity_set), ambiguity_set)
+    averaged = block.averaged(loss, ambiguity_set).on(ambiguity_set)
     premium = solution.upper - float(weights @ averaged.losses)
-    changes = sampled_loss.losses - SampledLoss(at_origin, ambiguity_set).losses
+    changes = sampled_loss.losses - at_origin.on(ambiguity_set).losses
     deviations = sampled_loss.losses - np.median(sampled_loss.losses[weights > 0])
     # Medians, since a constant in the loss, or the height of an outlier, is nothing that a decision can change.
     size = max(premium, _typical(changes[weights > 0]), _typical(deviations[weights > 0]))
@@ -70,10 +70,10 @@ def worst_case_of(
 
 def _point_weights(ambiguity_set: AmbiguitySet) -> Array:
     """The samples' weights. With candidate points, each sample's lies on its first candidate of cost 0."""
-    if len(ambiguity_set.weights) == len(ambiguity_set.samples) or ambiguity_set.arcs is None:
+    stage = ambiguity_set.transport_stage
+    if len(ambiguity_set.weights) == len(ambiguity_set.samples) or not isinstance(stage, FiniteTransport):
         return ambiguity_set.weights
-    free = ambiguity_set.arcs.where(ambiguity_set.arcs.costs == 0)
-    homes = free.destinations[np.searchsorted(free.origins, ambiguity_set.rows)]
+    homes = stage.free_destinations(ambiguity_set.rows)
     return np.bincount(homes, ambiguity_set.weights[ambiguity_set.rows], len(ambiguity_set.samples))
 
 
@@ -85,5 +85,6 @@ def _typical(values: Array) -> float:
 def _terms_size(sampled_loss: SampledLoss, weights: Array) -> float:
     """The mean magnitude of the products that the loss adds up, before they cancel."""
     typical_sample = weights @ np.abs(sampled_loss.ambiguity_set.samples)
-    products = [np.abs(term.slopes_on(term.columns)) @ typical_sample[term.columns] for term in sampled_loss.loss]
+    terms = sampled_loss.loss.epigraph().terms
+    products = [np.abs(term.slopes_on(term.columns)) @ typical_sample[term.columns] for term in terms]
     return float(sum(map(np.max, products)) + weights @ np.abs(sampled_loss.losses))

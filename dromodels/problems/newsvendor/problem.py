@@ -10,13 +10,13 @@ from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
 from dromodels.ambiguity.transport_plan import TransportPlan
-from dromodels.certificate.minorant import piece_values
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array, InputError, as_number, require_dense_fits, require_non_negative, store
 from dromodels.interfaces import Decision
 from dromodels.labels import by_label, read_table, read_vector
-from dromodels.losses.pieces import Loss, Pieces, arrange
-from dromodels.losses.sampled_loss import SampledLoss
+from dromodels.losses.loss import Loss, SampledLoss
+from dromodels.losses.max_affine import arrange
+from dromodels.losses.pieces import Pieces
 from dromodels.problems.base import Labels, ReadyProblem
 from dromodels.problems.linear import variables
 from dromodels.problems.newsvendor.targets import Demands
@@ -118,7 +118,7 @@ class Newsvendor(ReadyProblem, HasItems):
     ) -> Iterator[float]:
         # Ordering a unit more changes each piece as a unit less of demand does.
         slopes = np.zeros(len(self.dims))
-        for term, slots in zip(sampled_loss.loss, plan.slots, strict=True):
+        for term, slots in zip(sampled_loss.loss.epigraph().terms, plan.slots, strict=True):
             slopes[term.columns] -= np.bincount(slots, plan.mass, len(term.factors)) @ term.slopes_on(term.columns)
         # No optimal order is so large that holding it costs more than the whole objective.
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -126,7 +126,7 @@ class Newsvendor(ReadyProblem, HasItems):
         order = np.argsort(slopes)[: np.count_nonzero(slopes < 0)]
         filled = np.minimum(np.maximum(most, 0)[order].cumsum(), np.inf if self.capacity is None else self.capacity)
         least = slopes[order] @ np.diff(filled, prepend=0)
-        yield max(plan.mass @ piece_values(sampled_loss, plan) + least - slopes @ decision["quantities"], 0.0)
+        yield max(plan.mass @ sampled_loss.cut_values(plan) + least - slopes @ decision["quantities"], 0.0)
 
     def targets(self) -> Demands:
         return Demands(self)

@@ -10,14 +10,15 @@ from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
 from dromodels.ambiguity.transport_plan import TransportPlan
-from dromodels.certificate.minorant import moments, piece_values, subgradient_weights
+from dromodels.certificate.minorant import moments
 from dromodels.certificate.optimality import Certificate
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array, InputError, as_number, store
 from dromodels.interfaces import Decision, LossSizes
 from dromodels.labels import read_table
-from dromodels.losses.pieces import Loss, Pieces
-from dromodels.losses.sampled_loss import SampledLoss
+from dromodels.losses.loss import Loss, SampledLoss
+from dromodels.losses.max_affine import MaxAffineLoss
+from dromodels.losses.pieces import Pieces
 from dromodels.losses.sampling import order_statistic, representatives
 from dromodels.problems.base import Labels
 from dromodels.problems.linear import MarginProblem, variables
@@ -96,7 +97,7 @@ class Portfolio(MarginProblem):
         threshold = decision["threshold"]
         constants = [(1 + self.risk_aversion) * threshold] * 2
         term = Pieces.of_score(-decision["allocation"], -threshold, self._slopes, constants)
-        return (term.named("excess_loss", "body", "tail"),)
+        return MaxAffineLoss((term.named("excess_loss", "body", "tail"),))
 
     def declare(self, model: Any) -> Decision:
         import pyomo.environ as pyo
@@ -130,8 +131,8 @@ class Portfolio(MarginProblem):
         self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float, deadline: Deadline
     ) -> Iterator[float]:
         """The plan's minorant, at its least over the simplex and over the thresholds that can be optimal."""
-        weights = subgradient_weights(sampled_loss, plan, sampled_loss.loss[0].factors) * plan.mass
-        bound = float(plan.mass @ piece_values(sampled_loss, plan))
+        weights = sampled_loss.cut_derivatives(plan, np.ones((1, 1)))[:, 0] * plan.mass
+        bound = float(plan.mass @ sampled_loss.cut_values(plan))
         if self.held is None:
             slopes = -moments(plan, self.returns, weights[:, None])[0]
             bound += slopes.min() - slopes @ decision["allocation"]

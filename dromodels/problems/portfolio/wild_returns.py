@@ -12,7 +12,6 @@ from dromodels.ambiguity.supports import Box
 from dromodels.certificate.bounds import gap_between
 from dromodels.certificate.optimality import Certificate, better
 from dromodels.deadline import Deadline
-from dromodels.losses.sampled_loss import shifts_mass
 from dromodels.problems.presolve.outliers import Outliers
 from dromodels.problems.presolve.pulling_in import solve_past_outliers
 from dromodels.problems.presolve.searcher import Searcher
@@ -56,7 +55,7 @@ def _with_capped_returns(problem: Any) -> Any:
     """Wild returns brought down to a size that still outweighs all other samples. None if there are none."""
     returns = problem.returns
     ambiguity_set = problem.ambiguity_set
-    weights = np.full(len(returns), 1 / len(returns)) if shifts_mass(ambiguity_set) else ambiguity_set.weights
+    weights = np.full(len(returns), 1 / len(returns)) if ambiguity_set.shifts_mass else ambiguity_set.weights
     cap = FAR * float(problem.targets().spreads[0])
     if weights.max() * max(returns.max(), -returns.min()) <= (1 + _RANGE) * cap:
         return None

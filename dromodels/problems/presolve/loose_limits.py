@@ -39,14 +39,16 @@ def meets_limits(problem: SampledProblem, found: Certificate) -> bool:
         return False
     distribution = found.bounds.distribution
     plans = [found.candidate.plan, None if distribution is None else distribution.plan]
-    return all(plan.lies_in_ball(problem.ambiguity_set) for plan in plans if plan is not None)
+    return all(problem.ambiguity_set.contains(plan) for plan in plans if plan is not None)
 
 
 def with_all_facets(problem: SampledProblem, found: Certificate) -> Certificate:
     """The certificate with multipliers of 0 for the facets that were dropped."""
+    if not found.candidate.support_prices:
+        return found
     sampled_loss = found.bounds.sampled_loss
     all_prices: list[Array | None] = []
-    for term, prices in zip(sampled_loss.loss, found.candidate.support_prices, strict=False):
+    for term, prices in zip(sampled_loss.loss.epigraph().terms, found.candidate.support_prices, strict=True):
         if prices is None:
             all_prices.append(None)
             continue

@@ -14,7 +14,6 @@ from dromodels.certificate.bounds import WorstCaseBounds, checked_distribution
 from dromodels.certificate.optimality import Certificate
 from dromodels.inputs import Array
 from dromodels.interfaces import Decision, SampledProblem
-from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.problems.presolve.variants import AnyProblem, with_ambiguity_set
 
 # An offset of this many times a column's variation costs two digits, and four in Newton's equations.
@@ -49,10 +48,10 @@ class Shift:
             return None
         original = self.original
         decision = original.feasible(self.restored(found.candidate.decision))
-        sampled_loss = SampledLoss(original.loss_of(decision), original.ambiguity_set)
+        sampled_loss = original.loss_of(decision).on(original.ambiguity_set)
         distribution = found.bounds.distribution
         if distribution is not None:
-            plan = distribution.plan.repaired(original.ambiguity_set)
+            plan = original.ambiguity_set.repaired(distribution.plan)
             distribution = checked_distribution(sampled_loss, plan, original.columns)
         return replace(
             found,

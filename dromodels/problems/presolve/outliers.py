@@ -8,7 +8,6 @@ import numpy as np
 from dromodels.certificate.bounds import WorstCaseBounds
 from dromodels.inputs import Array
 from dromodels.interfaces import Decision
-from dromodels.losses.sampled_loss import shifts_mass
 from dromodels.problems.presolve.targets import FAR, Targets
 
 # Bounds are right to about this share of their size, so a larger constant in them hides the rest.
@@ -35,7 +34,7 @@ class Outliers:
             return None
         deviations = targets.observed - targets.centres
         is_far = np.abs(deviations) > limits
-        takes_part = ambiguity_set.rows if ambiguity_set.arcs is None else np.unique(ambiguity_set.arcs.destinations)
+        takes_part = ambiguity_set.destinations
         rows = takes_part[is_far[takes_part].any(axis=1)]
         if not len(rows):
             return None
@@ -43,7 +42,7 @@ class Outliers:
         ordinary = weights @ np.abs(targets.losses(np.clip(deviations, -limits, limits))).sum(axis=1)
         heights = np.abs(targets.losses(deviations[rows])).sum(axis=1)
         # An adversary that shifts mass can give an outlier far more than its weight.
-        total = heights.max() / _HARMLESS_FACTOR if shifts_mass(ambiguity_set) else weights[rows] @ heights
+        total = heights.max() / _HARMLESS_FACTOR if ambiguity_set.shifts_mass else weights[rows] @ heights
         return cls(targets, rows, bool(total > _HARMLESS_FACTOR * ordinary))
 
     def excess(self, samples: Array, decision: Decision) -> Array:

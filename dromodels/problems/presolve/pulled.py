@@ -7,7 +7,6 @@ import numpy as np
 from dromodels.ambiguity.supports import Box, Support
 from dromodels.inputs import Array
 from dromodels.interfaces import Candidate, SampledProblem
-from dromodels.losses.sampled_loss import shifts_mass
 from dromodels.problems.presolve.outliers import Outliers
 from dromodels.problems.presolve.targets import FAR
 from dromodels.problems.presolve.variants import with_ambiguity_set
@@ -50,7 +49,7 @@ class Pulled:
             return None
         beyond = np.maximum(np.abs(deviations) - limits, 0)
         kept = _kept_near_a_bound(outliers, sides, limits)
-        if shifts_mass(ambiguity_set):
+        if ambiguity_set.shifts_mass:
             kept = kept + _kept_for_the_ranking(outliers, sides * beyond, limits)
         distances = limits + np.minimum(kept, beyond)
         pulled_values = np.where(sides != 0, targets.centres + sides * distances, values)

@@ -16,7 +16,6 @@ from dromodels.convex.penalties import HardPenalty
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.interfaces import SampledProblem
-from dromodels.losses.sampled_loss import SampledLoss, shifts_mass
 from dromodels.problems.presolve.outliers import Outliers
 from dromodels.problems.presolve.pulled import Pulled
 from dromodels.problems.presolve.searcher import Searcher
@@ -60,7 +59,7 @@ def _solve_pulled_in(outliers: Outliers, searcher: Searcher) -> Certificate | No
 
 def _worst_case(original: SampledProblem, found: Certificate, deadline: Deadline) -> WorstCaseBounds:
     """Bounds on the worst case of the decision, under the outliers' true heights."""
-    sampled_loss = SampledLoss(original.loss_of(found.candidate.decision), original.ambiguity_set)
+    sampled_loss = original.loss_of(found.candidate.decision).on(original.ambiguity_set)
     candidate = replace(found.candidate, price=None, support_prices=())
     return worst_case_bounds(sampled_loss, candidate, original.columns, deadline)
 
@@ -72,11 +71,11 @@ def _restated(pulled: Pulled, found: Certificate, deadline: Deadline) -> Certifi
     if plan is None or found.bounds.distribution is None:
         return None
     lower = found.lower + plan.mass @ pulled.heights[plan.destinations]
-    if shifts_mass(original.ambiguity_set):
+    if original.ambiguity_set.shifts_mass:
         bounds = _worst_case(original, found, deadline)
     else:
-        sampled_loss = SampledLoss(original.loss_of(found.candidate.decision), original.ambiguity_set)
-        worst = found.bounds.distribution.plan.repaired(original.ambiguity_set)
+        sampled_loss = original.loss_of(found.candidate.decision).on(original.ambiguity_set)
+        worst = original.ambiguity_set.repaired(found.bounds.distribution.plan)
         upper = found.bounds.upper + original.ambiguity_set.weights @ pulled.heights
         bounds = WorstCaseBounds(sampled_loss, upper, checked_distribution(sampled_loss, worst, original.columns))
     gap = max(found.gap, gap_between(lower, bounds.upper, bounds.size))

@@ -13,8 +13,9 @@ from dromodels.convex.two_piece import TwoPiece
 from dromodels.inputs import Array, InputError, as_choice, as_flag, as_number, as_weights, shaped_as_vector, store
 from dromodels.interfaces import Decision, Request
 from dromodels.labels import by_label, read_response, read_table
-from dromodels.losses.pieces import Loss, Pieces
-from dromodels.losses.sampled_loss import SampledLoss
+from dromodels.losses.loss import Loss, SampledLoss
+from dromodels.losses.max_affine import MaxAffineLoss
+from dromodels.losses.pieces import Pieces
 from dromodels.problems.base import Labels
 from dromodels.problems.closed_forms import check_loss_worst_case
 from dromodels.problems.coefficient_bounds import CoefficientBound, regression_bound
@@ -81,7 +82,7 @@ class _Regression(LinearModel):
     def loss_of(self, decision: Decision) -> Loss:
         slopes = self.quantile - 1, self.quantile
         check_loss = Pieces.of_score(np.append(-decision["coef"], 1.0), -decision["intercept"], slopes, (0.0, 0.0))
-        return (check_loss.named("residual", "below", "above"),)
+        return MaxAffineLoss((check_loss.named("residual", "below", "above"),))
 
     def declare(self, model: Any) -> Decision:
         coef = variables(model, "coef", self.dims, doc="β") if self.held is None else self.held
@@ -100,8 +101,9 @@ class _Regression(LinearModel):
         targets = self.samples[:, -1].copy()
         return Margins(self.samples[:, :-1], targets, levers, self.ambiguity_set.weights, slopes, self._norm())
 
-    def _loads(self, sampled_loss: SampledLoss) -> Array:
-        return -super()._loads(sampled_loss)
+    def _score_derivatives(self) -> Array:
+        """The score is the residual."""
+        return np.array([[-1.0]])
 
     def _theorem(self) -> TwoPiece:
         if not isinstance(self.ambiguity, WassersteinBall) or self.ambiguity_set.support is not None:

@@ -1,131 +1,122 @@
-"""The worst case of a fixed loss, with one vectorised pass for each price of the budget."""
+"""The worst case of any fixed loss, with one vectorised pass for each price λ of the budget.
+
+At a price, the c-transform gives each sample's best move, and the reweighting stage its best mass. The search
+only proposes multipliers and a plan. The certificate computes the bounds from them.
+"""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from dromodels.ambiguity.transport_plan import VANISHING, TransportPlan
+from dromodels.ambiguity.reweighting_stages import Prices, Reweighting
+from dromodels.ambiguity.transport import TINY
+from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.deadline import NEVER, Deadline
 from dromodels.inputs import Array
-from dromodels.losses.c_transform import CTransform, CTransformValue, best_slots
-from dromodels.losses.sampled_loss import shifts_mass
+from dromodels.losses.c_transform import Atoms, CTransform, CTransformValue
+from dromodels.losses.loss import SampledLoss
 from dromodels.solvers.structured.price_search import PriceSearch, Probe
 
 # The search closes its gap four digits beyond the certificate's need, so a size this much too large does no harm.
-_SIMILAR = 100
+_HARMLESS_FACTOR = 100
+# At this many times its typical price, moving adds next to nothing to the loss.
+_PROHIBITIVE_FACTOR = 1e3
+# If the loss is flat, any price is too high. The search starts at this share of the loss's size.
+_NEGLIGIBLE_PRICE = 1e-12
 
 
-class Prices(NamedTuple):
-    """The multipliers λ of the budget and ρ = max s + λ · shift of the total mass."""
+class _Response(NamedTuple):
+    """What each stage does best at one price."""
 
-    budget: float
-    shift: float = 0.0
-
-
-class _Answer(NamedTuple):
-    reply: CTransformValue
-    mass: Array
-    shift: float = 0.0
+    c_transform: CTransformValue
+    reweighting: Reweighting
 
 
 class MultiplierSearch:
-    """Finds the best prices for a c-transform, and on request the distribution."""
+    """Finds the best `prices` for one of a loss's c-transforms, and on request the worst-case `plan`."""
 
-    def __init__(self, transform: CTransform, start: float | None = None, deadline: Deadline = NEVER) -> None:
-        self.transform, ambiguity_set = transform, transform.ambiguity_set
-        start = max(start or self._first_price(), 1e-300) if ambiguity_set.is_priced else 0.0
-        self.found = PriceSearch(self._probe, ambiguity_set.budget, start, transform.lowest_price, deadline)
-        self.prices = Prices(self.found.best.price, self.found.best.details.shift)
+    def __init__(
+        self, sampled_loss: SampledLoss, transform: CTransform, start: float | None = None, deadline: Deadline = NEVER
+    ) -> None:
+        self.sampled_loss = sampled_loss
+        self.transform = transform
+        self.ambiguity_set = sampled_loss.ambiguity_set
+        start = max(start or self._first_price(), TINY) if self.ambiguity_set.is_priced else 0.0
+        self.found = PriceSearch(self._probe, self.ambiguity_set.budget, start, transform.lowest_price, deadline)
+        best = self.found.best
+        self.prices = Prices(best.price, best.details.reweighting.shift)
 
     def _first_price(self) -> float:
-        ambiguity_set, price = self.transform.ambiguity_set, self.transform.transport_price()
-        if ambiguity_set.divergence is not None:
-            weights = ambiguity_set.weights[ambiguity_set.active]
-            levels = self.transform.reply(1e3 * price).levels
-            # To second order, the divergence is f''(1) / 2 times the variance of the ratios.
-            curvature = ambiguity_set.divergence.value(np.array([0.9, 1.1])).sum() / 0.01
-            variance = weights @ (levels - weights @ levels) ** 2
-            price = max(price, math.sqrt(variance / (2 * curvature * ambiguity_set.budget)))
-        return price or 1e-12 * self.transform.sampled_loss.size
+        """The higher of the prices at which each stage alone would spend the budget."""
+        price = self.transform.typical_price()
+        stage = self.ambiguity_set.reweighting_stage
+        if stage.draws_on_budget:
+            unmoved = self.transform.at(_PROHIBITIVE_FACTOR * price).values
+            price = max(price, stage.typical_price(unmoved, self.ambiguity_set.budget))
+        return price or _NEGLIGIBLE_PRICE * self.sampled_loss.size
 
     # At a price that is far too low, moves and their costs overflow. Infinity is the right answer.
     @np.errstate(over="ignore", invalid="ignore")
     def _probe(self, price: float) -> Probe:
-        ambiguity_set, reply = self.transform.ambiguity_set, self.transform.reply(price)
-        mass, shift, spent = ambiguity_set.weights[ambiguity_set.active], 0.0, 0.0
-        top = reply.levels.max()
-        if not top < math.inf:
-            return Probe(price, math.inf, math.inf, _Answer(reply, mass))
-        if ambiguity_set.divergence is not None:
-            ratios, shift = ambiguity_set.divergence.worst_case_ratios(
-                np.maximum((reply.levels - top) / price, -1e300), mass
-            )
-            spent, mass = float(mass @ ambiguity_set.divergence.value(ratios)), mass * ratios
-        moving = 0.0 if reply.costs is None else float(mass @ reply.costs)
-        moving = math.inf if math.isnan(moving) else moving
-        gain = float(mass @ reply.levels) + price * moving
-        return Probe(price, spent + moving, gain, _Answer(reply, mass, shift), self._size(gain, mass, reply))
+        stage = self.ambiguity_set.reweighting_stage
+        moved = self.transform.at(price)
+        if not moved.values.max() < math.inf:
+            return Probe(price, math.inf, math.inf, _Response(moved, Reweighting(stage.positive_weights)))
+        reweighting = stage.best(moved.values, price)
+        transport_cost = 0.0 if moved.costs is None else float(reweighting.mass @ moved.costs)
+        if math.isnan(transport_cost):
+            transport_cost = math.inf
+        expected_loss = float(reweighting.mass @ moved.values) + price * transport_cost
+        size = self._size(expected_loss, reweighting.mass, moved.values)
+        return Probe(price, reweighting.cost + transport_cost, expected_loss, _Response(moved, reweighting), size)
 
-    def _size(self, gain: float, mass: Array, reply: CTransformValue) -> float:
-        """The size of the loss. A wild sample does not count if the reply takes its mass away."""
-        sampled_loss = self.transform.sampled_loss
-        if sampled_loss.size <= _SIMILAR * abs(gain) or not shifts_mass(sampled_loss.ambiguity_set):
-            return sampled_loss.size
-        return max(min(sampled_loss.size, float(mass @ np.abs(reply.levels))), sampled_loss.resolution)
+    def _size(self, expected_loss: float, mass: Array, values: Array) -> float:
+        """The size of the loss. A wild sample does not count if the response takes its mass away."""
+        size = self.sampled_loss.size
+        if size <= _HARMLESS_FACTOR * abs(expected_loss) or not self.ambiguity_set.shifts_mass:
+            return size
+        return max(min(size, float(mass @ np.abs(values))), self.sampled_loss.resolution)
 
     def plan(self) -> TransportPlan:
         """The worst case, within the support only if the c-transform is."""
-        transform, probe, over = self.transform, self.found.within or self.found.best, self.found.over
-        reply, mass, _ = probe.details
-        samples, steps = np.arange(len(mass)), transform.steps(reply)
-        choices = np.array(reply.choices, dtype=np.intp).reshape(-1, len(mass))
-        if over is not None and (share := self.found.share_over):
-            far, stays, leaves = over.details.reply, (1 - share) * mass, share * over.details.mass
-            far_steps, split = transform.steps(far), transform.differ(reply, far)
-            mass = np.where(split, stays, stays + leaves)
-            # The cost is convex, so one averaged move is no dearer than two on the same piece.
-            steps = steps + (far_steps - steps) * np.where(split, 0, leaves / np.maximum(mass, 1e-300))
-            if len(extra := np.flatnonzero(split)):
-                samples, mass = np.insert(samples, extra + 1, extra), np.insert(mass, extra + 1, leaves[extra])
-                choices = np.insert(choices, extra + 1, [chosen[extra] for chosen in far.choices], axis=1)
-                steps = np.insert(steps, extra + 1, far_steps[:, extra], axis=1)
-        elif 0 < transform.lowest_price == probe.price and probe.spent < transform.ambiguity_set.budget:
-            return self._with_ray(probe, mass, choices, steps)
-        return transform.plan(samples, mass, choices, steps)
+        found = self.found
+        probe = found.within or found.best
+        if found.over is not None and found.share_over:
+            return self.transform.plan(self._mixture(probe.details, found.over.details, found.share_over))
+        atoms = self._atoms(probe.details)
+        unspent = self.ambiguity_set.budget - probe.spent
+        if unspent > 0 and 0 < probe.price == self.transform.lowest_price:
+            return self.transform.plan_at_lowest_price(atoms, unspent)
+        return self.transform.plan(atoms)
 
-    def _with_ray(self, probe: Probe, mass: Array, choices: Array, steps: Array) -> TransportPlan:
-        """Under a linear cost, spend the rest of the budget along the steepest pieces (Proposition 1)."""
-        transform, samples, size = self.transform, np.arange(len(mass)), self.transform.sampled_loss.size
-        steepest = transform.steepest
-        travel = (transform.ambiguity_set.budget - probe.spent) * probe.price / steepest * (1 - 1e-14)
-        # Reweighting can have emptied every sample with a steepest piece. A trace of mass then returns.
-        mass = np.maximum(mass, 1e-100)
-        candidates = (self._steepest_pieces(probe.price, term) for term in range(len(choices)))
-        term, (slots, shortfall) = min(enumerate(candidates), key=lambda each: each[1][1].min())
-        # A solver leaves interpolated rows a rounding error away from the kink. They count as on it.
-        atoms = np.flatnonzero((shortfall <= 1e-9 * size) & (not transform.sampled_loss.loss[term].smooth))
-        if not (attained := len(atoms) > 0):
-            sample = int(shortfall.argmin())
-            share = VANISHING * min(mass[sample], max(size, steepest * travel) / max(shortfall[sample], 1e-300))
-            samples, atoms = np.insert(samples, sample + 1, sample), np.array([sample + 1])
-            mass, choices, steps = mass[samples], choices[:, samples], steps[:, samples]
-            mass[sample], mass[sample + 1] = mass[sample] - share, share
-        choices[term, atoms] = slots[samples[atoms]]
-        steps[:, atoms] = transform.steps_on_ray(
-            probe.price, term, choices[:, atoms], samples[atoms], travel / mass[atoms].sum()
+    def _atoms(self, response: _Response) -> Atoms:
+        """One atom a sample."""
+        mass = response.reweighting.mass
+        choices = np.array(response.c_transform.choices, dtype=np.intp).reshape(-1, len(mass))
+        return Atoms(np.arange(len(mass)), mass, choices, self.transform.steps(response.c_transform))
+
+    def _mixture(self, within: _Response, over: _Response, share_over: float) -> Atoms:
+        """Both responses, in the shares that spend the budget exactly."""
+        near = self._atoms(within)
+        near_mass = (1 - share_over) * near.mass
+        far_mass = share_over * over.reweighting.mass
+        far_steps = self.transform.steps(over.c_transform)
+        is_split = self.transform.differ(within.c_transform, over.c_transform)
+
+        # The cost is convex, so one averaged move is no dearer than two of the same kind.
+        mass = np.where(is_split, near_mass, near_mass + far_mass)
+        far_shares = np.where(is_split, 0, far_mass / np.maximum(mass, TINY))
+        steps = near.steps + (far_steps - near.steps) * far_shares
+        split = np.flatnonzero(is_split)
+        if not len(split):
+            return Atoms(near.samples, mass, near.choices, steps)
+
+        # Each of the other samples gets a second atom, right after its first.
+        far_choices = np.array([choice[split] for choice in over.c_transform.choices]).reshape(-1, len(split))
+        return Atoms(
+            np.insert(near.samples, split + 1, split),
+            np.insert(mass, split + 1, far_mass[split]),
+            np.insert(near.choices, split + 1, far_choices, axis=1),
+            np.insert(steps, split + 1, far_steps[:, split], axis=1),
         )
-        return replace(transform.plan(samples, mass, choices, steps), attained=attained)
-
-    def _steepest_pieces(self, price: float, term: int) -> tuple[Array, Array]:
-        """For each sample, the slot of a term's highest piece among the steepest, and how far it is below the top."""
-        n_samples = len(self.transform.ambiguity_set.rows)
-        slots = np.empty(n_samples, np.intp)
-        shortfall = np.empty(n_samples)
-        for block in self.transform.blocks(term):
-            levels, gains = self.transform.rays(price, term, block)
-            is_steepest = gains >= self.transform.steepest * (1 - 1e-12)
-            highest, slots[block] = best_slots(levels, np.where(is_steepest, 0.0, -np.inf))
-            shortfall[block] = levels.max(axis=0) - highest
-        return slots, shortfall

@@ -1,0 +1,146 @@
+"""A sum of maxima of affine pieces. An atom's cut takes one piece of each term, which the plan's slots name."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.ambiguity.supports import Box, Polyhedron
+from dromodels.ambiguity.transport import Transport
+from dromodels.ambiguity.transport_plan import TransportPlan
+from dromodels.ambiguity.transport_stages import NormTransport
+from dromodels.inputs import Array, InputError
+from dromodels.losses.box_transform import WithinBox
+from dromodels.losses.c_transform import CTransform
+from dromodels.losses.epigraph import Epigraph
+from dromodels.losses.limits import MOST_CELLS
+from dromodels.losses.loss import Approximation, SupportPrices
+from dromodels.losses.pieces import Pieces
+from dromodels.losses.piecewise import PiecewiseLoss, SampledPieces
+from dromodels.losses.slope_transform import AlongSlopes
+
+MOST_PIECES = 4096
+
+_REMEDY = (
+    "It splits exactly if the maxima share no coordinate, the support is a box or absent, and the ball is a "
+    "Wasserstein ball with order equal to norm (such as order=1, norm=1). Any DivergenceBall also works."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class MaxAffineLoss(PiecewiseLoss):
+    """Each term has a c-transform of its own, so several terms must come from `arrange`."""
+
+    def on(self, ambiguity_set: AmbiguitySet) -> "SampledMaxAffine":
+        return SampledMaxAffine(self, ambiguity_set)
+
+    def epigraph(self) -> Epigraph:
+        return Epigraph(self.terms)
+
+
+@dataclass(frozen=True, eq=False)
+class SampledMaxAffine(SampledPieces):
+    def combine(self, piece_values: Array) -> Array:
+        return piece_values.max(axis=0)
+
+    def c_transform_by_norm(self, transport: Transport) -> CTransform:
+        return AlongSlopes(self, transport)
+
+    def c_transform_within_support(self) -> CTransform | None:
+        match self.ambiguity_set.transport_stage:
+            case NormTransport(transport=transport, support=Box() as box) if transport.splits_by_coordinate:
+                cells_per_sample = sum(len(term.offered) * len(term.columns) for term in self.loss.terms)
+                if len(self.ambiguity_set.rows) * cells_per_sample <= MOST_CELLS:
+                    return WithinBox(self, transport, box)
+        return None
+
+    def c_transform_with(self, support_prices: SupportPrices, approximation: Approximation | None) -> CTransform:
+        stage = self.ambiguity_set.transport_stage
+        if isinstance(stage, NormTransport) and stage.support is not None:
+            return AlongSlopes(self, stage.transport, support_prices)
+        return self.c_transform()
+
+    def cut_values(self, plan: TransportPlan) -> Array:
+        values = np.zeros(len(plan.mass))
+        for term, atoms, piece_values in self.blocks_of(plan):
+            values[atoms] += np.take_along_axis(piece_values, plan.slots[term, None, atoms], axis=0)[0]
+        return values
+
+    def cut_derivatives(self, plan: TransportPlan, score_derivatives: Array) -> Array:
+        derivatives = np.zeros((len(plan.mass), score_derivatives.shape[1]))
+        first_score = 0
+        for term, slots in zip(self.loss.terms, plan.slots, strict=True):
+            piece_derivatives = term.derivatives(score_derivatives[first_score:])
+            derivatives += piece_derivatives.take(term.piece_in(slots, plan.destinations), axis=0)
+            first_score += len(term.directions)
+        return derivatives
+
+    def with_tangent_cuts(self, plan: TransportPlan) -> TransportPlan:
+        slots = np.empty((self.loss.n_terms, len(plan.mass)), np.intp)
+        for term, atoms, piece_values in self.blocks_of(plan):
+            slots[term, atoms] = piece_values.argmax(axis=0)
+        return replace(plan, slots=slots)
+
+    def with_other_cuts(self, plan: TransportPlan) -> TransportPlan:
+        """One copy for each piece of the first term."""
+        n_slots = len(self.loss.terms[0].offered)
+        copies = plan.repeated(n_slots)
+        copies.slots[0] = np.repeat(np.arange(n_slots), len(plan.mass))
+        return copies
+
+
+def arrange(terms: Sequence[Pieces], ambiguity_set: AmbiguitySet) -> MaxAffineLoss:
+    """A sum of maxima as terms whose worst cases are separate, given the budget's multiplier.
+
+    Terms stay apart where that is exact. The others are multiplied out.
+    """
+    stage = ambiguity_set.transport_stage
+    if len(terms) == 1 or not isinstance(stage, NormTransport):
+        return MaxAffineLoss(tuple(terms))
+    if not stage.transport.splits_by_coordinate or isinstance(stage.support, Polyhedron):
+        return MaxAffineLoss((multiplied_out(terms),))
+    parts = [part for term in terms for part in _by_coordinate(term.trimmed())]
+    groups = _sharing_columns(parts, set(np.flatnonzero(stage.transport.norm.units).tolist()))
+    return MaxAffineLoss(tuple(group[0] if len(group) == 1 else multiplied_out(group) for group in groups))
+
+
+def _by_coordinate(term: Pieces) -> list[Pieces]:
+    """An affine term is a sum over coordinates, so it need not tie them together."""
+    if len(term.factors) > 1 or len(term.columns) < 2:
+        return [term]
+    slopes = term.slopes_on(term.columns)
+    intercepts = [term.intercepts()] + [np.zeros(1)] * (len(term.columns) - 1)
+    return [Pieces.affine(slopes[:, [j]], intercept, term.columns[[j]]) for j, intercept in enumerate(intercepts)]
+
+
+def _sharing_columns(terms: Sequence[Pieces], movable: set[int]) -> list[list[Pieces]]:
+    """The smallest groups of terms such that no two groups share a column that can move."""
+    groups: list[tuple[set[int], list[Pieces]]] = []
+    for term in terms:
+        columns = movable & set(term.columns.tolist())
+        members = [term]
+        for overlapping in [group for group in groups if group[0] & columns]:
+            groups.remove(overlapping)
+            columns = columns | overlapping[0]
+            members = overlapping[1] + members
+        groups.append((columns, members))
+    return [members for _, members in groups]
+
+
+def multiplied_out(terms: Sequence[Pieces], remedy: str = _REMEDY) -> Pieces:
+    """A sum of maxima as one maximum."""
+    count = math.prod(len(term.factors) for term in terms)
+    if count > MOST_PIECES:
+        raise InputError(
+            f"Under this ball the sum of {len(terms)} maxima must be multiplied out, and it has about "
+            f"2^{math.log2(count):.0f} pieces; the limit is {MOST_PIECES}. {remedy}"
+        )
+    columns = np.unique(np.concatenate([term.columns for term in terms]))
+    slopes = terms[0].slopes_on(columns)
+    intercepts = terms[0].intercepts()
+    for term in terms[1:]:
+        intercepts = (intercepts[:, None] + term.intercepts()).reshape(-1)
+        slopes = (slopes[:, None] + term.slopes_on(columns)).reshape(len(intercepts), len(columns))
+    return Pieces.affine(slopes, intercepts, columns)
