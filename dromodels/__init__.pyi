@@ -1,0 +1,57 @@
+"""The public names. Editors and type checkers read this file, and `lazy_loader` reads it at run time."""
+
+from . import guarantees as guarantees
+from . import plots as plots
+from .ambiguity.balls import DivergenceBall as DivergenceBall
+from .ambiguity.balls import RegularizedBall as RegularizedBall
+from .ambiguity.balls import TransportBall as TransportBall
+from .ambiguity.balls import WassersteinBall as WassersteinBall
+from .ambiguity.costs import CandidateCost as CandidateCost
+from .ambiguity.costs import MatrixCost as MatrixCost
+from .ambiguity.costs import SoftBallCost as SoftBallCost
+from .ambiguity.supports import Box as Box
+from .ambiguity.supports import Polyhedron as Polyhedron
+from .convex.divergences import KL as KL
+from .convex.divergences import AlphaDivergence as AlphaDivergence
+from .convex.divergences import Burg as Burg
+from .convex.divergences import ChiSquared as ChiSquared
+from .convex.divergences import Divergence as Divergence
+from .convex.divergences import Hellinger as Hellinger
+from .convex.divergences import TotalVariation as TotalVariation
+from .convex.penalties import ExponentialPenalty as ExponentialPenalty
+from .convex.penalties import HardPenalty as HardPenalty
+from .convex.penalties import Penalty as Penalty
+from .convex.penalties import PowerPenalty as PowerPenalty
+from .estimators.classifier import RobustClassifier as RobustClassifier
+from .estimators.regressor import FixedDesignRegressor as FixedDesignRegressor
+from .estimators.regressor import RobustQuantileRegressor as RobustQuantileRegressor
+from .extending import check_convex as check_convex
+from .extending import register as register
+from .inputs import InputError as InputError
+from .io.abstract import data_model as data_model
+from .io.exporting import export as export
+from .io.loading import load as load
+from .io.reporting import report as report
+from .io.saving import save as save
+from .losses.public import MaxAffine as MaxAffine
+from .losses.public import Maximum as Maximum
+from .losses.public import ScenarioLoss as ScenarioLoss
+from .models.blocks import ChanceConstraint as ChanceConstraint
+from .models.blocks import WorstCaseCVaR as WorstCaseCVaR
+from .models.blocks import WorstCaseExpectation as WorstCaseExpectation
+from .problems.classification import Classification as Classification
+from .problems.fixed_loss import FixedLoss as FixedLoss
+from .problems.newsvendor import Newsvendor as Newsvendor
+from .problems.portfolio import Portfolio as Portfolio
+from .problems.quantile import FixedDesign as FixedDesign
+from .problems.quantile import QuantileRegression as QuantileRegression
+from .results.solution import Solution as Solution
+from .results.solution import Status as Status
+from .workflow.radius import choose_radius as choose_radius
+from .workflow.solving import evaluate as evaluate
+from .workflow.solving import solve as solve
+from .workflow.solving import worst_case as worst_case
+from .workflow.sweeping import sweep as sweep
+from .workflow.verifying import verify as verify
+
+__version__: str
