@@ -6,8 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from dromodels.convex.cones import Cones, above
+from dromodels.convex.ratios import normalised_ratios
 from dromodels.inputs import Array, Expr, as_number, as_weights, store
 from dromodels.labels import Axis, checked_vector, in_order
+
+# In place of a ratio of 0 inside a logarithm, so that 0 log 0 is 0.
+_LEAST_RATIO = 1e-320
 
 
 class Divergence(ABC):
@@ -43,7 +47,8 @@ class Divergence(ABC):
         scores = given.cells
         rows = Axis("the values", len(scores)).also(given.rows)
         probabilities = as_weights(in_order("weights", weights, rows), len(scores))
-        scores, probabilities = scores[probabilities > 0], probabilities[probabilities > 0]
+        scores = scores[probabilities > 0]
+        probabilities = probabilities[probabilities > 0]
         top = scores.max()
         _, shift = self.worst_case_ratios(scores - top, probabilities)
         return float(top + shift + probabilities @ self.conjugate(scores - top - shift))
@@ -53,43 +58,7 @@ class Divergence(ABC):
 
         The scores φ must have maximum 0, and the weights must be positive.
         """
-        # SciPy's optimizers take longer to import than most fits take to run.
-        from scipy.optimize import brentq
-
-        ceiling = 2 / weights
-
-        def ratios_at(shift: float) -> Array:
-            ratios = self.conjugate_derivative(scores - shift)
-            return np.minimum(ratios, ceiling, out=ratios)
-
-        known: dict[float, float] = {}
-
-        def surplus(shift: float) -> float:
-            if shift not in known:
-                total = float(weights @ ratios_at(shift))
-                known[shift] = (total - 1) / (total + 1) if abs(total - 1) > 1e-13 else 0.0
-            return known[shift]
-
-        # Lemma 4.5 brackets ν. The mean score is its first-order estimate.
-        at_one, at_most = self.derivative(np.array([1.0, 1 / weights[scores.argmax()]]))
-        low, high = max(scores.min() - at_one, -at_most), -at_one
-        guess = min(max(float(weights @ scores) - at_one, low), high)
-        end = high if surplus(guess) > 0 else low
-        if surplus(guess) == 0:
-            shift = guess
-        elif surplus(guess) * surplus(end) >= 0:
-            shift = end
-        else:
-            shift = brentq(surplus, guess, end, xtol=1e-300, rtol=1e-15, maxiter=300, disp=False)
-        ratios = ratios_at(shift)
-        if abs(weights @ ratios - 1) > 1e-9:
-            # The ratios jump at this ν, so take a mixture of its two sides.
-            nudge = 1e-14 * (abs(shift) + abs(at_one))
-            more, less = ratios_at(shift - nudge), ratios_at(shift + nudge)
-            if weights @ more > weights @ less:
-                share = np.clip((1 - weights @ less) / (weights @ (more - less)), 0, 1)
-                ratios, shift = less + share * (more - less), shift + nudge
-        return ratios / (weights @ ratios), float(shift)
+        return normalised_ratios(self.derivative, self.conjugate_derivative, scores, weights)
 
 
 @dataclass(frozen=True)
@@ -97,7 +66,7 @@ class KL(Divergence):
     """Kullback and Leibler's f(t) = t log t."""
 
     def value(self, ratio: Array) -> Array:
-        return ratio * np.log(np.maximum(ratio, 1e-320))
+        return ratio * np.log(np.maximum(ratio, _LEAST_RATIO))
 
     def derivative(self, ratio: Array) -> Array:
         return np.log(ratio) + 1
@@ -159,7 +128,8 @@ class AlphaDivergence(Divergence):
 
     def conjugate_epigraph(self, cones: Cones, excess: Expr, price: Expr) -> Expr:
         power = cones.variable("power")
-        cones.power("cone", power, price, above(cones, "pull", (self.order - 1) * excess), 1 - 1 / self.order)
+        positive_part = above(cones, "pull", (self.order - 1) * excess)
+        cones.power("cone", power, price, positive_part, 1 - 1 / self.order)
         return (power + price / (self.order - 1)) / self.order
 
 
@@ -182,12 +152,14 @@ class ChiSquared(Divergence):
 
     def epigraph(self, cones: Cones, ratio: Expr) -> Expr:
         square = cones.variable("square")
-        cones.power("cone", square, 1.0, above(cones, "change", ratio - 1, 1 - ratio), 0.5)
+        change = above(cones, "change", ratio - 1, 1 - ratio)
+        cones.power("cone", square, 1.0, change, 0.5)
         return square
 
     def conjugate_epigraph(self, cones: Cones, excess: Expr, price: Expr) -> Expr:
         square = cones.variable("square")
-        cones.power("cone", square, price, above(cones, "pull", price + excess / 2), 0.5)
+        positive_part = above(cones, "pull", price + excess / 2)
+        cones.power("cone", square, price, positive_part, 0.5)
         return square - price
 
 
@@ -205,7 +177,7 @@ class TotalVariation(Divergence):
         return np.where(slope <= 0.5, np.maximum(slope, -0.5), np.inf)
 
     def conjugate_derivative(self, slope: Array) -> Array:
-        return np.where(slope <= 0.5, slope >= -0.5, np.inf)
+        return np.where(slope <= 0.5, np.where(slope >= -0.5, 1.0, 0.0), np.inf)
 
     def worst_case_ratios(self, scores: Array, weights: Array) -> tuple[Array, float]:
         # Moving mass costs 1, so the top score takes all of it from those more than 1 below.
@@ -246,9 +218,10 @@ class Hellinger(Divergence):
         return ratio - 2 * root + 1
 
     def conjugate_epigraph(self, cones: Cones, excess: Expr, price: Expr) -> Expr:
-        room, inverse = cones.variable("room"), cones.variable("inverse")
-        cones.at_most("domain", room, price - excess)
-        cones.power("cone", inverse, room, price, 0.5)
+        slack = cones.variable("room")
+        inverse = cones.variable("inverse")
+        cones.at_most("domain", slack, price - excess)
+        cones.power("cone", inverse, slack, price, 0.5)
         return inverse - price
 
 
@@ -276,9 +249,10 @@ class Burg(Divergence):
         return -logarithm
 
     def conjugate_epigraph(self, cones: Cones, excess: Expr, price: Expr) -> Expr:
-        room, logarithm = cones.variable("room"), cones.variable("logarithm", signed=True)
-        cones.at_most("domain", room, -excess)
-        cones.exponential("cone", logarithm, price, room)
+        slack = cones.variable("room")
+        logarithm = cones.variable("logarithm", signed=True)
+        cones.at_most("domain", slack, -excess)
+        cones.exponential("cone", logarithm, price, slack)
         return -price - logarithm
 
 

@@ -58,7 +58,8 @@ class Norm:
         sizes = np.abs(scaled)
         largest = sizes.max(axis=-1, keepdims=True, initial=0.0)
         shares = sizes / np.where(largest > 0, largest, 1.0)
-        profile = shares == 1 if self.order == 1 else shares ** (self.dual_order - 1)
+        # Under the 1-norm, only the coordinates of largest slope move.
+        profile = np.where(shares == 1, 1.0, 0.0) if self.order == 1 else shares ** (self.dual_order - 1)
         moves = np.sign(scaled) * profile
         length = lengths(moves, self.order)[..., None]
         return self.units * moves / np.where(length > 0, length, 1.0)

@@ -70,7 +70,9 @@ class PowerPenalty(Penalty):
 
     def value(self, distance: Array) -> Array:
         with np.errstate(over="ignore"):
-            return np.power(distance / self._unit, self.power) + (self.slope and self.slope * distance)
+            power_term = np.power(distance / self._unit, self.power)
+            # A slope of 0 times an infinite distance would be NaN.
+            return power_term + self.slope * distance if self.slope else power_term
 
     def conjugate(self, slope: Array) -> Array:
         step = self.conjugate_derivative(slope)
@@ -82,9 +84,9 @@ class PowerPenalty(Penalty):
     def conjugate_derivative(self, slope: Array) -> Array:
         if self.power == 1:
             return np.where(slope <= self.scale + self.slope, 0.0, np.inf)
-        pull = np.maximum(slope - self.slope, 0) * (self._unit / self.power)
+        excess = np.maximum(slope - self.slope, 0) * (self._unit / self.power)
         with np.errstate(over="ignore"):
-            return self._unit * pull ** (1 / (self.power - 1))
+            return self._unit * excess ** (1 / (self.power - 1))
 
     def epigraph(self, cones: Cones, travel: Expr, mass: Expr) -> Expr:
         if self.power == 1:
@@ -97,9 +99,9 @@ class PowerPenalty(Penalty):
         if self.power == 1:
             cones.at_most("domain", gain, (self.scale + self.slope) * price)
             return 0.0
-        pull = above(cones, "pull", gain - self.slope * price) if self.slope else gain
+        excess = above(cones, "pull", gain - self.slope * price) if self.slope else gain
         term = cones.variable("power")
-        cones.power("cone", term, price, pull * (self._unit / self.power), 1 - 1 / self.power)
+        cones.power("cone", term, price, excess * (self._unit / self.power), 1 - 1 / self.power)
         return (self.power - 1) * term
 
 
@@ -122,8 +124,8 @@ class ExponentialPenalty(Penalty):
             return self.scale * np.expm1(self.rate * distance)
 
     def conjugate(self, slope: Array) -> Array:
-        pull = np.maximum(slope / (self.scale * self.rate), 1)
-        return self.scale * (pull * np.log(pull) - (pull - 1))
+        ratio = np.maximum(slope / (self.scale * self.rate), 1)
+        return self.scale * (ratio * np.log(ratio) - (ratio - 1))
 
     def conjugate_derivative(self, slope: Array) -> Array:
         return np.log(np.maximum(slope / (self.scale * self.rate), 1)) / self.rate
@@ -134,11 +136,11 @@ class ExponentialPenalty(Penalty):
         return self.scale * (growth - mass)
 
     def conjugate_epigraph(self, cones: Cones, gain: Expr, price: Expr) -> Expr:
-        # The cone equals ψ* only for pull ≥ price, so the pull needs a variable of its own.
-        pull = above(cones, "pull", gain / (self.scale * self.rate))
+        # The cone equals ψ* only where the scaled gain is at least the price, so a variable stands above that gain.
+        scaled_gain = above(cones, "pull", gain / (self.scale * self.rate))
         entropy = cones.variable("entropy", signed=True)
-        cones.exponential("cone", -entropy, pull, price)
-        return self.scale * (entropy - pull + price)
+        cones.exponential("cone", -entropy, scaled_gain, price)
+        return self.scale * (entropy - scaled_gain + price)
 
 
 @dataclass(frozen=True)

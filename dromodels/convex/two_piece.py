@@ -12,6 +12,9 @@ import numpy as np
 from dromodels.convex.norms import conjugate_exponent
 from dromodels.inputs import Array
 
+# The moment underflows to 0 if the steeper piece holds no mass and the order is near 1.
+_LEAST_MOMENT = 1e-300
+
 
 @dataclass(frozen=True)
 class TwoPiece:
@@ -54,6 +57,7 @@ class TwoPiece:
         if self.order == 1:
             return 0.0
         flatter = self._ratios.min()
+        # 1 − flatterᵠ, without cancellation.
         spread = -math.expm1(self._q * math.log(flatter)) if flatter else 1.0
         side = 1 if abs(self.high) >= abs(self.low) else -1
         return side * self.constant * spread / (self._q * self._moment * (self.high - self.low))
@@ -61,7 +65,7 @@ class TwoPiece:
     @property
     def steps(self) -> Array:
         """How far the mass on each piece moves: (|slope| / c)ᵠ⁻¹ (Propositions 1 to 3)."""
-        return self._ratios ** (self._q - 1) / max(self._moment, 1e-300) ** (1 / self.order)
+        return self._ratios ** (self._q - 1) / max(self._moment, _LEAST_MOMENT) ** (1 / self.order)
 
     @property
     def price(self) -> float:

@@ -12,7 +12,8 @@ from dromodels.guarantees.quantile import (
     regularized_quantile_bound,
     robust_advantage,
 )
-from dromodels.guarantees.transport import regularized_bound, transport_bound
+from dromodels.guarantees.regularized import regularized_bound
+from dromodels.guarantees.transport import transport_bound
 
 __all__ = [
     "Bound",

@@ -2,24 +2,16 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
+from dromodels.guarantees.search import least
 from dromodels.inputs import as_count, as_number, store
 
+# The ends of the searches, far beyond any answer of use.
 _MOST_SAMPLES = 1e40
-
-
-def least(holds: Callable[[float], bool], low: float, high: float) -> float:
-    """Where a condition starts to hold, on a logarithmic scale; infinity if it fails at `high`."""
-    if not holds(high):
-        return math.inf
-    while high > low * (1 + 1e-13):
-        middle = math.sqrt(low) * math.sqrt(high)
-        low, high = (low, middle) if holds(middle) else (middle, high)
-    return high
+_LEAST_PROBABILITY = 1e-300
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,10 +38,12 @@ class Bound(ABC):
 
     @property
     def constants(self) -> dict[str, float]:
+        """The theorem's intermediate values, by the paper's names."""
         return {}
 
     @abstractmethod
-    def _deviation(self, n_samples: float, failure: float) -> float: ...
+    def _deviation(self, n_samples: float, failure: float) -> float:
+        """The deviation that is exceeded with probability at most `failure`."""
 
     @cached_property
     def deviation(self) -> float:
@@ -66,21 +60,31 @@ class Bound(ABC):
     def probability(self, deviation: float) -> float:
         """A bound on the probability that the deviation is larger than this."""
         deviation = as_number("deviation", deviation, 0)
-        return min(least(lambda failure: self._deviation(self.n_samples, failure) <= deviation, 1e-300, 1.0), 1.0)
+
+        def is_enough(failure: float) -> bool:
+            return self._deviation(self.n_samples, failure) <= deviation
+
+        return min(least(is_enough, _LEAST_PROBABILITY, 1.0), 1.0)
 
     def samples_needed(self, deviation: float) -> float:
         """The fewest samples that give this deviation at the confidence; infinity if no number does."""
         deviation = as_number("deviation", deviation, 0, strict=True)
-        count = least(lambda n: self._deviation(math.ceil(n), 1 - self.confidence) <= deviation, 0.5, _MOST_SAMPLES)
+
+        def is_enough(count: float) -> bool:
+            return self._deviation(math.ceil(count), 1 - self.confidence) <= deviation
+
+        count = least(is_enough, 1, _MOST_SAMPLES)
         return math.ceil(count) if count < math.inf else count
 
     def __repr__(self) -> str:
-        odds = f"with probability {self.confidence:g}, from {self.n_samples:,} samples"
-        lines = [f"{self.claim} is at most {self.deviation:.6g}, {odds}."]
+        basis = f"with probability {self.confidence:g}, from {self.n_samples:,} samples"
+        lines = [f"{self.claim} is at most {self.deviation:.6g}, {basis}."]
         if self.is_vacuous:
             lines.append(
                 f"This bound is vacuous: it is no smaller than {self.trivial:.6g}, the scale of the loss or the data. "
                 f"It says something from {self.samples_needed(self.trivial):.3g} samples on."
             )
-        lines.append(", ".join(f"{name} = {value:.6g}" for name, value in self.constants.items()))
-        return "\n".join([*filter(None, lines), *(f"Assumes: {each}" for each in self.assumptions)])
+        if constants := self.constants:
+            lines.append(", ".join(f"{name} = {value:.6g}" for name, value in constants.items()))
+        lines += [f"Assumes: {each}" for each in self.assumptions]
+        return "\n".join(lines)

@@ -9,10 +9,16 @@ from typing import Any
 import numpy as np
 
 from dromodels.convex.penalties import HardPenalty, Penalty
+from dromodels.guarantees.search import least_for_each
 from dromodels.inputs import Array, InputError, as_array, as_count, as_number, require_type, store
 
 # Midpoints in √ε, which crowd where the integrand is steep. The ceilings' jumps cost about 1e-6.
 _ROOTS = (np.arange(20_000) + 0.5) / 20_000
+# The prices λ among which λ_* is sought. They leave room to divide a slope by them without overflow.
+_LEAST_PRICE = 1e-260
+_LARGEST_PRICE = 1e260
+# Tolerances ε, as shares of the loss bound, at which λ_* is tabulated. They reach below every ε of the integral.
+_PRICE_GRID = np.geomspace(1e-16, 1, 4000)
 
 
 def dudley(log_covering: Callable[[Array], Array], top: float) -> float:
@@ -32,18 +38,18 @@ def require_superlinear(penalty: Any) -> None:
 def lambda_star(penalty: Penalty, lipschitz_x: float, tolerance: Any) -> Any:
     """λ_* of (24): the least price at which the c-transform is within `tolerance` of the hard ball's."""
     require_superlinear(penalty)
-    slope, tolerance = as_number("lipschitz_x", lipschitz_x, 0, strict=True), as_array("tolerance", tolerance)
+    slope = as_number("lipschitz_x", lipschitz_x, 0, strict=True)
+    tolerance = as_array("tolerance", tolerance)
     if not (tolerance > 0).all():
         raise InputError("tolerance must be above 0.")
     if isinstance(penalty, HardPenalty):
-        return 0 * tolerance[()]
-    low, high = np.full(tolerance.shape, -600.0), np.full(tolerance.shape, 600.0)
+        return np.zeros_like(tolerance)[()]
+
+    def is_within(prices: Array, tolerances: Array) -> Array:
+        return prices * penalty.conjugate(slope / prices) <= tolerances
+
     with np.errstate(over="ignore", invalid="ignore"):
-        for _ in range(62):
-            middle = (low + high) / 2
-            close = np.exp(middle) * penalty.conjugate(slope / np.exp(middle)) <= tolerance
-            low, high = np.where(close, low, middle), np.where(close, middle, high)
-    return np.exp(high)[()]
+        return least_for_each(is_within, tolerance, _LEAST_PRICE, _LARGEST_PRICE)[()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +70,10 @@ class LossClass:
     def __post_init__(self) -> None:
         require_superlinear(self.penalty)
         store(self, max_cost=as_number("max_cost", self.max_cost, 0))
-        positive = ["loss_bound", "lipschitz_x"] + ["lipschitz_theta"] * (self.covering_number is None)
-        store(self, **{name: as_number(name, getattr(self, name), 0, strict=True) for name in positive})
+        store(self, loss_bound=as_number("loss_bound", self.loss_bound, 0, strict=True))
+        store(self, lipschitz_x=as_number("lipschitz_x", self.lipschitz_x, 0, strict=True))
         if self.covering_number is None:
+            store(self, lipschitz_theta=as_number("lipschitz_theta", self.lipschitz_theta, 0, strict=True))
             store(self, n_parameters=as_count("n_parameters", self.n_parameters))
 
     def log_covering(self, tolerances: Array) -> Array:
@@ -75,10 +82,12 @@ class LossClass:
             return self.n_parameters * np.log1p(2 * self.lipschitz_theta / tolerances)
         # A covering number does not rise with ε, so its value at the next smaller point of a grid bounds it.
         grid, logs = self._own_covering
-        return logs[np.maximum(np.searchsorted(grid, tolerances, side="right") - 1, 0)]
+        next_smaller = np.searchsorted(grid, tolerances, side="right") - 1
+        return logs[np.maximum(next_smaller, 0)]
 
     @cached_property
     def _own_covering(self) -> tuple[Array, Array]:
+        """A grid of ε, and the user's log N(ε) on it. The grid is finest where most of the integral lies."""
         assert self.covering_number is not None
         grid = self.loss_bound * np.concatenate([np.geomspace(1e-9, 1e-3, 2000), np.geomspace(1e-3, 1, 60_000)])
         try:
@@ -93,13 +102,14 @@ class LossClass:
 
     @cached_property
     def _log_prices(self) -> tuple[Array, Array]:
-        grid = self.loss_bound * np.geomspace(1e-16, 1, 4000)
-        return np.log(grid), np.log(lambda_star(self.penalty, self.lipschitz_x, grid) + 1e-300)
+        """A grid of log ε, and log λ_* on it."""
+        grid = self.loss_bound * _PRICE_GRID
+        return np.log(grid), np.log(lambda_star(self.penalty, self.lipschitz_x, grid))
 
     def log_prices_needed(self, tolerances: Array) -> Array:
         """The logarithm of the first factor of (23): how many prices λ cover all of them."""
         if isinstance(self.penalty, HardPenalty):
-            return 0 * tolerances
+            return np.zeros_like(tolerances)
         prices = np.exp(np.interp(np.log(tolerances), *self._log_prices))
         with np.errstate(over="ignore"):
             return np.log1p(np.ceil(self.max_cost * prices / (2 * tolerances)))

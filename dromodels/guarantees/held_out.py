@@ -8,8 +8,20 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import logsumexp, stdtrit
 
-from dromodels.inputs import InputError, as_number
+from dromodels.inputs import Array, InputError, as_number
 from dromodels.labels import checked_vector
+
+_INDEPENDENT = (
+    "the held-out samples are independent, identically distributed, and played no part in choosing the decision"
+)
+_NORMAL = "their mean is close to normal, so the confidence is approximate; give loss_bound for an exact one"
+
+# The bets are averaged over this many stakes. A stake of 1 would lose everything on one loss at the bound.
+_N_STAKES = 6
+_LARGEST_STAKE = 0.99
+# Both as shares of the mean's distance from the loss bound: the least margin worth reporting, and its accuracy.
+_LEAST_MARGIN = 1e-12
+_MARGIN_ACCURACY = 1e-14
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,30 +52,41 @@ def held_out_bound(losses: Any, confidence: float = 0.95, loss_bound: float | No
         losses = losses.distribution.sample_losses
     losses = checked_vector("losses", losses).cells
     confidence = as_number("confidence", confidence, 0, 1, strict=True)
-    count, mean = len(losses), float(losses.mean()) if len(losses) else math.nan
-    if count < 2:
-        raise InputError(f"A held-out bound needs at least 2 losses, but there are {count}. Hold more samples out.")
-    assumptions = [
-        "the held-out samples are independent, identically distributed, and played no part in choosing the decision"
-    ]
-    if loss_bound is None:
-        upper = mean + float(stdtrit(count - 1, confidence) * losses.std(ddof=1)) / math.sqrt(count)
-        assumptions.append(
-            "their mean is close to normal, so the confidence is approximate; give loss_bound for an exact one"
-        )
-        return HeldOutBound(upper, mean, count, confidence, tuple(assumptions))
-    top = as_number("loss_bound", loss_bound)
-    if losses.max() > top:
+    if len(losses) < 2:
         raise InputError(
-            f"The loss at row {losses.argmax()} is {losses.max():g}, above loss_bound = {top:g}. Raise the bound."
+            f"A held-out bound needs at least 2 losses, but there are {len(losses)}. Hold more samples out."
         )
-    stakes = np.geomspace(min(1 / math.sqrt(count), 0.5), 0.99, 6)[:, None]
+    if loss_bound is None:
+        upper = _student_bound(losses, confidence)
+        assumption = _NORMAL
+    else:
+        loss_bound = as_number("loss_bound", loss_bound)
+        upper = _betting_bound(losses, confidence, loss_bound)
+        assumption = f"no loss can exceed {loss_bound:g}"
+    return HeldOutBound(upper, float(losses.mean()), len(losses), confidence, (_INDEPENDENT, assumption))
 
-    def evidence(room: float) -> float:
-        # If the mean is top − room or more, each factor has mean at most 1, and Markov's inequality applies.
-        wealth = np.log1p(stakes * ((top - losses) / room - 1)).sum(axis=1)
-        return float(logsumexp(wealth, b=1 / len(stakes))) + math.log(1 - confidence)
 
-    most = top - mean
-    room = brentq(evidence, 1e-12 * most, most, xtol=1e-14 * most) if most > 0 and evidence(1e-12 * most) > 0 else 0.0
-    return HeldOutBound(top - room, mean, count, confidence, (*assumptions, f"no loss can exceed {top:g}"))
+def _student_bound(losses: Array, confidence: float) -> float:
+    standard_error = losses.std(ddof=1) / math.sqrt(len(losses))
+    return float(losses.mean() + stdtrit(len(losses) - 1, confidence) * standard_error)
+
+
+def _betting_bound(losses: Array, confidence: float, loss_bound: float) -> float:
+    """`loss_bound` less the largest margin by which the losses prove their expectation to lie below it."""
+    if losses.max() > loss_bound:
+        raise InputError(
+            f"The loss at row {losses.argmax()} is {losses.max():g}, above loss_bound = {loss_bound:g}. "
+            "Raise the bound."
+        )
+    least_stake = min(1 / math.sqrt(len(losses)), 0.5)
+    stakes = np.geomspace(least_stake, _LARGEST_STAKE, _N_STAKES)[:, None]
+
+    def evidence(margin: float) -> float:
+        # If the mean is loss_bound − margin or more, each factor has mean at most 1, and Markov's inequality applies.
+        log_wealth = np.log1p(stakes * ((loss_bound - losses) / margin - 1)).sum(axis=1)
+        return float(logsumexp(log_wealth, b=1 / _N_STAKES)) + math.log(1 - confidence)
+
+    observed = loss_bound - float(losses.mean())
+    if observed <= 0 or evidence(_LEAST_MARGIN * observed) <= 0:
+        return loss_bound
+    return loss_bound - brentq(evidence, _LEAST_MARGIN * observed, observed, xtol=_MARGIN_ACCURACY * observed)

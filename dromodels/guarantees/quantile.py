@@ -44,35 +44,43 @@ class QuantileBound(Bound):
         return (self.factor or 1) * self.moment_bound ** (1 / self.moment_order)
 
     def at(self, n_samples: int) -> Self:
-        moved = super().at(n_samples)
-        return replace(moved, leverage=self.leverage and self.leverage * self.n_samples / moved.n_samples)
+        bound = super().at(n_samples)
+        return bound if self.leverage is None else replace(bound, leverage=self._leverage_at(bound.n_samples))
+
+    def _leverage_at(self, n_samples: float) -> float:
+        """More samples from the same design shrink the leverage in proportion."""
+        assert self.leverage is not None
+        return self.leverage * self.n_samples / n_samples
 
     @property
     def _odds(self) -> float:
         return max(self.quantile, 1 - self.quantile) / min(self.quantile, 1 - self.quantile)
 
     def _radius(self, n_samples: float, failure: float) -> float:
-        dimension, order = self.n_features + 2, self.moment_order
-        tail = (
-            math.sqrt(3 * self.moment_bound / failure)
-            * 32
-            / (order - 2)
-            * math.sqrt(math.log(24 / failure) + 2 * dimension)
-        )
-        constant = 360 * math.sqrt(dimension) + 2 * math.sqrt(2 * math.log(3 / failure)) + tail
-        return self._odds * constant * math.log(2 * n_samples + 1) ** (1 / order) / math.sqrt(n_samples)
+        """The radius of Theorem 3."""
+        dimension = self.n_features + 2
+        order = self.moment_order
+        complexity = 360 * math.sqrt(dimension)
+        concentration = 2 * math.sqrt(2 * math.log(3 / failure))
+        tail_size = math.sqrt(3 * self.moment_bound / failure) * 32 / (order - 2)
+        tail = tail_size * math.sqrt(math.log(24 / failure) + 2 * dimension)
+        rate = math.log(2 * n_samples + 1) ** (1 / order) / math.sqrt(n_samples)
+        return self._odds * (complexity + concentration + tail) * rate
 
     def _parts(self, n_samples: float, failure: float) -> tuple[float, float, float]:
+        """ε₁, ε₂ and ε₃ of Theorem 4."""
         noise = self.moment_bound ** (1 / self.moment_order)
-        # More samples from the same design shrink the leverage in proportion.
-        leverage = (self.leverage or 0) * self.n_samples / n_samples
+        sampling = self._radius(n_samples, failure / 3)
         fitting = 3 * noise * math.sqrt(self.n_features / n_samples) / failure
-        return self._radius(n_samples, failure / 3), fitting, noise * math.sqrt(3 * leverage / failure)
+        predicting = noise * math.sqrt(3 * self._leverage_at(n_samples) / failure)
+        return sampling, fitting, predicting
 
     @property
     def constants(self) -> dict[str, float]:
-        parts = self._parts(self.n_samples, 1 - self.confidence)
-        return {} if self.leverage is None else dict(zip(("eps1", "eps2", "eps3"), parts, strict=True))
+        if self.leverage is None:
+            return {}
+        sampling, fitting, predicting = self._parts(self.n_samples, 1 - self.confidence)
+        return {"eps1": sampling, "eps2": fitting, "eps3": predicting}
 
     def _deviation(self, n_samples: float, failure: float) -> float:
         if self.leverage is None:
@@ -172,7 +180,8 @@ def robust_advantage(residuals: Any, quantile: float, shift: float) -> float:
 
     `residuals` are the regularized fit's on new data, or their distribution function F.
     """
-    quantile, shift = as_number("quantile", quantile, 0, 1, strict=True), as_number("shift", shift)
+    quantile = as_number("quantile", quantile, 0, 1, strict=True)
+    shift = as_number("shift", shift)
     if callable(residuals):
         from scipy.integrate import quad
 
