@@ -1,5 +1,6 @@
 """The instance format as a Pyomo AbstractModel, for stock Pyomo's own reader."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import pyomo.environ as pyo
@@ -30,15 +31,23 @@ def as_text(instance: Any) -> str:
     for name in SETS:
         members = instance.component(name)
         # A regression on no features is the one instance that needs an empty set.
-        if members is not None and (len(members) or (name == "DIMS" and len(getattr(instance, "y", ())))):
+        if members is None:
+            continue
+        # A regression on no features is the one instance that needs an empty set.
+        may_be_empty = name == "DIMS" and len(getattr(instance, "y", ())) > 0
+        if len(members) or may_be_empty:
             statements.append(f"set {name} := {' '.join(token(str(member)) for member in members)};")
     for name in shapes():
         parameter = instance.component(name)
-        if parameter is None or not len(parameter):
-            continue
-        entries = []
-        for index, value in parameter.extract_values().items():
-            key = () if index is None else index if isinstance(index, tuple) else (index,)
-            entries += [*(token(str(label)) for label in key), token(value)]
-        statements.append(f"param {name} := {' '.join(entries)};")
+        if parameter is not None and len(parameter):
+            statements.append(f"param {name} := {' '.join(_entries(parameter))};")
     return "\n".join(statements)
+
+
+def _entries(parameter: Any) -> Iterator[str]:
+    """The tokens of each entry: its labels, and then its value."""
+    for index, value in parameter.extract_values().items():
+        if index is not None:
+            labels = index if isinstance(index, tuple) else (index,)
+            yield from (token(str(label)) for label in labels)
+        yield token(value)

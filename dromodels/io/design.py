@@ -8,7 +8,7 @@ import numpy as np
 from dromodels.inputs import LARGEST_ENTRY, Array, InputError, nearest
 from dromodels.io import cells
 from dromodels.io.cells import AMOUNT, NUMERAL, folded, matches, share
-from dromodels.io.schema import TARGETS
+from dromodels.io.formats import Format
 from dromodels.io.tables import SAMPLE, Table, TableOptions
 from dromodels.io.values import Values
 
@@ -150,24 +150,24 @@ def choose_features(
     return features, notes
 
 
-def supply_samples(values: Values, kind: str, path: str, target: str | None, options: TableOptions) -> list[str]:
+def supply_samples(values: Values, form: Format, path: str, target: str | None, options: TableOptions) -> list[str]:
     """Replace an instance's samples by a table's rows, and say what is left out."""
-    response = TARGETS.get(kind)
     targets = [] if target is None else [target]
     dims = values.members("DIMS") if values.has("DIMS") else []
     table = Table(path, targets + dims, options)
     notes: list[str] = []
-    if not values.has("DIMS") and response != "loss":
+    if not values.has("DIMS") and form.has_coordinates:
         dims, notes = _default_columns(table, list(map(table.name, targets)), table.numeric)
         if not targets and all(map(cells.marks_of, dims)) and dims != list(map(str, range(len(dims)))):
             raise InputError(f"{path} seems to have no header. Add one, or list its names in `set DIMS`.")
     features = list(map(Feature, dims + targets))
-    if kind == "classification" and not all(map(cells.marks_of, table.sample(targets[0]))):
+    if form.has_classes and not all(map(cells.marks_of, table.sample(targets[0]))):
         features[-1] = _categories(table, targets[0])
     columns, rows = read_columns(table, features)
     values.supplied |= {"DIMS": dims, "x": columns[: len(dims), rows].T}
     values.supplied["SAMPLES"] = [f"line {line}" for line in np.array(table.lines)[rows]]
-    if response:
+    if form.target:
         y = columns[-1, rows]
-        values.supplied[response] = np.take(features[-1].categories, y.astype(int)) if features[-1].categories else y
+        classes = features[-1].categories
+        values.supplied[form.target.name] = np.take(classes, y.astype(int)) if classes else y
     return notes + dropped(rows)

@@ -32,7 +32,8 @@ def _as_text(cell: Any) -> Any:
 def csv_text(rows: Iterable[Iterable[Any]]) -> str:
     stream = io.StringIO()
     # Quoted text stays one cell where a spreadsheet splits at semicolons.
-    csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(map(_as_text, row) for row in rows)
+    writer = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows(map(_as_text, row) for row in rows)
     return stream.getvalue()
 
 

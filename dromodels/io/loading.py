@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any
@@ -13,21 +13,17 @@ import numpy as np
 from dromodels.ambiguity.balls import Ball, WassersteinBall
 from dromodels.ambiguity.costs import Cost, MatrixCost, SoftBallCost
 from dromodels.ambiguity.supports import Box, Polyhedron, Support
-from dromodels.inputs import InputError, as_choice, as_flag, as_vector
+from dromodels.inputs import Array, InputError, as_choice, as_flag, as_vector
 from dromodels.io.design import supply_samples
-from dromodels.io.schema import BALLS, FAMILIES, PROBLEMS, SETS, TARGETS, shapes
-from dromodels.io.statements import read_statements, split
+from dromodels.io.formats import FORMATS, Field, Format
+from dromodels.io.schema import BALLS, FAMILIES, SETS, shapes
+from dromodels.io.statements import Statement, read_statements, split
 from dromodels.io.syntax import Parsed
 from dromodels.io.tables import TableOptions
 from dromodels.io.values import Values
-from dromodels.losses.public import MaxAffine, ScenarioLoss
 from dromodels.problems.base import Labels, Problem
-from dromodels.problems.classification import Classification
-from dromodels.problems.fixed_loss import FixedLoss
-from dromodels.problems.newsvendor import Newsvendor
-from dromodels.problems.portfolio import Portfolio
-from dromodels.problems.quantile import FixedDesign, QuantileRegression
 
+# Setting one of these chooses another problem or ball for a run, which leaves the old one's parameters behind.
 _SELECTORS = {"problem", "ambiguity", "penalty", "divergence"}
 
 
@@ -50,33 +46,41 @@ def load(
     columns that are `numeric` although they look like codes, numbers that stand for `missing` values,
     the `decimal` mark, and whether to drop rows with missing values.
     """
-    if hasattr(source, "component_objects"):
-        from dromodels.io.abstract import as_text
-
-        name, statements = "the Pyomo instance", split(as_text(source), "the Pyomo instance", numbered=False)
-    elif isinstance(source, str | os.PathLike):
-        name, statements = str(source), read_statements(Path(source))
-    else:
-        raise InputError(f"load needs the path of a .dat file or an instance of dm.data_model(), not {source!r:.60}.")
+    name, statements = _statements_of(source)
     values = Values(Parsed(statements, SETS, shapes()), name)
     settings = settings or {}
     for key, value in settings.items():
         values.parsed.parameters |= _setting(key, value).parameters
-    kind = values.choice("problem", PROBLEMS)
+    kind = values.choice("problem", FORMATS)
     options = _table_options(ignore, numeric, missing, decimal, drop_missing)
     if samples is not None:
         _take_samples(values, kind, samples, target, options)
     elif target is not None or any(options):
         raise InputError("A target and the options for tables apply to a table of samples. Give the table too.")
-    build, arguments = _arguments(values, kind)
-    # Choosing another ball for a run leaves the old one's parameters behind.
+    arguments = _arguments(values, FORMATS[kind])
+    _require_all_used(values, kind, settings)
+    return _built(values, FORMATS[kind].problem, **arguments)
+
+
+def _statements_of(source: Any) -> tuple[str, Iterable[Statement]]:
+    """What messages call the source, and its statements."""
+    if isinstance(source, str | os.PathLike):
+        return str(source), read_statements(Path(source))
+    if not hasattr(source, "component_objects"):
+        raise InputError(f"load needs the path of a .dat file or an instance of dm.data_model(), not {source!r:.60}.")
+    from dromodels.io.abstract import as_text
+
+    name = "the Pyomo instance"
+    return name, split(as_text(source), name, numbered=False)
+
+
+def _require_all_used(values: Values, kind: str, settings: Mapping[str, object]) -> None:
     for unused in values.unused():
-        if unused in settings or not _SELECTORS & set(settings):
+        if unused in settings or _SELECTORS.isdisjoint(settings):
             ball = values.choice("ambiguity", BALLS)
             raise InputError(
                 f"{values.where(unused)}: this {kind} problem with this {ball} ball does not use {unused}. Remove it."
             )
-    return _built(values, build, **arguments)
 
 
 def _table_options(ignore: Any, numeric: Any, missing: Any, decimal: Any, drop_missing: Any) -> TableOptions:
@@ -92,14 +96,15 @@ def _table_options(ignore: Any, numeric: Any, missing: Any, decimal: Any, drop_m
 def _take_samples(values: Values, kind: str, path: Any, target: str | None, options: TableOptions) -> None:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"samples must be the path of a CSV file, but it is a {type(path).__name__}. Save it as one.")
-    if kind in TARGETS and target is None:
+    form = FORMATS[kind]
+    if form.target and target is None:
         raise InputError(f"A {kind} problem needs a target column. Name it.")
-    if kind not in TARGETS and target is not None:
+    if not form.target and target is not None:
         raise InputError(f"A {kind} problem needs no target column. Drop it.")
     if values.has("weight"):
         raise InputError(f"{values.where('weight')}: these weights belong to the file's own samples. Remove them.")
     try:
-        notes = supply_samples(values, kind, str(path), target, options)
+        notes = supply_samples(values, form, str(path), target, options)
     except InputError as error:
         if " --" in str(error):
             error.add_note("In Python, these options are arguments of dm.load: --ignore 'a' is ignore='a'.")
@@ -114,111 +119,97 @@ def _setting(name: str, value: object) -> Parsed:
         raise InputError(
             f"The setting {name}={text} must give a scalar parameter one number or word, as in radius=0.1."
         )
-    return Parsed(split(f"param {name} := {text};", f"the setting {name}={text}", numbered=False), SETS, shapes())
+    statements = split(f"param {name} := {text};", f"the setting {name}={text}", numbered=False)
+    return Parsed(statements, SETS, shapes())
 
 
-def _built(values: Values, build: Any, /, *arguments: Any, **options: Any) -> Any:
+def _built(values: Values, build: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
     """Call a constructor, and place what it refuses in the file."""
     try:
         return build(*arguments, **options)
     except InputError as error:
         message = str(error)
+    # A refusal begins with the name of its subject, or with words such as "The penalty's scale".
     subject = re.sub(r"^The (\w+)'s ", r"\1_", message).split()[0]
     if row := re.match(r"The (sample|cost matrix) at row (\d+)", message):
-        subject = "x" if row[1] == "sample" else "transport_cost"
-        message = f"The {row[1]} at row {values.members('SAMPLES')[int(row[2])]!r}{message[row.end() :]}"
+        table, number = row.groups()
+        subject = "x" if table == "sample" else "transport_cost"
+        label = values.members("SAMPLES")[int(number)]
+        message = f"The {table} at row {label!r}{message[row.end() :]}"
     raise InputError(f"{values.where(subject)}: {message}")
 
 
-def _arguments(values: Values, kind: str) -> tuple[Any, dict[str, Any]]:
-    labels = Labels(samples=values.members("SAMPLES"))
-    common: dict[str, Any] = {"weights": values.array("weight", non_negative=True) if values.has("weight") else None}
-    common["ambiguity"] = _ball(values, kind)
-    if kind == "finite_support":
-        return FixedLoss, {"loss": ScenarioLoss(values.array("loss")), "labels": labels, **common}
-    labels = labels._replace(dims=values.members("DIMS"))
-    x = values.array("x") if labels.dims or values.has("x") else np.zeros((len(values.members("SAMPLES")), 0))
-    if kind != "fixed_design":
-        common["support"] = _support(values)
-    if "FACETS" in values.used and not (values.has("lower") or values.has("upper")):
-        labels = labels._replace(facets=values.members("FACETS"))
-    if kind == "worst_case":
-        loss = _built(values, MaxAffine, values.array("slope"), values.array("intercept"))
-        return FixedLoss, {
-            "loss": loss,
-            "samples": x,
-            "labels": labels._replace(pieces=values.members("PIECES")),
-            **common,
-        }
-    common["labels"] = labels
-    if kind == "portfolio":
-        return Portfolio, {
-            "returns": x,
-            **{name: values.number(name) for name in ("risk_aversion", "cvar_level")},
-            **common,
-        }
-    if kind == "newsvendor":
-        costs = {name: values.array(name, non_negative=True) for name in ("holding", "shortage")}
-        return Newsvendor, {"demand": x, "capacity": values.number("capacity", None), **costs, **common}
-    if kind == "fixed_design":
-        return FixedDesign, {"x": x, "y": values.array("y"), "quantile": values.number("quantile"), **common}
-    common |= {"x": x, "fit_intercept": values.flag("fit_intercept", True)}
-    if kind == "classification":
-        common |= {"y": values.class_labels("y"), "coef_bound": values.number("coef_bound", None)}
-        return Classification, {
-            "loss_function": values.choice("loss_function", ["hinge", "logistic"]),
-            **common,
-        }
-    common |= {"y": values.array("y"), "quantile": values.number("quantile")}
-    return QuantileRegression, {"perturb": values.choice("perturb", ["all", "features"], "all"), **common}
+def _arguments(values: Values, form: Format) -> dict[str, Any]:
+    """Those of the problem's constructor."""
+    samples = values.members("SAMPLES")
+    arguments: dict[str, Any] = {"ambiguity": _ball(values, form)}
+    if values.has("weight"):
+        arguments["weights"] = values.array("weight", non_negative=True)
+    arguments |= _read(values, form.fields)
+    if form.takes_support:
+        arguments["support"] = _support(values)
+    if form.loss is not None:
+        arguments["loss"] = _built(values, form.loss, **_read(values, form.loss_fields))
+    # A box adds facets of its own to a polyhedron, and those have no names.
+    has_named_facets = "FACETS" in values.used and not (values.has("lower") or values.has("upper"))
+    arguments["labels"] = Labels(
+        samples=samples,
+        dims=values.members("DIMS") if form.has_coordinates else None,
+        pieces=values.members("PIECES") if "PIECES" in values.used else None,
+        facets=values.members("FACETS") if has_named_facets else None,
+    )
+    return arguments
 
 
-def _ball(values: Values, kind: str) -> Ball:
+def _read(values: Values, wanted: Sequence[Field]) -> dict[str, Any]:
+    given = [field for field in wanted if values.has(field.name) or not field.is_optional]
+    return {field.keyword: field.read(values, field.name) for field in given}
+
+
+def _ball(values: Values, form: Format) -> Ball:
     ball = BALLS[values.choice("ambiguity", BALLS)]
-    parts = {"radius": values.number("radius")}
-    names = [each.name for each in fields(ball)]
+    parts: dict[str, Any] = {"radius": values.number("radius")}
     if ball is WassersteinBall:
-        parts |= {
-            "order": values.number("order", 1),
-            "norm": values.number("norm", 2),
-            "units": _units(values, kind),
-        }
-    if "divergence" in names:
+        parts["order"] = values.number("order", default=1)
+        parts["norm"] = values.number("norm", default=2)
+        parts["units"] = _units(values, form)
+    stages = [field.name for field in fields(ball)]
+    if "divergence" in stages:
         parts["divergence"] = _member(values, "divergence")
-    if "cost" in names:
-        parts["cost"] = _cost(values, kind)
+    if "cost" in stages:
+        parts["cost"] = _cost(values, form)
     return _built(values, ball, **parts)
 
 
-def _cost(values: Values, kind: str) -> Cost:
-    if kind == "finite_support" or values.has("transport_cost"):
+def _cost(values: Values, form: Format) -> Cost:
+    if values.has("transport_cost") or not form.has_coordinates:
         return _built(values, MatrixCost, values.array("transport_cost", infinite=True, non_negative=True))
     penalty = _member(values, "penalty")
-    return _built(
-        values,
-        SoftBallCost,
-        values.number("delta", 0),
-        penalty,
-        values.number("norm", 2),
-        _units(values, kind),
-    )
+    delta = values.number("delta", default=0)
+    norm = values.number("norm", default=2)
+    return _built(values, SoftBallCost, delta, penalty, norm, _units(values, form))
 
 
 def _member(values: Values, family: str) -> Any:
     """The divergence or penalty that the file names, with its parameters."""
     member = FAMILIES[family][values.choice(family, FAMILIES[family])]
-    given = [each.name for each in fields(member) if each.default is MISSING or values.has(f"{family}_{each.name}")]
-    return _built(values, member, **{name: values.number(f"{family}_{name}") for name in given})
+    wanted = [
+        Field(f"{family}_{each.name}", argument=each.name, is_optional=each.default is not MISSING)
+        for each in fields(member)
+    ]
+    return _built(values, member, **_read(values, wanted))
 
 
-def _units(values: Values, kind: str) -> Any:
-    has_response = kind in ("quantile_regression", "fixed_design")
-    if kind == "finite_support" or not (values.has("units") or (has_response and values.has("y_unit"))):
-        return None
-    units = values.array("units", non_negative=True) if values.has("units") else np.ones(len(values.members("DIMS")))
-    if has_response and not 0 <= values.number("y_unit", 1) < np.inf:
+def _units(values: Values, form: Format) -> Array | None:
+    units = values.array("units", non_negative=True) if form.has_coordinates and values.has("units") else None
+    if not form.has_response or (units is None and not values.has("y_unit")):
+        return units
+    if units is None:
+        units = np.ones(len(values.members("DIMS")))
+    y_unit = values.number("y_unit", default=1)
+    if not 0 <= y_unit < np.inf:
         raise InputError(f"{values.where('y_unit')}: y_unit must be a finite length of 0 or more.")
-    return np.append(units, values.number("y_unit", 1)) if has_response else units
+    return np.append(units, y_unit)
 
 
 def _support(values: Values) -> Support | None:
@@ -226,9 +217,10 @@ def _support(values: Values) -> Support | None:
     box = _built(values, Box, **sides) if sides else None
     if not (values.has("support_matrix") or values.has("support_bound")):
         return box
-    matrix, bound = values.array("support_matrix"), values.array("support_bound")
-    if box is not None:
-        d = matrix.shape[1]
-        more_rows, more_bounds = box.fitted(d, d).facets(np.arange(d))
-        matrix, bound = np.vstack([matrix, more_rows]), np.append(bound, more_bounds)
-    return Polyhedron(matrix, bound)
+    matrix = values.array("support_matrix")
+    bound = values.array("support_bound")
+    if box is None:
+        return Polyhedron(matrix, bound)
+    n_dims = matrix.shape[1]
+    box_matrix, box_bound = box.fitted(n_dims, n_dims).facets(np.arange(n_dims))
+    return Polyhedron(np.vstack([matrix, box_matrix]), np.append(bound, box_bound))

@@ -4,7 +4,10 @@ import base64
 import html
 import io
 import os
+from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from dromodels import plots
 from dromodels.files import write_text
@@ -14,6 +17,10 @@ from dromodels.problems.describe import described
 from dromodels.results.solution import Solution, html_table
 from dromodels.workflow.sweeping import sweep
 from dromodels.workflow.verifying import Verification, verify
+
+_MOST_NUMBERS = 200
+# The other radii that are shown, as multiples of the problem's own.
+_RADIUS_FACTORS = np.linspace(0, 2, 9)
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem; color: #222 }
@@ -50,45 +57,52 @@ def report(
         if solution is None:
             raise
         refusal = str(error)
-    parts = [f"<h1>{html.escape(title)}</h1>", _paragraph(described(problem))]
-    parts += [
-        "<h2>The answer</h2>",
-        html_table(solution.summary(most=200) + (problem.details(solution) if solution.decision else [])),
-    ]
-    parts.append("<h2>The checks</h2>")
-    if isinstance(solution, Verification):
-        parts += [
-            _paragraph("Each value below was computed apart from the others."),
-            html_table(solution.check_rows()),
-        ]
-        parts += [
-            "<h2>The programs</h2>",
-            _paragraph("These are the general forms. Only the components listed were needed here."),
-        ]
-        for name, formulas in (("primal", _PRIMAL), ("dual", _DUAL)):
-            parts += [
-                f"<h3>The {name}</h3><pre>{formulas}</pre>",
-                html_table(solution.components.get(name, ())),
-            ]
-    parts.append(_paragraph(refusal))
-    if solution.distribution is not None:
-        parts += [
-            "<h2>The worst case</h2>",
-            _picture(plots.worst_case(solution, plots.blank()), "The samples and their worst case"),
-        ]
-    if (radius := problem.ambiguity.radius) > 0:
-        frame = sweep(problem, [radius * step / 4 for step in range(9)], time_limit=time_limit)
-        drawn = plots.sweep(frame, plots.blank(2 if problem.axes else 1))
-        parts += ["<h2>Other radii</h2>", _picture(drawn, "The value and the decision along the radius")]
-    head = (
+    details = problem.details(solution) if solution.decision else []
+    parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
-        f"<title>{html.escape(title)}</title><style>{_STYLE}</style>"
-    )
-    write_text(path, "\n".join([head, *parts, "</html>\n"]))
+        f"<title>{html.escape(title)}</title><style>{_STYLE}</style>",
+        f"<h1>{html.escape(title)}</h1>",
+        _paragraph(described(problem)),
+        "<h2>The answer</h2>",
+        html_table(solution.summary(most=_MOST_NUMBERS) + details),
+        "<h2>The checks</h2>",
+        *_checks(solution),
+        _paragraph(refusal),
+        *_worst_case(solution),
+        *_other_radii(problem, time_limit),
+        "</html>\n",
+    ]
+    write_text(path, "\n".join(parts))
+
+
+def _checks(solution: Solution) -> Iterator[str]:
+    if not isinstance(solution, Verification):
+        return
+    yield _paragraph("Each value below was computed apart from the others.")
+    yield html_table(solution.check_rows())
+    yield "<h2>The programs</h2>"
+    yield _paragraph("These are the general forms. Only the components listed were needed here.")
+    for name, formulas in (("primal", _PRIMAL), ("dual", _DUAL)):
+        yield f"<h3>The {name}</h3><pre>{formulas}</pre>"
+        yield html_table(solution.components.get(name, ()))
+
+
+def _worst_case(solution: Solution) -> Iterator[str]:
+    if solution.distribution is not None:
+        yield "<h2>The worst case</h2>"
+        yield _picture(plots.worst_case(solution, plots.blank()), "The samples and their worst case")
+
+
+def _other_radii(problem: Problem, time_limit: float | None) -> Iterator[str]:
+    if problem.ambiguity.radius > 0:
+        frame = sweep(problem, problem.ambiguity.radius * _RADIUS_FACTORS, time_limit=time_limit)
+        axes = plots.sweep(frame, plots.blank(2 if problem.axes else 1))
+        yield "<h2>Other radii</h2>"
+        yield _picture(axes, "The value and the decision along the radius")
 
 
 def _paragraph(text: str) -> str:
-    return text and f"<p>{html.escape(text)}</p>"
+    return f"<p>{html.escape(text)}</p>" if text else ""
 
 
 def _picture(axes: Any, description: str) -> str:

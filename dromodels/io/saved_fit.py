@@ -14,7 +14,9 @@ from dromodels.inputs import LARGEST_ENTRY, Array, InputError
 from dromodels.io.cells import folded
 from dromodels.io.design import Feature
 
-FORMAT, VERSION = "dromodels-fit", 1
+FORMAT = "dromodels-fit"
+VERSION = 1
+_NUMBER = int | float
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,59 +57,77 @@ def write_fit(
     write_text(path, json.dumps(document, indent=2, allow_nan=False) + "\n")
 
 
+class _MalformedError(Exception):
+    """Why a document is not a saved fit."""
+
+
 def read_fit(path: str | os.PathLike[str]) -> SavedFit:
-    def refusal(cause: str) -> InputError:
-        return InputError(f"{path} is not a saved fit: {cause}. Write it again with `dromodels fit --save`.")
-
-    def field(parent: Any, name: str, kind: Any) -> Any:
-        if not (isinstance(parent, dict) and isinstance(parent.get(name), kind)) or isinstance(parent.get(name), bool):
-            raise refusal(f"{name!r:.60} is missing or of the wrong kind")
-        if isinstance(value := parent.get(name), int | float) and not (
-            abs(value) <= LARGEST_ENTRY and math.isfinite(value)
-        ):
-            raise refusal(f"{name!r:.60} is not a finite number")
-        return value
-
-    def optional_list(name: str, kind: Any) -> list[Any]:
-        entries = field(document, name, list | None) or []
-        return [field({name: entry}, name, kind) for entry in entries]
-
-    text = read_text(path)
     try:
-        document = json.loads(text)
+        document = _parsed(read_text(path))
+        if _field(document, "format", str) != FORMAT:
+            raise _MalformedError(f"its format is not {FORMAT!r}")
+        version = _field(document, "format_version", int)
+        if version != VERSION:
+            raise InputError(
+                f"{path} has format version {version}, but this dromodels reads version {VERSION}. Upgrade dromodels."
+            )
+        return _saved_fit(document)
+    except _MalformedError as cause:
+        raise InputError(f"{path} is not a saved fit: {cause}. Write it again with `dromodels fit --save`.") from None
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise refusal(f"it is not JSON ({error!s:.100})") from None
-    if field(document, "format", str) != FORMAT:
-        raise refusal(f"its format is not {FORMAT!r}")
-    if (version := field(document, "format_version", int)) != VERSION:
-        raise InputError(
-            f"{path} has format version {version}, but this dromodels reads version {VERSION}. Upgrade dromodels."
-        )
-    features = []
-    for entry in field(document, "features", list):
-        categories = field(entry, "categories", list | None)
-        if categories is not None:
-            if (
-                not categories
-                or not all(isinstance(each, str) for each in categories)
-                or len(set(map(folded, categories))) < len(categories)
-            ):
-                raise refusal("a feature's categories are not distinct words")
-            categories = tuple(categories)
-        features.append(Feature(field(entry, "name", str), categories))
-    labels, fits = [label for feature in features for label in feature.labels], field(document, "fits", list)
-    decisions = [field(fit, "decision", dict) for fit in fits]
-    if (
-        not fits
-        or len(set(labels)) < len(labels)
-        or any(set(field(each, "coef", dict)) != set(labels) for each in decisions)
-    ):
-        raise refusal("its coefficients do not match its features")
-    quantiles = np.array([field(fit, "quantile", int | float) for fit in fits], float)
-    if not ((quantiles > 0) & (quantiles < 1)).all():
-        raise refusal("a quantile is not between 0 and 1")
-    coef = np.array([[field(each["coef"], label, int | float) for label in labels] for each in decisions], float)
-    intercept = np.array([field(each, "intercept", int | float) for each in decisions], float)
-    missing = optional_list("missing", int | float)
-    numeric = optional_list("numeric", str)
-    return SavedFit(field(document, "target", str), features, quantiles, coef, intercept, missing, numeric)
+        raise _MalformedError(f"it is not JSON ({error!s:.100})") from None
+
+
+def _saved_fit(document: dict[str, Any]) -> SavedFit:
+    features = [_feature(entry) for entry in _field(document, "features", list)]
+    labels = [label for feature in features for label in feature.labels]
+    fits = _field(document, "fits", list)
+    decisions = [_field(fit, "decision", dict) for fit in fits]
+    coefs = [_field(decision, "coef", dict) for decision in decisions]
+    if not coefs or any(sorted(coef) != sorted(labels) for coef in coefs):
+        raise _MalformedError("its coefficients do not match its features")
+    quantiles = [_field(fit, "quantile", _NUMBER) for fit in fits]
+    if not all(0 < quantile < 1 for quantile in quantiles):
+        raise _MalformedError("a quantile is not between 0 and 1")
+    return SavedFit(
+        target=_field(document, "target", str),
+        features=features,
+        quantiles=np.array(quantiles, float),
+        coef=np.array([[_field(coef, label, _NUMBER) for label in labels] for coef in coefs], float),
+        intercept=np.array([_field(decision, "intercept", _NUMBER) for decision in decisions], float),
+        missing=_optional_list(document, "missing", _NUMBER),
+        numeric=_optional_list(document, "numeric", str),
+    )
+
+
+def _feature(entry: Any) -> Feature:
+    categories = _field(entry, "categories", list | None)
+    if categories is None:
+        return Feature(_field(entry, "name", str))
+    distinct = {folded(each) for each in categories if isinstance(each, str)}
+    if not categories or len(distinct) < len(categories):
+        raise _MalformedError("a feature's categories are not distinct words")
+    return Feature(_field(entry, "name", str), tuple(categories))
+
+
+def _field(parent: Any, name: str, kind: Any) -> Any:
+    if not isinstance(parent, dict):
+        raise _MalformedError(f"{name!r:.60} is missing or of the wrong kind")
+    return _checked(parent.get(name), name, kind)
+
+
+def _optional_list(document: dict[str, Any], name: str, kind: Any) -> list[Any]:
+    return [_checked(entry, name, kind) for entry in _field(document, name, list | None) or []]
+
+
+def _checked(value: Any, name: str, kind: Any) -> Any:
+    if not isinstance(value, kind) or isinstance(value, bool):
+        raise _MalformedError(f"{name!r:.60} is missing or of the wrong kind")
+    if isinstance(value, _NUMBER) and not abs(value) <= LARGEST_ENTRY:
+        raise _MalformedError(f"{name!r:.60} is not a finite number")
+    return value

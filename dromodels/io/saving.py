@@ -10,17 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.costs import CandidateCost, MatrixCost
 from dromodels.ambiguity.supports import Box
 from dromodels.files import write_text
 from dromodels.inputs import Array, InputError
+from dromodels.io.formats import FORMATS, Field
 from dromodels.io.schema import BALLS, FAMILIES, shapes
-from dromodels.losses.public import MaxAffine, ScenarioLoss
 from dromodels.problems.base import Problem
-from dromodels.problems.classification import Classification
-from dromodels.problems.newsvendor import Newsvendor
-from dromodels.problems.portfolio import Portfolio
-from dromodels.problems.quantile import FixedDesign, QuantileRegression
 from dromodels.workflow.solving import require_problem
 
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -28,8 +25,6 @@ _RESERVED = {"set", "param", "table", "data", "end", "include", "load", "store",
 _RESERVED |= {"inf", "infinity", "nan", "true", "false"}
 # Pyomo takes these for syntax even in quotes, where they open a parameter's data or a table's row.
 _MARKS = {'":"', '"(tr)"'}
-# Larger whole numbers are rounded by the readers.
-_LARGEST_EXACT = 2**53
 
 
 def token(value: Any) -> str:
@@ -37,6 +32,7 @@ def token(value: Any) -> str:
     if isinstance(value, bool):
         return str(value)
     if not isinstance(value, str):
+        # Adding 0 turns −0 into 0.
         number = float(value) + 0.0
         return repr(number).removesuffix(".0") if math.isfinite(number) else repr(number).replace("inf", "Infinity")
     if re.search(r"[\0\r\n\ud800-\udfff]", value):
@@ -55,24 +51,21 @@ def save(problem: Problem, path: str | os.PathLike[str]) -> None:
 def _lines(problem: Problem) -> Iterator[str]:
     require_problem(problem)
     parameters = {name: value for name, value in _parameters(problem).items() if value is not None}
-    labels = problem.labels
-    given: dict[str, Sequence[str] | None] = {
-        "SAMPLES": labels.samples,
-        "DIMS": labels.dims,
-        "PIECES": labels.pieces,
-        "FACETS": labels.facets,
-    }
-    sets: dict[str, list[str]] = {}
-    for name, value in parameters.items():
-        if not shapes()[name]:
-            yield f"param {name} := {token(int(value) if isinstance(value, bool) else value)};\n"
-        for set_name, size in zip(shapes()[name], np.shape(value), strict=True):
-            sets[set_name] = _members(set_name, given[set_name], size)
-    for name, members in sets.items():
-        yield f"set {name} := {' '.join(members)};\n"
-    for name, value in parameters.items():
-        if shapes()[name] and np.size(value):
-            yield from _indexed(name, np.asarray(value), [sets[set_name] for set_name in shapes()[name]])
+    sets_of = shapes()
+    scalars = {name: value for name, value in parameters.items() if not sets_of[name]}
+    arrays = {name: np.asarray(value) for name, value in parameters.items() if sets_of[name]}
+    members: dict[str, list[str]] = {}
+    for name, array in arrays.items():
+        for set_name, size in zip(sets_of[name], array.shape, strict=True):
+            members[set_name] = _members(set_name, getattr(problem.labels, set_name.lower()), size)
+
+    for name, value in scalars.items():
+        yield f"param {name} := {token(int(value) if isinstance(value, bool) else value)};\n"
+    for set_name, tokens in members.items():
+        yield f"set {set_name} := {' '.join(tokens)};\n"
+    for name, array in arrays.items():
+        if array.size:
+            yield from _indexed(name, array, [members[set_name] for set_name in sets_of[name]])
 
 
 def _members(set_name: str, labels: Sequence[Any] | None, size: int) -> list[str]:
@@ -109,46 +102,27 @@ def _can_head_a_column(member: str) -> bool:
     return label[:1].isalpha() and label.lower() not in ("true", "false")
 
 
-def _is_storable(label: object) -> bool:
-    return isinstance(label, str | float) or (isinstance(label, int) and abs(label) < _LARGEST_EXACT)
-
-
 def _parameters(problem: Any) -> dict[str, Any]:
-    def own(*names: str) -> dict[str, Any]:
-        return {name: getattr(problem, name) for name in names}
-
-    if isinstance(problem, QuantileRegression):
-        found = {"problem": "quantile_regression", **own("quantile", "perturb", "fit_intercept", "x", "y")}
-    elif isinstance(problem, FixedDesign):
-        found = {"problem": "fixed_design", **own("quantile", "x", "y")}
-    elif isinstance(problem, Classification):
-        if not all(map(_is_storable, problem.classes.tolist())):
-            raise InputError("A file holds class labels that are text or numbers of up to 15 digits. Make them text.")
-        found = {"problem": "classification", **own("loss_function", "coef_bound", "fit_intercept", "x", "y")}
-    elif isinstance(problem, Portfolio):
-        found = {"problem": "portfolio", **own("risk_aversion", "cvar_level"), "x": problem.returns}
-    elif isinstance(problem, Newsvendor):
-        found = {"problem": "newsvendor", **own("capacity", "holding", "shortage"), "x": problem.demand}
-    elif isinstance(problem.loss, MaxAffine):
-        found = {
-            "problem": "worst_case",
-            "x": problem.samples,
-            "slope": problem.loss.slopes,
-            "intercept": problem.loss.intercepts,
-        }
-    elif isinstance(problem.loss, ScenarioLoss) and problem.samples is None:
-        found = {"problem": "finite_support", "loss": problem.loss.losses}
-    else:
+    """The value of each param, or None for one that is left out."""
+    kind = next((kind for kind, form in FORMATS.items() if form.holds(problem)), None)
+    if kind is None:
         raise InputError(
             "A file holds one MaxAffine, or a ScenarioLoss without samples. Keep this problem in Python, or pickle it."
         )
-    has_response = isinstance(problem, QuantileRegression | FixedDesign)
-    return (
-        found
-        | _ball(problem.ambiguity, len(problem.dims), has_response)
-        | _support(problem)
-        | {"weight": problem.weights}
-    )
+    form = FORMATS[kind]
+    found = {"problem": kind, **_values_of(problem, form.fields)}
+    if form.loss is not None:
+        found |= _values_of(problem.loss, form.loss_fields)
+    found |= _ball(problem.ambiguity, len(problem.dims), form.has_response)
+    found |= _support(problem)
+    return found | {"weight": problem.weights}
+
+
+def _values_of(owner: Any, wanted: Sequence[Field]) -> dict[str, Any]:
+    for field in wanted:
+        if field.require_storable is not None:
+            field.require_storable(owner)
+    return {field.name: getattr(owner, field.keyword) for field in wanted}
 
 
 def _name_in(registry: dict[str, Any], member: object) -> str:
@@ -158,7 +132,7 @@ def _name_in(registry: dict[str, Any], member: object) -> str:
     raise InputError(f"{type(member).__name__} has no name in files. Give it one with dm.register.")
 
 
-def _ball(ball: Any, n_dims: int, has_response: bool) -> dict[str, Any]:
+def _ball(ball: Ball, n_dims: int, has_response: bool) -> dict[str, Any]:
     found: dict[str, Any] = {"ambiguity": _name_in(BALLS, ball)}
     parts = {each.name: getattr(ball, each.name) for each in fields(ball)}
     cost = parts.pop("cost", None)

@@ -45,6 +45,10 @@ class Statement:
         """How many tokens there are up to the end of each line."""
         return np.cumsum([len(line.split()) for line in self._spaced.split("\n")])
 
+    def has(self, position: int, *tokens: str) -> bool:
+        """Whether these tokens stand at `position`."""
+        return tuple(self.tokens[position : position + len(tokens)]) == tokens
+
     def word(self, position: int) -> str:
         """The token at `position` without its quotes; nothing past the end."""
         token = self.tokens[position] if position < len(self.tokens) else ""
@@ -68,27 +72,40 @@ class Statement:
         return InputError(f"{self.where(position)}: {cause}")
 
 
-def split(text: str, source: str, *, numbered: bool = True) -> Iterator[Statement]:
-    """The statements of a text, apart from `data;` and `end;`."""
+def _without_comments_or_quotes(text: str, source: str) -> tuple[str, list[str]]:
+    """The text on the same lines, with placeholders for its quoted labels; and those labels."""
     strings: list[str] = []
 
     def placeholder(label: str) -> str:
         strings.append(label)
         return f" {_QUOTED}{len(strings) - 1} "
 
-    def blanked(match: re.Match[str]) -> str:
-        found = match.group()
-        if found in "\"'" or (found.startswith("/*") and (len(found) < 4 or not found.endswith("*/"))):
-            line, kind = text.count("\n", 0, match.start()) + 1, "quote" if found in "\"'" else "comment"
-            raise InputError(f"{source}, line {line}: this {kind} is never closed. Close it or remove it.")
-        if found[0] in "#/":
-            return " " + "\n" * found.count("\n")
-        return placeholder(found[1:-1].replace(2 * found[0], found[0]))
+    def never_closed(kind: str, match: re.Match[str]) -> InputError:
+        line = text.count("\n", 0, match.start()) + 1
+        return InputError(f"{source}, line {line}: this {kind} is never closed. Close it or remove it.")
 
+    def replacement(match: re.Match[str]) -> str:
+        found = match.group()
+        if found in ('"', "'"):
+            raise never_closed("quote", match)
+        if found.startswith("/*") and not found[2:].endswith("*/"):
+            raise never_closed("comment", match)
+        if found.startswith(("#", "/*")):
+            return " " + "\n" * found.count("\n")
+        quote = found[0]
+        return placeholder(found[1:-1].replace(quote + quote, quote))
+
+    # Searching for a plain string is much faster than running the patterns over a large file.
     has_special = any(mark in text for mark in ("#", "/*", '"', "'"))
-    bare = _SPECIAL.sub(blanked, text) if has_special else text
+    bare = _SPECIAL.sub(replacement, text) if has_special else text
     if "[" in bare:
         bare = _BRACKETED_LABEL.sub(lambda match: placeholder(match.group()), bare)
+    return bare, strings
+
+
+def split(text: str, source: str, *, numbered: bool = True) -> Iterator[Statement]:
+    """The statements of a text, apart from `data;` and `end;`."""
+    bare, strings = _without_comments_or_quotes(text, source)
     parts = bare.split(";")
     line = 1
     ended = False
@@ -128,7 +145,8 @@ def read_statements(path: Path, seen: list[Path] | None = None, depth: int = 0) 
             raise statement.error(0, "include takes one file name. Put it in quotes.")
         included = path.parent / statement.word(1)
         try:
-            resolved, exists = included.resolve(), included.is_file()
+            resolved = included.resolve()
+            exists = included.is_file()
         except (OSError, RuntimeError):
             raise statement.error(1, f"{statement.word(1)!r:.60} is not a usable file name.") from None
         if not resolved.is_relative_to(seen[0].parent):

@@ -1,19 +1,25 @@
 """The forms of `set`, `param` and `table` statements, read strictly into grids of token positions."""
 
-import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from dromodels.inputs import Array, nearest
+from dromodels.inputs import Array, InputError, nearest
 from dromodels.io.statements import PUNCTUATION, Statement
 
 _KEYWORDS = ("set", "param", "table", "include", "data", "end")
+# Pyomo's statements that read or write other files, run code or hide data.
+_FORBIDDEN = ("load", "store", "namespace", "import")
+# `columns=n` makes n names at once, so n must stay small.
+_MOST_DIGITS = 5
 
 
 class Members(NamedTuple):
+    """Where a set's members stand. In a table of several indices, each stands on many rows."""
+
     statement: Statement
     positions: range
     may_repeat: bool = False
@@ -34,6 +40,8 @@ class Grid(NamedTuple):
 
 @dataclass(eq=False)
 class Parameter:
+    """Where a parameter's values stand. `default` is the position of its default, or of a scalar's value."""
+
     statement: Statement
     default: int | None = None
     grids: list[Grid] = field(default_factory=list)
@@ -43,181 +51,256 @@ class Parsed:
     """The sets and parameters of some statements. `shapes` gives the sets that index each parameter."""
 
     def __init__(self, statements: Iterable[Statement], set_names: Sequence[str], shapes: Mapping[str, Sequence[str]]):
-        self.set_names, self.shapes = set_names, shapes
+        self.set_names = set_names
+        self.shapes = shapes
         self.sets: dict[str, Members] = {}
         self.parameters: dict[str, Parameter] = {}
+        readers = {"set": self._set, "param": self._param, "table": self._table}
         for statement in statements:
             keyword = statement.tokens[0]
-            if keyword in ("load", "store", "namespace", "import"):
-                raise statement.error(0, f"`{keyword}` is not allowed in an instance. Write the data into the file.")
-            if keyword not in ("set", "param", "table"):
-                hint = nearest(keyword, _KEYWORDS) if keyword not in _KEYWORDS else " Is a semicolon missing?"
-                raise statement.error(
-                    0, f"a statement begins with set, param or table, not {statement.word(0)!r:.40}.{hint}"
-                )
+            if keyword not in readers:
+                raise _wrong_keyword(statement)
             _require_one_statement(statement)
-            getattr(self, f"_{keyword}")(statement)
+            readers[keyword](statement)
 
-    def _name(self, statement: Statement, position: int, kind: str) -> str:
-        name, is_set = statement.word(position), kind == "set"
-        known, given = (self.set_names, self.sets) if is_set else (self.shapes, self.parameters)
-        if name not in known:
-            hint = nearest(name, known) or f" The names are {', '.join(known)}."
-            if name in (self.shapes if is_set else self.set_names):
-                hint = f" Write `{'param' if is_set else 'set'} {name}`."
+    def _new_name(self, statement: Statement, position: int, kind: str) -> str:
+        """The name at `position`, which must be that of a known "set" or "param" that has not been given yet."""
+        name = statement.word(position)
+        known = {"set": self.set_names, "param": self.shapes}
+        if name not in known[kind]:
+            other_kind = "param" if kind == "set" else "set"
+            hint = nearest(name, known[kind]) or f" The names are {', '.join(known[kind])}."
+            if name in known[other_kind]:
+                hint = f" Write `{other_kind} {name}`."
             raise statement.error(position, f"there is no {kind} {name!r:.40}.{hint}")
-        if name in given:
-            first = given[name].statement.where()
+        if earlier := self.sets.get(name) or self.parameters.get(name):
+            first = earlier.statement.where()
             raise statement.error(position, f"{kind} {name} is repeated; it was given at {first}. Keep one.")
         return name
 
     def _add_set(self, members: Members, position: int) -> None:
-        self.sets[self._name(members.statement, position, "set")] = members
+        self.sets[self._new_name(members.statement, position, "set")] = members
 
-    def _add_parameter(self, statement: Statement, position: int, default: int | None = None) -> tuple[Parameter, int]:
-        name = self._name(statement, position, "param")
-        self.parameters[name] = Parameter(statement, default)
-        return self.parameters[name], len(self.shapes[name])
+    def _add_parameter(self, statement: Statement, position: int, default: int | None = None) -> Parameter:
+        parameter = Parameter(statement, default)
+        self.parameters[self._new_name(statement, position, "param")] = parameter
+        return parameter
+
+    def _sets_of(self, statement: Statement, position: int) -> Sequence[str]:
+        """The sets that index the parameter named at `position`."""
+        return self.shapes[statement.word(position)]
 
     def _set(self, statement: Statement) -> None:
-        start = 3 if statement.tokens[2:3] == [":="] else 2
+        """set NAME := members"""
+        start = 3 if statement.has(2, ":=") else 2
         self._add_set(Members(statement, _plain(statement, start)), 1)
 
     def _param(self, statement: Statement) -> None:
-        tokens = statement.tokens
-        if ":" in tokens[1:2] or (tokens[1:2] == ["default"] and ":" in tokens[3:4]):
+        """param name [default value] := data"""
+        if statement.has(1, ":") or (statement.has(1, "default") and statement.has(3, ":")):
             self._columns(statement)
             return
-        default = 3 if tokens[2:3] == ["default"] and len(tokens) > 3 else None
-        parameter, arity = self._add_parameter(statement, 1, default)
-        position = 4 if default else 2
-        if not arity:
-            values = _plain(statement, position + (tokens[position : position + 1] == [":="]))
-            if len(values) > 1 or not (values or default):
-                raise statement.error(values.start, f"param {tokens[1]} takes one value, but has {len(values)}.")
-            parameter.default = values.start if values else default
-            return
-        template: list[int | None] = [None] * arity
-        transposed, marks = False, _marks(statement)
-        while position < len(tokens):
-            stop = int(marks[np.searchsorted(marks, position + 1)])
-            if tokens[position] == ":=":
-                position += 1
-            elif tokens[position : position + 3] == ["(", "tr", ")"]:
-                transposed, position = True, position + 3
-            elif tokens[position] == "[" and tokens[stop : stop + 1] == ["]"] and stop - position == arity + 1:
-                template = [None if tokens[index] == "*" else index for index in range(position + 1, stop)]
-                transposed, position = False, stop + 1
-            elif tokens[position] == ":" and tokens[stop : stop + 1] == [":="] and template.count(None) == 2:
-                header, position = range(position + 1, stop), int(marks[np.searchsorted(marks, stop + 1)])
-                rows = _rows(statement, range(stop + 1, position), len(header) + 1)
-                cells = [_column(rows, offset + 1) for offset in range(len(header))]
-                parameter.grids.append(
-                    Grid(rows, cells, [header, rows] if transposed else [rows, header], 1 - transposed)
-                )
-            elif tokens[position] not in PUNCTUATION:
-                rows = _rows(statement, range(position, stop), template.count(None) + 1)
-                columns = (_column(rows, offset) for offset in itertools.count())
-                keys = [next(columns) if fixed is None else range(fixed, fixed + 1) for fixed in template]
-                parameter.grids.append(Grid(rows, [next(columns)], keys))
-                position = stop
-            else:
-                indices = " and ".join(self.shapes[tokens[1]])
-                raise statement.error(
-                    position,
-                    f"unexpected {tokens[position]!r} in param {tokens[1]}, which is indexed by {indices}.",
-                )
+        has_default = statement.has(2, "default") and len(statement.tokens) > 3
+        parameter = self._add_parameter(statement, 1, 3 if has_default else None)
+        start = 4 if has_default else 2
+        if sets := self._sets_of(statement, 1):
+            parameter.grids += _grids(statement, start, sets)
+        else:
+            parameter.default = _scalar(statement, start, parameter.default)
 
     def _columns(self, statement: Statement) -> None:
-        """param : a b :=  and  param : SET : a b :="""
-        tokens = statement.tokens
-        default = 2 if tokens[1] == "default" else None
+        """param [default value] : [SET :] a b := rows"""
+        default = 2 if statement.has(1, "default") else None
         start = 4 if default else 2
-        set_position = start if tokens[start + 1 : start + 2] == [":"] else None
-        start += 2 if set_position else 0
-        stop = _expect(statement, start, ":=")
-        columns = [self._add_parameter(statement, position, default) for position in range(start, stop)]
-        arities = {arity for _, arity in columns} | ({1} if set_position else set())
+        set_position = None
+        if statement.has(start + 1, ":"):
+            set_position = start
+            start += 2
+        names = range(start, _expect(statement, start, ":="))
+        parameters = [self._add_parameter(statement, position, default) for position in names]
+        arities = {len(self._sets_of(statement, position)) for position in names}
+        if set_position:
+            arities.add(1)
         if len(arities) != 1 or 0 in arities:
             raise statement.error(start, "the parameters of one statement need the same number of indices. Split it.")
         arity = arities.pop()
-        rows = _rows(statement, _plain(statement, stop + 1), arity + len(columns))
+        rows = _rows(statement, _plain(statement, names.stop + 1), arity + len(parameters))
         if set_position:
             self._add_set(Members(statement, rows), set_position)
-        for offset, (parameter, _) in enumerate(columns):
-            parameter.grids.append(
-                Grid(rows, [_column(rows, arity + offset)], [_column(rows, key) for key in range(arity)])
-            )
+        keys = [_column(rows, offset) for offset in range(arity)]
+        for offset, parameter in enumerate(parameters, arity):
+            parameter.grids.append(Grid(rows, [_column(rows, offset)], keys))
 
     def _table(self, statement: Statement) -> None:
-        """table SET={column} name(key, ...)={column} : columns :=, or with columns=n and numbers for names."""
-        tokens = statement.tokens
-        if tokens[2:3] == [":="]:
+        """table [columns=n] SET={column} name(key, ...)={column} [: header] := rows"""
+        if statement.has(2, ":="):
             self._param(statement)
             return
+        table = _Table(statement)
+        members_repeat = any(len(self.shapes.get(token, ())) > 1 for token in statement.tokens[: table.heading.stop])
+        for name, keys, source in table.declarations():
+            if keys is None:
+                column = table.column(source)
+                self._add_set(Members(statement, column, members_repeat), name)
+                # Later keys may name the set in place of its column.
+                table.columns.setdefault(statement.word(name), column)
+                continue
+            parameter = self._add_parameter(statement, name)
+            arity = len(self._sets_of(statement, name))
+            if len(keys) != arity or not arity:
+                cause = f"param {statement.word(name)} has {arity} indices, but the table gives {len(keys)}."
+                raise statement.error(name, cause)
+            parameter.grids.append(Grid(table.rows, [table.column(source)], keys))
+
+
+class _Table:
+    """The parts of a `table` statement. `heading` holds the positions of its declarations."""
+
+    def __init__(self, statement: Statement) -> None:
+        tokens = statement.tokens
         if ":=" not in tokens:
             raise statement.error(0, "this table has no `:=`. Put it before the rows.")
-        body, position = tokens.index(":="), 1
-        end = tokens.index(":") if ":" in tokens[:body] else body
-        header = statement.words(range(end + 1, body))
-        if tokens[1:3] == ["columns", "="] and tokens[3].isdecimal() and len(tokens[3]) < 6:
-            header, position = header or [str(column + 1) for column in range(int(tokens[3]))], 4
+        assignment = tokens.index(":=")
+        start = 1
+        stop = tokens.index(":") if ":" in tokens[:assignment] else assignment
+        header = statement.words(range(stop + 1, assignment))
+        if statement.has(1, "columns", "=") and tokens[3].isdecimal() and len(tokens[3]) <= _MOST_DIGITS:
+            header = header or [str(number + 1) for number in range(int(tokens[3]))]
+            start = 4
         if not header or len(set(header)) < len(header):
             raise statement.error(0, "a table needs distinct column names after `:`, or columns=n.")
-        rows = _rows(statement, _plain(statement, body + 1), len(header))
-        columns = {name: _column(rows, offset) for offset, name in enumerate(header)}
+        self.statement = statement
+        self.heading = range(start, stop)
+        self.rows = _rows(statement, _plain(statement, assignment + 1), len(header))
+        self.columns = {name: _column(self.rows, offset) for offset, name in enumerate(header)}
 
-        def named(positions: range) -> list[range]:
-            for index in positions:
-                if statement.word(index) not in columns:
-                    raise statement.error(index, f"this table has no column {statement.word(index)!r:.40}.")
-            return [columns[name] for name in statement.words(positions)]
+    def column(self, position: int) -> range:
+        """The cells of the column that is named at `position`."""
+        name = self.statement.word(position)
+        if name not in self.columns:
+            raise self.statement.error(position, f"this table has no column {name!r:.40}.")
+        return self.columns[name]
 
-        while position < end:
-            name, keys, source = position, None, range(position, position + 1)
+    def declarations(self) -> Iterator[tuple[int, list[range] | None, int]]:
+        """For each: the position of its name, its columns of keys (None for a set), and where its column is named."""
+        statement = self.statement
+        position = self.heading.start
+        while position < self.heading.stop:
+            name = position
+            keys = None
+            sources = range(name, name + 1)
             position += 1
-            if tokens[position] == "(":
-                keys = named(range(position + 1, position := _expect(statement, position + 1, ")")))
-                position += 1
-            if tokens[position : position + 2] == ["=", "{"]:
-                source = range(position + 2, position := _expect(statement, position + 2, "}"))
-                position += 1
-            if len(source) != 1:
+            if statement.has(position, "("):
+                key_names = range(position + 1, _expect(statement, position + 1, ")"))
+                keys = list(map(self.column, key_names))
+                position = key_names.stop + 1
+            if statement.has(position, "=", "{"):
+                sources = range(position + 2, _expect(statement, position + 2, "}"))
+                position = sources.stop + 1
+            if len(sources) != 1:
                 raise statement.error(name, f"{statement.word(name)!r:.40} takes exactly one column.")
-            if keys is None:
-                is_long = any(len(self.shapes.get(token, ())) > 1 for token in tokens[:end])
-                self._add_set(Members(statement, named(source)[0], is_long), name)
-                columns.setdefault(statement.word(name), named(source)[0])
-                continue
-            parameter, arity = self._add_parameter(statement, name)
-            if len(keys) != arity or not arity:
-                raise statement.error(
-                    name, f"param {tokens[name]} has {arity} indices, but the table gives {len(keys)}."
-                )
-            parameter.grids.append(Grid(rows, named(source), keys))
+            yield name, keys, sources.start
+
+
+def _wrong_keyword(statement: Statement) -> InputError:
+    keyword = statement.tokens[0]
+    if keyword in _FORBIDDEN:
+        return statement.error(0, f"`{keyword}` is not allowed in an instance. Write the data into the file.")
+    hint = " Is a semicolon missing?" if keyword in _KEYWORDS else nearest(keyword, _KEYWORDS)
+    return statement.error(0, f"a statement begins with set, param or table, not {statement.word(0)!r:.40}.{hint}")
+
+
+def _scalar(statement: Statement, start: int, default: int | None) -> int:
+    """The position of a scalar's one value, or else of its default."""
+    values = _plain(statement, start + 1 if statement.has(start, ":=") else start)
+    if len(values) == 1:
+        return values.start
+    if values or default is None:
+        raise statement.error(values.start, f"param {statement.word(1)} takes one value, but has {len(values)}.")
+    return default
+
+
+def _grids(statement: Statement, position: int, sets: Sequence[str]) -> Iterator[Grid]:
+    """An indexed parameter's data from `position` on: lists and tables, each perhaps after a slice or `(tr)`."""
+    tokens = statement.tokens
+    marks = _marks(statement)
+    # For each index, the position of the label at which the current slice holds it, or None if it is free.
+    fixed: list[int | None] = [None] * len(sets)
+    is_transposed = False
+    while position < len(tokens):
+        stop = _next_mark(marks, position + 1)
+        if statement.has(position, ":="):
+            position += 1
+        elif statement.has(position, "(", "tr", ")"):
+            is_transposed = True
+            position += 3
+        elif statement.has(position, "[") and statement.has(stop, "]") and stop - position - 1 == len(sets):
+            fixed = [None if tokens[index] == "*" else index for index in range(position + 1, stop)]
+            is_transposed = False
+            position = stop + 1
+        elif statement.has(position, ":") and statement.has(stop, ":=") and fixed.count(None) == 2:
+            body = range(stop + 1, _next_mark(marks, stop + 1))
+            yield _table_grid(statement, range(position + 1, stop), body, is_transposed)
+            position = body.stop
+        elif tokens[position] not in PUNCTUATION:
+            yield _list_grid(statement, range(position, stop), fixed)
+            position = stop
+        else:
+            indices = " and ".join(sets)
+            cause = f"unexpected {tokens[position]!r} in param {statement.word(1)}, which is indexed by {indices}."
+            raise statement.error(position, cause)
+
+
+def _table_grid(statement: Statement, header: range, body: range, is_transposed: bool) -> Grid:
+    """Rows of one label, and a value for each label in the header."""
+    rows = _rows(statement, body, len(header) + 1)
+    cells = [_column(rows, offset + 1) for offset in range(len(header))]
+    if is_transposed:
+        return Grid(rows, cells, [header, rows], across=0)
+    return Grid(rows, cells, [rows, header], across=1)
+
+
+def _list_grid(statement: Statement, body: range, fixed: Sequence[int | None]) -> Grid:
+    """Rows of a label for each free index, and one value."""
+    n_free = fixed.count(None)
+    rows = _rows(statement, body, n_free + 1)
+    free = (_column(rows, offset) for offset in range(n_free))
+    keys = [next(free) if position is None else range(position, position + 1) for position in fixed]
+    return Grid(rows, [_column(rows, n_free)], keys)
 
 
 def _column(rows: range, offset: int) -> range:
     return range(rows.start + offset, rows.stop, rows.step)
 
 
-def _marks(statement: Statement) -> Array:
-    """The positions of the punctuation, and then the end twice."""
-    tokens, marks = statement.tokens, []
+def _marks(statement: Statement) -> list[int]:
+    """The positions of the punctuation, and then the end. Large tables make a loop over all tokens too slow."""
+    tokens = statement.tokens
+    marks = []
     for mark in PUNCTUATION:
         position = -1
         if mark in statement.text:
             for _ in range(tokens.count(mark)):
-                marks.append(position := tokens.index(mark, position + 1))
-    return np.array([*sorted(marks), len(tokens), len(tokens) + 1])
+                position = tokens.index(mark, position + 1)
+                marks.append(position)
+    return [*sorted(marks), len(tokens)]
+
+
+def _next_mark(marks: list[int], start: int) -> int:
+    """The position of the first punctuation from `start` on, or else the end."""
+    return marks[min(bisect_left(marks, start), len(marks) - 1)]
 
 
 def _require_one_statement(statement: Statement) -> None:
+    """Refuse what looks like the start of a second statement."""
+    tokens = statement.tokens
     for keyword in ("set", "param"):
-        if statement.text.count(keyword) > (statement.tokens[0] == keyword):
-            for position, token in enumerate(statement.tokens):
-                if position and token == keyword and {":=", ":"} & set(statement.tokens[position + 1 : position + 3]):
-                    raise statement.error(position - 1, "this statement has no semicolon. End it with one.")
+        expected = 1 if tokens[0] == keyword else 0
+        if statement.text.count(keyword) <= expected:
+            continue
+        for position, token in enumerate(tokens[1:], 1):
+            if token == keyword and {":=", ":"} & set(tokens[position + 1 : position + 3]):
+                raise statement.error(position - 1, "this statement has no semicolon. End it with one.")
 
 
 def _expect(statement: Statement, start: int, mark: str) -> int:
@@ -232,8 +315,7 @@ def _expect(statement: Statement, start: int, mark: str) -> int:
 
 def _plain(statement: Statement, start: int) -> range:
     """The positions from `start` on, which must hold no punctuation."""
-    marks = _marks(statement)
-    position = int(marks[marks[:-1].searchsorted(start)])
+    position = _next_mark(_marks(statement), start)
     if position < len(statement.tokens):
         found = statement.tokens[position]
         raise statement.error(
@@ -245,21 +327,26 @@ def _plain(statement: Statement, start: int) -> range:
 def _rows(statement: Statement, body: range, width: int) -> range:
     """Where each row of `width` tokens starts."""
     rows = range(body.start, body.stop, width)
-    # One short and one long row would otherwise shift the cells between them unnoticed.
-    if len(body) % width or len(_line_lengths(statement, body)[0]) == len(rows):
+    line_starts, _ = _lines(statement, body)
+    # With a row to each line, one short and one long row would otherwise shift the cells between them unnoticed.
+    if len(body) % width or len(line_starts) == len(rows):
         require_whole_rows(statement, rows)
     return rows
 
 
-def _line_lengths(statement: Statement, body: range) -> tuple[Array, Array]:
+def _lines(statement: Statement, body: range) -> tuple[Array, Array]:
+    """Where each line of the body starts, and how many tokens it has."""
     edges = np.unique(np.clip(np.append(statement.line_ends, 0), body.start, body.stop))
     return edges[:-1], np.diff(edges)
 
 
 def require_whole_rows(statement: Statement, rows: range) -> None:
     """Refuse the first line that does not hold whole rows."""
-    starts, lengths = _line_lengths(statement, rows)
-    for start, length in zip(starts[lengths % rows.step > 0].tolist(), lengths[lengths % rows.step > 0], strict=True):
+    starts, lengths = _lines(statement, rows)
+    broken = np.flatnonzero(lengths % rows.step)
+    if len(broken):
+        start = int(starts[broken[0]])
+        length = lengths[broken[0]]
         fault = "short" if length < rows.step else "long"
         raise statement.error(
             start,

@@ -1,0 +1,164 @@
+"""How each ready problem stands in an instance file. Loading, saving and `data_model` all read this one table."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dromodels.inputs import InputError
+from dromodels.io.values import EXACT_INTEGERS, Values
+from dromodels.losses.public import MaxAffine, ScenarioLoss
+from dromodels.problems.classification import Classification
+from dromodels.problems.fixed_loss import FixedLoss
+from dromodels.problems.newsvendor import Newsvendor
+from dromodels.problems.portfolio import Portfolio
+from dromodels.problems.quantile import FixedDesign, QuantileRegression
+
+
+@dataclass(frozen=True)
+class Field:
+    """A `param` of the file, indexed by `sets`, that gives one argument of a constructor.
+
+    `argument` is also the attribute that is saved, and by default the param's name.
+    An optional param may be left out, and then the constructor's own default holds.
+    """
+
+    name: str
+    read: Callable[[Values, str], Any] = Values.number
+    sets: tuple[str, ...] = ()
+    argument: str | None = None
+    is_optional: bool = False
+    # Refuses a problem whose value no file can hold.
+    require_storable: Callable[[Any], None] | None = None
+
+    @property
+    def keyword(self) -> str:
+        return self.argument or self.name
+
+
+@dataclass(frozen=True)
+class Format:
+    """One value of `param problem`. The ball, the weights and the support are the same for all, and not listed."""
+
+    problem: type
+    fields: Sequence[Field]
+    # The class and the fields of the argument `loss`, if the problem takes one.
+    loss: type | None = None
+    loss_fields: Sequence[Field] = ()
+    # The field that a table's target column fills.
+    target: Field | None = None
+    # Whether y is one more coordinate that can move, with the unit `y_unit`.
+    has_response: bool = False
+    takes_support: bool = True
+
+    @property
+    def has_coordinates(self) -> bool:
+        """Whether the samples are points, and not only names."""
+        return any(field.name == "x" for field in self.fields)
+
+    @property
+    def has_classes(self) -> bool:
+        return self.target is _CLASS_LABELS
+
+    def holds(self, problem: Any) -> bool:
+        if not isinstance(problem, self.problem):
+            return False
+        if self.loss is None:
+            return True
+        fixed: Any = problem
+        return isinstance(fixed.loss, self.loss) and self.has_coordinates == (fixed.samples is not None)
+
+
+def _samples(argument: str) -> Field:
+    return Field("x", _read_samples, ("SAMPLES", "DIMS"), argument)
+
+
+def _read_samples(values: Values, name: str) -> Any:
+    """A regression on no features need not give its empty x."""
+    if values.members("DIMS") or values.has(name):
+        return values.array(name)
+    return np.zeros((len(values.members("SAMPLES")), 0))
+
+
+def _one_of(*options: str) -> Callable[[Values, str], str]:
+    return partial(Values.choice, options=options)
+
+
+def _require_storable_classes(problem: Classification) -> None:
+    for label in problem.classes.tolist():
+        is_exact_integer = isinstance(label, int) and abs(label) < EXACT_INTEGERS
+        if not (is_exact_integer or isinstance(label, str | float)):
+            raise InputError("A file holds class labels that are text or numbers of up to 15 digits. Make them text.")
+
+
+_non_negative = partial(Values.array, non_negative=True)
+
+_RESPONSE = Field("y", Values.array, ("SAMPLES",))
+_CLASS_LABELS = Field("y", Values.class_labels, ("SAMPLES",), require_storable=_require_storable_classes)
+_LOSSES = Field("loss", Values.array, ("SAMPLES",), "losses")
+_FIT_INTERCEPT = Field("fit_intercept", Values.flag, is_optional=True)
+
+FORMATS = {
+    "worst_case": Format(
+        FixedLoss,
+        [_samples("samples")],
+        loss=MaxAffine,
+        loss_fields=[
+            Field("slope", Values.array, ("PIECES", "DIMS"), "slopes"),
+            Field("intercept", Values.array, ("PIECES",), "intercepts"),
+        ],
+    ),
+    "finite_support": Format(
+        FixedLoss,
+        [],
+        loss=ScenarioLoss,
+        loss_fields=[_LOSSES],
+        target=_LOSSES,
+        takes_support=False,
+    ),
+    "quantile_regression": Format(
+        QuantileRegression,
+        [
+            Field("quantile"),
+            Field("perturb", _one_of("all", "features"), is_optional=True),
+            _FIT_INTERCEPT,
+            _samples("x"),
+            _RESPONSE,
+        ],
+        target=_RESPONSE,
+        has_response=True,
+    ),
+    "fixed_design": Format(
+        FixedDesign,
+        [Field("quantile"), _samples("x"), _RESPONSE],
+        target=_RESPONSE,
+        has_response=True,
+        takes_support=False,
+    ),
+    "classification": Format(
+        Classification,
+        [
+            Field("loss_function", _one_of("hinge", "logistic")),
+            Field("coef_bound", is_optional=True),
+            _FIT_INTERCEPT,
+            _samples("x"),
+            _CLASS_LABELS,
+        ],
+        target=_CLASS_LABELS,
+    ),
+    "portfolio": Format(
+        Portfolio,
+        [Field("risk_aversion"), Field("cvar_level"), _samples("returns")],
+    ),
+    "newsvendor": Format(
+        Newsvendor,
+        [
+            Field("capacity", is_optional=True),
+            Field("holding", _non_negative, ("DIMS",)),
+            Field("shortage", _non_negative, ("DIMS",)),
+            _samples("demand"),
+        ],
+    ),
+}
