@@ -12,6 +12,13 @@ from dromodels.convex.penalties import PENALTIES, Penalty
 from dromodels.deadline import NEVER
 from dromodels.inputs import Array, Expr, InputError, require_type
 
+# The ratios or distances at which `check_convex` tests a function.
+_POINTS = np.array([0.0, 0.1, 0.5, 0.9, 1.0, 1.3, 2.0, 4.0])
+# A mass or price other than 1 shows whether the epigraphs are perspectives.
+_SCALE = 0.7
+# The epigraphs are minimised by a solver, which is no more accurate than this.
+_TOLERANCE = 1e-6
+
 
 def register(name: str, kind: Any) -> None:
     """Let instance files name a divergence or penalty class. It must be a dataclass of numbers."""
@@ -31,52 +38,73 @@ def check_convex(function: Divergence | Penalty) -> None:
     numeric value.
     """
     require_type("function", function, Divergence | Penalty, "dm.KL() or dm.PowerPenalty()")
-    points = np.array([0.0, 0.1, 0.5, 0.9, 1.0, 1.3, 2.0, 4.0])
-    values = function.value(points)
     if isinstance(function, Divergence):
-        _require("value(1) = 0", points[4:5], values[4:5], np.zeros(1))
-        slopes = function.derivative(points[1:])
-        _require(
-            "Fenchel-Young equality at derivative",
-            points[1:],
-            function.conjugate(slopes),
-            slopes * points[1:] - values[1:],
-        )
-        slopes = np.append(slopes, slopes[0] - 3)
+        _check_divergence(function)
     else:
-        _require("value(0) = 0", points[:1], values[:1], np.zeros(1))
-        slopes = points * (function.linear_rate / 5 if function.linear_rate else 2)
-    best, conjugates = function.conjugate_derivative(slopes), function.conjugate(slopes)
-    _require(
-        "Fenchel-Young equality at conjugate_derivative",
-        slopes,
-        conjugates,
-        slopes * best - function.value(best),
-    )
-    below = (slopes[:, None] * points - values).max(axis=1)
-    _require("Fenchel-Young inequality", slopes, np.maximum(conjugates, below), conjugates)
+        zero = np.zeros(1)
+        _require("value(0) = 0", zero, function.value(zero), 0.0)
+    slopes = _slopes_to_test(function)
+    _check_conjugate(function, slopes)
+    _check_epigraph(function)
+    least = [_least(function.conjugate_epigraph, _SCALE * slope, _SCALE) / _SCALE for slope in slopes]
+    _require("conjugate_epigraph equals conjugate", slopes, least, function.conjugate(slopes))
 
-    # A scale other than 1 shows whether the epigraphs are perspectives.
-    scale, finite = 0.7, np.isfinite(values) & ((points > 0) | ~np.isfinite(values[1]))
+
+def _check_divergence(divergence: Divergence) -> None:
+    one = np.ones(1)
+    _require("value(1) = 0", one, divergence.value(one), 0.0)
+    ratios = _POINTS[_POINTS > 0]
+    slopes = divergence.derivative(ratios)
+    expected = slopes * ratios - divergence.value(ratios)
+    _require("Fenchel-Young equality at derivative", ratios, divergence.conjugate(slopes), expected)
+
+
+def _slopes_to_test(function: Divergence | Penalty) -> Array:
+    """Slopes at which the conjugate is finite."""
     if isinstance(function, Divergence):
-        least = [_least(function.epigraph, point) for point in points[finite]]
+        slopes = function.derivative(_POINTS[_POINTS > 0])
+        # One more, far below the others, at which the best ratio may be 0.
+        return np.append(slopes, slopes[0] - 3)
+    if function.linear_rate:
+        return _POINTS * function.linear_rate / (_POINTS.max() + 1)
+    return 2 * _POINTS
+
+
+def _check_conjugate(function: Divergence | Penalty, slopes: Array) -> None:
+    conjugates = function.conjugate(slopes)
+    maximisers = function.conjugate_derivative(slopes)
+    attained = slopes * maximisers - function.value(maximisers)
+    _require("Fenchel-Young equality at conjugate_derivative", slopes, conjugates, attained)
+    best_on_grid = (slopes[:, None] * _POINTS - function.value(_POINTS)).max(axis=1)
+    _require("Fenchel-Young inequality", slopes, np.maximum(conjugates, best_on_grid), conjugates)
+
+
+def _check_epigraph(function: Divergence | Penalty) -> None:
+    values = function.value(_POINTS)
+    is_tested = np.isfinite(values)
+    # 0 lies on the edge of the cones, where solvers are inaccurate. It counts only if the domain ends there.
+    if is_tested[1]:
+        is_tested[0] = False
+    points = _POINTS[is_tested]
+    if isinstance(function, Divergence):
+        least = [_least(function.epigraph, point) for point in points]
     else:
-        least = [_least(function.epigraph, scale * point, scale) / scale for point in points[finite]]
-    _require("epigraph equals value", points[finite], np.array(least), values[finite])
-    least = [_least(function.conjugate_epigraph, scale * slope, scale) / scale for slope in slopes]
-    _require("conjugate_epigraph equals conjugate", slopes, np.array(least), conjugates)
+        least = [_least(function.epigraph, _SCALE * point, _SCALE) / _SCALE for point in points]
+    _require("epigraph equals value", points, least, values[is_tested])
 
 
-def _require(claim: str, points: Array, found: Array, expected: Array) -> None:
-    wrong = ~np.isclose(found, expected, rtol=1e-6, atol=1e-6)
-    if wrong.any():
-        at = wrong.argmax()
+def _require(claim: str, points: Array, found: Any, expected: Any) -> None:
+    found, expected = np.broadcast_arrays(found, expected)
+    is_wrong = ~np.isclose(found, expected, rtol=_TOLERANCE, atol=_TOLERANCE)
+    if is_wrong.any():
+        at = is_wrong.argmax()
         raise InputError(
             f"{claim} fails at {points[at]:g}: {found[at]:.9g} is not {expected[at]:.9g}. Correct that method."
         )
 
 
 def _least(epigraph: Callable[..., Expr], *arguments: float) -> float:
+    """The least value of the epigraph at these arguments, by a solver."""
     import pyomo.environ as pyo
 
     from dromodels.models.compiling import Compiled
@@ -84,7 +112,7 @@ def _least(epigraph: Callable[..., Expr], *arguments: float) -> float:
     from dromodels.solvers.conic.backends import outcomes
 
     model = pyo.ConcreteModel()
-    model.argument = pyo.Var(range(len(arguments)), bounds=lambda _, j: (arguments[j],) * 2)
+    model.argument = pyo.Var(range(len(arguments)), bounds=lambda _, j: (arguments[j], arguments[j]))
     model.least = pyo.Var()
     bound = epigraph(ConeWriter(model, "term", [0]).at(0), *model.argument.values())
     model.covers = pyo.Constraint(expr=bound <= model.least)

@@ -15,6 +15,8 @@ Expr = Any
 
 # Squares and products of entries must stay finite.
 LARGEST_ENTRY = 1e100
+# Messages show whole numbers below this with all their digits, and larger ones with an exponent.
+_LONGEST_INTEGER = 1e15
 
 # A sparse matrix is made dense, and a solve then holds several copies of it and many vectors as long as its columns.
 # These bound the peak that was measured over the ready problems and estimators.
@@ -56,16 +58,18 @@ def as_number(
         inside = low < number < high if strict else low <= number <= high
         if inside and (infinite or math.isfinite(number)):
             return number
-        value = int(number) if number.is_integer() and abs(number) < 1e15 else number
+        value = int(number) if number.is_integer() and abs(number) < _LONGEST_INTEGER else number
+    raise InputError(f"{name} must be a number {_range_in_words(low, high, strict, infinite)}, but it is {value!r}.")
+
+
+def _range_in_words(low: float, high: float, strict: bool, infinite: bool) -> str:
     if math.isfinite(high):
-        allowed = f"strictly between {low:g} and {high:g}" if strict else f"from {low:g} to {high:g}"
-    elif infinite:
-        allowed = f"from {low:g} to infinity"
-    elif math.isfinite(low):
-        allowed = f"that is finite and {'above' if strict else 'at least'} {low:g}"
-    else:
-        allowed = "that is finite"
-    raise InputError(f"{name} must be a number {allowed}, but it is {value!r}.")
+        return f"strictly between {low:g} and {high:g}" if strict else f"from {low:g} to {high:g}"
+    if infinite:
+        return f"from {low:g} to infinity"
+    if math.isfinite(low):
+        return f"that is finite and {'above' if strict else 'at least'} {low:g}"
+    return "that is finite"
 
 
 def as_count(name: str, value: object, low: int = 1) -> int:
@@ -155,16 +159,25 @@ def as_array(
         raise
     except (TypeError, ValueError, OverflowError):
         raise InputError(_why_not_numbers(name, data, columns)) from None
-    if array.size and not -LARGEST_ENTRY <= array.min() <= array.max() <= LARGEST_ENTRY:
-        faulty = ~(np.abs(array) <= LARGEST_ENTRY) & ~(np.isinf(array) & infinite)
-        if faulty.any():
-            position = tuple(np.argwhere(faulty)[0])
-            value = array[position]
-            cause = "is missing (NaN)" if np.isnan(value) else f"is {value:g}, beyond ±{LARGEST_ENTRY:g}"
-            raise InputError(f"{name} at {place(position, columns)} {cause}. Correct it or drop the row.")
+    _require_within_range(name, array, columns, infinite)
     if copy:
         array.flags.writeable = False
     return array
+
+
+def _require_within_range(name: str, array: Array, columns: Sequence[str] | None, infinite: bool) -> None:
+    """Refuse the first entry that is NaN or too large."""
+    # The usual case needs no temporary as large as the array. A NaN fails this test too.
+    if not array.size or -LARGEST_ENTRY <= array.min() <= array.max() <= LARGEST_ENTRY:
+        return
+    is_allowed = np.abs(array) <= LARGEST_ENTRY
+    if infinite:
+        is_allowed |= np.isinf(array)
+    if not is_allowed.all():
+        position = tuple(np.argwhere(~is_allowed)[0])
+        value = array[position]
+        cause = "is missing (NaN)" if np.isnan(value) else f"is {value:g}, beyond ±{LARGEST_ENTRY:g}"
+        raise InputError(f"{name} at {place(position, columns)} {cause}. Correct it or drop the row.")
 
 
 def _is_missing(cell: object) -> bool:

@@ -11,9 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from dromodels.inputs import InputError
-from dromodels.results.solution import Labelled, Solution
+from dromodels.results.labelled import Labelled
+from dromodels.results.solution import Solution
 
-SOLVED, UNSOLVED, BAD_INPUT = 0, 1, 2
+# Exit statuses, from best to worst.
+SOLVED = 0
+UNSOLVED = 1
+BAD_INPUT = 2
 
 
 def printable(text: object) -> str:

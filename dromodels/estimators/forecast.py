@@ -121,6 +121,14 @@ def _in_order(*curves: Curve) -> Curve:
     return {name: np.concatenate([curve[name] for curve in curves])[order] for name in curves[0]}
 
 
+def curves_as_frame(fits: list[QuantileFit]) -> Any:
+    """The cross-validation curves as one data frame, or None if no radius was chosen."""
+    import pandas as pd
+
+    curves = [pd.DataFrame({"quantile": fit.quantile, **fit.curve}) for fit in fits if fit.curve]
+    return pd.concat(curves, ignore_index=True) if curves else None
+
+
 def uncrossed(predictions: Array, quantiles: Any) -> Array:
     """Sort each row's predictions into the order of their quantiles, which never raises the total check loss."""
     return np.sort(predictions, axis=1)[:, np.argsort(np.argsort(quantiles))]

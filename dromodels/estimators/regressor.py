@@ -4,16 +4,15 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import d2_pinball_score
 
 from dromodels.ambiguity.balls import WassersteinBall
-from dromodels.estimators.forecast import fit_quantiles, uncrossed
+from dromodels.estimators.forecast import curves_as_frame, fit_quantiles, uncrossed
 from dromodels.estimators.validation import new_data, scoring_data, training_data, warn_unless_certified
 from dromodels.inputs import Array
 from dromodels.problems.quantile import FixedDesign, QuantileRegression
-from dromodels.problems.regression_units import with_regression_units
+from dromodels.problems.quantile.units import with_regression_units
 
 
 class _Regressor(RegressorMixin, BaseEstimator):
@@ -29,14 +28,15 @@ class _Regressor(RegressorMixin, BaseEstimator):
         fits = fit_quantiles(build, self.quantile, self.radius, ball, self.cv, self.random_state, self.n_jobs)
         for fit in fits:
             warn_unless_certified(fit.solution)
+        # A single quantile gives attributes without the axis of quantiles.
         which = slice(None) if np.iterable(self.quantile) else 0
         self.quantiles_ = np.array([fit.quantile for fit in fits])
         self.coef_ = np.array([fit.solution.decision["coef"] for fit in fits])[which]
         self.intercept_ = np.array([fit.solution.decision["intercept"] for fit in fits])[which]
-        self.radius_, self.units_ = np.array([fit.radius for fit in fits])[which], fits[0].units
+        self.radius_ = np.array([fit.radius for fit in fits])[which]
         self.solution_ = [fit.solution for fit in fits][which]
-        curves = [pd.DataFrame({"quantile": fit.quantile, **fit.curve}) for fit in fits if fit.curve]
-        self.cv_results_ = pd.concat(curves, ignore_index=True) if curves else None
+        self.units_ = fits[0].units
+        self.cv_results_ = curves_as_frame(fits)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -94,20 +94,16 @@ class RobustQuantileRegressor(_Regressor):
         random_state: int = 0,
         n_jobs: int | None = None,
     ) -> None:
-        self.quantile, self.radius, self.order, self.norm, self.units, self.cv = (
-            quantile,
-            radius,
-            order,
-            norm,
-            units,
-            cv,
-        )
-        self.fit_intercept, self.perturb, self.random_state, self.n_jobs = (
-            fit_intercept,
-            perturb,
-            random_state,
-            n_jobs,
-        )
+        self.quantile = quantile
+        self.radius = radius
+        self.order = order
+        self.norm = norm
+        self.units = units
+        self.cv = cv
+        self.fit_intercept = fit_intercept
+        self.perturb = perturb
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         problem = partial(QuantileRegression, fit_intercept=self.fit_intercept, perturb=self.perturb)
@@ -132,8 +128,14 @@ class FixedDesignRegressor(_Regressor):
         random_state: int = 0,
         n_jobs: int | None = None,
     ) -> None:
-        self.quantile, self.radius, self.order, self.units, self.cv = quantile, radius, order, units, cv
-        self.random_state, self.n_jobs = random_state, n_jobs
+        self.quantile = quantile
+        self.radius = radius
+        self.order = order
+        self.units = units
+        self.cv = cv
+        self.random_state = random_state
+        self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        return self._fit(FixedDesign, WassersteinBall(0, self.order, units=self.units), "response", X, y, sample_weight)
+        ball = WassersteinBall(0, self.order, units=self.units)
+        return self._fit(FixedDesign, ball, "response", X, y, sample_weight)

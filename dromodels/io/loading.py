@@ -21,7 +21,7 @@ from dromodels.io.statements import Statement, read_statements, split
 from dromodels.io.syntax import Parsed
 from dromodels.io.tables import TableOptions
 from dromodels.io.values import Values
-from dromodels.problems.base import Labels, Problem
+from dromodels.problems.base import Labels, ReadyProblem
 
 # Setting one of these chooses another problem or ball for a run, which leaves the old one's parameters behind.
 _SELECTORS = {"problem", "ambiguity", "penalty", "divergence"}
@@ -38,7 +38,7 @@ def load(
     missing: float | Sequence[float] = (),
     decimal: str | None = None,
     drop_missing: bool = False,
-) -> Problem:
+) -> ReadyProblem:
     """The problem in a `.dat` file, or in an instance of `data_model()`.
 
     `settings` replace the file's scalar parameters. `samples` is a CSV file that replaces its samples,

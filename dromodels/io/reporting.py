@@ -12,9 +12,10 @@ import numpy as np
 from dromodels import plots
 from dromodels.files import write_text
 from dromodels.inputs import InputError
-from dromodels.problems.base import Problem
+from dromodels.problems.base import ReadyProblem
 from dromodels.problems.describe import described
-from dromodels.results.solution import Solution, html_table
+from dromodels.results.printing import html_table
+from dromodels.results.solution import Solution
 from dromodels.workflow.sweeping import sweep
 from dromodels.workflow.verifying import Verification, verify
 
@@ -39,7 +40,7 @@ s.t. sᵢ ≥ aₖ·zᵢ + bₖ + γᵢₖ·(d − Czᵢ) + δ gᵢₖ + λ ψ*(
 
 
 def report(
-    problem: Problem,
+    problem: ReadyProblem,
     path: str | os.PathLike[str],
     solution: Solution | None = None,
     *,
@@ -93,7 +94,7 @@ def _worst_case(solution: Solution) -> Iterator[str]:
         yield _picture(plots.worst_case(solution, plots.blank()), "The samples and their worst case")
 
 
-def _other_radii(problem: Problem, time_limit: float | None) -> Iterator[str]:
+def _other_radii(problem: ReadyProblem, time_limit: float | None) -> Iterator[str]:
     if problem.ambiguity.radius > 0:
         frame = sweep(problem, problem.ambiguity.radius * _RADIUS_FACTORS, time_limit=time_limit)
         axes = plots.sweep(frame, plots.blank(2 if problem.axes else 1))

@@ -17,7 +17,7 @@ from dromodels.files import write_text
 from dromodels.inputs import Array, InputError
 from dromodels.io.formats import FORMATS, Field
 from dromodels.io.schema import BALLS, FAMILIES, shapes
-from dromodels.problems.base import Problem
+from dromodels.problems.base import ReadyProblem
 from dromodels.workflow.solving import require_problem
 
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -43,12 +43,12 @@ def token(value: Any) -> str:
     return value if is_plain else '"' + value.replace('"', '""') + '"'
 
 
-def save(problem: Problem, path: str | os.PathLike[str]) -> None:
+def save(problem: ReadyProblem, path: str | os.PathLike[str]) -> None:
     """Write the problem as a `.dat` file. What a file cannot hold is refused, and nothing is written."""
     write_text(path, "".join(_lines(problem)))
 
 
-def _lines(problem: Problem) -> Iterator[str]:
+def _lines(problem: ReadyProblem) -> Iterator[str]:
     require_problem(problem)
     parameters = {name: value for name, value in _parameters(problem).items() if value is not None}
     sets_of = shapes()
@@ -151,7 +151,7 @@ def _ball(ball: Ball, n_dims: int, has_response: bool) -> dict[str, Any]:
     return found
 
 
-def _support(problem: Problem) -> dict[str, Any]:
+def _support(problem: ReadyProblem) -> dict[str, Any]:
     support: Any = problem.support
     if isinstance(support, Box):
         sides = {"lower": support.lower, "upper": support.upper}
