@@ -1,5 +1,6 @@
 """Robust fits at one or more quantiles, with a radius that can be chosen from the data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,20 +10,9 @@ from dromodels.ambiguity.balls import WassersteinBall
 from dromodels.inputs import Array, InputError, as_choice, as_count, as_number
 from dromodels.problems.scales import standard_deviations
 from dromodels.results.solution import Solution
-from dromodels.workflow.radius import Split, folds, validation_curve, with_targets_pulled_in, without_wild_tests
 from dromodels.workflow.solving import solve
-
-Curve = dict[str, Array]
-
-# Each grid of radii falls, so that a fit starts from that of the radius before.
-_FIRST_RADII = 10 ** -np.arange(0, 3.6, 0.5)
-_FURTHER_RADII = 10 ** -np.arange(0.5, 2.1, 0.5)
-_NEARBY_RADII = 10 ** (np.array([3, 2, 1, -1, -2, -3]) / 8)
-_MOST_EXTENSIONS = 3
-# Smaller radii are tried while each step lowers the score by this share.
-_WORTHWHILE = 1e-3
-# Scores this close differ only by the solver's accuracy.
-_TIE = 1e-7
+from dromodels.workflow.splits import Split, folds, without_wild_tests
+from dromodels.workflow.validation import Curve, Validation, best_radii
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,47 +26,77 @@ class QuantileFit:
     curve: Curve | None
 
 
-def _each(name: str, given: Any, count: int | None = None) -> list[Any]:
-    values = list(given) if np.iterable(given) and not isinstance(given, str) else [given] * (count or 1)
-    if not values or len(values) != (count or len(values)):
-        raise InputError(f"{name} has {len(values)} entries. Give one, or one for each quantile.")
-    return values
-
-
 def fit_quantiles(
-    build: Any, quantile: Any, radius: Any, ball: WassersteinBall, cv: Any, seed: Any, n_jobs: int | None
+    build: Callable[..., Any], quantile: Any, radius: Any, ball: WassersteinBall, cv: Any, seed: Any, n_jobs: int | None
 ) -> list[QuantileFit]:
     """`build(quantile=, ambiguity=)` makes the problem. `ball` gives the order, norm and any units."""
-    quantiles = [as_number("quantile", each, 0, 1, strict=True) for each in _each("quantile", quantile)]
-    if len(set(quantiles)) < len(quantiles):
-        raise InputError(f"quantile lists a value twice: {quantiles}. List each once.")
-    radii = [
-        as_choice("radius, unless it is a number,", each, ["auto"])
-        if isinstance(each, str)
-        else as_number("radius", each, 0)
-        for each in _each("radius", radius, len(quantiles))
-    ]
+    quantiles = _as_quantiles(quantile)
+    radii = _as_radii(radius, len(quantiles))
     base = build(quantile=quantiles[0], ambiguity=ball)
-    units = np.ones(base.samples.shape[1]) if ball.units is None else np.broadcast_to(ball.units, base.samples.shape[1])
-    splits = None
+    units = np.broadcast_to(1.0 if ball.units is None else ball.units, base.samples.shape[1])
     scale = 1.0
-    if "auto" in radii:
+    splits = []
+    if None in radii:
         deviations = spreads(base)
-        units = deviations if ball.units is None else units
-        scale = float((deviations / np.where(units > 0, units, np.inf)).max()) or 1.0
-        if len(base.ambiguity_set.rows) > 1 or not isinstance(cv, int):
-            generator = np.random.default_rng(as_count("random_state", seed, 0))
-            splits = without_wild_tests(base, folds(base, cv, False, generator))
+        if ball.units is None:
+            units = deviations
+        scale = _largest_in_units(deviations, units)
+        splits = _splits(base, cv, seed)
+
     fits = []
     for level, given in zip(quantiles, radii, strict=True):
         problem = base.changed(quantile=level, ambiguity=WassersteinBall(1, ball.order, ball.norm, units))
         curve = None
-        if given == "auto" and splits is not None:
-            curve = _searched_curve(problem, scale, splits, n_jobs)
-        chosen = given if isinstance(given, float) else 0.0 if curve is None else _best(curve)
-        solution = solve(problem.changed(ambiguity=problem.ambiguity.with_radius(chosen)))
-        fits.append(QuantileFit(level, chosen, units.copy(), solution, curve))
+        chosen = given or 0.0
+        if given is None and splits:
+            curve = Validation(problem, splits, n_jobs).search(scale)
+            # Among equally good radii, the largest leaves no coefficient arbitrary.
+            chosen = float(best_radii(curve).max())
+        fits.append(QuantileFit(level, chosen, units.copy(), solve(problem.at_radius(chosen)), curve))
     return fits
+
+
+def _entries(name: str, given: Any, count: int | None = None) -> list[Any]:
+    """The entries of a list, of which there must be `count`; or one value, that many times."""
+    if isinstance(given, str) or not np.iterable(given):
+        return [given] * (count or 1)
+    entries = list(given)
+    if not entries or count not in (None, len(entries)):
+        raise InputError(f"{name} has {len(entries)} entries. Give one, or one for each quantile.")
+    return entries
+
+
+def _as_quantiles(given: Any) -> list[float]:
+    quantiles = [as_number("quantile", each, 0, 1, strict=True) for each in _entries("quantile", given)]
+    if len(set(quantiles)) < len(quantiles):
+        raise InputError(f"quantile lists a value twice: {quantiles}. List each once.")
+    return quantiles
+
+
+def _as_radii(given: Any, count: int) -> list[float | None]:
+    """One for each quantile, with None for "auto"."""
+    radii: list[float | None] = []
+    for entry in _entries("radius", given, count):
+        if isinstance(entry, str):
+            as_choice("radius, unless it is a number,", entry, ["auto"])
+            radii.append(None)
+        else:
+            radii.append(as_number("radius", entry, 0))
+    return radii
+
+
+def _largest_in_units(deviations: Array, units: Array) -> float:
+    """The largest deviation of a column that can move, in that column's unit; 1 if there is none."""
+    can_move = units > 0
+    return float(np.max(deviations[can_move] / units[can_move], initial=0)) or 1.0
+
+
+def _splits(problem: Any, cv: Any, seed: Any) -> list[Split]:
+    """The folds. A single sample has none, and is fitted at radius 0."""
+    if len(problem.ambiguity_set.rows) == 1 and isinstance(cv, int):
+        return []
+    generator = np.random.default_rng(as_count("random_state", seed, 0))
+    return without_wild_tests(problem, folds(problem, cv, time_ordered=False, generator=generator))
 
 
 def spreads(problem: Any) -> Array:
@@ -90,37 +110,6 @@ def spreads(problem: Any) -> Array:
     return found
 
 
-def _best(curve: Curve) -> float:
-    """The largest radius with the least score, so that rounding does not decide a tie."""
-    return float(curve["radius"][curve["score"] <= curve["score"].min() * (1 + _TIE)].max())
-
-
-def _searched_curve(problem: Any, scale: float, splits: list[Split], n_jobs: int | None) -> Curve:
-    """0, and radii two to a decade from `scale` down to where they stop helping; then eight to a decade at the best."""
-    problem = with_targets_pulled_in(problem)
-    curve = validation_curve(problem, np.append(scale * _FIRST_RADII, 0.0), splits, n_jobs)
-    curve = _in_order(curve)
-    for _ in range(_MOST_EXTENSIONS):
-        if not _is_still_falling(curve["score"][1:]):
-            break
-        curve = _in_order(curve, validation_curve(problem, curve["radius"][1] * _FURTHER_RADII, splits, n_jobs))
-    best = _best(curve)
-    if best == 0:
-        return curve
-    return _in_order(curve, validation_curve(problem, best * _NEARBY_RADII, splits, n_jobs))
-
-
-def _is_still_falling(scores: Array) -> bool:
-    """Whether the first score, that of the smallest radius, is the best and clearly below the next."""
-    return bool(scores[0] < scores[1:].min() and scores[0] < scores[1] * (1 - _WORTHWHILE))
-
-
-def _in_order(*curves: Curve) -> Curve:
-    """The curves as one, by increasing radius."""
-    order = np.concatenate([curve["radius"] for curve in curves]).argsort()
-    return {name: np.concatenate([curve[name] for curve in curves])[order] for name in curves[0]}
-
-
 def curves_as_frame(fits: list[QuantileFit]) -> Any:
     """The cross-validation curves as one data frame, or None if no radius was chosen."""
     import pandas as pd
@@ -131,4 +120,5 @@ def curves_as_frame(fits: list[QuantileFit]) -> Any:
 
 def uncrossed(predictions: Array, quantiles: Any) -> Array:
     """Sort each row's predictions into the order of their quantiles, which never raises the total check loss."""
-    return np.sort(predictions, axis=1)[:, np.argsort(np.argsort(quantiles))]
+    ranks = np.argsort(np.argsort(quantiles))
+    return np.sort(predictions, axis=1)[:, ranks]

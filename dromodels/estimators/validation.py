@@ -29,7 +29,9 @@ def training_data(estimator: Any, x: Any, y: Any, sample_weight: Any, **options:
     if table is None:
         table = read_table("X", _validated(estimator, read("X", x).cells), copy=False)
     data = _with_responses(table, y, sample_weight)
-    if options.get("y_numeric") and getattr(getattr(data.y, "dtype", None), "kind", "") == "f":
+    holds_floats = hasattr(data.y, "dtype") and getattr(data.y.dtype, "kind", "") == "f"
+    if options.get("y_numeric") and holds_floats:
+        # Our check names the row of a missing value, which scikit-learn's does not.
         as_array("y", data.y, copy=False)
     _, y = _validated(estimator, table.values, data.y, **options)
     estimator.feature_axis_ = replace(table.columns, what="the features")

@@ -7,6 +7,7 @@ Each result errs on the side where its condition holds, which keeps a guarantee 
 import math
 import sys
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from scipy.optimize import bisect, elementwise
@@ -15,22 +16,27 @@ from dromodels.inputs import Array
 
 # Fine enough to tell apart neighbouring counts of samples up to a trillion.
 _ACCURACY = 1e-13
-# The least relative tolerance that SciPy takes.
+# Logarithms closer than this give the same number but for rounding.
 _LOG_ROUNDING = 4 * sys.float_info.epsilon
 
 
 def least(holds: Callable[[float], bool], low: float, high: float, accuracy: float = _ACCURACY) -> float:
     """Where the condition starts to hold, to this relative `accuracy`; infinity if it fails at `high`."""
 
-    def sign(logarithm: float) -> int:
-        return 1 if holds(math.exp(logarithm)) else -1
+    # The numbers tried so far at which it holds. SciPy's root may lie on either side.
+    found = []
 
-    if sign(math.log(high)) < 0:
-        return math.inf
-    if sign(math.log(low)) > 0:
-        return low
-    root = bisect(sign, math.log(low), math.log(high), xtol=accuracy, rtol=_LOG_ROUNDING)
-    return math.exp(root + accuracy + _LOG_ROUNDING * abs(root))
+    @cache
+    def sign(logarithm: float) -> int:
+        number = math.exp(logarithm)
+        if not holds(number):
+            return -1
+        found.append(number)
+        return 1
+
+    if sign(math.log(high)) > 0 and sign(math.log(low)) < 0:
+        bisect(sign, math.log(low), math.log(high), xtol=accuracy)
+    return min(found, default=math.inf)
 
 
 def least_for_each(holds: Callable[[Array, Array], Array], cases: Array, low: float, high: float) -> Array:

@@ -19,6 +19,7 @@ from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.problems.describe import described
 from dromodels.problems.fixed import Fixed
 from dromodels.problems.presolved import PresolvedProblem
+from dromodels.problems.scales import wild_rows
 from dromodels.results.solution import Solution
 from dromodels.routes.driver import solve_problem
 
@@ -127,6 +128,24 @@ class ReadyProblem(PresolvedProblem):
 
     def _check_changes(self, fields: Mapping[str, Any]) -> None:
         """Check the further fields that a subclass lets change, and update what depends on them."""
+
+    def at_radius(self, radius: float) -> Self:
+        """The same problem with its ball at another radius."""
+        return self.changed(ambiguity=self.ambiguity.with_radius(radius))
+
+    @property
+    def observed_y(self) -> Array | None:
+        """Each sample's response or class, if the problem has them."""
+        return None
+
+    @property
+    def strata(self) -> Array | None:
+        """The number of each sample's group, if every fold should hold its share of each group."""
+        return None
+
+    def rows_with_wild_features(self) -> Array:
+        """Which samples hold a wild value other than a target."""
+        return wild_rows(self.ambiguity_set.samples[:, : len(self.dims)], self.ambiguity_set.weights)
 
     def on_rows(self, rows: Array) -> Self:
         """The problem with only these samples, each counted as often as it is listed."""

@@ -187,6 +187,14 @@ class Classification(LinearModel, HasClasses):
     def move_directions(self, direction: Array) -> tuple[Array, Array]:
         return np.array([-direction[:-1], direction[:-1]]), self.codes[self.ambiguity_set.active]
 
+    @property
+    def observed_y(self) -> Array:
+        return self.y
+
+    @property
+    def strata(self) -> Array:
+        return self.codes
+
     def _sample_fields(self, table: Any, **others: Any) -> dict[str, Any]:
         return super()._sample_fields(table) | {"classes": self.classes}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,9 +15,22 @@ from dromodels.routes.driver import solve_problem
 from dromodels.workflow.parallel import count_workers, run_all, with_progress
 from dromodels.workflow.solving import SOLVERS, is_pyomo_model, require_problem, solve
 
+if TYPE_CHECKING:
+    import pandas
+
+Row = dict[str, Any]
+
+# The columns before those of the decision, after the radius.
+_FACTS = ("status", "value", "lower", "upper", "gap")
+# Each stretch of radii starts cold, but with only one a worker, the slowest would keep the others waiting.
+_STRETCHES_A_WORKER = 2
+
 
 def as_radii(radii: Any) -> Array:
-    radii = as_vector("radii", radii if np.ndim(radii) or not np.iterable(radii) else list(radii))
+    # NumPy takes a generator or a set for one object.
+    if np.ndim(radii) == 0 and np.iterable(radii):
+        radii = list(radii)
+    radii = as_vector("radii", radii)
     require_non_negative("radii", radii)
     if not len(radii):
         raise InputError("radii is empty. Give at least one radius.")
@@ -30,30 +43,14 @@ def path(
     """The solution at each radius, each started from the one before."""
     start = None
     for radius in radii.tolist():
-        moved = problem.changed(ambiguity=problem.ambiguity.with_radius(radius))
-        solution = solve_problem(moved, Request(solver, Deadline.after(time_limit), start))
+        solution = solve_problem(problem.at_radius(radius), Request(solver, Deadline.after(time_limit), start))
         start = {name: np.asarray(part) for name, part in solution.decision.items()} or None
         yield solution
 
 
-def _row(solution: Solution) -> dict[str, Any]:
-    facts = {
-        "status": str(solution.status),
-        **{name: getattr(solution, name) for name in ("value", "lower", "upper", "gap")},
-    }
-    names = {name: f"decision.{name}" if name in (*facts, "radius") else name for name in solution.decision}
-    return facts | {
-        f"{name}[{label}]" if label else names[name]: value for name, label, value in decision_rows(solution.decision)
-    }
-
-
-def _rows(problem: ReadyProblem, solver: str, time_limit: float | None, radii: Array) -> list[dict[str, Any]]:
-    return list(map(_row, path(problem, radii, solver, time_limit)))
-
-
 def sweep(
     problem: Any, radii: Any, solver: Any = "auto", time_limit: float | None = None, n_jobs: int | None = None
-) -> Any:
+) -> "pandas.DataFrame":
     """A data frame with one row a radius: status, value, bounds, gap and each number of the decision.
 
     `problem` may be a Pyomo model whose blocks have a mutable radius. `time_limit` is for each radius.
@@ -66,29 +63,57 @@ def sweep(
     else:
         require_problem(problem)
         as_choice("solver", solver, SOLVERS)
-        if (workers := count_workers(n_jobs)) == 1:
-            rows = list(map(_row, with_progress(path(problem, radii, solver, time_limit), len(radii), "radii")))
-        else:
-            stretches = np.array_split(radii, min(2 * workers, len(radii)))
-            rows = [
-                row
-                for part in run_all(partial(_rows, problem, solver, time_limit), stretches, n_jobs, "radii")
-                for row in part
-            ]
+        rows = _problem_rows(problem, radii, solver, time_limit, n_jobs)
     frame = pd.DataFrame(rows)
     frame.insert(0, "radius", radii)
     return frame
 
 
-def _model_rows(model: Any, radii: Array, solver: Any, time_limit: float | None) -> Iterator[dict[str, Any]]:
+def _row(solution: Solution) -> Row:
+    row = {name: getattr(solution, name) for name in _FACTS}
+    row["status"] = str(solution.status)
+    for name, label, value in decision_rows(solution.decision):
+        if label:
+            row[f"{name}[{label}]"] = value
+        elif name in ("radius", *_FACTS):
+            row[f"decision.{name}"] = value
+        else:
+            row[name] = value
+    return row
+
+
+def _problem_rows(
+    problem: ReadyProblem, radii: Array, solver: str, time_limit: float | None, n_jobs: int | None
+) -> list[Row]:
+    n_workers = count_workers(n_jobs)
+    if n_workers == 1:
+        solutions = with_progress(path(problem, radii, solver, time_limit), len(radii), "radii")
+        return list(map(_row, solutions))
+    stretches = np.array_split(radii, min(_STRETCHES_A_WORKER * n_workers, len(radii)))
+    parts = run_all(partial(_stretch_rows, problem, solver, time_limit), stretches, n_jobs, "radii")
+    return [row for part in parts for row in part]
+
+
+def _stretch_rows(problem: ReadyProblem, solver: str, time_limit: float | None, radii: Array) -> list[Row]:
+    return list(map(_row, path(problem, radii, solver, time_limit)))
+
+
+def _model_rows(model: Any, radii: Array, solver: Any, time_limit: float | None) -> Iterator[Row]:
+    param = _radius_param(model)
+    for radius in radii.tolist():
+        param.set_value(radius)
+        yield _row(solve(model, solver, time_limit))
+
+
+def _radius_param(model: Any) -> Any:
+    """The one mutable Param that the model's blocks have as their radius."""
     from dromodels.models.risk import RiskData
 
-    found = [block.inputs.ball.radius for block in model.block_data_objects(active=True) if isinstance(block, RiskData)]
-    params = {id(radius): radius for radius in found if is_symbolic(radius) and radius.is_parameter_type()}
+    radii = [block.inputs.ball.radius for block in model.block_data_objects(active=True) if isinstance(block, RiskData)]
+    params = {id(radius): radius for radius in radii if is_symbolic(radius) and radius.is_parameter_type()}
     if len(params) != 1:
         raise InputError(
             f"To sweep a model, its blocks need one mutable Param as their radius, but they have {len(params)}."
         )
-    for radius in radii.tolist():
-        next(iter(params.values())).set_value(radius)
-        yield _row(solve(model, solver, time_limit))
+    (param,) = params.values()
+    return param

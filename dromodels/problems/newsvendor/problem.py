@@ -131,6 +131,10 @@ class Newsvendor(ReadyProblem, HasItems):
     def targets(self) -> Demands:
         return Demands(self)
 
+    def rows_with_wild_features(self) -> Array:
+        """None, since every demand is a target."""
+        return np.zeros(len(self.demand), bool)
+
     def solver_bytes(self) -> int:
         return _SOLVER_BYTES_AN_ITEM * len(self.dims)
 

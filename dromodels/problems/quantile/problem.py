@@ -89,6 +89,10 @@ class _Regression(LinearModel):
     def _coefficient_bound(self, coef: Array, upper: float) -> CoefficientBound | None:
         return regression_bound(self, coef, upper)
 
+    @property
+    def observed_y(self) -> Array:
+        return self.y
+
     def targets(self) -> Responses:
         return Responses(self)
 

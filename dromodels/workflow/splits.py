@@ -1,0 +1,83 @@
+"""Splits a problem's samples into rows to fit on and rows to test on."""
+
+import numbers
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dromodels.inputs import Array, InputError, as_count
+from dromodels.problems.base import ReadyProblem
+
+
+class Split(NamedTuple):
+    train: Array
+    test: Array
+
+
+def folds(problem: ReadyProblem, cv: Any, time_ordered: bool, generator: np.random.Generator) -> list[Split]:
+    """`cv` is a number of folds, a scikit-learn splitter, or (train, test) pairs.
+
+    A number does not go to scikit-learn's `KFold`, whose import takes longer than all of `dromodels fit`.
+    """
+    if not isinstance(cv, str):
+        if hasattr(cv, "split"):
+            return _given_folds(problem, cv.split(problem.ambiguity_set.samples, problem.observed_y))
+        if np.iterable(cv):
+            return _given_folds(problem, cv)
+    n_folds = as_count("cv", cv if isinstance(cv, numbers.Real) else repr(cv), 2)
+    rows = problem.ambiguity_set.rows
+    if len(rows) < 2:
+        raise InputError("Cross-validation needs at least 2 samples, but there is 1 sample. Give a radius instead.")
+    if time_ordered:
+        return _folds_in_time(rows, n_folds)
+    return _shuffled_folds(generator.permutation(rows), n_folds, problem.strata)
+
+
+def _given_folds(problem: ReadyProblem, pairs: Iterable[Any]) -> list[Split]:
+    weights = problem.ambiguity_set.weights
+    every_row = np.arange(len(weights))
+    try:
+        splits = [Split(every_row[train], every_row[test]) for train, test in pairs]
+    except (IndexError, TypeError, ValueError) as error:
+        raise InputError(f"cv must give (train, test) pairs of row numbers of these samples ({error}).") from None
+    splits = [split for split in splits if weights[split.train].any() and weights[split.test].any()]
+    if not splits:
+        raise InputError("cv gives no fold with rows both to fit and to test. Use a number of folds.")
+    return splits
+
+
+def _folds_in_time(rows: Array, n_folds: int) -> list[Split]:
+    """Each block of rows but the first is tested on a fit to all the blocks before it."""
+    blocks = np.array_split(rows, min(n_folds + 1, len(rows)))
+    return [Split(np.concatenate(blocks[:number]), blocks[number]) for number in range(1, len(blocks))]
+
+
+def _shuffled_folds(shuffled: Array, n_folds: int, strata: Array | None) -> list[Split]:
+    if strata is not None:
+        # Dealing the rows out stratum by stratum gives each fold its share of every stratum.
+        shuffled = shuffled[np.argsort(strata[shuffled], kind="stable")]
+    n_folds = min(n_folds, len(shuffled))
+    tests = [slice(fold, None, n_folds) for fold in range(n_folds)]
+    return [Split(np.delete(shuffled, test), shuffled[test]) for test in tests]
+
+
+def resamples(problem: ReadyProblem, count: int, generator: np.random.Generator) -> list[Split]:
+    """Bootstrap resamples, each tested on the rows that it leaves out."""
+    rows = problem.ambiguity_set.rows
+    if len(rows) < 2:
+        raise InputError("The bootstrap needs at least 2 samples. Give a radius instead.")
+    splits: list[Split] = []
+    while len(splits) < count:
+        train = generator.choice(rows, len(rows))
+        test = np.setdiff1d(rows, train)
+        if len(test):
+            splits.append(Split(train, test))
+    return splits
+
+
+def without_wild_tests(problem: ReadyProblem, splits: list[Split]) -> list[Split]:
+    """The splits without the test rows that hold a wild feature or return, whose loss alone would choose the radius."""
+    is_wild = problem.rows_with_wild_features()
+    trimmed = [Split(train, test[~is_wild[test]]) for train, test in splits]
+    return [split for split in trimmed if problem.ambiguity_set.weights[split.test].any()] or splits
