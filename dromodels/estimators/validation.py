@@ -29,8 +29,8 @@ def training_data(estimator: Any, x: Any, y: Any, sample_weight: Any, **options:
     if table is None:
         table = read_table("X", _validated(estimator, read("X", x).cells), copy=False)
     data = _with_responses(table, y, sample_weight)
-    holds_floats = hasattr(data.y, "dtype") and getattr(data.y.dtype, "kind", "") == "f"
-    if options.get("y_numeric") and holds_floats:
+    dtype = getattr(data.y, "dtype", None)
+    if options.get("y_numeric") and getattr(dtype, "kind", "") == "f":
         # Our check names the row of a missing value, which scikit-learn's does not.
         as_array("y", data.y, copy=False)
     _, y = _validated(estimator, table.values, data.y, **options)

@@ -12,6 +12,7 @@ from typing import Any
 from dromodels.files import replacing, write_text
 from dromodels.inputs import InputError
 from dromodels.io.values import is_number
+from dromodels.workflow.solving import is_pyomo_model
 
 # The words of the LP format, as CPLEX, Gurobi, GLPK and HiGHS read it.
 _LP_WORDS = """min minimize minimise minimum max maximize maximise maximum subject such to that st bound bounds free
@@ -39,7 +40,7 @@ def csv_text(rows: Iterable[Iterable[Any]]) -> str:
 
 def export(item: Any, path: str | os.PathLike[str]) -> None:
     """Write a solution's decision, a distribution or a data frame as CSV, or a Pyomo model as .lp or .nl."""
-    if hasattr(item, "component_data_objects"):
+    if is_pyomo_model(item):
         _write_model(item, path)
         return
     frame = item.to_frame() if hasattr(item, "to_frame") else item

@@ -22,6 +22,7 @@ from dromodels.io.syntax import Parsed
 from dromodels.io.tables import TableOptions
 from dromodels.io.values import Values
 from dromodels.problems.base import Labels, ReadyProblem
+from dromodels.workflow.solving import is_pyomo_model
 
 # Setting one of these chooses another problem or ball for a run, which leaves the old one's parameters behind.
 _SELECTORS = {"problem", "ambiguity", "penalty", "divergence"}
@@ -66,7 +67,7 @@ def _statements_of(source: Any) -> tuple[str, Iterable[Statement]]:
     """What messages call the source, and its statements."""
     if isinstance(source, str | os.PathLike):
         return str(source), read_statements(Path(source))
-    if not hasattr(source, "component_objects"):
+    if not is_pyomo_model(source):
         raise InputError(f"load needs the path of a .dat file or an instance of dm.data_model(), not {source!r:.60}.")
     from dromodels.io.abstract import as_text
 

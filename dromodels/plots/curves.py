@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from dromodels.inputs import Array, InputError, as_vector
 from dromodels.labels import read_response, read_table
@@ -31,7 +32,7 @@ def sweep(frame: Any, ax: Any = None) -> Any:
     return axes
 
 
-def _draw_decision(radii: Any, decision: Any, ax: Any) -> None:
+def _draw_decision(radii: Any, decision: Any, ax: Axes) -> None:
     """A line for each number. Those that change most are coloured and named."""
     # An intercept or a threshold is in other units than the vector beside it, and would flatten it.
     in_vector = [name for name in decision if "[" in name]
@@ -51,7 +52,7 @@ def _draw_decision(radii: Any, decision: Any, ax: Any) -> None:
         ax.legend(fontsize="small")
 
 
-def validation_curve(source: Any, ax: Any = None) -> Any:
+def validation_curve(source: Any, ax: Axes | None = None) -> Axes:
     """The held-out objective along the radius, from a fitted estimator or from `dm.choose_radius`."""
     frame = getattr(source, "cv_results_", getattr(source, "curve", source))
     if "score" not in getattr(frame, "columns", ()):
@@ -70,7 +71,7 @@ def validation_curve(source: Any, ax: Any = None) -> Any:
     return ax
 
 
-def _draw_scores(curve: Any, label: str, chosen: Any, ax: Any) -> None:
+def _draw_scores(curve: Any, label: str, chosen: Any, ax: Axes) -> None:
     """One curve, with a line at the chosen radius, or else at the least score."""
     radii = curve["radius"]
     scores = curve["score"]
@@ -85,7 +86,7 @@ def _draw_scores(curve: Any, label: str, chosen: Any, ax: Any) -> None:
     ax.axvline(best, color=colour, linestyle=":")
 
 
-def quantile_bands(estimator: Any, x: Any, y: Any, ax: Any = None) -> Any:
+def quantile_bands(estimator: Any, x: Any, y: Any, ax: Axes | None = None) -> Axes:
     """The data and a fitted regressor's quantiles, against the one feature or else against the central fit."""
     predictions = estimator.predict(x).reshape(-1, len(estimator.quantiles_))
     table = read_table("x", x, estimator.feature_axis_, by_row=[y], copy=False)
@@ -95,7 +96,7 @@ def quantile_bands(estimator: Any, x: Any, y: Any, ax: Any = None) -> Any:
     return draw_bands(table.values, response.cells, predictions, estimator.quantiles_, [*x_names, y_name], axes_for(ax))
 
 
-def draw_bands(x: Array, y: Any, predictions: Array, quantiles: Array, names: list[str], ax: Any) -> Any:
+def draw_bands(x: Array, y: Any, predictions: Array, quantiles: Array, names: list[str], ax: Axes) -> Axes:
     """`predictions` has a column for each quantile. `names` are those of the features, and then that of y."""
     y = as_vector("y", y, len(x), "row of x")
     abscissa, label = _abscissa(x, predictions, quantiles, names)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
@@ -22,7 +23,7 @@ _LEAST_SHARE = 1e-6
 _LEAST_RANGE = 1e-300
 
 
-def worst_case(solution: Any, ax: Any = None, columns: Sequence[str] | None = None) -> Any:
+def worst_case(solution: Any, ax: Axes | None = None, columns: Sequence[str] | None = None) -> Axes:
     """Each sample, a line to where it moves, and its probability as the marker's area.
 
     `columns` names two coordinates. By default they are those that move most, with a regression's y upward.
@@ -66,7 +67,7 @@ def _nominal_probabilities(ambiguity_set: AmbiguitySet) -> Array:
     return np.bincount(points, ambiguity_set.weights[ambiguity_set.rows], n_points)
 
 
-def _scatter(distribution: Distribution, ax: Any, columns: Sequence[str] | None) -> None:
+def _scatter(distribution: Distribution, ax: Axes, columns: Sequence[str] | None) -> None:
     ambiguity_set = distribution.ambiguity_set
     names = list(distribution.columns or (f"z{j}" for j in range(ambiguity_set.samples.shape[1])))
     atoms = _atoms_to_show(distribution)
