@@ -58,7 +58,9 @@ class Concentration(Bound):
         """The part of a one-sided deviation that does not depend on the confidence."""
 
     def _one_sided_tail(self, epsilon: float, n_samples: float) -> float:
-        return math.exp(-2 * n_samples * (epsilon / self.losses.loss_bound) ** 2)
+        share = epsilon / self.losses.loss_bound
+        # A product overflows to infinity, where a power would raise an error.
+        return math.exp(-2 * n_samples * share * share)
 
     def tail(self, epsilon: float, n_samples: float | None = None) -> float:
         """The right-hand side of the theorem: the probability of exceeding its fixed part by `epsilon`."""

@@ -93,8 +93,8 @@ def _scatter(distribution: Distribution, ax: Axes, columns: Sequence[str] | None
     label = "worst case" if distribution.plan.attained else "worst case (and a trace far away)"
     moves = list(np.stack([starts, ends], axis=1))
     ax.add_collection(LineCollection(moves, colors=WORST_CASE_COLOUR, linewidths=0.8, alpha=0.6))
-    ax.scatter(*starts.T, areas_before, "none", edgecolors=SAMPLE_COLOUR, label="samples")
-    ax.scatter(*ends.T, areas_after, WORST_CASE_COLOUR, alpha=0.55, linewidths=0, label=label)
+    ax.scatter(starts[:, 0], starts[:, 1], areas_before, "none", edgecolors=SAMPLE_COLOUR, label="samples")
+    ax.scatter(ends[:, 0], ends[:, 1], areas_after, WORST_CASE_COLOUR, alpha=0.55, linewidths=0, label=label)
     ax.set(xlabel=literal(labels[0]), ylabel=literal(labels[1]))
 
 
