@@ -22,8 +22,8 @@ from dromodels.problems.linear import LinearModel, variables
 from dromodels.problems.presolve.loose_limits import LOOSE, some_samples
 from dromodels.problems.presolve.variants import with_fields
 from dromodels.routes.softmax import HasClasses
+from dromodels.solvers.structured.linear_algebra import whitening
 from dromodels.solvers.structured.margins import Margins
-from dromodels.solvers.structured.preconditioner import whitening
 
 MOST_CLASSES = 100
 _BYTES_A_CLASS = 250

@@ -22,7 +22,7 @@ from dromodels.problems.base import ReadyProblem
 from dromodels.problems.coefficient_bounds import CoefficientBound
 from dromodels.problems.presolve.offsets import Shift, shifted
 from dromodels.routes.margins import HasMargins
-from dromodels.solvers.structured.preconditioner import whitening
+from dromodels.solvers.structured.linear_algebra import whitening
 
 MOST_PARAMETERS = 5000
 _BYTES_A_SAMPLE = 450

@@ -10,7 +10,8 @@ from dromodels.inputs import Array
 from dromodels.interfaces import Candidate, Decision, Problem, Request, SampledProblem
 from dromodels.routes.structured import STRUCTURED, StructuredRoute
 from dromodels.solvers.structured.margins import Margins
-from dromodels.solvers.structured.saddle import is_structured, plan_of, solve_margins, theorem_for
+from dromodels.solvers.structured.saddle import is_structured, solve_margins, theorem_for
+from dromodels.solvers.structured.saddle_plan import plan_of
 
 
 class HasMargins(SampledProblem):

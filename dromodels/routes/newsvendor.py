@@ -5,7 +5,7 @@ import numpy as np
 from dromodels.inputs import Array
 from dromodels.interfaces import Candidate, Problem, Request, SampledProblem
 from dromodels.routes.structured import STRUCTURED, StructuredRoute
-from dromodels.solvers.structured.newsvendor import NewsvendorSolver, can_stock
+from dromodels.solvers.structured.newsvendor import NewsvendorSolver, splits_by_item
 
 
 class HasItems(SampledProblem):
@@ -18,7 +18,7 @@ class HasItems(SampledProblem):
 
 class NewsvendorRoute(StructuredRoute):
     def fits(self, problem: Problem) -> bool:
-        return isinstance(problem, HasItems) and can_stock(problem.ambiguity_set)
+        return isinstance(problem, HasItems) and splits_by_item(problem.ambiguity_set)
 
     def candidate(self, problem: HasItems, request: Request) -> Candidate:
         capacity = np.inf if problem.capacity is None else problem.capacity

@@ -10,7 +10,7 @@ from dromodels.interfaces import Candidate, Problem, Request
 from dromodels.routes.margins import HasMargins
 from dromodels.routes.structured import STRUCTURED, StructuredRoute
 from dromodels.solvers.structured.saddle import is_structured
-from dromodels.solvers.structured.smoothed import solve_softmax
+from dromodels.solvers.structured.softmax import solve_softmax
 
 
 class HasClasses(HasMargins):

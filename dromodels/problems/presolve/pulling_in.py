@@ -23,7 +23,7 @@ from dromodels.problems.presolve.searcher import Searcher
 from dromodels.problems.presolve.targets import Targets
 from dromodels.problems.presolve.variants import with_ambiguity_set
 from dromodels.results.solution import TOLERANCE
-from dromodels.solvers.structured.barrier import is_smooth
+from dromodels.solvers.structured.barrier_function import has_curvature
 
 # Beside a dominant outlier, each round of reweighting gains at least a digit.
 _MOST_REWEIGHTINGS = 8
@@ -42,7 +42,7 @@ def solve_past_outliers(problem: SampledProblem, targets: Targets | None, search
 
 def _solve_pulled_in(outliers: Outliers, searcher: Searcher) -> Certificate | None:
     ambiguity_set = outliers.targets.problem.ambiguity_set
-    has_soft_reweighting = ambiguity_set.divergence is not None and is_smooth(ambiguity_set.divergence)
+    has_soft_reweighting = ambiguity_set.divergence is not None and has_curvature(ambiguity_set.divergence)
     pulled = Pulled.of(outliers)
     while pulled is not None:
         if has_soft_reweighting and ambiguity_set.arcs is None:

@@ -23,8 +23,8 @@ from dromodels.problems.quantile.targets import Responses
 from dromodels.problems.quantile.units import with_regression_units
 from dromodels.results.solution import Solution
 from dromodels.routes.driver import solve_problem
+from dromodels.solvers.structured.linear_algebra import whitening
 from dromodels.solvers.structured.margins import Margins
-from dromodels.solvers.structured.preconditioner import whitening
 
 
 class _Regression(LinearModel):
@@ -93,9 +93,11 @@ class _Regression(LinearModel):
         return Responses(self)
 
     def margins(self) -> Margins:
-        levers = np.ones(len(self.samples)) if self.fit_intercept else None
+        intercept_column = np.ones(len(self.samples)) if self.fit_intercept else None
         slopes, targets = (self.quantile - 1, self.quantile), self.samples[:, -1].copy()
-        return Margins(self.samples[:, :-1], targets, levers, self.ambiguity_set.weights, slopes, self._norm())
+        return Margins(
+            self.samples[:, :-1], targets, intercept_column, self.ambiguity_set.weights, slopes, self._norm()
+        )
 
     def _loads(self, sampled_loss: SampledLoss) -> Array:
         return -super()._loads(sampled_loss)

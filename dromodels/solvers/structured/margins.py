@@ -1,7 +1,10 @@
-"""The shape that quantile regression, linear classifiers and mean-CVaR portfolios share.
+"""The form that quantile regression, linear classifiers and mean-CVaR portfolios share, and its saddle point.
 
-Each minimises the worst case of E link(m) over coefficients β and an intercept s, for margins
-mᵢ = targetᵢ − xᵢ·β − leverᵢ s. Moving a sample by t changes its margin by at most t ‖(β, −1)‖_*.
+Each minimises the worst case of E link(m) over θ = (β, b), for the margins
+
+    mᵢ = targetᵢ − xᵢ·β − intercept_columnᵢ · b.
+
+Moving a sample a distance t changes its margin by at most t times the gain ‖(β, −1)‖_*.
 """
 
 from dataclasses import dataclass, replace
@@ -12,18 +15,22 @@ import numpy as np
 from dromodels.convex.norms import Norm
 from dromodels.inputs import Array
 
+# An interior-point method needs slack at its start, so a nearby solution is drawn this far towards the centre.
+_SHARE_OF_CENTRE = 0.002
+
 
 @dataclass(frozen=True, eq=False)
 class Margins:
-    """θ is β followed by s. Without `levers` there is no intercept.
+    """A margin problem. Without `intercept_column`, θ is β alone.
 
-    The link is max(low · m, high · m) for `slopes`, or logistic if that is None. `norm` covers the
-    features and then the target. The objective has `intercept_cost · s` added.
+    The link is max(low · m, high · m) for `slopes` = (low, high), or log(1 + exp(m)) if that is None. `norm` covers
+    the features and then the target. The objective has intercept_cost · b added. β may be confined to the simplex,
+    or to ‖β‖₂ ≤ coef_bound.
     """
 
     features: Array
     targets: Array
-    levers: Array | None
+    intercept_column: Array | None
     weights: Array
     slopes: tuple[float, float] | None
     norm: Norm | None = None
@@ -32,79 +39,125 @@ class Margins:
     coef_bound: float | None = None
 
     @property
+    def n_samples(self) -> int:
+        return len(self.targets)
+
+    @property
     def n_features(self) -> int:
         return self.features.shape[1]
 
     @property
+    def has_intercept(self) -> bool:
+        return self.intercept_column is not None
+
+    @property
     def n_parameters(self) -> int:
-        return self.n_features + (self.levers is not None)
+        return self.n_features + 1 if self.has_intercept else self.n_features
+
+    @property
+    def is_constrained(self) -> bool:
+        return self.on_simplex or bool(self.coef_bound)
+
+    @property
+    def steepest_slope(self) -> float:
+        """The link's Lipschitz constant."""
+        return 1.0 if self.slopes is None else max(map(abs, self.slopes))
 
     @property
     def forced_share(self) -> float | None:
-        """The mass that an optimal intercept leaves on the high piece, if all margins move with it."""
-        if self.levers is None or self.slopes is None or self.levers.min() <= 0:
+        """The mass that an optimal intercept leaves on the high piece, if all margins fall as it rises."""
+        if self.intercept_column is None or self.slopes is None or self.intercept_column.min() <= 0:
             return None
         low, high = self.slopes
         return (self.intercept_cost - low) / (high - low)
 
     def take(self, rows: Array | slice) -> "Margins":
-        levers = None if self.levers is None else self.levers[rows]
         return replace(
             self,
             features=self.features[rows],
             targets=self.targets[rows],
-            levers=levers,
+            intercept_column=None if self.intercept_column is None else self.intercept_column[rows],
             weights=self.weights[rows],
         )
 
     def design(self) -> Array:
-        """One parameter a row, one sample a column."""
-        design = np.empty((self.n_parameters, len(self.targets)))
+        """The matrix X with m = targets − Xᵀθ: one parameter a row, one sample a column."""
+        design = np.empty((self.n_parameters, self.n_samples))
         design[: self.n_features] = self.features.T
-        if self.levers is not None:
-            design[-1] = self.levers
+        if self.intercept_column is not None:
+            design[-1] = self.intercept_column
         return design
 
     def fitted(self, theta: Array) -> Array:
+        """Xᵀθ, without forming X."""
         fitted = self.features @ theta[: self.n_features]
-        if self.levers is not None:
-            fitted += theta[-1] * self.levers
+        if self.intercept_column is not None:
+            fitted += theta[-1] * self.intercept_column
         return fitted
 
+    def weighted_sum(self, weights: Array) -> Array:
+        """X w for each row w of `weights`, without forming X."""
+        sums = weights @ self.features
+        if self.intercept_column is None:
+            return sums
+        return np.concatenate([sums, (weights @ self.intercept_column)[..., None]], axis=-1)
+
     def at(self, theta: Array) -> Array:
+        """The margins at θ."""
         return self.targets - self.fitted(theta)
 
-    def pulled(self, loads: Array) -> Array:
-        """Σᵢ loadᵢ (xᵢ, leverᵢ) for each row of `loads`."""
-        sums = loads @ self.features
-        return sums if self.levers is None else np.concatenate([sums, (loads @ self.levers)[..., None]], axis=-1)
+    def typical_margin(self, theta: Array) -> float:
+        """The mean size of the margins at θ, or 1 if they are all 0."""
+        return float(self.weights @ np.abs(self.at(theta))) or 1.0
 
     def linear_cost(self) -> Array:
+        """The gradient in θ of intercept_cost · b."""
         cost = np.zeros(self.n_parameters)
         cost[self.n_features :] = self.intercept_cost
         return cost
 
     def gain(self, theta: Array) -> float:
         """‖(β, −1)‖_*."""
-        return 0.0 if self.norm is None else float(self.norm.dual(np.append(theta[: self.n_features], 1.0)))
+        if self.norm is None:
+            return 0.0
+        return float(self.norm.dual(np.append(theta[: self.n_features], 1.0)))
+
+    def centre(self) -> Array:
+        """The θ in the middle of the constraints."""
+        theta = np.zeros(self.n_parameters)
+        if self.on_simplex:
+            theta[: self.n_features] = 1 / self.n_features
+        return theta
+
+    def strictly_feasible(self, theta: Array) -> Array:
+        """A point near the feasible θ at which no constraint is tight."""
+        if not self.is_constrained:
+            return theta
+        coefficients = slice(self.n_features)
+        inside = theta.copy()
+        inside[coefficients] += _SHARE_OF_CENTRE * (self.centre() - theta)[coefficients]
+        return inside
 
 
-class Rivals(NamedTuple):
-    """A second move that takes the part `weights` of the mass of each of `rows`, under a logistic link."""
+class SecondMoves(NamedTuple):
+    """Under the logistic link, the samples `rows` have two best moves. The longer takes `fractions` of their mass.
+
+    `shares` and `steps` are those of the longer move, as in a `Saddle`.
+    """
 
     rows: Array
-    weights: Array
+    fractions: Array
     shares: Array
     steps: Array
 
 
 class Saddle(NamedTuple):
-    """A decision θ and the adversary's answer to it.
+    """A decision θ and the worst case against it.
 
-    Sample i has `mass`, of which `shares` is on the high piece. Mass moves along `direction`, which
-    raises the margin and covers the features and then the target. `steps` gives how far: for each
-    of two pieces, or for each sample under a logistic link. A linear cost adds `ray`, as mass times
-    distance on the steepest piece.
+    Sample i has `mass`, of which the part `shares` is on the high piece; under the logistic link, that is the link's
+    slope. Mass moves along `direction`, which raises the margin and covers the features and then the target. `steps`
+    says how far: for each of the two pieces, or for each sample under the logistic link. A linear transport cost adds
+    `ray`, which is mass times distance on the steepest piece. `price` is the budget's multiplier λ.
     """
 
     theta: Array
@@ -114,4 +167,4 @@ class Saddle(NamedTuple):
     steps: Array | None = None
     ray: float = 0.0
     price: float | None = None
-    rivals: Rivals | None = None
+    second_moves: SecondMoves | None = None

@@ -1,10 +1,13 @@
-"""Newsvendors whose worst case splits by item, by a search over the budget's price.
+"""Newsvendors whose worst case splits by item, by a search over the budget's price λ.
 
-At one price, a sample's cost for an item is the larger of two lines in the order: over + holding · q and
-under − shortage · q. Their mean is piecewise linear, so the best orders within a capacity come from a sort.
+    min over q ≥ 0 with Σ q ≤ capacity, and over λ, of  λr + E Σⱼ max(overⱼ + holdingⱼ qⱼ, underⱼ − shortageⱼ qⱼ)
+
+At one price, demand takes its best move down for the first line and up for the second, which fixes `over` and `under`.
+The mean is then convex and piecewise linear in each order, so the best orders solve a continuous knapsack problem.
+
+Arrays are by side (too much, too little), sample and item.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,95 +18,148 @@ from dromodels.ambiguity.transport_plan import Moves, TransportPlan, coupled
 from dromodels.deadline import NEVER, Deadline
 from dromodels.inputs import Array
 from dromodels.losses.box_transform import best_moves, rooms_along
+from dromodels.solvers.structured.linear_algebra import TINY
 from dromodels.solvers.structured.price_search import PriceSearch, Probe
 
+# The worst case is infinite just below the lowest price, so that price is raised past its rounding error.
+_PRICE_ROUNDING = 1e-15
+# A ray spends this share less than is left, so that rounding cannot take it over the budget.
+_BUDGET_ROUNDING = 1e-14
 
-def can_stock(ambiguity_set: AmbiguitySet) -> bool:
+
+def splits_by_item(ambiguity_set: AmbiguitySet) -> bool:
+    """Whether, at a given price, each item has a worst case of its own."""
+    if ambiguity_set.divergence is not None or ambiguity_set.arcs is not None:
+        return False
     transport = ambiguity_set.transport
-    splits = transport is None or (transport.splits_by_coordinate and not isinstance(ambiguity_set.support, Polyhedron))
-    return splits and ambiguity_set.divergence is None and ambiguity_set.arcs is None
+    return transport is None or (transport.splits_by_coordinate and not isinstance(ambiguity_set.support, Polyhedron))
 
 
-class _Answer(NamedTuple):
-    """By side (too much, too little), sample and item: the share of the mass, and how far it moves."""
+class _SaddleAtPrice(NamedTuple):
+    """The best orders, the share of the mass on each side that proves them best, and how far that mass moves."""
 
     quantities: Array
     shares: Array
     steps: Array
 
 
-@dataclass(frozen=True, eq=False)
 class NewsvendorSolver:
-    """`slopes` holds −holding and then shortage, for each item."""
+    """`slopes` holds −holding and then shortage, for each item: the cost's slopes in the demand."""
 
-    ambiguity_set: AmbiguitySet
-    slopes: Array
-    capacity: float
+    def __init__(self, ambiguity_set: AmbiguitySet, slopes: Array, capacity: float) -> None:
+        self.ambiguity_set = ambiguity_set
+        self.slopes = slopes
+        self.capacity = capacity
+        self.transport = ambiguity_set.transport
+        self.weights = ambiguity_set.weights[ambiguity_set.active]
+        self.demand = ambiguity_set.samples[ambiguity_set.active]
+        # The cost's rise per unit of distance, by side and item; and how far the support lets each demand move.
+        self.gains = np.zeros_like(slopes)
+        self.slacks = np.zeros((2, *self.demand.shape))
+        if self.transport is not None:
+            items = np.arange(slopes.shape[1])
+            self.gains = np.abs(slopes) * self.transport.norm.units
+            self.slacks = np.array([rooms_along(ambiguity_set, side, self.demand, items) for side in slopes])
+        self.unbounded_gains = np.where(np.isinf(self.slacks[:, 0]), self.gains, 0.0)
 
     def solve(self, deadline: Deadline = NEVER) -> tuple[Array, TransportPlan, float]:
         """The orders, the saddle point's plan, and the price."""
-        ambiguity_set, transport = self.ambiguity_set, self.ambiguity_set.transport
-        weights, demand = ambiguity_set.weights[ambiguity_set.active], ambiguity_set.samples[ambiguity_set.active]
-        gains, rooms, start, lowest = np.zeros_like(self.slopes), np.zeros((2, *demand.shape)), 0.0, 0.0
-        if transport is not None:
-            gains = np.abs(self.slopes) * transport.norm.units
-            rooms = np.array([rooms_along(ambiguity_set, side, demand, np.arange(len(side))) for side in self.slopes])
-            start = max(gains.max() / transport.marginal_cost(ambiguity_set.budget), 1e-300) * ambiguity_set.is_priced
-            lowest = (gains * np.isinf(rooms[:, 0])).max() / (transport.penalty.linear_rate or np.inf) * (1 + 1e-15)
+        lowest_price = self._lowest_price()
+        search = PriceSearch(self._probe, self.ambiguity_set.budget, self._initial_price(), lowest_price, deadline)
+        within = search.within or search.best
+        shares, steps = _mixture(within, search.over, search.share_over)
+        if 0 < lowest_price == within.price:
+            steps = steps + self._ray_steps(shares, within)
+        return search.best.details.quantities, self._plan(shares, steps), search.best.price
 
-        def probe_at(price: float) -> Probe:
-            steps, costs, conjugates = (
-                best_moves(transport, gains[:, None], rooms, price) if transport else (rooms,) * 3
-            )
-            lines = self.slopes[:, None] * demand + conjugates
-            if not np.isfinite(lines.sum()):
-                return Probe(price, np.inf, np.inf, _Answer(0 * demand[0], 0 * rooms + 0.5, 0 * demand))
-            quantities, shares = self._orders(lines, weights)
-            spent = float(weights @ (shares * costs).sum(axis=(0, 2)))
-            value = float(weights @ (lines - (self.slopes * quantities)[:, None]).max(axis=0).sum(axis=1))
-            return Probe(price, spent, value + price * spent, _Answer(quantities, shares, steps))
+    def _initial_price(self) -> float:
+        if self.transport is None or not self.ambiguity_set.is_priced:
+            return 0.0
+        return max(self.gains.max() / self.transport.marginal_cost(self.ambiguity_set.budget), TINY)
 
-        found = PriceSearch(probe_at, ambiguity_set.budget, start, lowest, deadline)
-        within = found.within or found.best
-        shares, travel = within.details.shares, within.details.shares * within.details.steps
-        if found.over is not None and (part := found.share_over):
-            _, far_shares, far_steps = found.over.details
-            shares, travel = shares + part * (far_shares - shares), travel + part * (far_shares * far_steps - travel)
-        steps = travel / np.maximum(shares, 1e-300)
-        if 0 < lowest == within.price:
-            # A linear cost spends the rest of the budget on the steepest side that has room.
-            steep = (gains * np.isinf(rooms[:, 0]) >= (steepest := (gains * np.isinf(rooms[:, 0])).max()))[:, None]
-            if held := weights @ (shares * steep).sum(axis=(0, 2)):
-                steps = steps + steep * ((ambiguity_set.budget - within.spent) * lowest / steepest * (1 - 1e-14) / held)
-        return found.best.details.quantities, self._plan(shares, steps), found.best.price
+    def _lowest_price(self) -> float:
+        """Below this price, a linear transport cost does not stop a move that the support does not stop either."""
+        if self.transport is None or not self.transport.penalty.linear_rate:
+            return 0.0
+        return self.unbounded_gains.max() / self.transport.penalty.linear_rate * (1 + _PRICE_ROUNDING)
 
-    def _orders(self, lines: Array, weights: Array) -> tuple[Array, Array]:
-        """The best orders, and the share of each sample's mass on each side that proves them best."""
-        shortage, turn = self.slopes[1], np.maximum(self.slopes[1] - self.slopes[0], 1e-300)
-        kinks = (lines[1] - lines[0]) / turn
-        order = kinks.argsort(axis=0)
-        kinks, sorted_weights = np.take_along_axis(kinks, order, 0), weights[order]
-        before = sorted_weights.cumsum(axis=0) - sorted_weights
-        # Up to each kink, one more unit saves this much. The capacity goes to the units that save most.
-        savings, lengths = shortage - turn * before, np.diff(np.maximum(kinks, 0), axis=0, prepend=0)
-        lengths, scarcity = lengths * (savings > 0), 0.0
-        if lengths.sum() > self.capacity:
-            ranked = np.argsort(-savings, axis=None)
-            filled = lengths.flat[ranked].cumsum()
-            scarcity = savings.flat[ranked[filled[:-1].searchsorted(self.capacity, "right")]]
-            lengths.flat[ranked] = np.diff(np.minimum(filled, self.capacity), prepend=0)
-        surplus = np.maximum((shortage - scarcity) / turn, (sorted_weights * (kinks < 0)).sum(axis=0))
-        shares = np.empty_like(lines)
-        np.put_along_axis(shares[0], order, np.clip((surplus - before) / sorted_weights, 0, 1), 0)
-        shares[1] = 1 - shares[0]
-        return lengths.sum(axis=0), shares
+    def _probe(self, price: float) -> Probe:
+        if self.transport is None:
+            steps = costs = conjugates = np.zeros_like(self.slacks)
+        else:
+            steps, costs, conjugates = best_moves(self.transport, self.gains[:, None], self.slacks, price)
+        intercepts = self.slopes[:, None] * self.demand + conjugates
+        if not np.isfinite(intercepts.sum()):
+            no_orders = np.zeros(self.demand.shape[1])
+            placeholder = _SaddleAtPrice(no_orders, np.full_like(self.slacks, 0.5), np.zeros_like(self.slacks))
+            return Probe(price, np.inf, np.inf, placeholder)
+        quantities, shares = best_orders(intercepts, self.slopes, self.weights, self.capacity)
+        spent = float(self.weights @ (shares * costs).sum(axis=(0, 2)))
+        lines = intercepts - (self.slopes * quantities)[:, None]
+        mean_level = float(self.weights @ lines.max(axis=0).sum(axis=1))
+        return Probe(price, spent, mean_level + price * spent, _SaddleAtPrice(quantities, shares, steps))
+
+    def _ray_steps(self, shares: Array, probe: Probe) -> Array:
+        """At the lowest price, the rest of the budget goes to the steepest sides that the support leaves open."""
+        steepest = self.unbounded_gains.max()
+        is_steepest = (self.unbounded_gains == steepest)[:, None]
+        mass = self.weights @ np.where(is_steepest, shares, 0.0).sum(axis=(0, 2))
+        if not mass:
+            return np.zeros_like(shares)
+        mass_times_distance = (self.ambiguity_set.budget - probe.spent) * probe.price / steepest
+        return np.where(is_steepest, mass_times_distance * (1 - _BUDGET_ROUNDING) / mass, 0.0)
 
     def _plan(self, shares: Array, steps: Array) -> TransportPlan:
-        rows, transport = self.ambiguity_set.rows, self.ambiguity_set.transport
-        samples, parts, slots = coupled(list(shares.transpose(2, 0, 1)))
-        items, moves = np.arange(len(slots))[:, None], None
-        if transport is not None:
-            moves = Moves.dense((steps[slots, samples, items] * (2 * slots - 1)).T * transport.norm.units)
-        return TransportPlan(
-            rows[samples], rows[samples], self.ambiguity_set.weights[rows[samples]] * parts, slots, moves
-        )
+        samples, fractions, sides = coupled(list(shares.transpose(2, 0, 1)))
+        moves = None
+        if self.transport is not None:
+            items = np.arange(len(sides))[:, None]
+            signs = 2 * sides - 1
+            moves = Moves.dense((signs * steps[sides, samples, items]).T * self.transport.norm.units)
+        rows = self.ambiguity_set.rows[samples]
+        return TransportPlan(rows, rows, self.weights[samples] * fractions, sides, moves)
+
+
+def _mixture(within: Probe, over: Probe | None, share_over: float) -> tuple[Array, Array]:
+    """The shares and the mean steps of the mixture of two probes that spends exactly the budget."""
+    shares = within.details.shares
+    travel = shares * within.details.steps
+    if over is not None and share_over:
+        shares = shares + share_over * (over.details.shares - shares)
+        travel = travel + share_over * (over.details.shares * over.details.steps - travel)
+    return shares, travel / np.maximum(shares, TINY)
+
+
+def best_orders(intercepts: Array, slopes: Array, weights: Array, capacity: float) -> tuple[Array, Array]:
+    """The q that minimises E Σⱼ max over sides of (intercept − slope · qⱼ), and the duals: each side's share."""
+    shortage = slopes[1]
+    slope_jump = np.maximum(shortage - slopes[0], TINY)
+    kinks = (intercepts[1] - intercepts[0]) / slope_jump
+    order = kinks.argsort(axis=0)
+    kinks = np.take_along_axis(kinks, order, axis=0)
+    sorted_weights = weights[order]
+    mass_before = sorted_weights.cumsum(axis=0) - sorted_weights
+    # On the segment that ends at each kink, one more unit saves this much.
+    savings = shortage - slope_jump * mass_before
+    lengths = np.diff(np.maximum(kinks, 0), axis=0, prepend=0)
+    ordered, capacity_price = _continuous_knapsack(savings, np.where(savings > 0, lengths, 0.0), capacity)
+
+    # The mass with too much stock is the critical fractile. At an order of 0 it includes all kinks below 0.
+    critical_fractile = (shortage - capacity_price) / slope_jump
+    overstocked = np.maximum(critical_fractile, np.where(kinks < 0, sorted_weights, 0.0).sum(axis=0))
+    shares = np.empty_like(intercepts)
+    np.put_along_axis(shares[0], order, np.clip((overstocked - mass_before) / sorted_weights, 0, 1), axis=0)
+    shares[1] = 1 - shares[0]
+    return ordered.sum(axis=0), shares
+
+
+def _continuous_knapsack(savings: Array, lengths: Array, capacity: float) -> tuple[Array, float]:
+    """How much of each segment to take, the greatest savings first; and the capacity's multiplier."""
+    if not lengths.sum() > capacity:
+        return lengths, 0.0
+    ranking = np.argsort(-savings, axis=None)
+    filled = lengths.flat[ranking].cumsum()
+    marginal_segment = ranking[filled[:-1].searchsorted(capacity, "right")]
+    taken = np.empty_like(lengths)
+    taken.flat[ranking] = np.diff(np.minimum(filled, capacity), prepend=0)
+    return taken, savings.flat[marginal_segment]

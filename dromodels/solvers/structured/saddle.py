@@ -1,4 +1,4 @@
-"""Chooses the structured method for a margin problem, and turns its answer into a plan."""
+"""The entry point for margin problems: chooses the method for a ball, and returns the saddle point."""
 
 import math
 from dataclasses import replace
@@ -6,17 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
-from dromodels.ambiguity.transport_plan import VANISHING, Moves, TransportPlan
 from dromodels.convex.two_piece import TwoPiece
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
-from dromodels.solvers.structured.barrier import is_smooth
+from dromodels.solvers.structured.barrier_function import has_curvature
+from dromodels.solvers.structured.margin_dual import solve_dual
 from dromodels.solvers.structured.margins import Margins, Saddle
-from dromodels.solvers.structured.penalised import solve_penalised
-from dromodels.solvers.structured.smoothed import solve_smoothed
+from dromodels.solvers.structured.sample_reduction import solve_penalised
 
-# An interior-point method leaves about this share of a row on the piece that it is not on.
-_DUST = 1e-7
+# An interior-point method leaves less than this share of a sample on the piece that it is not on.
+_NEGLIGIBLE_SHARE = 1e-7
+# At order 1 the worst case is infinite just below the optimal price, so the price is raised past its rounding error.
+_PRICE_ROUNDING = 1e-14
 
 
 def is_structured(ambiguity_set: AmbiguitySet) -> bool:
@@ -24,78 +25,47 @@ def is_structured(ambiguity_set: AmbiguitySet) -> bool:
     transport = ambiguity_set.transport
     if transport is not None and transport.norm.order not in (1, 2, math.inf):
         return False
-    return ambiguity_set.arcs is None and is_smooth(ambiguity_set.divergence)
+    return ambiguity_set.arcs is None and has_curvature(ambiguity_set.divergence)
 
 
 def theorem_for(margins: Margins, ambiguity_set: AmbiguitySet) -> TwoPiece | None:
-    """The constants of Theorem 1, if the problem is a penalised one by that theorem."""
-    order, share = ambiguity_set.wasserstein_order, margins.forced_share
+    """The constants of Theorem 1, if by that theorem the worst case is the mean loss plus a norm penalty."""
     if margins.slopes is None or ambiguity_set.divergence is not None or ambiguity_set.arcs is not None:
         return None
+    order = ambiguity_set.wasserstein_order
+    share = margins.forced_share
     if ambiguity_set.transport is None or order == 1:
+        # At order 1 the constants do not depend on the share, so no intercept need force one.
         return TwoPiece(*margins.slopes, share or 0.5, 1)
-    return TwoPiece(*margins.slopes, share, order) if order and share else None
+    if order and share:
+        return TwoPiece(*margins.slopes, share, order)
+    return None
 
 
 def solve_margins(
     margins: Margins, ambiguity_set: AmbiguitySet, deadline: Deadline, start: Array | None = None
 ) -> Saddle:
-    """The saddle point without the support."""
+    """The saddle point without the support. `start` is the θ of a nearby problem."""
     theorem = theorem_for(margins, ambiguity_set)
     if theorem is None:
-        return solve_smoothed(margins, ambiguity_set, deadline)
-    radius = ambiguity_set.budget if ambiguity_set.transport else 0.0
-    saddle = solve_penalised(margins, theorem.constant * radius, deadline, start)
-    shares = np.where(saddle.shares < _DUST, 0.0, np.where(saddle.shares > 1 - _DUST, 1.0, saddle.shares))
-    gain, theta = margins.gain(saddle.theta), saddle.theta.copy()
-    if margins.levers is not None:
+        return solve_dual(margins, ambiguity_set, deadline)
+    radius = 0.0 if ambiguity_set.transport is None else ambiguity_set.budget
+    penalised = solve_penalised(margins, theorem.constant * radius, deadline, start)
+    return _robust_saddle(penalised, margins, theorem, radius)
+
+
+def _robust_saddle(penalised: Saddle, margins: Margins, theorem: TwoPiece, radius: float) -> Saddle:
+    """Theorem 1 shifts the penalised problem's intercept, and gives the price and the moves."""
+    shares = penalised.shares.copy()
+    shares[shares < _NEGLIGIBLE_SHARE] = 0.0
+    shares[shares > 1 - _NEGLIGIBLE_SHARE] = 1.0
+    gain = margins.gain(penalised.theta)
+    theta = penalised.theta.copy()
+    if margins.has_intercept:
         theta[-1] += theorem.shift * radius * gain
-    saddle = saddle._replace(theta=theta, shares=shares, price=theorem.price * gain * (1 + 1e-14))
+    saddle = penalised._replace(theta=theta, shares=shares, price=theorem.price * gain * (1 + _PRICE_ROUNDING))
     if theorem.order == 1:
         return saddle._replace(steps=np.zeros(2), ray=radius)
-    return saddle._replace(steps=radius * replace(theorem, share=float(margins.weights @ shares)).steps)
-
-
-def plan_of(
-    saddle: Saddle, margins: Margins, ambiguity_set: AmbiguitySet, directions: Array | None, direction_numbers: Array
-) -> TransportPlan:
-    """The atoms of a saddle point. Slot 0 is the low piece and slot 1 the high one.
-
-    The margin of the sample in position i rises along directions[headings[i]].
-    """
-    rows = ambiguity_set.rows
-    if margins.slopes is None:
-        return _logistic_plan(saddle, rows, directions, direction_numbers)
-    shares, sizes = saddle.shares, np.abs(margins.slopes)
-    steep = sizes == sizes.max()
-    on_steep = np.array([saddle.mass @ (1 - shares), saddle.mass @ shares]) @ steep
-    if vanishes := bool(saddle.ray and on_steep < VANISHING):
-        shares = np.clip(shares, VANISHING, 1 - VANISHING)
-    split = np.flatnonzero((shares > 0) & (shares < 1))
-    samples = np.insert(np.arange(len(rows)), split, split)
-    slots = np.insert(shares > 0, split, False).astype(np.intp)
-    mass = np.insert(saddle.mass * np.where(shares > 0, shares, 1.0), split, (saddle.mass * (1 - shares))[split])
-    plan = TransportPlan(rows[samples], rows[samples], mass, slots[None, :], attained=not vanishes)
-    if directions is None or saddle.steps is None:
-        return plan
-    steps = saddle.steps + (steep * saddle.ray / (np.bincount(slots, mass, 2) @ steep) if saddle.ray else 0)
-    return replace(plan, moves=Moves((np.sign(margins.slopes) * steps)[slots], direction_numbers[samples], directions))
-
-
-def _logistic_plan(saddle: Saddle, rows: Array, directions: Array | None, direction_numbers: Array) -> TransportPlan:
-    samples, mass, shares, steps = np.arange(len(rows)), saddle.mass, saddle.shares, saddle.steps
-    if (rivals := saddle.rivals) is not None and steps is not None:
-        samples, mass = np.append(samples, rivals.rows), np.append(mass, mass[rivals.rows] * rivals.weights)
-        shares, steps = np.append(shares, rivals.shares), np.append(steps, rivals.steps)
-        mass[rivals.rows] *= 1 - rivals.weights
-    plan = TransportPlan(
-        rows[samples],
-        rows[samples],
-        mass,
-        np.ones((1, len(mass)), int),
-        shares=np.array([1 - shares, shares]),
-    )
-    if directions is None or steps is None:
-        return plan
-    plan, heaviest = replace(plan, moves=Moves(steps, direction_numbers[samples], directions)), int(mass.argmax())
-    return plan.with_ray(heaviest, 1, saddle.ray * directions[direction_numbers[heaviest]]) if saddle.ray else plan
+    # With the share that was found, rather than the exact one, the moves spend exactly the budget.
+    found = replace(theorem, share=float(margins.weights @ shares))
+    return saddle._replace(steps=radius * found.steps)

@@ -1,0 +1,78 @@
+"""The worst case of a margin problem's saddle point, as a transport plan that the certificate can check."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.ambiguity.transport_plan import VANISHING, Moves, TransportPlan
+from dromodels.inputs import Array
+from dromodels.solvers.structured.margins import Margins, Saddle
+
+_LOW_SLOT = 0
+_HIGH_SLOT = 1
+
+
+def plan_of(
+    saddle: Saddle, margins: Margins, ambiguity_set: AmbiguitySet, directions: Array | None, direction_numbers: Array
+) -> TransportPlan:
+    """The margin of the sample in position i rises along directions[direction_numbers[i]]."""
+    if margins.slopes is None:
+        return _logistic_plan(saddle, ambiguity_set.rows, directions, direction_numbers)
+    return _two_piece_plan(saddle, margins.slopes, ambiguity_set.rows, directions, direction_numbers)
+
+
+def _two_piece_plan(
+    saddle: Saddle, slopes: tuple[float, float], rows: Array, directions: Array | None, direction_numbers: Array
+) -> TransportPlan:
+    is_steepest = np.abs(slopes) == np.abs(slopes).max()
+    shares = saddle.shares
+    piece_masses = np.array([saddle.mass @ (1 - shares), saddle.mass @ shares])
+    # A ray needs mass on a steepest piece. If there is none, a vanishing share goes there, and far away.
+    is_attained = not (saddle.ray and piece_masses[is_steepest].sum() < VANISHING)
+    if not is_attained:
+        shares = np.clip(shares, VANISHING, 1 - VANISHING)
+    samples, slots, mass = _atoms(saddle.mass, shares)
+    plan = TransportPlan(rows[samples], rows[samples], mass, slots[None, :], attained=is_attained)
+    if directions is None or saddle.steps is None:
+        return plan
+    steps = saddle.steps
+    if saddle.ray:
+        steepest_mass = np.bincount(slots, mass, minlength=2)[is_steepest].sum()
+        steps = steps + np.where(is_steepest, saddle.ray / steepest_mass, 0.0)
+    signed_steps = np.sign(slopes) * steps
+    return replace(plan, moves=Moves(signed_steps[slots], direction_numbers[samples], directions))
+
+
+def _atoms(mass: Array, shares: Array) -> tuple[Array, Array, Array]:
+    """Each atom's sample, slot and mass. A sample on the kink has two atoms, the low one first."""
+    is_high = shares > 0
+    split = np.flatnonzero(is_high & (shares < 1))
+    samples = np.insert(np.arange(len(mass)), split, split)
+    slots = np.insert(np.where(is_high, _HIGH_SLOT, _LOW_SLOT), split, _LOW_SLOT)
+    atom_mass = np.insert(mass * np.where(is_high, shares, 1.0), split, mass[split] * (1 - shares[split]))
+    return samples, slots, atom_mass
+
+
+def _logistic_plan(saddle: Saddle, rows: Array, directions: Array | None, direction_numbers: Array) -> TransportPlan:
+    """One atom for each sample, followed by one for each second move."""
+    samples = np.arange(len(rows))
+    mass = saddle.mass
+    shares = saddle.shares
+    steps = saddle.steps
+    second = saddle.second_moves
+    if second is not None and steps is not None:
+        samples = np.append(samples, second.rows)
+        shares = np.append(shares, second.shares)
+        steps = np.append(steps, second.steps)
+        mass = np.append(mass, mass[second.rows] * second.fractions)
+        mass[second.rows] *= 1 - second.fractions
+    slots = np.full((1, len(mass)), _HIGH_SLOT)
+    plan = TransportPlan(rows[samples], rows[samples], mass, slots, shares=np.array([1 - shares, shares]))
+    if directions is None or steps is None:
+        return plan
+    plan = replace(plan, moves=Moves(steps, direction_numbers[samples], directions))
+    if not saddle.ray:
+        return plan
+    heaviest = int(mass.argmax())
+    return plan.with_ray(heaviest, _HIGH_SLOT, saddle.ray * directions[direction_numbers[samples[heaviest]]])
