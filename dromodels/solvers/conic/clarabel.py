@@ -1,6 +1,10 @@
-"""Continuous conic programs, by Clarabel."""
+"""Continuous conic programs, by Clarabel.
 
-from typing import Any
+Clarabel's form is min c·x subject to b − Ax in a product of cones. It has no bounds and no two-sided rows, so each
+finite limit becomes a row of its own.
+"""
+
+from typing import Any, NamedTuple
 
 import clarabel
 import numpy as np
@@ -8,6 +12,7 @@ from scipy import sparse
 
 from dromodels.convex.cones import EXPONENTIAL, POWER
 from dromodels.deadline import Deadline, deferred_interrupt
+from dromodels.inputs import Array
 from dromodels.results.solution import Status
 from dromodels.solvers.conic.program import ConeFamily, Outcome, Program
 
@@ -19,12 +24,79 @@ _STATUS = {
     "DualInfeasible": Status.UNBOUNDED,
     "MaxTime": Status.TIME_LIMIT,
 }
+# Far tighter than Clarabel's defaults, since the certificate pays for every residual. An answer that falls short of
+# them is still returned, and may still be certified.
+_OPTIMALITY_TOLERANCE = 1e-11
+_INFEASIBILITY_TOLERANCE = 1e-10
+_MAX_ITERATIONS = 300
+# After a stall: keep further from the boundary, keep the primal-dual scaling for longer, and perturb the system less.
+_CAUTIOUS_SETTINGS = {
+    "max_step_fraction": 0.8,
+    "min_switch_step_length": 1e-3,
+    "static_regularization_constant": 1e-10,
+}
 # z² ≤ xy is ‖(x − y, 2z)‖ ≤ x + y. Clarabel is faster, and usually more accurate, on symmetric cones.
 _ROTATION = np.array([[1.0, 1.0, 0.0], [1.0, -1.0, 0.0], [0.0, 0.0, 2.0]])
 
 
-def _native(family: ConeFamily, rotate: bool) -> tuple[Any, Any]:
-    """Clarabel's cone for a family, and the map from the family's rows to that cone's."""
+class _LinearRows(NamedTuple):
+    """Rows of A and b, the equalities first. Row i is signs[i] times the program's row or bound origins[i]."""
+
+    matrix: Any
+    right_side: Array
+    cones: list[Any]
+    origins: Array
+    signs: Array
+
+
+def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outcome:
+    """`cautious` takes shorter steps and leaves power cones as they are, which helps after a stall."""
+    linear = _linear_rows(program)
+    cones, rotation = _nonlinear_cones(program, rotate=not cautious)
+    no_quadratic_cost = sparse.csc_matrix((program.n_columns, program.n_columns))
+    solver = clarabel.DefaultSolver(
+        no_quadratic_cost,
+        program.cost,
+        sparse.csc_matrix(sparse.vstack([linear.matrix, -rotation @ program.cone_matrix])),
+        np.r_[linear.right_side, rotation @ program.cone_offset],
+        linear.cones + cones,
+        _settings(deadline, cautious),
+    )
+    with deferred_interrupt() as interrupted:
+        solver.set_termination_callback(lambda _: interrupted())
+        found = solver.solve()
+    return _outcome(program, found, linear, rotation)
+
+
+def _linear_rows(program: Program) -> _LinearRows:
+    lower, upper = program.limits
+    equalities = np.flatnonzero(lower == upper)
+    upper_limits = np.flatnonzero(np.isfinite(upper) & (lower != upper))
+    lower_limits = np.flatnonzero(np.isfinite(lower) & (lower != upper))
+    origins = np.concatenate([equalities, upper_limits, lower_limits])
+    signs = np.repeat([1.0, 1.0, -1.0], [len(equalities), len(upper_limits), len(lower_limits)])
+    rows_and_bounds = sparse.vstack([program.matrix, sparse.eye_array(program.n_columns)], format="csr")
+    return _LinearRows(
+        matrix=sparse.diags_array(signs) @ rows_and_bounds[origins],
+        right_side=np.concatenate([upper[equalities], upper[upper_limits], -lower[lower_limits]]),
+        cones=[clarabel.ZeroConeT(len(equalities)), clarabel.NonnegativeConeT(len(upper_limits) + len(lower_limits))],
+        origins=origins,
+        signs=signs,
+    )
+
+
+def _nonlinear_cones(program: Program, rotate: bool) -> tuple[list[Any], Any]:
+    """Clarabel's cones, and the map from the program's cone rows to theirs."""
+    cones = []
+    maps = [sparse.eye_array(0)]
+    for family in program.cones:
+        cone, row_map = _native_cone(family, rotate)
+        cones += [cone] * family.n_cones
+        maps.append(row_map)
+    return cones, sparse.block_diag(maps, format="csr")
+
+
+def _native_cone(family: ConeFamily, rotate: bool) -> tuple[Any, Any]:
     identity = sparse.eye_array(family.size * family.n_cones)
     if family.kind == EXPONENTIAL:
         return clarabel.ExponentialConeT(), identity
@@ -35,44 +107,31 @@ def _native(family: ConeFamily, rotate: bool) -> tuple[Any, Any]:
     return clarabel.PowerConeT(family.exponent), identity
 
 
-def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outcome:
-    """`cautious` takes shorter steps and leaves power cones as they are, which helps after a stall."""
-    n_columns, n_rows = len(program.cost), len(program.row_lower)
-    rows = sparse.vstack([program.matrix, sparse.eye_array(n_columns)], format="csr")
-    lower, upper = program.limits
-    equal = lower == upper
-    sides = [np.flatnonzero(side) for side in (equal, np.isfinite(upper) & ~equal, np.isfinite(lower) & ~equal)]
-    chosen, signs = np.concatenate(sides), np.repeat([1.0, 1.0, -1.0], list(map(len, sides)))
-    cones = [clarabel.ZeroConeT(len(sides[0])), clarabel.NonnegativeConeT(len(chosen) - len(sides[0]))]
-    maps = [sparse.eye_array(0)]
-    for family in program.cones:
-        cone, rotation = _native(family, rotate=not cautious)
-        cones += [cone] * family.n_cones
-        maps.append(rotation)
-    rotation = sparse.block_diag(maps, format="csr")
-
+def _settings(deadline: Deadline, cautious: bool) -> Any:
     settings = clarabel.DefaultSettings()
-    settings.verbose, settings.time_limit, settings.max_iter = False, deadline.remaining, 300
-    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-11
-    settings.tol_infeas_abs = settings.tol_infeas_rel = 1e-10
+    settings.verbose = False
+    settings.time_limit = deadline.remaining
+    settings.max_iter = _MAX_ITERATIONS
+    settings.tol_gap_abs = _OPTIMALITY_TOLERANCE
+    settings.tol_gap_rel = _OPTIMALITY_TOLERANCE
+    settings.tol_feas = _OPTIMALITY_TOLERANCE
+    settings.tol_infeas_abs = _INFEASIBILITY_TOLERANCE
+    settings.tol_infeas_rel = _INFEASIBILITY_TOLERANCE
     if cautious:
-        settings.max_step_fraction, settings.min_switch_step_length = 0.8, 1e-3
-        settings.static_regularization_constant = 1e-10
-    solver = clarabel.DefaultSolver(
-        sparse.csc_matrix((n_columns, n_columns)),
-        program.cost,
-        sparse.csc_matrix(sparse.vstack([sparse.diags_array(signs) @ rows[chosen], -rotation @ program.cone_matrix])),
-        np.r_[signs * np.where(signs > 0, upper[chosen], lower[chosen]), rotation @ program.cone_offset],
-        cones,
-        settings,
-    )
-    with deferred_interrupt() as interrupted:
-        solver.set_termination_callback(lambda _: interrupted())
-        found = solver.solve()
-    status = _STATUS.get(str(found.status), Status.INACCURATE)
-    x, duals = np.clip(found.x, program.lower, program.upper), np.array(found.z)
-    cone_duals = rotation.T @ duals[len(chosen) :]
+        for name, value in _CAUTIOUS_SETTINGS.items():
+            setattr(settings, name, value)
+    return settings
+
+
+def _outcome(program: Program, found: Any, linear: _LinearRows, rotation: Any) -> Outcome:
+    """Clarabel's answer in the program's rows and signs."""
+    message = str(found.status)
+    status = _STATUS.get(message, Status.INACCURATE)
+    x = np.clip(found.x, program.lower, program.upper)
+    duals = np.array(found.z)
+    linear_duals, rotated_duals = np.split(duals, [len(linear.origins)])
+    cone_duals = rotation.T @ rotated_duals
     if status in (Status.INFEASIBLE, Status.UNBOUNDED) or not np.isfinite(x.sum() + duals.sum()):
-        return Outcome("clarabel", status, cone_duals=np.nan_to_num(cone_duals), message=str(found.status))
-    row_duals = np.bincount(chosen, -signs * duals[: len(chosen)], len(lower))[:n_rows]
-    return Outcome("clarabel", status, x, row_duals, cone_duals, message=str(found.status))
+        return Outcome("clarabel", status, cone_duals=np.nan_to_num(cone_duals), message=message)
+    limit_duals = np.bincount(linear.origins, -linear.signs * linear_duals, minlength=program.n_rows)
+    return Outcome("clarabel", status, x, limit_duals[: program.n_rows], cone_duals, message=message)

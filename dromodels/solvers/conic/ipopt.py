@@ -25,12 +25,16 @@ HOW_TO_INSTALL = (
     "`pip install cyipopt`."
 )
 _OPTIONS = {
+    # No output, and no banner.
     "print_level": 0,
     "sb": "yes",
+    # Tighter than Ipopt's defaults, since the certificate pays for every residual.
     "tol": 1e-10,
     "acceptable_tol": 1e-8,
     "constr_viol_tol": 1e-9,
+    # Relaxed bounds would let a cone's arguments leave its domain.
     "bound_relax_factor": 0.0,
+    # The program arrives scaled.
     "nlp_scaling_method": "none",
     "max_iter": 400,
     # Otherwise a NaN reaches the linear solver, which crashes the process.
@@ -39,6 +43,10 @@ _OPTIONS = {
     "option_file_name": "",
 }
 _STATUS = {0: Status.OPTIMAL, 2: Status.INFEASIBLE, 4: Status.UNBOUNDED, 5: Status.TIME_LIMIT}
+# MUMPS's number for the ordering by approximate minimum fill.
+_MINIMUM_FILL = 2
+# A second try moves each starting value by a share in this range: off a kink, and by unequal amounts to break ties.
+_PERTURBATION_RANGE = (0.05, 0.15)
 
 
 def is_installed() -> bool:
@@ -50,20 +58,30 @@ def is_installed() -> bool:
 
 
 class _Callbacks:
-    """Variables are (x, v). Rows are the linear ones, then v = Gx + g, then the cones of v."""
+    """The methods that cyipopt calls, by its names.
 
-    def __init__(self, program: Program, stop: Callable[[], bool]) -> None:
-        self.program, self.stop = program, stop
-        self.n_columns, n_arguments = len(program.cost), len(program.cone_offset)
-        self.linear = sparse.block_array(
-            [[program.matrix, None], [-program.cone_matrix, sparse.eye_array(n_arguments)]], format="coo"
-        )
-        self.by_row = self.linear.tocsr()
+    The variables are x and then the cones' arguments v. The rows are the program's, then v − Gx = g, then c(v) ≤ 0
+    for each cone.
+    """
+
+    def __init__(self, program: Program, should_stop: Callable[[], bool]) -> None:
+        self.program = program
+        self.should_stop = should_stop
+        self.user_terms = program.smooth
+        n_arguments = len(program.cone_offset)
+        blocks = [[program.matrix, None], [-program.cone_matrix, sparse.eye_array(n_arguments)]]
+        self.linear_entries = sparse.block_array(blocks, format="coo")
+        self.linear_rows = self.linear_entries.tocsr()
+        self.first_cone_row = program.n_rows + n_arguments
         self.cost = np.r_[program.cost, np.zeros(n_arguments)]
-        self.places = self.n_columns + np.arange(n_arguments)
+        self.argument_columns = program.n_columns + np.arange(n_arguments)
 
-    def _cones(self, point: Array) -> list[cone_functions.Derivatives]:
-        return [cone_functions.derivatives(f, f.of(point[self.n_columns :])) for f in self.program.cones]
+    def _x(self, point: Array) -> Array:
+        return point[: self.program.n_columns]
+
+    def _cone_derivatives(self, point: Array) -> list[cone_functions.Derivatives]:
+        arguments = point[self.program.n_columns :]
+        return [cone_functions.derivatives(family, family.of(arguments)) for family in self.program.cones]
 
     def objective(self, point: Array) -> float:
         return self.cost @ point
@@ -72,80 +90,95 @@ class _Callbacks:
         return self.cost
 
     def constraints(self, point: Array) -> Array:
-        rows, smooth = self.by_row @ point, self.program.smooth
-        if smooth is not None:
-            rows[: smooth.n_rows] += smooth.values(point[: self.n_columns])
-        return np.concatenate([rows, *(cone.values for cone in self._cones(point))])
+        rows = self.linear_rows @ point
+        if self.user_terms is not None:
+            rows[: self.user_terms.n_rows] += self.user_terms.values(self._x(point))
+        return np.concatenate([rows, *(cones.values for cones in self._cone_derivatives(point))])
 
     def jacobianstructure(self) -> Array:
-        smooth = self.program.smooth
         parts = [
-            [self.linear.row, self.linear.col],
-            [self.linear.shape[0] + self.program.cone_of_row, self.places],
+            [self.linear_entries.row, self.linear_entries.col],
+            [self.first_cone_row + self.program.cone_of_row, self.argument_columns],
         ]
-        return np.hstack(parts if smooth is None else [*parts, smooth.jacobian_places])
+        if self.user_terms is not None:
+            parts.append(self.user_terms.jacobian_places)
+        return np.hstack(parts)
 
     def jacobian(self, point: Array) -> Array:
-        parts, smooth = [cone.gradients.ravel() for cone in self._cones(point)], self.program.smooth
-        if smooth is not None:
-            parts.append(smooth.jacobian(point[: self.n_columns]))
-        return np.concatenate([self.linear.data, *parts])
+        parts = [self.linear_entries.data]
+        parts += [cones.gradients.ravel() for cones in self._cone_derivatives(point)]
+        if self.user_terms is not None:
+            parts.append(self.user_terms.jacobian(self._x(point)))
+        return np.concatenate(parts)
 
     def hessianstructure(self) -> Array:
         # cyipopt reads an empty structure as a dense one, so there is always an entry, which is 0.
-        parts, smooth = [np.zeros((2, 1), int)], self.program.smooth
+        parts = [np.zeros((2, 1), int)]
         for family in self.program.cones:
-            places = family.of(self.places)
-            parts.append(np.array([places[:, side].ravel() for side in cone_functions.hessian_pattern(family)]))
-        return np.hstack(parts if smooth is None else [*parts, smooth.hessian_places])
+            variables = family.of(self.argument_columns)
+            rows, columns = cone_functions.hessian_pattern(family)
+            parts.append(np.array([variables[:, rows].ravel(), variables[:, columns].ravel()]))
+        if self.user_terms is not None:
+            parts.append(self.user_terms.hessian_places)
+        return np.hstack(parts)
 
     def hessian(self, point: Array, multipliers: Array, objective_factor: float) -> Array:
-        parts, row, smooth = [np.zeros(1)], self.linear.shape[0], self.program.smooth
-        for cone in self._cones(point):
-            parts.append((cone.hessians * multipliers[row : row + len(cone.values), None]).ravel())
-            row += len(cone.values)
-        if smooth is not None:
-            parts.append(smooth.hessian(point[: self.n_columns], multipliers))
+        parts = [np.zeros(1)]
+        start = self.first_cone_row
+        for cones in self._cone_derivatives(point):
+            stop = start + len(cones.values)
+            parts.append((cones.hessians * multipliers[start:stop, None]).ravel())
+            start = stop
+        if self.user_terms is not None:
+            parts.append(self.user_terms.hessian(self._x(point), multipliers))
         return np.concatenate(parts)
 
     def intermediate(self, *progress: Any) -> bool:
-        return not self.stop()
+        return not self.should_stop()
 
 
 def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outcome:
     """`cautious` lowers the barrier parameter monotonically, which is slower and fails less."""
+    initial_arguments = np.where(_must_be_positive(program), 1.0, 0.0)
+    with deferred_interrupt() as interrupted:
+        problem = _problem(program, should_stop=lambda: interrupted() or deadline.passed)
+        _set_options(problem, cautious)
+        point, info = problem.solve(np.r_[_starting_point(program, cautious), initial_arguments])
+    return _outcome(program, point, info)
+
+
+def _must_be_positive(program: Program) -> Array:
+    """Which of the cones' arguments must be positive."""
+    mask = np.zeros(len(program.cone_offset), bool)
+    for family in program.cones:
+        family.of(mask)[:, cone_functions.positive_arguments(family)] = True
+    return mask
+
+
+def _problem(program: Program, should_stop: Callable[[], bool]) -> Any:
     import cyipopt
 
-    n_columns, n_rows, n_arguments = len(program.cost), len(program.row_lower), len(program.cone_offset)
-    floors, arguments = np.full(n_arguments, -np.inf), np.zeros(n_arguments)
-    for family in program.cones:
-        family.of(floors)[:, cone_functions.positive_arguments(family)] = 0
-        family.of(arguments)[:, cone_functions.positive_arguments(family)] = 1
+    n_arguments = len(program.cone_offset)
     n_cones = sum(family.n_cones for family in program.cones)
-    with deferred_interrupt() as interrupted:
-        problem = cyipopt.Problem(
-            n=n_columns + n_arguments,
-            m=n_rows + n_arguments + n_cones,
-            problem_obj=_Callbacks(program, lambda: interrupted() or deadline.passed),
-            lb=np.r_[program.lower, floors],
-            ub=np.r_[program.upper, np.full(n_arguments, np.inf)],
-            cl=np.r_[program.row_lower, program.cone_offset, np.full(n_cones, -np.inf)],
-            cu=np.r_[program.row_upper, program.cone_offset, np.zeros(n_cones)],
-        )
-        for option, value in {**_OPTIONS, "mu_strategy": "monotone" if cautious else "adaptive"}.items():
-            problem.add_option(option, value)
-        # On large programs MUMPS would order by nested dissection, where our zero pivots are delayed into one dense
-        # front that takes minutes and cannot be interrupted. This asks for minimum fill. Other builds lack the option.
-        with suppress(TypeError):
-            problem.add_option("mumps_pivot_order", 2)
-        point, info = problem.solve(np.r_[_starting_point(program, cautious), arguments])
-    status = _STATUS.get(info["status"], Status.INACCURATE)
-    message = info["status_msg"].decode()
-    duals = -info["mult_g"]
-    if status in (Status.INFEASIBLE, Status.UNBOUNDED) or not np.isfinite(point.sum() + duals.sum()):
-        return Outcome("ipopt", status, message=message)
-    cone_duals = -duals[n_rows : n_rows + n_arguments]
-    return Outcome("ipopt", status, point[:n_columns], duals[:n_rows], cone_duals, message=message)
+    return cyipopt.Problem(
+        n=program.n_columns + n_arguments,
+        m=program.n_rows + n_arguments + n_cones,
+        problem_obj=_Callbacks(program, should_stop),
+        lb=np.r_[program.lower, np.where(_must_be_positive(program), 0.0, -np.inf)],
+        ub=np.r_[program.upper, np.full(n_arguments, np.inf)],
+        cl=np.r_[program.row_lower, program.cone_offset, np.full(n_cones, -np.inf)],
+        cu=np.r_[program.row_upper, program.cone_offset, np.zeros(n_cones)],
+    )
+
+
+def _set_options(problem: Any, cautious: bool) -> None:
+    for option, value in _OPTIONS.items():
+        problem.add_option(option, value)
+    problem.add_option("mu_strategy", "monotone" if cautious else "adaptive")
+    # On large programs MUMPS would order by nested dissection, where our zero pivots are delayed into one dense
+    # front that takes minutes and cannot be interrupted. Builds without MUMPS lack the option.
+    with suppress(TypeError):
+        problem.add_option("mumps_pivot_order", _MINIMUM_FILL)
 
 
 def _starting_point(program: Program, cautious: bool) -> Array:
@@ -154,5 +187,18 @@ def _starting_point(program: Program, cautious: bool) -> Array:
     if program.smooth is not None:
         start = np.where(np.isnan(program.start), start, program.start)
         if cautious:
-            start += np.maximum(np.abs(start), 1) * np.random.default_rng(0).uniform(0.05, 0.15, len(start))
+            shares = np.random.default_rng(0).uniform(*_PERTURBATION_RANGE, len(start))
+            start += shares * np.maximum(np.abs(start), 1)
     return np.clip(start, program.lower, program.upper)
+
+
+def _outcome(program: Program, point: Array, info: dict[str, Any]) -> Outcome:
+    """Ipopt's answer in the program's rows and signs."""
+    status = _STATUS.get(info["status"], Status.INACCURATE)
+    message = info["status_msg"].decode()
+    multipliers = info["mult_g"]
+    if status in (Status.INFEASIBLE, Status.UNBOUNDED) or not np.isfinite(point.sum() + multipliers.sum()):
+        return Outcome("ipopt", status, message=message)
+    row_duals = -multipliers[: program.n_rows]
+    cone_duals = multipliers[program.n_rows : program.n_rows + len(program.cone_offset)]
+    return Outcome("ipopt", status, point[: program.n_columns], row_duals, cone_duals, message=message)
