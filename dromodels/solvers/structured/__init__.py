@@ -15,5 +15,6 @@
 The Newton methods share `newton`, `linear_algebra`, `preconditioner` and `side_constraints`.
 `newsvendor` needs none of them: it searches for the budget's price, and sorts.
 
-Throughout, μ is the barrier parameter, λ the price of the budget, and a level the c-transform at one sample.
+A level is the c-transform at one sample, and μ is the barrier parameter. λ is the price of the budget, except in
+`mehrotra` and `second_order_cone`, where it is the scaled point of the textbooks.
 """
