@@ -172,7 +172,7 @@ def test_every_instance_can_be_drawn(path):
     solution = dm.solve(dm.load(path))
     ax = dm.plots.worst_case(solution, dm.plots.blank())
     drawn = len(ax.collections[-1].get_offsets()) if ax.collections else len(ax.patches) // 2
-    assert drawn >= len(solution.distribution.adversary.rows)
+    assert drawn >= len(solution.distribution.ambiguity_set.rows)
     assert solution._repr_html_().startswith("<table>")
 
 
