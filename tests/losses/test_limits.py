@@ -51,3 +51,9 @@ def test_too_many_samples_are_refused_with_the_number_that_fits(monkeypatch):
     problem = dm.Newsvendor(np.zeros((20_000, 20)), holding=1, shortage=2, ambiguity=BALLS["order 1, norm 1"])
     with pytest.raises(dm.InputError, match=r"20,000 samples would take about 0.1 GB.*the limit is 9,\d{3} samples"):
         dm.solve(problem)
+
+
+def test_too_many_pieces_are_refused():
+    loss, samples = random_loss(0, rows=50_000, columns=1, pieces=10_000)
+    with pytest.raises(dm.InputError, match="Samples times pieces is 500,000,000"):
+        dm.worst_case(loss, samples, BALLS["order 1, norm 1"])

@@ -166,10 +166,13 @@ class Portfolio(MarginProblem):
         return solve_portfolio(self, searcher) if self.held is None else super().solve_centred(searcher)
 
     def gap_size(self, sizes: LossSizes) -> float:
-        """An allocation to cash has no loss. The smaller returns are the measure, so that wild ones do not count."""
+        """An allocation to cash has no loss. A small return is the measure, or the returns' spread if that is less."""
         magnitudes = np.abs(self.returns[representatives(self.ambiguity_set.rows)])
         small_return = float(order_statistic(magnitudes[magnitudes > 0], 0.1)) if magnitudes.any() else 0.0
-        return max(sizes.size, SMALL_SHARE * small_return)
+        if sizes.size >= SMALL_SHARE * small_return:
+            return sizes.size
+        spread = float(self.targets().spreads[0])
+        return max(sizes.size, SMALL_SHARE * min(small_return, spread))
 
     def _absorbing(self, offsets: Array) -> Shift | None:
         """A return that all assets share changes every allocation's loss alike. The best asset's is subtracted."""
