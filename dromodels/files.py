@@ -14,6 +14,7 @@ MOST_BYTES = 1_000_000_000
 
 def read_text(path: str | os.PathLike[str]) -> str:
     path = Path(path)
+    not_text = f"{path} is not UTF-8 text. Save it again as plain text with the UTF-8 encoding."
     try:
         if path.stat().st_size > MOST_BYTES:
             raise InputError(f"{path} is larger than the limit of {MOST_BYTES:,} bytes. Pass arrays in Python.")
@@ -23,13 +24,13 @@ def read_text(path: str | os.PathLike[str]) -> str:
         others = [other.name for other in path.parent.glob(f"*{path.suffix}")]
         raise InputError(f"{path} does not exist.{nearest(path.name, others) or ' Check the path.'}") from None
     except UnicodeDecodeError:
-        text = "\0"
+        raise InputError(not_text) from None
     except InputError:
         raise
     except (OSError, ValueError) as error:
         raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', error)}. Name a text file.") from None
     if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text. Save it again as plain text with the UTF-8 encoding.")
+        raise InputError(not_text)
     return text
 
 

@@ -1,6 +1,8 @@
 """The commands that take CSV tables: fit and predict."""
 
 import argparse
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -20,7 +22,7 @@ from dromodels.cli.output import (
     require_distinct,
 )
 from dromodels.cli.table_options import add_table_options, table_options
-from dromodels.estimators.forecast import QuantileFit, fit_quantiles, uncrossed
+from dromodels.estimators.forecast import QuantileFit, curves_as_frame, fit_quantiles, uncrossed
 from dromodels.files import write_text
 from dromodels.inputs import Array, InputError
 from dromodels.io.design import Feature, choose_features, dropped, matrix_of, read_columns
@@ -28,10 +30,41 @@ from dromodels.io.exporting import csv_text
 from dromodels.io.saved_fit import read_fit, write_fit
 from dromodels.io.tables import Table
 from dromodels.problems.base import Labels
-from dromodels.results.solution import Status, aligned
+from dromodels.results.printing import aligned
+from dromodels.results.solution import Status
+
+_MOST_NUMBERS = 5000
+# A row lies on the fit if its residual is within the solver's error. That grows with the usual residual,
+# with the spread of y, and through rounding with the size of y. These are the shares of each.
+_SHARE_OF_RESIDUAL = 1e-7
+_SHARE_OF_SPREAD = 1e-9
+_SHARE_OF_SIZE = 1e-14
+
+
+@dataclass(frozen=True, eq=False)
+class _TrainingData:
+    """The rows of a table that have every cell in use. `notes` say what was left out or looks wrong."""
+
+    target: str
+    features: list[Feature]
+    x: Array
+    y: Array
+    weights: Array | None
+    n_dropped: int
+    notes: list[str]
+
+    @property
+    def labels(self) -> list[str]:
+        """The names of the columns of x."""
+        return [label for feature in self.features for label in feature.labels]
 
 
 def add_commands(commands: Any) -> None:
+    _add_fit(commands)
+    _add_predict(commands)
+
+
+def _add_fit(commands: Any) -> None:
     parser = commands.add_parser("fit", help="fit robust quantiles to a CSV table")
     parser.add_argument("table", metavar="TABLE.csv")
     parser.add_argument("--target", required=True, metavar="COLUMN")
@@ -56,6 +89,8 @@ def add_commands(commands: Any) -> None:
     add_common(parser, "folds")
     parser.set_defaults(run=_fit)
 
+
+def _add_predict(commands: Any) -> None:
     parser = commands.add_parser("predict", help="apply a saved fit to a CSV table")
     parser.add_argument("fit", metavar="FILE")
     parser.add_argument("table", metavar="TABLE.csv")
@@ -77,104 +112,130 @@ def _fit(options: argparse.Namespace) -> int:
     if options.plot:
         dm.plots.canvas.require_format(options.plot)
     table = Table(options.table, [options.target], table_options(options))
-    taken = [table.name(name) for name in (options.target, options.weights) if name is not None]
-    names = None if options.features is None else [name for name in options.features.split(",") if name.strip()]
-    bases = {name: base for name, _, base in (each.partition("=") for each in options.category)}
-    features, notes = choose_features(table, taken, names, bases)
-    columns, rows = read_columns(table, [*map(Feature, taken), *features])
-    if not rows.any():
-        raise InputError(f"Every row of {options.table} has an empty cell. Name the columns to use with --features.")
-    notes += dropped(rows)
-    y, weights = columns[0][rows], columns[1][rows] if options.weights else None
-    if weights is not None and weights.min() < 0:
-        raise table.error(np.flatnonzero(rows)[weights.argmin()], taken[1], "a weight must be 0 or more.")
-    pairs = [feature.on_rows(column[rows]) for feature, column in zip(features, columns[len(taken) :], strict=True)]
-    features = [feature for feature, _ in pairs]
-    x, labels = (
-        matrix_of(features, [codes for _, codes in pairs], len(y)),
-        [label for each in features for label in each.labels],
-    )
-    for feature, codes in pairs:
-        if feature.categories:
-            notes.append(f"The base category of {feature.name!r} is {feature.categories[0]!r}.")
-            if once := [feature.categories[code] for code in np.flatnonzero(np.bincount(codes) == 1)]:
-                notes.append(f"In {feature.name!r}, only one row has each of {once!s:.200}. Are these misspelt?")
-
+    data = _training_data(table, options)
     build = partial(
         dm.QuantileRegression,
-        x,
-        y,
-        weights=weights,
+        data.x,
+        data.y,
+        weights=data.weights,
         fit_intercept=not options.no_intercept,
-        labels=Labels(labels),
+        labels=Labels(data.labels),
     )
     ball = dm.WassersteinBall(0, options.order, options.norm)
-    fits = fit_quantiles(build, options.quantile, options.radius, ball, options.cv, 0, options.jobs)
-    counts = {"rows": len(y), "dropped_rows": len(rows) - len(y)}
-    records = [_record(options, fit, x, y, [*labels, taken[0]], notes) | counts for fit in fits]
-    shown = [
-        as_json({"instance": options.table, **record}) if options.json else _text(fit, record)
-        for fit, record in zip(fits, records, strict=True)
-    ]
-    print(("\n" if options.json else "\n\n").join(shown))
+    fits = fit_quantiles(build, options.quantile, options.radius, ball, options.cv, seed=0, n_jobs=options.jobs)
+    records = [_record(options, fit, data) for fit in fits]
+    if options.json:
+        print("\n".join(as_json({"instance": options.table, **record}) for record in records))
+    else:
+        print("\n\n".join(map(_text, fits, records)))
     if not all(fit.solution.decision for fit in fits):
         return UNSOLVED
     if options.save:
-        write_fit(options.save, taken[0], features, plain(records), options.missing, table.numeric)
+        write_fit(options.save, data.target, data.features, plain(records), options.missing, table.numeric)
     if options.plot:
-        _plot(options.plot, fits, x, y, [*labels, taken[0]])
+        _plot(options.plot, fits, data)
     return SOLVED if all(fit.solution.status == Status.OPTIMAL for fit in fits) else UNSOLVED
+
+
+def _training_data(table: Table, options: argparse.Namespace) -> _TrainingData:
+    # The target, and then the weights if there are any.
+    taken = [table.name(name) for name in (options.target, options.weights) if name is not None]
+    features, notes = _chosen_features(table, taken, options)
+    columns, is_whole = read_columns(table, [*map(Feature, taken), *features])
+    if not is_whole.any():
+        raise InputError(f"Every row of {options.table} has an empty cell. Name the columns to use with --features.")
+    notes += dropped(is_whole)
+    y = columns[0][is_whole]
+    weights = columns[1][is_whole] if options.weights else None
+    if weights is not None and weights.min() < 0:
+        raise table.error(np.flatnonzero(is_whole)[weights.argmin()], taken[1], "a weight must be 0 or more.")
+    kept_features = []
+    kept_columns = []
+    for feature, column in zip(features, columns[len(taken) :], strict=True):
+        kept_feature, kept_column = feature.on_rows(column[is_whole])
+        kept_features.append(kept_feature)
+        kept_columns.append(kept_column)
+        notes += _notes_on_categories(kept_feature, kept_column)
+    x = matrix_of(kept_features, kept_columns, len(y))
+    return _TrainingData(taken[0], kept_features, x, y, weights, len(is_whole) - len(y), notes)
+
+
+def _chosen_features(table: Table, taken: list[str], options: argparse.Namespace) -> tuple[list[Feature], list[str]]:
+    names = None if options.features is None else [name for name in options.features.split(",") if name.strip()]
+    bases = {name: base for name, _, base in (each.partition("=") for each in options.category)}
+    return choose_features(table, taken, names, bases)
+
+
+def _notes_on_categories(feature: Feature, codes: Array) -> Iterator[str]:
+    if not feature.categories:
+        return
+    yield f"The base category of {feature.name!r} is {feature.categories[0]!r}."
+    once = [feature.categories[code] for code in np.flatnonzero(np.bincount(codes) == 1)]
+    if once:
+        yield f"In {feature.name!r}, only one row has each of {once!s:.200}. Are these misspelt?"
 
 
 def _fitted(fit: QuantileFit, x: Array) -> Array:
     return x @ np.asarray(fit.solution.decision["coef"]) + fit.solution.decision["intercept"]
 
 
-def _record(
-    options: argparse.Namespace, fit: QuantileFit, x: Array, y: Array, names: list[str], notes: list[str]
-) -> dict[str, Any]:
-    residuals = y - _fitted(fit, x) if fit.solution.decision else np.nan * y
-    rounding = 1e-7 * np.median(np.abs(residuals)) + 1e-9 * np.std(y) + 1e-14 * np.abs(y).max()
-    sides = {
-        "below": residuals < -rounding,
-        "on": np.abs(residuals) <= rounding,
-        "above": residuals > rounding,
+def _shares(fit: QuantileFit, data: _TrainingData) -> dict[str, float]:
+    """The shares of the rows below, on and above the fit. Without a fit, all are 0."""
+    if not fit.solution.decision:
+        return {"below": 0.0, "on": 0.0, "above": 0.0}
+    residuals = data.y - _fitted(fit, data.x)
+    tolerance = (
+        _SHARE_OF_RESIDUAL * np.median(np.abs(residuals))
+        + _SHARE_OF_SPREAD * np.std(data.y)
+        + _SHARE_OF_SIZE * np.abs(data.y).max()
+    )
+    return {
+        "below": float(np.mean(residuals < -tolerance)),
+        "on": float(np.mean(np.abs(residuals) <= tolerance)),
+        "above": float(np.mean(residuals > tolerance)),
     }
+
+
+def _record(options: argparse.Namespace, fit: QuantileFit, data: _TrainingData) -> dict[str, Any]:
     return record_of(fit.solution) | {
-        "notes": [*notes, *fit.solution.notes],
+        "notes": [*data.notes, *fit.solution.notes],
         "quantile": fit.quantile,
         "radius": fit.radius,
         "radius_chosen": options.radius == "auto",
         "order": options.order,
         "norm": options.norm,
-        "units": dict(zip(names, fit.units.tolist(), strict=True)),
-        "shares": {side: float(rows.mean()) for side, rows in sides.items()},
+        "units": dict(zip([*data.labels, data.target], fit.units.tolist(), strict=True)),
+        "shares": _shares(fit, data),
+        "rows": len(data.y),
+        "dropped_rows": data.n_dropped,
     }
 
 
 def _text(fit: QuantileFit, record: dict[str, Any]) -> str:
-    measure = (
-        "standard deviations of each column, chosen by cross-validation"
-        if record["radius_chosen"]
-        else "in the data's own units"
-    )
+    if record["radius_chosen"]:
+        measure = "standard deviations of each column, chosen by cross-validation"
+    else:
+        measure = "in the data's own units"
     shares = ", ".join(f"{share:.1%} {side}" for side, share in record["shares"].items())
-    rows = [("quantile", f"{fit.quantile:g}"), ("radius", f"{fit.radius:.6g} {measure}")]
-    rows += [row for row in fit.solution.summary(most=5000) if row[0] not in ("note", "worst case")]
-    rows += [("rows", f"{record['rows']}: {shares} the fit"), *(("note", note) for note in record["notes"])]
+    summary = fit.solution.summary(most=_MOST_NUMBERS)
+    rows = [
+        ("quantile", f"{fit.quantile:g}"),
+        ("radius", f"{fit.radius:.6g} {measure}"),
+        *((heading, text) for heading, text in summary if heading not in ("note", "worst case")),
+        ("rows", f"{record['rows']}: {shares} the fit"),
+        *(("note", note) for note in record["notes"]),
+    ]
     return printable(aligned(rows))
 
 
-def _plot(path: str, fits: list[QuantileFit], x: Array, y: Array, names: list[str]) -> None:
-    import pandas as pd
-
+def _plot(path: str, fits: list[QuantileFit], data: _TrainingData) -> None:
     quantiles = np.array([fit.quantile for fit in fits])
-    curves = [pd.DataFrame({"quantile": fit.quantile, **fit.curve}) for fit in fits if fit.curve]
-    axes = np.ravel(dm.plots.blank(2 if curves else 1))
-    predictions = uncrossed(np.transpose([_fitted(fit, x) for fit in fits]), quantiles)
-    dm.plots.curves.draw_bands(x, y, predictions, quantiles, names, axes[0])
-    if curves:
-        dm.plots.validation_curve(pd.concat(curves), axes[1])
+    predictions = uncrossed(np.transpose([_fitted(fit, data.x) for fit in fits]), quantiles)
+    curves = curves_as_frame(fits)
+    axes = np.ravel(dm.plots.blank(1 if curves is None else 2))
+    dm.plots.curves.draw_bands(data.x, data.y, predictions, quantiles, [*data.labels, data.target], axes[0])
+    if curves is not None:
+        dm.plots.validation_curve(curves, axes[1])
     dm.plots.save(axes, path)
 
 
@@ -187,17 +248,17 @@ def _predict(options: argparse.Namespace) -> int:
         numeric=[*fit.numeric, *options.numeric],
     )
     table = Table(options.table, names or [fit.target], reading)
-    columns, rows = read_columns(table, fit.features)
-    predictions = uncrossed(matrix_of(fit.features, columns, len(rows)) @ fit.coef.T + fit.intercept, fit.quantiles)
-    if not rows.all():
-        complain(f"{np.count_nonzero(~rows)} of {len(rows)} rows have empty cells and get no prediction.")
+    columns, is_whole = read_columns(table, fit.features)
+    x = matrix_of(fit.features, columns, len(is_whole))
+    predictions = uncrossed(x @ fit.coef.T + fit.intercept, fit.quantiles)
+    if not is_whole.all():
+        complain(f"{np.count_nonzero(~is_whole)} of {len(is_whole)} rows have empty cells and get no prediction.")
     header = [f"{fit.target}_q{quantile:g}" for quantile in fit.quantiles]
-    cells = [row if is_whole else [None] * len(row) for row, is_whole in zip(predictions.tolist(), rows, strict=True)]
-    text = (
-        "".join(as_json(dict(zip(header, row, strict=True))) + "\n" for row in cells)
-        if options.json
-        else csv_text([header, *cells])
-    )
+    rows = np.where(is_whole[:, None], predictions, np.array(None)).tolist()
+    if options.json:
+        text = "".join(as_json(dict(zip(header, row, strict=True))) + "\n" for row in rows)
+    else:
+        text = csv_text([header, *rows])
     if options.output:
         write_text(options.output, text)
     else:

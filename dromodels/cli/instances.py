@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import dromodels as dm
 from dromodels.cli.output import (
@@ -25,10 +25,13 @@ from dromodels.cli.table_options import add_table_options, table_options
 from dromodels.files import write_text
 from dromodels.inputs import InputError
 from dromodels.io.statements import included_files
-from dromodels.results.solution import Solution, Status, aligned
+from dromodels.results.printing import aligned
+from dromodels.results.solution import Solution, Status
 from dromodels.workflow.parallel import run_all
 
 _SOLVERS = ["auto", "structured", "highs", "ipopt", "clarabel"]
+_SOLVERS_OF_PROGRAMS = [name for name in _SOLVERS if name != "structured"]
+_MOST_NUMBERS = 1000
 _OUTPUTS = {
     "plot": "draw the samples and their worst case, as PNG, SVG or PDF",
     "report": "write one self-contained HTML page",
@@ -39,18 +42,33 @@ _OUTPUTS = {
 }
 
 
-def add_commands(commands: Any) -> None:
-    for name, summary in [
-        ("solve", "solve and certify instances"),
-        ("verify", "also solve their explicit primal and dual"),
-    ]:
-        parser = commands.add_parser(name, help=summary, description=summary)
-        parser.add_argument("files", nargs="+", metavar="FILE_OR_FOLDER")
-        _add_instance_options(parser, [each for each in _SOLVERS if name == "solve" or each != "structured"], "files")
-        for output, description in _OUTPUTS.items():
-            parser.add_argument(f"--{output.replace('_', '-')}", metavar="FILE", help=description)
-        parser.set_defaults(run=_solve_all, command=name)
+class _Outcome(NamedTuple):
+    """What came of one file. There may be both a result and an error, if an output could not be written."""
 
+    status: int
+    result: str
+    error: str = ""
+
+
+def add_commands(commands: Any) -> None:
+    _add_solving(commands, "solve", "solve and certify instances", _SOLVERS)
+    _add_solving(commands, "verify", "also solve their explicit primal and dual", _SOLVERS_OF_PROGRAMS)
+    _add_sweep(commands)
+    parser = commands.add_parser("examples", help="write the shipped instances into a folder")
+    parser.add_argument("folder", metavar="FOLDER")
+    parser.set_defaults(run=_examples)
+
+
+def _add_solving(commands: Any, name: str, summary: str, solvers: list[str]) -> None:
+    parser = commands.add_parser(name, help=summary, description=summary)
+    parser.add_argument("files", nargs="+", metavar="FILE_OR_FOLDER")
+    _add_instance_options(parser, solvers, "files")
+    for output, description in _OUTPUTS.items():
+        parser.add_argument(f"--{output.replace('_', '-')}", metavar="FILE", help=description)
+    parser.set_defaults(run=_solve_all, command=name)
+
+
+def _add_sweep(commands: Any) -> None:
     parser = commands.add_parser("sweep", help="solve one instance at several radii")
     parser.add_argument("file", metavar="FILE")
     parser.add_argument(
@@ -60,10 +78,6 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--csv", metavar="FILE", help="also write the table as CSV")
     parser.add_argument("--plot", metavar="FILE", help="draw the value and the decision along the radius")
     parser.set_defaults(run=_sweep)
-
-    parser = commands.add_parser("examples", help="write the shipped instances into a folder")
-    parser.add_argument("folder", metavar="FOLDER")
-    parser.set_defaults(run=_examples)
 
 
 def _add_instance_options(parser: argparse.ArgumentParser, solvers: list[str], each: str) -> None:
@@ -123,49 +137,46 @@ def _solve_all(options: argparse.Namespace) -> int:
         raise InputError(f"An output file holds one instance, but there are {len(paths)}. Name one file.")
     if len(paths) == 1:
         _require_writable(options, paths[0], outputs)
+    ending = "\n\n" if len(paths) > 1 and not options.json else "\n"
     for status, result, error in run_all(partial(_solve_one, options), paths, options.jobs, "instances"):
         if result:
-            print(result + "\n" * (len(paths) > 1 and not options.json), flush=True)
+            print(result, end=ending, flush=True)
         if error:
             complain(error)
         worst = max(worst, status)
     return worst
 
 
-def _solve_one(options: argparse.Namespace, path: str) -> tuple[int, str, str]:
-    """The exit status, the result and the error for one file. An error must not stop the other files."""
+def _solve_one(options: argparse.Namespace, path: str) -> _Outcome:
+    """An error is returned and not raised, because it must not stop the other files."""
     result = ""
     try:
         problem = _load(options, path)
-        solution = getattr(dm, options.command)(problem, options.solver, options.time_limit)
-        result = _shown(options, path, problem, solution)
+        solve = dm.verify if options.command == "verify" else dm.solve
+        solution: Any = solve(problem, options.solver, options.time_limit)
+        result = _json(options, path, solution) if options.json else _text(options, path, problem, solution)
         _write_outputs(options, path, problem, solution)
     except (InputError, MemoryError) as error:
         message = str(error) if isinstance(error, InputError) else "This machine has too little memory for it."
-        return BAD_INPUT, result, message if path in message else f"{path}: {message}"
-    return (
-        SOLVED if getattr(solution, "verified", solution.status == Status.OPTIMAL) else UNSOLVED,
-        result,
-        "",
-    )
+        return _Outcome(BAD_INPUT, result, message if path in message else f"{path}: {message}")
+    has_succeeded = solution.verified if options.command == "verify" else solution.status == Status.OPTIMAL
+    return _Outcome(SOLVED if has_succeeded else UNSOLVED, result)
 
 
-def _shown(options: argparse.Namespace, path: str, problem: Any, solution: Any) -> str:
-    is_verified = options.command == "verify"
-    if options.json:
-        checks = (
-            {"verified": solution.verified, "checks": [each._asdict() for each in solution.checks]}
-            if is_verified
-            else {}
-        )
-        return as_json({"instance": path, **record_of(solution), **checks})
-    details = problem.details(solution) if solution.decision else []
-    rows = [
-        ("instance", path),
-        *solution.summary(most=1000),
-        *details,
-        *(solution.check_rows() if is_verified else []),
-    ]
+def _json(options: argparse.Namespace, path: str, solution: Any) -> str:
+    record = {"instance": path, **record_of(solution)}
+    if options.command == "verify":
+        record["verified"] = solution.verified
+        record["checks"] = [check._asdict() for check in solution.checks]
+    return as_json(record)
+
+
+def _text(options: argparse.Namespace, path: str, problem: Any, solution: Any) -> str:
+    rows = [("instance", path), *solution.summary(most=_MOST_NUMBERS)]
+    if solution.decision:
+        rows += problem.details(solution)
+    if options.command == "verify":
+        rows += solution.check_rows()
     return printable(aligned(rows))
 
 
@@ -191,17 +202,15 @@ def _sweep(options: argparse.Namespace) -> int:
         for row in frame.to_dict("records"):
             print(as_json({"instance": options.file, **_nested(row)}))
     else:
-        print(
-            printable(
-                frame.drop(columns=["lower", "upper"]).to_string(
-                    index=False, float_format="{:.8g}".format, formatters={"gap": "{:.1e}".format}
-                )
-            )
-        )
+        shown = frame.drop(columns=["lower", "upper"])
+        table = shown.to_string(index=False, float_format="{:.8g}".format, formatters={"gap": "{:.1e}".format})
+        print(printable(table))
     if options.csv:
         dm.export(frame, options.csv)
     if options.plot:
-        dm.plots.save(dm.plots.sweep(frame, dm.plots.blank(2 if frame.columns[-1] != "gap" else 1)), options.plot)
+        has_decision = frame.columns[-1] != "gap"
+        axes = dm.plots.sweep(frame, dm.plots.blank(2 if has_decision else 1))
+        dm.plots.save(axes, options.plot)
     return SOLVED if (frame["status"] == Status.OPTIMAL).all() else UNSOLVED
 
 
@@ -211,7 +220,10 @@ def _nested(row: dict[str, Any]) -> dict[str, Any]:
     decision: dict[str, Any] = {}
     for column, value in row.items():
         name, _, label = column.partition("[")
-        decision[name] = decision.get(name, {}) | {label[:-1]: value} if label else value
+        if label:
+            decision.setdefault(name, {})[label.removesuffix("]")] = value
+        else:
+            decision[name] = value
     return facts | {"decision": decision}
 
 

@@ -12,32 +12,45 @@ from dromodels.files import replacing
 from dromodels.inputs import InputError
 
 _FORMATS = ("png", "svg", "pdf")
+_DOTS_PER_INCH = 130
+_LONGEST_LABEL = 40
+
+SAMPLE_COLOUR = "#5b6770"
+WORST_CASE_COLOUR = "#d1495b"
+
+
+def _inches(count: int) -> tuple[float, float]:
+    """The size of a figure with this many axes."""
+    return 2 + 4.6 * count, 4.2
 
 
 def blank(count: int = 1) -> Any:
     """Axes side by side, in a figure that needs no screen."""
-    return Figure((2 + 4.6 * count, 4.2), layout="constrained").subplots(1, count)
+    return Figure(_inches(count), layout="constrained").subplots(1, count)
 
 
 def axes_for(ax: Any, count: int = 1) -> Any:
+    """The user's axes, or else new ones that pyplot can show."""
     if ax is not None:
         return ax
     from matplotlib import pyplot
 
-    return pyplot.subplots(1, count, figsize=(2 + 4.6 * count, 4.2), layout="constrained")[1]
+    return pyplot.subplots(1, count, figsize=_inches(count), layout="constrained")[1]
 
 
 def literal(label: object) -> str:
     """A user's label, which matplotlib must not read as a formula, or hide for its first character."""
     text = "".join(each if each.isprintable() else " " for each in str(label))
-    text = (text if len(text) <= 40 else text[:39] + "…").replace("$", r"\$")
+    if len(text) > _LONGEST_LABEL:
+        text = text[: _LONGEST_LABEL - 1] + "…"
+    text = text.replace("$", r"\$")
     return f" {text}" if text.startswith("_") else text
 
 
 def render(ax: Any, stream: Any, kind: str) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        np.ravel(ax)[0].figure.savefig(stream, format=kind, dpi=130)
+        np.ravel(ax)[0].figure.savefig(stream, format=kind, dpi=_DOTS_PER_INCH)
 
 
 def require_format(path: str | os.PathLike[str]) -> str:

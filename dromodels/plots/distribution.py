@@ -4,17 +4,26 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from dromodels.inputs import InputError, nearest
-from dromodels.plots.canvas import axes_for, literal
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.inputs import Array, InputError, nearest
+from dromodels.plots.canvas import SAMPLE_COLOUR, WORST_CASE_COLOUR, axes_for, literal
 from dromodels.results.distribution import Distribution
 
 _MOST_ATOMS = 2000
-_SAMPLE, _WORST = "#5b6770", "#d1495b"
+_MOST_BARS = 100
+_BAR_WIDTH = 0.4
+# In square points.
+_LARGEST_MARKER = 900
+# An atom with a smaller share of its sample's mass lies so far away that it would shrink everything else to a dot.
+_LEAST_SHARE = 1e-6
+# In place of a constant coordinate's range of 0, so that any move of it stands out.
+_LEAST_RANGE = 1e-300
 
 
-def worst_case(solution: Any, ax: Any = None, columns: Sequence[str] | None = None) -> Any:
+def worst_case(solution: Any, ax: Axes | None = None, columns: Sequence[str] | None = None) -> Axes:
     """Each sample, a line to where it moves, and its probability as the marker's area.
 
     `columns` names two coordinates. By default they are those that move most, with a regression's y upward.
@@ -24,66 +33,87 @@ def worst_case(solution: Any, ax: Any = None, columns: Sequence[str] | None = No
     if not isinstance(distribution, Distribution):
         raise InputError("There is no worst case to draw. With several blocks in a model, pass one of the blocks.")
     ax = axes_for(ax)
-    (_scatter if distribution.ambiguity_set.samples.shape[1] else _bars)(distribution, ax, columns)
+    if distribution.ambiguity_set.samples.shape[1]:
+        _scatter(distribution, ax, columns)
+    else:
+        _bars(distribution, ax)
     ax.legend()
     return ax
 
 
-def _bars(distribution: Distribution, ax: Any, columns: Any) -> None:
-    ambiguity_set, plan = distribution.ambiguity_set, distribution.plan
-    count = len(ambiguity_set.samples)
-    before = ambiguity_set.weights
-    if len(before) != count and ambiguity_set.arcs is not None:
-        free = ambiguity_set.arcs.where(ambiguity_set.arcs.costs == 0)
-        before = np.bincount(
-            free.destinations[np.searchsorted(free.origins, ambiguity_set.rows)], before[ambiguity_set.rows], count
-        )
-    after = np.bincount(plan.destinations, plan.mass, count)
-    for offset, heights, colour, label in [
-        (-0.2, before, _SAMPLE, "samples"),
-        (0.2, after, _WORST, "worst case"),
-    ]:
-        if count <= 100:
-            ax.bar(np.arange(count) + offset, heights, 0.4, color=colour, label=label)
-        else:
-            ax.plot(heights, color=colour, label=label, linewidth=0.7)
+def _bars(distribution: Distribution, ax: Any) -> None:
+    n_points = len(distribution.ambiguity_set.samples)
+    before = _nominal_probabilities(distribution.ambiguity_set)
+    after = np.bincount(distribution.plan.destinations, distribution.plan.mass, n_points)
+    if n_points <= _MOST_BARS:
+        places = np.arange(n_points)
+        ax.bar(places - _BAR_WIDTH / 2, before, _BAR_WIDTH, color=SAMPLE_COLOUR, label="samples")
+        ax.bar(places + _BAR_WIDTH / 2, after, _BAR_WIDTH, color=WORST_CASE_COLOUR, label="worst case")
+    else:
+        ax.plot(before, color=SAMPLE_COLOUR, label="samples", linewidth=0.7)
+        ax.plot(after, color=WORST_CASE_COLOUR, label="worst case", linewidth=0.7)
     ax.xaxis.get_major_locator().set_params(integer=True)
     ax.set(xlabel="point", ylabel="probability")
 
 
-def _scatter(distribution: Distribution, ax: Any, columns: Sequence[str] | None) -> None:
-    ambiguity_set, plan = distribution.ambiguity_set, distribution.plan
+def _nominal_probabilities(ambiguity_set: AmbiguitySet) -> Array:
+    """Those of the points. Where points and samples differ, each sample stands on a point that it reaches for free."""
+    n_points = len(ambiguity_set.samples)
+    arcs = ambiguity_set.arcs
+    if arcs is None or len(ambiguity_set.weights) == n_points:
+        return ambiguity_set.weights
+    free = arcs.where(arcs.costs == 0)
+    points = free.destinations[np.searchsorted(free.origins, ambiguity_set.rows)]
+    return np.bincount(points, ambiguity_set.weights[ambiguity_set.rows], n_points)
+
+
+def _scatter(distribution: Distribution, ax: Axes, columns: Sequence[str] | None) -> None:
+    ambiguity_set = distribution.ambiguity_set
     names = list(distribution.columns or (f"z{j}" for j in range(ambiguity_set.samples.shape[1])))
-    # A vanishing mass lies so far away that it would shrink everything else to a dot.
-    atoms = np.flatnonzero(plan.mass >= 1e-6 * ambiguity_set.weights[plan.origins])
-    atoms = atoms[:: len(atoms) // _MOST_ATOMS + 1]
-    shown = plan.take(atoms)
-    starts, ends = ambiguity_set.samples[shown.origins], shown.points(ambiguity_set.samples)
-    for name in columns or ():
+    atoms = _atoms_to_show(distribution)
+    plan = distribution.plan.take(atoms)
+    starts = ambiguity_set.samples[plan.origins]
+    ends = plan.points(ambiguity_set.samples)
+    if columns is None:
+        picked = _most_moved(starts, ends, plan.mass, ambiguity_set.n_responses)
+    else:
+        picked = _named(columns, names)
+    starts = starts[:, picked]
+    ends = ends[:, picked]
+    labels = [names[j] for j in picked]
+    if len(picked) == 1:
+        starts = np.column_stack([starts, distribution.sample_losses[plan.origins]])
+        ends = np.column_stack([ends, distribution.losses[atoms]])
+        labels.append("loss")
+
+    # The more atoms there are, the smaller the marker of a sample of average weight.
+    area_of_all_mass = min(70, 4000 / len(atoms) + 6) * len(ambiguity_set.rows)
+    areas_before = np.minimum(area_of_all_mass * ambiguity_set.weights[plan.origins], _LARGEST_MARKER)
+    areas_after = np.minimum(area_of_all_mass * plan.mass, _LARGEST_MARKER)
+    label = "worst case" if distribution.plan.attained else "worst case (and a trace far away)"
+    moves = list(np.stack([starts, ends], axis=1))
+    ax.add_collection(LineCollection(moves, colors=WORST_CASE_COLOUR, linewidths=0.8, alpha=0.6))
+    ax.scatter(starts[:, 0], starts[:, 1], areas_before, "none", edgecolors=SAMPLE_COLOUR, label="samples")
+    ax.scatter(ends[:, 0], ends[:, 1], areas_after, WORST_CASE_COLOUR, alpha=0.55, linewidths=0, label=label)
+    ax.set(xlabel=literal(labels[0]), ylabel=literal(labels[1]))
+
+
+def _atoms_to_show(distribution: Distribution) -> Array:
+    plan = distribution.plan
+    atoms = np.flatnonzero(plan.mass >= _LEAST_SHARE * distribution.ambiguity_set.weights[plan.origins])
+    return atoms[:: len(atoms) // _MOST_ATOMS + 1]
+
+
+def _most_moved(starts: Array, ends: Array, mass: Array, n_responses: int) -> list[int]:
+    """The two coordinates that move furthest for their range. A response always counts."""
+    ranges = np.maximum(np.ptp(starts, axis=0), _LEAST_RANGE)
+    movement = mass @ np.abs(ends - starts) / ranges
+    movement[len(movement) - n_responses :] = np.inf
+    return sorted(np.argsort(-movement, kind="stable")[:2].tolist())
+
+
+def _named(columns: Sequence[str], names: list[str]) -> list[int]:
+    for name in columns:
         if name not in names:
             raise InputError(f"There is no column {name!r} to draw.{nearest(name, names)}")
-    if columns is None:
-        movement = shown.mass @ np.abs(ends - starts) / np.maximum(np.ptp(starts, axis=0), 1e-300)
-        movement[len(names) - ambiguity_set.n_responses :] = np.inf
-        picked = sorted(np.argsort(-movement, kind="stable")[:2].tolist())
-    else:
-        picked = [names.index(name) for name in columns][:2]
-    starts, ends, labels = starts[:, picked], ends[:, picked], [names[j] for j in picked]
-    if len(picked) == 1:
-        starts, ends = (
-            np.c_[starts, distribution.sample_losses[shown.origins]],
-            np.c_[ends, distribution.losses[atoms]],
-        )
-        labels.append("loss")
-    area = min(70, 4000 / len(atoms) + 6) * len(ambiguity_set.rows)
-    ax.add_collection(LineCollection(list(np.stack([starts, ends], axis=1)), colors=_WORST, linewidths=0.8, alpha=0.6))
-    ax.scatter(
-        *starts.T,
-        np.minimum(area * ambiguity_set.weights[shown.origins], 900),
-        "none",
-        edgecolors=_SAMPLE,
-        label="samples",
-    )
-    label = "worst case" + ("" if plan.attained else " (and a trace far away)")
-    ax.scatter(*ends.T, np.minimum(area * shown.mass, 900), _WORST, alpha=0.55, linewidths=0, label=label)
-    ax.set(xlabel=literal(labels[0]), ylabel=literal(labels[1]))
+    return [names.index(name) for name in columns][:2]

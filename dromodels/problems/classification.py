@@ -24,8 +24,8 @@ from dromodels.problems.linear import LinearModel, variables
 from dromodels.problems.presolve.loose_limits import LOOSE, some_samples
 from dromodels.problems.presolve.variants import with_fields
 from dromodels.routes.softmax import HasClasses
+from dromodels.solvers.structured.linear_algebra import whitening
 from dromodels.solvers.structured.margins import Margins
-from dromodels.solvers.structured.preconditioner import whitening
 
 MOST_CLASSES = 100
 _BYTES_A_CLASS = 250
@@ -209,6 +209,14 @@ class Classification(LinearModel, HasClasses):
 
     def move_directions(self, direction: Array) -> tuple[Array, Array]:
         return np.array([-direction[:-1], direction[:-1]]), self.codes[self.ambiguity_set.active]
+
+    @property
+    def observed_y(self) -> Array:
+        return self.y
+
+    @property
+    def strata(self) -> Array:
+        return self.codes
 
     def _sample_fields(self, table: Any, **others: Any) -> dict[str, Any]:
         return super()._sample_fields(table) | {"classes": self.classes}

@@ -24,8 +24,8 @@ from dromodels.problems.quantile.targets import Responses
 from dromodels.problems.quantile.units import with_regression_units
 from dromodels.results.solution import Solution
 from dromodels.routes.driver import solve_problem
+from dromodels.solvers.structured.linear_algebra import whitening
 from dromodels.solvers.structured.margins import Margins
-from dromodels.solvers.structured.preconditioner import whitening
 
 
 class _Regression(LinearModel):
@@ -92,14 +92,20 @@ class _Regression(LinearModel):
     def _coefficient_bound(self, coef: Array, upper: float) -> CoefficientBound | None:
         return regression_bound(self, coef, upper)
 
+    @property
+    def observed_y(self) -> Array:
+        return self.y
+
     def targets(self) -> Responses:
         return Responses(self)
 
     def margins(self) -> Margins:
-        levers = np.ones(len(self.samples)) if self.fit_intercept else None
+        intercept_column = np.ones(len(self.samples)) if self.fit_intercept else None
         slopes = self.quantile - 1, self.quantile
         targets = self.samples[:, -1].copy()
-        return Margins(self.samples[:, :-1], targets, levers, self.ambiguity_set.weights, slopes, self._norm())
+        return Margins(
+            self.samples[:, :-1], targets, intercept_column, self.ambiguity_set.weights, slopes, self._norm()
+        )
 
     def _score_derivatives(self) -> Array:
         """The score is the residual."""
