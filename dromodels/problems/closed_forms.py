@@ -1,64 +1,74 @@
-"""Worst cases that have a formula. `verify` prints them beside the primal and the dual."""
+"""The Wasserstein worst case of a maximum of two pieces, as a search over one number."""
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dromodels.convex.divergences import KL
 from dromodels.convex.two_piece import TwoPiece
 from dromodels.inputs import Array
-from dromodels.losses.c_transform import c_transform_of
-from dromodels.losses.sampled_loss import SampledLoss
+from dromodels.models.statement import dual_exponent
 
-
-def _least(function: Callable[[float], float], low: float, high: float) -> float:
-    """The minimum of a function with one valley, by golden section. Kinks do it no harm."""
-    shrink = (math.sqrt(5) - 1) / 2
-    ends = min(function(low), function(high))
-    for _ in range(110):
-        left, right = high - shrink * (high - low), low + shrink * (high - low)
-        low, high = (low, right) if function(left) <= function(right) else (left, high)
-    return min(function(low), function(high), ends)
+# Brent's method stops within 3e-8 of its argument's size, so the minimum lies well within this share of it.
+_BRENT_ERROR = 1e-6
+# The absolute error allowed in an argument that is at most a few hundred in size. It is below rounding.
+_ARGUMENT_TOLERANCE = 1e-16
 
 
 def check_loss_worst_case(residuals: Array, weights: Array, theorem: TwoPiece, radius: float) -> float:
-    """The Wasserstein worst case of the check loss at any residuals, not only at the best intercept.
+    """The Wasserstein worst case of the check loss at any residuals, not only at the best intercept."""
+    slopes = np.array([theorem.low, theorem.high])
+    return two_piece_worst_case(np.outer(slopes, residuals), radius * np.abs(slopes), weights, theorem.order)
 
-    It is the maximum over π of α E[Z; top π] − (1 − α) E[Z; rest] + radius · (E |slope|ᵠ)^(1/q).
+
+def two_piece_worst_case(pieces: Array, gains: Array, weights: Array, order: float) -> float:
+    """The Wasserstein worst case of max(L₀, L₁), where a move of one radius adds gains[k] to Lₖ.
+
+    The share π of the mass with the largest L₁ − L₀ takes L₁. By Hölder's inequality the worst case is the maximum
+    over π of E[L₀] + E[L₁ − L₀; top π] + ((1 − π) g₀ᵠ + π g₁ᵠ)^(1/q), which is concave in π.
     """
-    order = np.argsort(-residuals)
-    shares, tops = np.append(0, weights[order].cumsum()), np.append(0, (weights * residuals)[order].cumsum())
+    leads = pieces[1] - pieces[0]
+    descending = np.argsort(-leads)
+    shares = np.append(0, weights[descending].cumsum())
+    top_sums = np.append(0, (weights * leads)[descending].cumsum())
+    base = float(weights @ pieces[0])
+    q = dual_exponent(order)
 
-    def loss(share: float) -> float:
-        top = np.interp(share, shares, tops)
-        return theorem.high * top + theorem.low * (tops[-1] - top) + radius * replace(theorem, share=share).constant
+    def negated_loss(share: float) -> float:
+        rise = row_norms(gains[None, :] * np.array([1 - share, share]) ** (1 / q), q)[0]
+        return -(base + np.interp(share, shares, top_sums) + rise)
 
-    return -_least(lambda share: -loss(share), 0.0, 1.0)
+    return -least_value(negated_loss, [0.0, 0.5, 1.0])
 
 
-def general_closed_form(sampled_loss: SampledLoss) -> float | None:
-    """The hard-ball form (59) and the KL form (10) of Birrell and Shen, and the form for a linear cost."""
-    ambiguity_set = sampled_loss.ambiguity_set
-    if ambiguity_set.support is not None:
-        return None
-    transform, weights = c_transform_of(sampled_loss), ambiguity_set.weights[ambiguity_set.active]
-    if not ambiguity_set.is_priced or (ambiguity_set.divergence is None and transform.lowest_price > 0):
-        # A linear cost buys the loss's steepest slope with all of the budget.
-        price = transform.lowest_price
-        return price * ambiguity_set.budget + float(weights @ transform.reply(price).levels)
-    if not isinstance(ambiguity_set.divergence, KL):
-        return None
+def row_norms(rows: Array, order: float) -> Array:
+    """The norm of each row. Dividing by the largest entry first keeps a high order from overflowing."""
+    largest = np.abs(rows).max(axis=1, initial=0.0)
+    if order == math.inf:
+        return largest
+    return largest * np.linalg.norm(rows / np.where(largest > 0, largest, 1.0)[:, None], order, axis=1)
 
-    def log_sum_exp(log_price: float) -> float:
-        price = max(math.exp(log_price), transform.lowest_price)
-        levels = transform.reply(price).levels
-        if (top := levels.max()) == math.inf:
-            # Still falling: a higher price is better.
-            return 1e300 / (1 + max(log_price - centre + 50, 0))
-        return price * ambiguity_set.budget + top + price * math.log(weights @ np.exp((levels - top) / price))
 
-    centre = math.log(max(sampled_loss.size, transform.transport_price(), 1e-200))
-    floor = math.log(transform.lowest_price) if transform.lowest_price else centre - 40
-    return _least(log_sum_exp, floor, centre + 5 + max(-math.log(ambiguity_set.budget), 0) / 2)
+def least_value(function: Callable[[float], float], grid: Sequence[float]) -> float:
+    """The minimum, between the ends of the grid, of a function that falls and then rises. It may have kinks."""
+    # SciPy's optimizers take longer to import than most fits take to run.
+    from scipy.optimize import minimize_scalar
+
+    def search(centre: float, low: float, high: float) -> tuple[float, float]:
+        found = minimize_scalar(
+            lambda step: function(min(max(centre + step, low), high)),
+            bounds=(low - centre, high - centre),
+            method="bounded",
+            options={"xatol": _ARGUMENT_TOLERANCE},
+        )
+        return centre + found.x, found.fun
+
+    values = [function(point) for point in grid]
+    best = int(np.argmin(values))
+    low = grid[max(best - 1, 0)]
+    high = grid[min(best + 1, len(grid) - 1)]
+    rough, _ = search(0.0, low, high)
+    # At a kink the error in the argument is an error in the value. Searching for the step from `rough` removes it.
+    error = _BRENT_ERROR * abs(rough)
+    _, least = search(rough, max(rough - error, low), min(rough + error, high))
+    return float(min(least, values[best]))

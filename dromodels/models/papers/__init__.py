@@ -1,0 +1,1 @@
+"""The papers' own programs, as they are printed. Each holds the decision as variables."""
