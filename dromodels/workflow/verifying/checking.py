@@ -11,29 +11,37 @@ import pyomo.environ as pyo
 
 from dromodels.deadline import Deadline
 from dromodels.inputs import as_choice
+from dromodels.interfaces import Decision, Request
 from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.models.compiling import Compiled
 from dromodels.models.statement import Statement
 from dromodels.models.vector_primal import Atoms, vector_primal
-from dromodels.problems.base import Decision, Problem
-from dromodels.problems.presolve.offsets import centring
-from dromodels.problems.programs import stated_dual
+from dromodels.problems.base import ReadyProblem
+from dromodels.problems.explicit import stated_dual
 from dromodels.results.distribution import Distribution
-from dromodels.results.solution import Solution, relative_gap
+from dromodels.results.solution import TOLERANCE, Solution, relative_gap
+from dromodels.routes.driver import solve_problem
 from dromodels.solvers.conic import ipopt
 from dromodels.solvers.conic.backends import require_installed
-from dromodels.workflow.solving import SOLVERS, require_problem, solve_problem
-from dromodels.workflow.verifying.confirming import confirmed_check
+from dromodels.workflow.solving import SOLVERS, require_problem
+from dromodels.workflow.verifying.confirming import confirmed_value
 from dromodels.workflow.verifying.formulas import closed_form
 from dromodels.workflow.verifying.papers import paper_programs
 from dromodels.workflow.verifying.reading import statement_of
 from dromodels.workflow.verifying.verification import Check, Verification
 
+# From this many coefficients Ipopt takes ten times as long as Clarabel, and a good part of a second.
+_MOST_FOR_IPOPT = 5_000
+
+_NO_IPOPT = "Ipopt is not installed, so Clarabel solved the nonlinear programs."
+_STOOD_IN = "The first solver did not converge on every program, so Clarabel stood in."
+_OUT_OF_TIME = "The time limit left some of the explicit programs unsolved. Raise time_limit."
+_REMEDY = "Try another solver, or data without wild values and with columns of similar size."
 _WRONG_SPLIT = "The loss was split into terms that this ball does not keep apart, so no check was run. Report this."
 
 
 @np.errstate(all="ignore")
-def verify(problem: Problem, solver: str = "auto", time_limit: float | None = None) -> Verification:
+def verify(problem: ReadyProblem, solver: str = "auto", time_limit: float | None = None) -> Verification:
     """Solve the problem, then a primal at the optimal decision, the dual, any closed form, and the papers' programs.
 
     Linear programs go to HiGHS and the others to Ipopt, or to Clarabel if Ipopt is absent or fails.
@@ -43,17 +51,23 @@ def verify(problem: Problem, solver: str = "auto", time_limit: float | None = No
     as_choice("solver", solver, [name for name in SOLVERS if name != "structured"])
     require_installed(solver)
     deadline = Deadline.after(time_limit)
-    solution = solve_problem(problem, "auto", deadline)
-    if solution.distribution is None or deadline.passed:
-        return Verification(**vars(solution))
+    solution = solve_problem(problem, Request(deadline=deadline))
+    if deadline.passed:
+        return _unchecked(solution, _OUT_OF_TIME)
+    if solution.distribution is None:
+        return _unchecked(solution)
     decision = problem.as_decision(solution)
     statement = statement_of(problem, decision)
     if not statement.has_separate_terms:
-        return Verification(**vars(replace(solution, notes=(*solution.notes, _WRONG_SPLIT))))
+        return _unchecked(solution, _WRONG_SPLIT)
 
     checks = _Checks(solver, deadline, SampledLoss(problem.loss_of(decision), problem.ambiguity_set).size)
     checks.run(problem, decision, statement, solution.distribution)
     return checks.verdict(solution)
+
+
+def _unchecked(solution: Solution, *notes: str) -> Verification:
+    return Verification(**vars(replace(solution, notes=(*solution.notes, *notes))))
 
 
 class _Checks:
@@ -67,7 +81,7 @@ class _Checks:
         self.notes: list[str] = []
         self.components: dict[str, tuple[tuple[str, str], ...]] = {}
 
-    def run(self, problem: Problem, decision: Decision, statement: Statement, worst_case: Distribution) -> None:
+    def run(self, problem: ReadyProblem, decision: Decision, statement: Statement, worst_case: Distribution) -> None:
         centred, centred_decision, constant = _without_offsets(problem, decision)
         # The dual is built first because it refuses a problem whose programs would be too large.
         dual = stated_dual(centred, centred_decision, worst_case.plan, self.deadline)
@@ -83,41 +97,48 @@ class _Checks:
         if formula is not None:
             self.done.append(Check("closed_form", "numpy", formula))
         for name, build in paper_programs(centred, statement):
-            self._solve(name, build, constant)
+            self._solve(name, build, constant, is_extra=True)
 
-    def _solve(self, name: str, build: Callable[[], Compiled], constant: float = 0.0) -> None:
-        check = Check(name, self.solver, math.nan)
-        if not self.deadline.passed:
-            check = confirmed_check(name, build(), self.solver, self.deadline, self.size)
-        if not check.has_value:
-            cause = "time ran out" if self.deadline.passed else "no solver found a point that its own bound confirms"
-            self.notes.append(f"The {check.title} has no value: {cause}.")
-        self.done.append(check._replace(value=check.value + constant))
+    def _solve(self, name: str, build: Callable[[], Compiled], constant: float = 0.0, is_extra: bool = False) -> None:
+        """A large program that `is_extra` goes to the faster solver first, so that it adds little time."""
+        if self.deadline.passed:
+            self.done.append(Check(name, self.solver, math.nan))
+            return
+        compiled = build()
+        is_large = compiled.program.matrix.nnz + compiled.program.cone_matrix.nnz > _MOST_FOR_IPOPT
+        prefers_ipopt = self.solver == "auto" and not (is_extra and is_large)
+        value, solver = confirmed_value(compiled, "check" if prefers_ipopt else self.solver, self.deadline, self.size)
+        self.done.append(Check(name, solver or self.solver, value + constant))
+        if prefers_ipopt and solver == "clarabel":
+            self.notes.append(_STOOD_IN if ipopt.is_installed() else _NO_IPOPT)
 
     def verdict(self, solution: Solution) -> Verification:
         values = {check.program: check.value for check in self.done if check.has_value}
-        spread = math.inf
-        if "primal" in values and "dual" in values:
-            every = [solution.value, *values.values()]
-            spread = relative_gap(min(every), max(every), self.size)
-        notes = (*solution.notes, *self.notes, *self._stand_in_notes())
-        fields = vars(replace(solution, notes=notes))
+        every = [solution.value, *values.values()]
+        spread = relative_gap(min(every), max(every), self.size)
+        notes = [*solution.notes, *dict.fromkeys(self.notes), *self._missing_values()]
+        if spread > TOLERANCE:
+            notes.append(f"The checks disagree. {_REMEDY}")
+        if "primal" not in values or "dual" not in values:
+            spread = math.inf
+        fields = vars(replace(solution, notes=tuple(notes)))
         return Verification(**fields, checks=tuple(self.done), spread=spread, components=self.components)
 
-    def _stand_in_notes(self) -> list[str]:
-        if self.solver != "auto" or all(check.solver != "clarabel" for check in self.done):
+    def _missing_values(self) -> list[str]:
+        missing = " or the ".join(check.title for check in self.done if not check.has_value)
+        if not missing:
             return []
-        if not ipopt.is_installed():
-            return ["Ipopt is not installed, so Clarabel solved the nonlinear programs."]
-        return ["The first solver did not converge on every program, so Clarabel stood in."]
+        if self.deadline.passed:
+            return [_OUT_OF_TIME]
+        return [f"No solver found a value for the {missing} that its own bound confirms. {_REMEDY}"]
 
 
-def _without_offsets(problem: Problem, decision: Decision) -> tuple[Problem, Decision, float]:
+def _without_offsets(problem: ReadyProblem, decision: Decision) -> tuple[ReadyProblem, Decision, float]:
     """The problem and the decision for centred samples, and what centring takes from the objective.
 
     Only programs that choose the decision need this. The others see the samples through the values of the pieces.
     """
-    shift = centring(problem)
+    shift = problem.centring()
     if shift is None or not shift.holds(shift.centred(decision)):
         return problem, decision, 0.0
     return shift.problem, shift.centred(decision), shift.constant

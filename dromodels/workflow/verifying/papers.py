@@ -13,12 +13,12 @@ from dromodels.models.papers.hard_ball import state_hard_ball
 from dromodels.models.papers.kl_dual import state_kl_dual
 from dromodels.models.papers.regularized_regression import regularized_regression
 from dromodels.models.statement import Statement
-from dromodels.problems.base import Problem
+from dromodels.problems.base import ReadyProblem
 from dromodels.problems.quantile import QuantileRegression
 from dromodels.workflow.verifying.reading import statement_of, units_of
 
 
-def paper_programs(problem: Problem, statement: Statement) -> Iterator[tuple[str, Callable[[], Compiled]]]:
+def paper_programs(problem: ReadyProblem, statement: Statement) -> Iterator[tuple[str, Callable[[], Compiled]]]:
     """The name of each program that applies, and a function that builds it. `statement` may be any decision's."""
     is_wasserstein = isinstance(problem.ambiguity, WassersteinBall) and statement.facets is None
     if is_wasserstein and isinstance(problem, QuantileRegression) and problem.fit_intercept:
@@ -49,7 +49,7 @@ def _theorem_1(problem: QuantileRegression, statement: Statement) -> Compiled:
     return Compiled(model, [model])
 
 
-def _with_decision(problem: Problem, name: str, state: Callable[[Any, Statement], None]) -> Compiled:
+def _with_decision(problem: ReadyProblem, name: str, state: Callable[[Any, Statement], None]) -> Compiled:
     model = pyo.ConcreteModel(name)
     state(model, statement_of(problem, problem.declare(model)))
     return Compiled(model, [model])

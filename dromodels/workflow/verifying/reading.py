@@ -14,13 +14,14 @@ from dromodels.ambiguity.costs import CandidateCost, MatrixCost, SoftBallCost
 from dromodels.ambiguity.supports import Box, Polyhedron
 from dromodels.convex.penalties import HardPenalty, PowerPenalty
 from dromodels.inputs import Array
+from dromodels.interfaces import Decision
 from dromodels.models.statement import Arc, Facets, Movement, Statement, Term
-from dromodels.problems.base import Decision, Problem
+from dromodels.problems.base import ReadyProblem
 from dromodels.problems.classification import Classification
 from dromodels.problems.quantile import FixedDesign, QuantileRegression
 
 
-def statement_of(problem: Problem, decision: Decision) -> Statement:
+def statement_of(problem: ReadyProblem, decision: Decision) -> Statement:
     """The worst-case problem of a decision, which holds numbers or a model's variables."""
     ball = problem.ambiguity
     points = problem.ambiguity_set.samples
@@ -52,7 +53,7 @@ def statement_of(problem: Problem, decision: Decision) -> Statement:
     )
 
 
-def _terms(problem: Problem, decision: Decision) -> list[Term]:
+def _terms(problem: ReadyProblem, decision: Decision) -> list[Term]:
     """The loss. This is the one place where the checks read the solver's form of it."""
     n_points = len(problem.ambiguity_set.samples)
     return [
@@ -69,7 +70,7 @@ def _terms(problem: Problem, decision: Decision) -> list[Term]:
     ]
 
 
-def units_of(problem: Problem, given: Any) -> Array:
+def units_of(problem: ReadyProblem, given: Any) -> Array:
     """The unit of each coordinate. It is 0 for those that the problem holds still."""
     units = np.ones(len(problem.columns)) if given is None else np.array(given, float)
     if isinstance(problem, FixedDesign):
@@ -79,7 +80,7 @@ def units_of(problem: Problem, given: Any) -> Array:
     return units
 
 
-def _movement_in_radii(problem: Problem, ball: WassersteinBall) -> Movement | None:
+def _movement_in_radii(problem: ReadyProblem, ball: WassersteinBall) -> Movement | None:
     units = ball.radius * units_of(problem, ball.units)
     if not units.any():
         return None
@@ -88,7 +89,7 @@ def _movement_in_radii(problem: Problem, ball: WassersteinBall) -> Movement | No
     return Movement(units, ball.norm, delta=0.0, penalty=PowerPenalty(power=ball.order))
 
 
-def _movement(problem: Problem, cost: SoftBallCost) -> Movement | None:
+def _movement(problem: ReadyProblem, cost: SoftBallCost) -> Movement | None:
     units = units_of(problem, cost.units)
     can_pay = problem.ambiguity.radius > 0 and not isinstance(cost.penalty, HardPenalty)
     if not units.any() or not (can_pay or cost.delta > 0):
@@ -96,7 +97,7 @@ def _movement(problem: Problem, cost: SoftBallCost) -> Movement | None:
     return Movement(units, cost.norm, cost.delta, cost.penalty if can_pay else None)
 
 
-def _facets(problem: Problem) -> Facets | None:
+def _facets(problem: ReadyProblem) -> Facets | None:
     """The support covers the first columns, which leaves out a response."""
     support = problem.support
     n_covered = len(problem.dims)
@@ -115,7 +116,7 @@ def _facets(problem: Problem) -> Facets | None:
     return Facets(normals[finite], bounds[finite]) if len(finite) else None
 
 
-def _arcs(problem: Problem, cost: MatrixCost | CandidateCost, weights: Array) -> list[Arc]:
+def _arcs(problem: ReadyProblem, cost: MatrixCost | CandidateCost, weights: Array) -> list[Arc]:
     if isinstance(cost, MatrixCost):
         samples, points = np.nonzero(np.isfinite(cost.matrix))
         costs = cost.matrix[samples, points]
