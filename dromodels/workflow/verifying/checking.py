@@ -26,6 +26,7 @@ from dromodels.solvers.conic.backends import require_installed
 from dromodels.workflow.solving import SOLVERS, require_problem
 from dromodels.workflow.verifying.confirming import confirmed_value
 from dromodels.workflow.verifying.formulas import closed_form
+from dromodels.workflow.verifying.membership import lies_in_ball
 from dromodels.workflow.verifying.papers import paper_programs
 from dromodels.workflow.verifying.reading import statement_of
 from dromodels.workflow.verifying.verification import Check, Verification
@@ -37,6 +38,7 @@ _NO_IPOPT = "Ipopt is not installed, so Clarabel solved the nonlinear programs."
 _STOOD_IN = "The first solver did not converge on every program, so Clarabel stood in."
 _OUT_OF_TIME = "The time limit left some of the explicit programs unsolved. Raise time_limit."
 _REMEDY = "Try another solver, or data without wild values and with columns of similar size."
+_OUTSIDE = "The worst case lies outside the ball or the support that you gave. Report this."
 _WRONG_SPLIT = "The loss was split into terms that this ball does not keep apart, so no check was run. Report this."
 
 
@@ -63,7 +65,7 @@ def verify(problem: ReadyProblem, solver: str = "auto", time_limit: float | None
 
     checks = _Checks(solver, deadline, SampledLoss(problem.loss_of(decision), problem.ambiguity_set).size)
     checks.run(problem, decision, statement, solution.distribution)
-    return checks.verdict(solution)
+    return checks.verdict(solution, lies_in_ball(solution.distribution, statement))
 
 
 def _unchecked(solution: Solution, *notes: str) -> Verification:
@@ -112,14 +114,16 @@ class _Checks:
         if prefers_ipopt and solver == "clarabel":
             self.notes.append(_STOOD_IN if ipopt.is_installed() else _NO_IPOPT)
 
-    def verdict(self, solution: Solution) -> Verification:
+    def verdict(self, solution: Solution, is_in_ball: bool) -> Verification:
         values = {check.program: check.value for check in self.done if check.has_value}
         every = [solution.value, *values.values()]
         spread = relative_gap(min(every), max(every), self.size)
         notes = [*solution.notes, *dict.fromkeys(self.notes), *self._missing_values()]
         if spread > TOLERANCE:
             notes.append(f"The checks disagree. {_REMEDY}")
-        if "primal" not in values or "dual" not in values:
+        if not is_in_ball:
+            notes.append(_OUTSIDE)
+        if not (is_in_ball and "primal" in values and "dual" in values):
             spread = math.inf
         fields = vars(replace(solution, notes=tuple(notes)))
         return Verification(**fields, checks=tuple(self.done), spread=spread, components=self.components)

@@ -31,7 +31,8 @@ class Check(NamedTuple):
 class Verification(Solution):
     """A solution with its checks. `spread` is the relative gap between the highest and lowest value.
 
-    It is infinite unless both the primal and the dual have a value. `components` lists what those two programs held.
+    It is infinite unless the primal and the dual both have a value, and the worst case lies in the user's ball.
+    `components` lists what those two programs held.
     """
 
     checks: tuple[Check, ...] = ()
