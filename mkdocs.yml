@@ -26,6 +26,7 @@ nav:
   - Background:
       - mathematics.md
       - certificates.md
+      - verification.md
       - departures.md
       - experiments.md
       - benchmarks.md

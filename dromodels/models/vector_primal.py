@@ -97,7 +97,7 @@ def _reweighting_stage(model: Any, statement: Statement) -> Expr:
     weights = statement.weights.tolist()
     total = pyo.quicksum(weights[i] * model.ratio[i] for i in model.SAMPLES)
     model.total_mass = pyo.Constraint(expr=total == 1, doc="Σᵢ wᵢ tᵢ = 1")
-    cones = ConeWriter(model, "divergence", model.SAMPLES)
+    cones = ConeWriter(model, "divergence", model.SAMPLES, doc="f(tᵢ)")
     return pyo.quicksum(weights[i] * statement.divergence.epigraph(cones.at(i), model.ratio[i]) for i in model.SAMPLES)
 
 
@@ -258,7 +258,7 @@ def _travel_cost(block: Any, movement: Movement, groups: list[_Group], weights: 
             """Only travel beyond δ M_g is charged"""
             return block.travel[g] <= movement.delta * block.group_mass[g] + block.beyond[g]
 
-    cones = ConeWriter(block, "penalty", block.GROUPS)
+    cones = ConeWriter(block, "penalty", block.GROUPS, doc="M_g ψ((‖u_g‖ / M_g − δ)₊)")
     return pyo.quicksum(
         group.weight * movement.penalty.epigraph(cones.at(g), charged[g], block.group_mass[g])
         for g, group in enumerate(groups)

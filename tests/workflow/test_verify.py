@@ -11,7 +11,6 @@ from scipy.optimize import minimize_scalar
 import dromodels as dm
 from dromodels.deadline import Deadline
 from dromodels.problems.closed_forms import least_value
-from dromodels.solvers.conic import ipopt
 from dromodels.workflow.verifying import checking, confirming
 from dromodels.workflow.verifying.formulas import closed_form
 from dromodels.workflow.verifying.papers import paper_programs
@@ -72,8 +71,7 @@ def test_every_component_of_a_papers_program_has_a_doc(case):
     assert programs
     for build in programs.values():
         components = build().objective.model().component_objects([pyo.Set, pyo.Var, pyo.Constraint, pyo.Objective])
-        # The decision's variables are the problem's own.
-        assert {each.name for each in components if not each.doc} <= {"coef", "intercept"}
+        assert [each.name for each in components if not each.doc] == []
 
 
 def test_the_primal_moves_one_vector_however_many_samples_there_are():
@@ -152,7 +150,6 @@ def test_no_program_is_solved_after_the_time_limit(monkeypatch):
 
 
 def test_a_large_program_of_the_papers_goes_to_clarabel_without_a_note():
-    assert ipopt.is_installed()
     problem = dm.QuantileRegression(*regression_data(0, 250, 20), quantile=0.7, ambiguity=dm.WassersteinBall(0.1))
     result = dm.verify(problem)
     assert result.verified

@@ -81,8 +81,6 @@ def _rises(block: Any, movement: Movement | None, term: Term, pieces: list[int],
     if movement.penalty is None:
         return {k: movement.delta * gain for k, gain in gains.items()}
 
-    cones = ConeWriter(block, "penalty", sloped)
+    cones = ConeWriter(block, "penalty", sloped, doc="λ ψ*(‖aₖ‖_* / λ)")
     conjugates = {k: movement.penalty.conjugate_epigraph(cones.at(k), gain, price) for k, gain in gains.items()}
-    for component in cones.components.values():
-        component.doc = "part of λ ψ*(‖aₖ‖_* / λ)"
     return {k: movement.delta * gain + conjugates[k] for k, gain in gains.items()}

@@ -26,8 +26,7 @@ def state_kl_dual(model: Any, statement: Statement) -> None:
     model.growth = pyo.Var(model.SAMPLES, domain=pyo.NonNegativeReals, initialize=1, doc="λ exp((L^c_λ(zᵢ) − t) / λ)")
     levels = c_transform(model, statement, model.price)
 
-    model.covers_growth = ConeConstraint(model.SAMPLES, kind=EXPONENTIAL)
-    model.covers_growth.doc = "growthᵢ ≥ λ exp((L^c_λ(zᵢ) − t) / λ)"
+    model.covers_growth = ConeConstraint(model.SAMPLES, kind=EXPONENTIAL, doc="growthᵢ ≥ λ exp((L^c_λ(zᵢ) − t) / λ)")
     for i in model.SAMPLES:
         model.covers_growth.state(i, levels[i] - model.log_mean_exp, model.price, model.growth[i])
 
