@@ -140,8 +140,8 @@ def _transport_stage(block: Any, statement: Statement, term: Term, tangent_point
 
     columns, facets = _columns_and_facets(statement, term)
     slopes = _slopes_per_unit(term, statement.movement, columns)
-    can_rise = slopes.any(axis=1)
-    moving = [branch for branch in branches if branch.factor and can_rise[branch.direction]]
+    n_sloped = np.count_nonzero(slopes, axis=1).tolist()
+    moving = [branch for branch in branches if branch.factor and n_sloped[branch.direction]]
     if not moving:
         return _Stage(at_samples, 0)
 

@@ -12,10 +12,9 @@ from dromodels.convex.norms import Norm
 from tests.helpers import classification_data, close, random_loss
 
 LOSS, SAMPLES = random_loss(1, rows=6)
-REGRESSION = (SAMPLES, SAMPLES @ [3, -2] + np.arange(6) % 2)
+RESPONSES = SAMPLES @ [3, -2] + np.arange(6) % 2
 PROBLEMS = {
     "fixed loss": lambda **shared: dm.FixedLoss(LOSS, SAMPLES, **shared),
-    "regression": lambda **shared: dm.QuantileRegression(*REGRESSION, quantile=0.7, **shared),
     "portfolio": lambda **shared: dm.Portfolio(SAMPLES, risk_aversion=1, cvar_level=0.6, **shared),
 }
 SUPPORTS = {"no support": None, "box": dm.Box(-1, 1)}
@@ -104,7 +103,7 @@ def test_the_same_problems_verify_without_a_fault(ball, problem, support):
 @pytest.mark.parametrize("loss_function", ["hinge", "logistic"])
 def test_a_mistranslated_ball_fools_the_certificate_but_not_verify(plant, loss_function, monkeypatch):
     plant(monkeypatch)
-    problem = dm.Classification(SAMPLES, REGRESSION[1] > 0, loss_function=loss_function, ambiguity=SOFT_BALL)
+    problem = dm.Classification(SAMPLES, RESPONSES > 0, loss_function=loss_function, ambiguity=SOFT_BALL)
     result = dm.verify(problem, "clarabel")
     assert (result.status, result.verified) == ("optimal", False)
     assert any("disagree" in note for note in result.notes)
@@ -132,9 +131,9 @@ def test_a_fault_that_leads_to_coefficients_of_0_is_noticed(monkeypatch):
     ids=["Theorem 1", "(10)", "(59)"],
 )
 def test_the_papers_programs_find_the_true_optimum_despite_wrong_units(program, ball, monkeypatch):
-    optimum = dm.solve(PROBLEMS["regression"](ambiguity=ball)).value
+    optimum = dm.solve(dm.QuantileRegression(SAMPLES, RESPONSES, quantile=0.7, ambiguity=ball)).value
     translate_another_ball(monkeypatch, lambda ball: ball.with_units([3, 1, 1]))
-    result = dm.verify(PROBLEMS["regression"](ambiguity=ball), "clarabel")
+    result = dm.verify(dm.QuantileRegression(SAMPLES, RESPONSES, quantile=0.7, ambiguity=ball), "clarabel")
     assert values_of(result)[program] == close(optimum)
     assert not result.verified
 
