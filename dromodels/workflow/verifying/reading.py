@@ -128,5 +128,14 @@ def _arcs(problem: ReadyProblem, cost: MatrixCost | CandidateCost, weights: Arra
     if problem.ambiguity.radius == 0:
         is_allowed &= costs == 0
     if isinstance(problem, Classification):
-        is_allowed &= problem.y[samples] == problem.y[points]
+        is_allowed &= problem.y[_own_points(cost)[samples]] == problem.y[points]
     return list(map(Arc, samples[is_allowed].tolist(), points[is_allowed].tolist(), costs[is_allowed].tolist()))
+
+
+def _own_points(cost: MatrixCost | CandidateCost) -> Array:
+    """The point that each sample is. Among candidates, that is its first of cost 0."""
+    if isinstance(cost, MatrixCost):
+        return np.arange(len(cost.matrix))
+    free = np.flatnonzero(cost.costs == 0)
+    _, first = np.unique(cost.origins[free], return_index=True)
+    return free[first]
