@@ -17,6 +17,8 @@ CASES = {
     "misspelt name": ("dm.WasserstienBall(0.1)", {"attr-defined"}),
     "problem with a number for a ball": ("dm.Newsvendor([1], holding=1, shortage=2, ambiguity=0.1)", {"arg-type"}),
     "right block": ("dm.WorstCaseCVaR(loss=None, ambiguity=ball, cvar_level=0.9)", set()),
+    "block with a rule": ("dm.WorstCaseCVaR(loss=None, ambiguity=lambda m: ball, cvar_level={1: 0.9})", set()),
+    "block with a number for a ball": ("dm.WorstCaseExpectation(loss=None, ambiguity=0.1)", {"arg-type"}),
     "block without its level": ("dm.WorstCaseCVaR(loss=None, ambiguity=ball)", {"call-arg"}),
     "block with a stray level": ("dm.WorstCaseExpectation(loss=None, ambiguity=ball, cvar_level=0.9)", {"arg-type"}),
     "guarantee": ("dm.guarantees.held_out_bound([1, 2], confidence='high')", {"arg-type"}),

@@ -30,6 +30,7 @@ from dromodels.io.exporting import csv_text
 from dromodels.io.saved_fit import read_fit, write_fit
 from dromodels.io.tables import Table
 from dromodels.problems.base import Labels
+from dromodels.problems.scales import standard_deviations
 from dromodels.results.printing import aligned
 from dromodels.results.solution import Status
 
@@ -184,10 +185,10 @@ def _shares(fit: QuantileFit, data: _TrainingData) -> dict[str, float]:
     if not fit.solution.decision:
         return {"below": 0.0, "on": 0.0, "above": 0.0}
     residuals = data.y - _fitted(fit, data.x)
+    # A wild y must not widen the tolerance of the other rows.
+    spread = standard_deviations(data.y[:, None], np.full(len(data.y), 1 / len(data.y)))[0]
     tolerance = (
-        _SHARE_OF_RESIDUAL * np.median(np.abs(residuals))
-        + _SHARE_OF_SPREAD * np.std(data.y)
-        + _SHARE_OF_SIZE * np.abs(data.y).max()
+        _SHARE_OF_RESIDUAL * np.median(np.abs(residuals)) + _SHARE_OF_SPREAD * spread + _SHARE_OF_SIZE * np.abs(data.y)
     )
     return {
         "below": float(np.mean(residuals < -tolerance)),

@@ -2,13 +2,19 @@
 
 import functools
 import inspect
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import pyomo.environ as pyo
 
+from dromodels.ambiguity.balls import Ball
+from dromodels.ambiguity.supports import Support
 from dromodels.inputs import InputError, nearest
 from dromodels.models.risk import ChanceData, CVaRData, RiskData, refuse_assignment
+
+_Value = TypeVar("_Value")
+# One value for every index, a rule, or a dict.
+ByIndex: TypeAlias = _Value | Callable[..., _Value] | Mapping[Any, _Value]
 
 
 class _RiskBlock(pyo.Block):
@@ -54,10 +60,10 @@ class WorstCaseExpectation(_RiskBlock):
         self,
         *sets: Any,
         loss: Any,
-        ambiguity: Any,
+        ambiguity: ByIndex[Ball],
         samples: Any = None,
         weights: Any = None,
-        support: Any = None,
+        support: ByIndex[Support | None] = None,
         uncertain_params: Any = None,
         **options: str,
     ) -> None:
@@ -74,11 +80,11 @@ class WorstCaseCVaR(_RiskBlock):
         self,
         *sets: Any,
         loss: Any,
-        ambiguity: Any,
-        cvar_level: Any,
+        ambiguity: ByIndex[Ball],
+        cvar_level: ByIndex[float],
         samples: Any = None,
         weights: Any = None,
-        support: Any = None,
+        support: ByIndex[Support | None] = None,
         uncertain_params: Any = None,
         **options: str,
     ) -> None:
@@ -95,11 +101,11 @@ class ChanceConstraint(_RiskBlock):
         self,
         *sets: Any,
         loss: Any,
-        ambiguity: Any,
-        probability: Any,
+        ambiguity: ByIndex[Ball],
+        probability: ByIndex[float],
         samples: Any = None,
         weights: Any = None,
-        support: Any = None,
+        support: ByIndex[Support | None] = None,
         uncertain_params: Any = None,
         **options: str,
     ) -> None:

@@ -310,6 +310,14 @@ def test_the_plain_fit_interpolates_as_many_rows_as_it_has_parameters(run):
     assert record["shares"]["on"] == close(4 / 21)
 
 
+def test_a_wild_value_does_not_put_other_rows_on_the_fit(run, tmp_path):
+    frame = pd.read_csv(INSTANCES / "stackloss.csv").astype(float)
+    frame.loc[3, "stackloss"] = 1e12
+    frame.to_csv(tmp_path / "wild.csv", index=False)
+    (record,) = run("fit", "wild.csv", "--target", "stackloss", "--radius", 0, "--json")
+    assert record["shares"]["on"] == close(4 / 21)
+
+
 def test_bounds(run, tmp_path):
     moments = ["--quantile", 0.9, "--moment-bound", 23, "--moment-order", 4]
     assert "vacuous" in run("bound", "quantile", "--n-samples", 1000, "--n-features", 1, *moments)
