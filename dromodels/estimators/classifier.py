@@ -44,13 +44,19 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         fit_intercept: bool = True,
         support: Any = None,
     ) -> None:
-        self.loss_function, self.ambiguity, self.coef_bound = loss_function, ambiguity, coef_bound
-        self.fit_intercept, self.support = fit_intercept, support
+        self.loss_function = loss_function
+        self.ambiguity = ambiguity
+        self.coef_bound = coef_bound
+        self.fit_intercept = fit_intercept
+        self.support = support
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    def _ball(self) -> Ball:
+        return WassersteinBall(0.01) if self.ambiguity is None else self.ambiguity
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         data, labels = training_data(self, X, y, sample_weight)
@@ -58,7 +64,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             check_classification_targets(data.y)
         except ValueError as error:
             raise InputError(str(error)) from None
-        options = self.get_params() | {"ambiguity": WassersteinBall(0.01) if self.ambiguity is None else self.ambiguity}
+        options = self.get_params() | {"ambiguity": self._ball()}
         problem = Classification(data.x, data.y, weights=data.weights, labels=labels, **options)
         self.solution_ = solve(_with_repeats_merged(problem))
         warn_unless_certified(self.solution_)
@@ -73,8 +79,9 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         return scores[:, 0] if len(self.coef_) == 1 else scores
 
     def _scores(self, x: Any) -> Array:
+        """A column for every class. With two classes, the first scores 0."""
         scores = self.decision_function(x)
-        return np.c_[0 * scores, scores] if scores.ndim == 1 else scores
+        return np.column_stack([np.zeros_like(scores), scores]) if scores.ndim == 1 else scores
 
     def predict(self, X: Any) -> Array:
         best = self._scores(X).argmax(axis=1)
@@ -104,20 +111,27 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         """
         data = scoring_data(self, X, y, sample_weight)
         scores = self._scores(data.x)
-        cost = self.ambiguity and self.ambiguity.stages()[1]
-        units = as_units(getattr(cost, "units", None) if units is None else units) or np.ones(self.n_features_in_)
-        units = in_order("units", units, self.feature_axis_)
-        order = as_norm(getattr(cost, "norm", 2) if norm is None else norm)
-        measure = Norm(order, as_vector("units", units, self.n_features_in_, "feature"))
-        coef = np.r_[0 * self.coef_, self.coef_] if len(self.coef_) == 1 else self.coef_
-        codes = encoded(data.y, len(scores), self.classes_)[1]
+        attack_norm = self._attack_norm(norm, units)
+        _, codes = encoded(data.y, len(scores), self.classes_)
+        coef = np.vstack([np.zeros_like(self.coef_), self.coef_]) if len(self.coef_) == 1 else self.coef_
         # Each rival class can gain on the true one by the distance times the dual norm of their difference.
-        attacked = scores + as_number("distance", distance, 0) * measure.dual(coef[:, None] - coef)[codes]
-        return float(as_weights(data.weights, len(codes)) @ (attacked.argmax(axis=1) == codes))
+        gains = as_number("distance", distance, 0) * attack_norm.dual(coef[:, None] - coef)
+        stays_correct = (scores + gains[codes]).argmax(axis=1) == codes
+        return float(as_weights(data.weights, len(codes)) @ stays_correct)
+
+    def _attack_norm(self, order: float | None, units: Any) -> Norm:
+        _, cost = self._ball().stages()
+        if order is None:
+            order = getattr(cost, "norm", 2)
+        if units is None:
+            units = self._ball().given_units
+        units = in_order("units", as_units(units) or np.ones(self.n_features_in_), self.feature_axis_)
+        return Norm(as_norm(order), as_vector("units", units, self.n_features_in_, "feature"))
 
 
 def _with_repeats_merged(problem: Classification) -> Classification:
     """Give each repeated row's weight to its first copy, so that weights and repeats give one and the same fit."""
+    # Rows sort much faster as strings of bytes. Adding 0 turns −0 into 0, whose bytes differ.
     rows = np.c_[problem.samples, problem.codes] + 0.0
     keys = rows.view(np.dtype((np.void, rows.itemsize * rows.shape[1]))).ravel()
     _, first, copies = np.unique(keys, return_index=True, return_inverse=True)

@@ -1,22 +1,22 @@
 """What every solve returns."""
 
-import html
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any, NoReturn
+from typing import Any
 
-import numpy as np
-
-from dromodels.inputs import Array, store
+from dromodels.inputs import store
 from dromodels.results.distribution import Distribution
+from dromodels.results.labelled import FrozenDict, Labelled
+from dromodels.results.printing import aligned, html_table
 
+# The largest relative gap of a solution that is called optimal.
 TOLERANCE = 1e-6
 # What a sum of floating-point terms can be off by, over the sum of their magnitudes.
 ROUNDING = 1e-14
 # A loss that is 0 everywhere has no size, and its bounds differ by the least price that we try.
-_NOTHING = 1e-250
+_LEAST_SCALE = 1e-250
 
 
 class Status(StrEnum):
@@ -28,67 +28,12 @@ class Status(StrEnum):
     TIME_LIMIT = "time_limit"
 
 
-class Labelled(np.ndarray):
-    """A read-only array that can also be indexed by label, like a dict: `coef["income"]`.
-
-    `labels` has one tuple for each axis. Arithmetic and slices give plain arrays.
-    """
-
-    labels: tuple[tuple[Any, ...], ...] = ()
-
-    def __new__(cls, values: Any, *labels: Sequence[Any]) -> "Labelled":
-        array = np.array(values, dtype=float).view(cls)
-        array.labels = tuple(map(tuple, labels))
-        array.flags.writeable = False
-        return array
-
-    def __getitem__(self, key: Any) -> Any:
-        if not isinstance(key, str):
-            return np.asarray(self)[key]
-        for label, value in self.items():
-            if str(label) == key:
-                return value
-        raise KeyError(key)
-
-    def __array_wrap__(self, array: Array, context: Any = None, return_scalar: bool = False) -> Any:
-        return np.asarray(array)[()]
-
-    def __reduce__(self) -> Any:
-        return Labelled, (np.asarray(self), *self.labels)
-
-    def __deepcopy__(self, memo: Any) -> "Labelled":
-        return Labelled(self, *self.labels)
-
-    def __repr__(self) -> str:
-        return repr(self.to_dict() if self.labels else np.asarray(self))
-
-    __str__ = __repr__
-
-    def items(self) -> Iterator[tuple[Any, Any]]:
-        for label, value in zip(self.labels[0], np.asarray(self), strict=True):
-            yield label, Labelled(value, *self.labels[1:]) if self.ndim > 1 else float(value)
-
-    def to_dict(self) -> dict[Any, Any]:
-        return {label: value.to_dict() if self.ndim > 1 else value for label, value in self.items()}
-
-
-class FrozenDict(dict[Any, Any]):
-    """A dict that cannot be changed, and pickles."""
-
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError("A solution cannot be changed. Copy its decision with dict(...) first.")
-
-    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
-
-    def __reduce__(self) -> Any:
-        return FrozenDict, (dict(self),)
-
-
 def decision_rows(decision: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[str, str, float]]:
     """The name, the labels and the value of each number in a decision."""
     if isinstance(decision, Mapping | Labelled):
         for key, value in decision.items():
-            yield from decision_rows(value, (*path, *key) if isinstance(key, tuple) else (*path, key))
+            labels = key if isinstance(key, tuple) else (key,)
+            yield from decision_rows(value, (*path, *labels))
     else:
         yield str(path[0]), ", ".join(map(str, path[1:])), decision
 
@@ -97,7 +42,7 @@ def relative_gap(lower: float, upper: float, size: float) -> float:
     """upper − lower over the largest of either bound's size and `size`."""
     if not (math.isfinite(lower) and math.isfinite(upper)):
         return math.inf
-    return 0.0 if upper == lower else (upper - lower) / max(abs(lower), abs(upper), size, _NOTHING)
+    return 0.0 if upper == lower else (upper - lower) / max(abs(lower), abs(upper), size, _LEAST_SCALE)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -127,17 +72,20 @@ class Solution:
     def on_scale(cls, lower: float, upper: float, scale: float, **fields: Any) -> "Solution":
         """The solution of a minimisation whose gap is upper − lower over `scale`."""
         lower = -math.inf if math.isnan(lower) else float(lower)
-        upper = math.inf if math.isnan(upper) else 0.0 if abs(upper) < _NOTHING else float(upper)
-        gap = (upper - lower) / max(scale, _NOTHING) if math.isfinite(upper - lower) else math.inf
+        upper = math.inf if math.isnan(upper) else float(upper)
+        if abs(upper) < _LEAST_SCALE:
+            upper = 0.0
+        gap = (upper - lower) / max(scale, _LEAST_SCALE) if math.isfinite(upper - lower) else math.inf
         # Bounds cross by rounding. If they cross by more, the one that no decision attains is wrong.
         if gap < -TOLERANCE:
             lower = -math.inf
             gap = math.inf
         status = Status.OPTIMAL if gap <= TOLERANCE else Status.INACCURATE
-        return cls(status, min(lower, upper), upper, upper, max(gap, 0.0), **fields)
+        return cls(status, lower=min(lower, upper), upper=upper, value=upper, gap=max(gap, 0.0), **fields)
 
     def negated(self) -> "Solution":
         """The same solution for the maximisation of minus the objective."""
+        # Subtracting from 0, unlike negating, never gives −0.
         return replace(self, lower=0.0 - self.upper, upper=0.0 - self.lower, value=0.0 - self.value)
 
     def to_frame(self) -> Any:
@@ -165,20 +113,3 @@ class Solution:
 
     def _repr_html_(self) -> str:
         return html_table(self.summary())
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> str:
-    """Rows of text in columns."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-
-def html_table(rows: Sequence[Sequence[str]]) -> str:
-    """Rows of text as a table whose first column holds the headings."""
-    body = "".join(
-        f'<tr><th style="text-align:left">{html.escape(heading)}</th>'
-        + "".join(f'<td style="text-align:left">{html.escape(cell)}</td>' for cell in cells)
-        + "</tr>"
-        for heading, *cells in rows
-    )
-    return f"<table>{body}</table>"

@@ -172,7 +172,7 @@ def test_every_instance_can_be_drawn(path):
     solution = dm.solve(dm.load(path))
     ax = dm.plots.worst_case(solution, dm.plots.blank())
     drawn = len(ax.collections[-1].get_offsets()) if ax.collections else len(ax.patches) // 2
-    assert drawn >= len(solution.distribution.adversary.rows)
+    assert drawn >= len(solution.distribution.ambiguity_set.rows)
     assert solution._repr_html_().startswith("<table>")
 
 
@@ -307,6 +307,14 @@ def test_a_fit_saved_in_format_one_still_predicts(run, tmp_path):
 
 def test_the_plain_fit_interpolates_as_many_rows_as_it_has_parameters(run):
     (record,) = run("fit", INSTANCES / "stackloss.csv", "--target", "stackloss", "--radius", 0, "--json")
+    assert record["shares"]["on"] == close(4 / 21)
+
+
+def test_a_wild_value_does_not_put_other_rows_on_the_fit(run, tmp_path):
+    frame = pd.read_csv(INSTANCES / "stackloss.csv").astype(float)
+    frame.loc[3, "stackloss"] = 1e12
+    frame.to_csv(tmp_path / "wild.csv", index=False)
+    (record,) = run("fit", "wild.csv", "--target", "stackloss", "--radius", 0, "--json")
     assert record["shares"]["on"] == close(4 / 21)
 
 
