@@ -79,7 +79,7 @@ def report(
 def _checks(solution: Solution) -> Iterator[str]:
     if not isinstance(solution, Verification):
         return
-    yield _paragraph("Each value below was computed apart from the others.")
+    yield _paragraph("All but the dual read the ball a second time, apart from the solver. They share the loss.")
     yield html_table(solution.check_rows())
     yield "<h2>The programs</h2>"
     yield _paragraph("These are the general forms. Only the components listed were needed here.")

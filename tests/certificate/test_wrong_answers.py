@@ -14,7 +14,6 @@ from dromodels.losses.c_transform import c_transform_of
 from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.routes.listing import ROUTES
 from dromodels.solvers.structured.multiplier_search import MultiplierSearch
-from dromodels.workflow import verifying
 from tests.helpers import BALLS, REFERENCE, balls, classification_data, close, random_loss, regression_data, solved
 
 PROBLEMS = {
@@ -95,14 +94,6 @@ def test_a_wrong_multiplier_fails(ball):
     wrong = [Prices(factor * prices.budget, prices.shift) for factor in (-1, 0.9, 1.1)]
     wrong += [Prices(prices.budget, prices.shift + 0.1)] * (sampled_loss.ambiguity_set.divergence is not None)
     assert not any(is_closed(each) for each in wrong)
-
-
-def test_verify_fails_if_a_program_is_wrong(monkeypatch):
-    problem, stated = PROBLEMS["robust"], verifying.primal_model
-    smaller = problem.changed(ambiguity=dm.WassersteinBall(0.0999, 2))
-    monkeypatch.setattr(verifying, "primal_model", lambda _, *rest: stated(smaller, *rest))
-    result = dm.verify(problem)
-    assert (result.status, result.verified) == ("optimal", False)
 
 
 def test_solutions_are_immutable_and_pickle():

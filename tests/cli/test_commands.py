@@ -46,7 +46,12 @@ def test_examples_verify_and_are_never_overwritten(run, tmp_path):
     run("examples", "x")
     records = run("verify", "x", "--json", "--jobs", 2)
     assert [record["verified"] for record in records] == [True] * len(list(INSTANCES.glob("*.dat")))
-    assert [check["program"] for check in records[1]["checks"]] == ["primal", "dual", "closed_form"]
+    assert [check["program"] for check in records[1]["checks"]] == [
+        "primal",
+        "dual",
+        "closed_form",
+        "regularized_regression",
+    ]
     (tmp_path / "x/engel.dat").write_text("my edits")
     run("examples", "x")
     assert (tmp_path / "x/engel.dat").read_text() == "my edits"
