@@ -46,7 +46,12 @@ def test_examples_verify_and_are_never_overwritten(run, tmp_path):
     run("examples", "x")
     records = run("verify", "x", "--json", "--jobs", 2)
     assert [record["verified"] for record in records] == [True] * len(list(INSTANCES.glob("*.dat")))
-    assert [check["program"] for check in records[1]["checks"]] == ["primal", "dual", "closed_form"]
+    assert [check["program"] for check in records[1]["checks"]] == [
+        "primal",
+        "dual",
+        "closed_form",
+        "regularized_regression",
+    ]
     (tmp_path / "x/engel.dat").write_text("my edits")
     run("examples", "x")
     assert (tmp_path / "x/engel.dat").read_text() == "my edits"
@@ -307,6 +312,14 @@ def test_a_fit_saved_in_format_one_still_predicts(run, tmp_path):
 
 def test_the_plain_fit_interpolates_as_many_rows_as_it_has_parameters(run):
     (record,) = run("fit", INSTANCES / "stackloss.csv", "--target", "stackloss", "--radius", 0, "--json")
+    assert record["shares"]["on"] == close(4 / 21)
+
+
+def test_a_wild_value_does_not_put_other_rows_on_the_fit(run, tmp_path):
+    frame = pd.read_csv(INSTANCES / "stackloss.csv").astype(float)
+    frame.loc[3, "stackloss"] = 1e12
+    frame.to_csv(tmp_path / "wild.csv", index=False)
+    (record,) = run("fit", "wild.csv", "--target", "stackloss", "--radius", 0, "--json")
     assert record["shares"]["on"] == close(4 / 21)
 
 
