@@ -8,15 +8,19 @@ import numpy as np
 from pyomo.core.base.var import ScalarVar, VarData
 from pyomo.core.expr.numeric_expr import (
     LinearExpression,
+    MaxExpression,
+    MinExpression,
     MonomialTermExpression,
     NegationExpression,
     ProductExpression,
     SumExpression,
 )
+from pyomo.core.expr.visitor import identify_variables
 from pyomo.repn import generate_standard_repn
 from scipy import sparse
 
 from dromodels.inputs import Expr, InputError
+from dromodels.models.expressions import nodes_of
 
 _VARIABLES = (VarData, ScalarVar)
 _NUMBERS = (float, int)
@@ -66,11 +70,18 @@ class Columns:
         try:
             form = generate_standard_repn(expression, quadratic=False)
         except (ValueError, TypeError, ArithmeticError) as error:
+            if _is_beyond_pyomos_walker(expression):
+                return self._as_nonlinear(expression)
             raise InputError(f"{owner} cannot be evaluated ({error}). Give its parameters values.") from None
         columns = [self.of(variable) for variable in form.linear_vars]
         for variable in form.nonlinear_vars:
             self.of(variable)
         return LinearForm(columns, list(form.linear_coefs), form.constant, form.nonlinear_expr)
+
+    def _as_nonlinear(self, expression: Expr) -> LinearForm:
+        for variable in identify_variables(expression, include_fixed=False):
+            self.of(variable)
+        return LinearForm([], [], 0.0, expression)
 
     def _collect(self, expression: Expr, factor: float, columns: list[int], values: list[float]) -> float | None:
         """Add the terms of a plain sum, and return its constant; None for anything else.
@@ -97,6 +108,15 @@ class Columns:
                     return None
                 constant += inner
         return constant
+
+
+def _is_beyond_pyomos_walker(expression: Expr) -> bool:
+    """Whether the expression has all its data, but holds a maximum or a minimum."""
+    nodes = list(nodes_of([expression]))
+    data = [node for node in nodes if not node.is_expression_type() and node.is_fixed()]
+    if any(node(exception=False) is None for node in data):
+        return False
+    return any(isinstance(node, MaxExpression | MinExpression) for node in nodes)
 
 
 class SparseRows:

@@ -6,7 +6,9 @@ import numpy as np
 import pyomo.environ as pyo
 import pytest
 from pyomo.environ import Expr_if, cosh, exp, log, log10, sin, sqrt
+from scipy.optimize import minimize
 
+import dromodels as dm
 from dromodels.models.cones import POWER, SECOND_ORDER
 from dromodels.models.convexity import Affine, NotProved, constrain, upper_estimate
 from tests.models.conic_oracle import Restatement, maximum, minimum, value_or_infinity
@@ -139,6 +141,35 @@ def test_the_least_estimate_is_the_value(m, name):
     assert bool(form.cones) == (name in CURVED)
     for _ in random_points(m, 6):
         assert form.least(estimate) == pytest.approx(value_or_infinity(expression), rel=1e-5, abs=1e-6)
+
+
+@pytest.mark.parametrize("place", ["objective", "constraint"])
+@pytest.mark.parametrize("name", CONVEX)
+def test_a_model_with_the_term_is_certified(m, name, place):
+    free = [variable for variable in m.component_data_objects(pyo.Var) if not variable.fixed]
+    for variable in free:
+        variable.bounds = (-0.9, -0.2) if variable is m.n else (0.2, 0.9)
+    term = CONVEX[name](m)
+    m.risk = dm.WorstCaseExpectation(
+        loss=dm.MaxAffine([[1]], [m.x]), samples=[[0], [2]], ambiguity=dm.WassersteinBall(1)
+    )
+    m.above = pyo.Var()
+    if place == "constraint":
+        m.epigraph = pyo.Constraint(expr=term <= m.above)
+    m.cost = pyo.Objective(expr=m.risk.bound + (term if place == "objective" else m.above))
+
+    solution = dm.solve(m)
+
+    def cost(point):
+        for variable, value in zip(free, point, strict=True):
+            variable.set_value(value, skip_validation=True)
+        return pyo.value(term + m.x + 2)
+
+    bounds = [variable.bounds for variable in free]
+    found = [np.mean(variable.bounds) if variable.value is None else variable.value for variable in free]
+    assert solution.status == "optimal"
+    assert solution.value == pytest.approx(cost(found), abs=1e-5)
+    assert solution.value <= minimize(cost, np.mean(bounds, axis=1), bounds=bounds).fun + 1e-5
 
 
 NOT_CONVEX = {

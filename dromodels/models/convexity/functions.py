@@ -17,6 +17,9 @@ def absolute(graph: Graph, argument: Sum) -> Sum:
 
 
 def maximum(graph: Graph, *pieces: Sum) -> Sum:
+    highest = max(pieces, key=lambda piece: piece.range.lower)
+    if all(piece is highest or piece.range.upper <= highest.range.lower for piece in pieces):
+        return highest
     return graph.term(Maximum, *pieces)
 
 
