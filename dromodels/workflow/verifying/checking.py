@@ -12,7 +12,6 @@ import pyomo.environ as pyo
 from dromodels.deadline import Deadline
 from dromodels.inputs import as_choice
 from dromodels.interfaces import Decision, Request
-from dromodels.losses.sampled_loss import SampledLoss
 from dromodels.models.compiling import Compiled
 from dromodels.models.statement import Statement
 from dromodels.models.vector_primal import Atoms, vector_primal
@@ -63,7 +62,7 @@ def verify(problem: ReadyProblem, solver: str = "auto", time_limit: float | None
     if not statement.has_separate_terms:
         return _unchecked(solution, _WRONG_SPLIT)
 
-    checks = _Checks(solver, deadline, SampledLoss(problem.loss_of(decision), problem.ambiguity_set).size)
+    checks = _Checks(solver, deadline, problem.loss_of(decision).on(problem.ambiguity_set).size)
     checks.run(problem, decision, statement, solution.distribution)
     return checks.verdict(solution, lies_in_ball(solution.distribution, statement))
 

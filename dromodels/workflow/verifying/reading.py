@@ -15,6 +15,7 @@ from dromodels.ambiguity.supports import Box, Polyhedron
 from dromodels.convex.penalties import HardPenalty, PowerPenalty
 from dromodels.inputs import Array
 from dromodels.interfaces import Decision
+from dromodels.losses.logistic_loss import LogSumExpEpigraph
 from dromodels.models.statement import Arc, Facets, Movement, Statement, Term
 from dromodels.problems.base import ReadyProblem
 from dromodels.problems.classification import Classification
@@ -56,6 +57,7 @@ def statement_of(problem: ReadyProblem, decision: Decision) -> Statement:
 def _terms(problem: ReadyProblem, decision: Decision) -> list[Term]:
     """The loss. This is the one place where the checks read the solver's form of it."""
     n_points = len(problem.ambiguity_set.samples)
+    epigraph = problem.loss_of(decision).epigraph()
     return [
         Term(
             columns=pieces.columns,
@@ -64,9 +66,9 @@ def _terms(problem: ReadyProblem, decision: Decision) -> list[Term]:
             factors=pieces.factors,
             intercepts=pieces.intercepts(),
             offered=np.broadcast_to(pieces.offered, (len(pieces.offered), n_points)),
-            is_smooth=pieces.smooth,
+            is_smooth=isinstance(epigraph, LogSumExpEpigraph),
         )
-        for pieces in problem.loss_of(decision)
+        for pieces in epigraph.terms
     ]
 
 
