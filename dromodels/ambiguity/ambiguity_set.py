@@ -32,7 +32,7 @@ from dromodels.ambiguity.transport_stages import FiniteTransport, NormTransport,
 from dromodels.convex.divergences import Divergence
 from dromodels.convex.norms import Norm
 from dromodels.convex.penalties import HardPenalty
-from dromodels.inputs import Array, InputError, as_vector, as_weights, is_symbolic, require_type
+from dromodels.inputs import Array, InputError, as_vector, as_weights, require_type
 
 # In a repair each atom keeps this share of its sample's weight, so that every sample has mass to rescale.
 _LEAST_SHARE = 1e-200
@@ -177,8 +177,7 @@ class AmbiguitySet:
         and mass never changes its class.
         """
         require_ball(ball)
-        if is_symbolic(ball.radius):
-            ball = ball.with_radius(ball.radius())
+        ball = ball.evaluated()
         n_points, n_columns = samples.shape
         if support is not None:
             require_type("support", support, Support, "dm.Box(lower=0)")
@@ -190,7 +189,7 @@ class AmbiguitySet:
         if isinstance(cost, FiniteCost):
             _require_one_entry_a_point(cost, n_points)
             weights = as_weights(weights, cost.shape[0])
-            arcs = _usable_arcs(cost.arcs(), weights, ball.radius, classes)
+            arcs = _usable_arcs(cost, weights, ball.radius, classes)
             return cls(ball, samples, weights, divergence, arcs=arcs, n_responses=n_responses)
         transport = None if cost is None else _transport(ball, cost, n_columns, n_responses, frozen)
         if transport is None or _is_whole_space(support):
@@ -207,12 +206,13 @@ def _require_one_entry_a_point(cost: FiniteCost, n_points: int) -> None:
         )
 
 
-def _usable_arcs(arcs: Arcs, weights: Array, radius: float, classes: Array | None) -> Arcs:
+def _usable_arcs(cost: FiniteCost, weights: Array, radius: float, classes: Array | None) -> Arcs:
+    arcs = cost.arcs()
     is_usable = weights[arcs.origins] > 0
     if radius == 0:
         is_usable &= arcs.costs == 0
     if classes is not None:
-        is_usable &= classes[arcs.origins] == classes[arcs.destinations]
+        is_usable &= classes[cost.own_points()][arcs.origins] == classes[arcs.destinations]
     return arcs.where(is_usable)
 
 

@@ -26,6 +26,10 @@ class Ball:
         """The same ball at another radius."""
         return replace(self, radius=radius)
 
+    def evaluated(self) -> Self:
+        """The same ball with a Param's present value as its radius."""
+        return self.with_radius(self.radius()) if is_symbolic(self.radius) else self
+
     def stages(self) -> tuple[Divergence | None, Cost | None]:
         """What reweighting costs, and what transport costs. None forbids that stage."""
         return None, None

@@ -106,6 +106,10 @@ class MatrixCost:
         origins, destinations = np.nonzero(np.isfinite(self.matrix))
         return Arcs(origins, destinations, self.matrix[origins, destinations])
 
+    def own_points(self) -> Array:
+        """The point on which each sample stands."""
+        return np.arange(len(self.matrix))
+
 
 @dataclass(frozen=True, eq=False)
 class CandidateCost:
@@ -140,6 +144,12 @@ class CandidateCost:
     def shape(self) -> tuple[int, int]:
         """The numbers of samples and of points."""
         return int(self.origins.max()) + 1, len(self.origins)
+
+    def own_points(self) -> Array:
+        """The point on which each sample stands: its first candidate of cost 0."""
+        free = np.flatnonzero(np.asarray(self.costs) == 0)
+        _, first = np.unique(self.origins[free], return_index=True)
+        return free[first]
 
     def along_points(self) -> Any:
         """The data that has one entry a point, with any labels."""

@@ -65,10 +65,6 @@ class ReadyProblem(PresolvedProblem):
         """More that is worth printing beside a solution."""
         return []
 
-    def closed_form(self, decision: Decision) -> float | None:
-        """The worst case of the decision by a formula that belongs to this problem."""
-        return None
-
     def score(self, decision: Decision) -> float:
         """The problem's objective under the samples' own distribution."""
         return float(self.ambiguity_set.weights @ self.loss_of(decision).on(self.ambiguity_set).losses)
@@ -107,9 +103,8 @@ class ReadyProblem(PresolvedProblem):
     def _align(self) -> None:
         """Bring the ball, the weights and the support into the order of the samples, and check them."""
         ball, weights, support, _ = aligned(self._ball(), self.weights, self.support, self.row_axis, self.column_axis)
-        store(self, ambiguity=ball, weights=weights, support=support)
+        store(self, ambiguity=ball.evaluated(), weights=weights, support=support)
         store(self, ambiguity_set=self._ambiguity_set())
-        store(self, ambiguity=self.ambiguity_set.ball)
 
     def _ball(self) -> Ball:
         """The user's ball, whose units, if they have labels, are those of the columns in `dims`."""

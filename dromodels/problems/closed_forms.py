@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dromodels.convex.two_piece import TwoPiece
 from dromodels.inputs import Array
 from dromodels.models.statement import dual_exponent
 
@@ -13,12 +12,6 @@ from dromodels.models.statement import dual_exponent
 _BRENT_ERROR = 1e-6
 # The absolute error allowed in an argument that is at most a few hundred in size. It is below rounding.
 _ARGUMENT_TOLERANCE = 1e-16
-
-
-def check_loss_worst_case(residuals: Array, weights: Array, theorem: TwoPiece, radius: float) -> float:
-    """The Wasserstein worst case of the check loss at any residuals, not only at the best intercept."""
-    slopes = np.array([theorem.low, theorem.high])
-    return two_piece_worst_case(np.outer(slopes, residuals), radius * np.abs(slopes), weights, theorem.order)
 
 
 def two_piece_worst_case(pieces: Array, gains: Array, weights: Array, order: float) -> float:

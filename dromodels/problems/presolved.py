@@ -1,5 +1,6 @@
 """A problem with one loss, certified by our own bounds after its offsets, outliers and loose limits are taken out."""
 
+from dataclasses import replace
 from typing import Any
 
 from dromodels.certificate.optimality import Certificate, Judge, better
@@ -12,7 +13,7 @@ from dromodels.problems.presolve.outliers import Outliers
 from dromodels.problems.presolve.pulling_in import solve_past_outliers
 from dromodels.problems.presolve.searcher import Searcher
 from dromodels.problems.presolve.targets import Targets
-from dromodels.problems.reasons import reason
+from dromodels.problems.reasons import ignores_support, reason
 from dromodels.results.solution import Labelled, Solution, Status
 
 # On a smaller table no solver is near the memory limit, and certifying the first candidate checks the loss.
@@ -51,7 +52,10 @@ class PresolvedProblem(SampledProblem):
         if certificate is None:
             return Solution(Status.INACCURATE, solver=request.solver)
         notes = self.caveats(certificate.bounds.sampled_loss, certificate.candidate)
-        return certificate.solution(self.labelled(certificate.candidate.decision), notes)
+        solution = certificate.solution(self.labelled(certificate.candidate.decision), notes)
+        if solution.status == Status.INACCURATE and ignores_support(self, request.solver):
+            return replace(solution, status=Status.FEASIBLE)
+        return solution
 
     def reasons(self, certificate: Certificate | None, status: Status, request: Request) -> list[str]:
         return [reason(self, certificate, request.solver, status, self.advice())]

@@ -18,6 +18,10 @@ def reason(problem: SampledProblem, found: Certificate | None, solver: str, stat
     return f"{_what_is_open(found)} {_remedy(problem, found, solver, advice)}{_solver_words(found)}"
 
 
+def ignores_support(problem: SampledProblem, solver: str) -> bool:
+    return solver == "structured" and problem.ambiguity_set.support is not None
+
+
 def _solver_words(found: Certificate | None) -> str:
     if found is None or not found.candidate.message:
         return ""
@@ -37,7 +41,7 @@ def _what_is_open(found: Certificate | None) -> str:
 
 def _remedy(problem: SampledProblem, found: Certificate | None, solver: str, advice: str | None) -> str:
     ambiguity_set = problem.ambiguity_set
-    if solver == "structured" and ambiguity_set.support is not None:
+    if ignores_support(problem, solver):
         return "The structured solver ignores the support, which binds here. Use solver='auto'."
     if solver != "auto":
         return "Use solver='auto', which goes on to the other solvers."

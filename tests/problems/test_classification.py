@@ -95,6 +95,14 @@ def test_labels_never_move_along_a_cost_matrix():
     assert dm.evaluate(stated, {"coef": [0.25], "intercept": 0.1}).value == close((0.85 + 0.65) / 2)
 
 
+def test_a_candidate_is_reached_only_from_a_sample_of_its_class():
+    x, y = np.array([-2.0, -1, 2, 1, -5]), [0, 0, 1, 1, 0]
+    cost = dm.CandidateCost(origins=[0, 0, 1, 1, 1], costs=[0, 1, 0, 1, 1])
+    stated = problem(x, y, "hinge", dm.TransportBall(9, cost))
+    assert dm.evaluate(stated, {"coef": [0.25], "intercept": 0.1}).value == close((0.85 + 0.65) / 2)
+    assert dm.verify(stated).verified
+
+
 @pytest.mark.parametrize("ball", [dm.WassersteinBall(0), BALLS["KL"]], ids=str)
 def test_separable_data_is_said_to_have_no_minimiser(ball):
     x, y = load_iris(return_X_y=True)

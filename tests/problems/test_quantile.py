@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 import dromodels as dm
 from benchmarks import data
 from dromodels.convex.two_piece import TwoPiece
+from dromodels.workflow.verifying.formulas import closed_form
+from dromodels.workflow.verifying.reading import statement_of
 from tests.helpers import (
     check_loss,
     close,
@@ -21,6 +23,10 @@ from tests.helpers import (
 )
 
 TOY_X, TOY_Y = np.arange(5.0), np.array([0.0, 3, 3, 7, 8])
+
+
+def by_formula(stated, decision):
+    return closed_form(statement_of(stated, stated.as_decision(decision)))
 
 
 def problem(x, y, quantile=0.5, radius=0.0, order=2, norm=2, units=None, **options):
@@ -40,7 +46,7 @@ def on_residuals(residuals, quantile, radius, order, weights=None):
     decision = {"coef": [], "intercept": 0}
     solution = dm.evaluate(stated, decision)
     assert solution.status == "optimal"
-    assert stated.closed_form(decision) == close(solution.value, 1e-8)
+    assert by_formula(stated, decision) == close(solution.value, 1e-8)
     assert dm.evaluate(stated, decision, solver="clarabel").value == close(solution.value)
     return solution
 
@@ -109,9 +115,9 @@ def test_the_shift_peaks_between_the_extreme_orders():
 def test_no_overflow_at_extreme_orders(radius, order):
     stated = problem(TOY_X, TOY_Y, 0.7, radius, order)
     decision = {"coef": [1.5], "intercept": 0.3}
-    assert dm.evaluate(stated, decision).value == close(stated.closed_form(decision), 1e-8)
+    assert dm.evaluate(stated, decision).value == close(by_formula(stated, decision), 1e-8)
     solution = solved(stated)
-    assert solution.value == close(stated.closed_form(solution.decision), 1e-8)
+    assert solution.value == close(by_formula(stated, solution.decision), 1e-8)
 
 
 @pytest.mark.parametrize(("order", "naive"), [(2, 0.3), (np.inf, 0.18)])
@@ -218,7 +224,7 @@ def test_structured_solver_agrees_with_the_explicit_dual(seed, quantile, radius,
     stated = problem(x, y, quantile, radius, order, norm, rng.choice([0, 0.5, 2], 4), weights=rng.random(25), **options)
     solution = solved(stated, "structured")
     assert solution.value == close(dm.solve(stated, "clarabel").value)
-    assert solution.value == close(stated.closed_form(solution.decision))
+    assert solution.value == close(by_formula(stated, solution.decision))
 
 
 @pytest.mark.parametrize("variant", data.VARIANTS)

@@ -54,7 +54,7 @@ def test_a_binding_support_names_the_solver_that_takes_it():
         x, y, loss_function="hinge", ambiguity=dm.WassersteinBall(0.4, 2), support=dm.Box(-1, 1)
     )
     solution = dm.solve(problem, "structured")
-    assert solution.status == "inaccurate"
+    assert solution.status == "feasible"
     assert solution.notes[-1].endswith("ignores the support, which binds here. Use solver='auto'.")
 
 

@@ -17,7 +17,6 @@ from dromodels.losses.loss import Loss, SampledLoss
 from dromodels.losses.max_affine import MaxAffineLoss
 from dromodels.losses.pieces import Pieces
 from dromodels.problems.base import Labels
-from dromodels.problems.closed_forms import check_loss_worst_case
 from dromodels.problems.coefficient_bounds import CoefficientBound, regression_bound
 from dromodels.problems.linear import LinearModel, not_unique, variables
 from dromodels.problems.quantile.targets import Responses
@@ -144,15 +143,6 @@ class _Regression(LinearModel):
 
     def _has_closed_forms(self) -> bool:
         return isinstance(self.ambiguity, WassersteinBall) and self.ambiguity_set.support is None
-
-    def closed_form(self, decision: Decision) -> float | None:
-        if not self._has_closed_forms():
-            return None
-        decision = self.as_decision(decision)
-        residuals = self.samples @ np.append(-decision["coef"], 1.0) - decision["intercept"]
-        return check_loss_worst_case(
-            residuals, self.ambiguity_set.weights, self._theorem(), self.residual_radius(decision["coef"])
-        )
 
     def details(self, solution: Solution) -> list[tuple[str, str]]:
         if not (self._has_closed_forms() and self.fit_intercept and self.intercept_shift(solution.decision["coef"])):
