@@ -25,7 +25,8 @@ Decision = dict[str, Any]
 class Candidate:
     """A solver's decision for a `SampledProblem`, with whatever it knows that can help to certify it.
 
-    `plan` is the worst case's side of the saddle point; `is_tidy` if it is fit to show to users.
+    `plan` is the worst case's side of the saddle point; `is_tidy` if it is exact, and so fit to show to users.
+    `heeds_support` if the solver's program included the support.
     `approximation` is set if its pieces stood for the loss, and then `support_prices` refer to them.
     """
 
@@ -89,7 +90,7 @@ class Problem(ABC):
     @abstractmethod
     def judge(self, deadline: Deadline) -> Judge: ...
 
-    def certificate(self, driver: Search) -> Any:
+    def find_certificate(self, driver: Search) -> Any:
         """The best certificate. A problem may have the driver search equivalent problems that are easier."""
         return driver.search(self)
 

@@ -20,7 +20,8 @@ CASES = {
     "block with a rule": ("dm.WorstCaseCVaR(loss=None, ambiguity=lambda m: ball, cvar_level={1: 0.9})", set()),
     "block with a number for a ball": ("dm.WorstCaseExpectation(loss=None, ambiguity=0.1)", {"arg-type"}),
     "block without its level": ("dm.WorstCaseCVaR(loss=None, ambiguity=ball)", {"call-arg"}),
-    "block with a stray level": ("dm.WorstCaseExpectation(loss=None, ambiguity=ball, cvar_level=0.9)", {"arg-type"}),
+    "block with a stray level": ("dm.WorstCaseExpectation(loss=None, ambiguity=ball, cvar_level=0.9)", {"call-arg"}),
+    "misspelt update": ("dm.WorstCaseExpectation(loss=None, ambiguity=ball).update(wieghts=[1])", {"call-arg"}),
     "guarantee": ("dm.guarantees.held_out_bound([1, 2], confidence='high')", {"arg-type"}),
     "plot": ("dm.plots.blank('two')", {"arg-type"}),
 }

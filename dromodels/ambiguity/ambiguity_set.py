@@ -119,10 +119,10 @@ class AmbiguitySet:
         return self.reweighting_stage.fits(cost, self.budget)
 
     def dual_value(self, c_transform_values: Array, prices: Prices) -> float:
-        """An upper bound on the worst case, from the c-transform at the price `prices.budget`."""
-        if not (prices.budget >= 0 and c_transform_values.max() < math.inf):
+        """An upper bound on the worst case, from the c-transform at the price `prices.of_budget`."""
+        if not (prices.of_budget >= 0 and c_transform_values.max() < math.inf):
             return math.inf
-        return prices.budget * self.budget + self.reweighting_stage.dual_value(c_transform_values, prices)
+        return prices.of_budget * self.budget + self.reweighting_stage.dual_value(c_transform_values, prices)
 
     def repaired(self, plan: TransportPlan) -> TransportPlan:
         """A plan in the set, close to this one if a solver left this one slightly outside."""

@@ -28,7 +28,7 @@ _CURVATURE_STEP = 0.1
 class Prices(NamedTuple):
     """The multipliers λ of the budget, and ρ = max s + λ · shift of the total mass."""
 
-    budget: float
+    of_budget: float
     shift: float = 0.0
 
 
@@ -146,11 +146,11 @@ class DivergenceReweighting(ReweightingStage):
 
     def dual_value(self, values: Array, prices: Prices) -> float:
         highest = float(values.max())
-        if prices.budget == 0:
+        if prices.of_budget == 0:
             return highest
         with np.errstate(over="ignore"):
-            conjugates = self.divergence.conjugate((values - highest) / prices.budget - prices.shift)
-        return highest + prices.budget * (prices.shift + float(self.positive_weights @ conjugates))
+            conjugates = self.divergence.conjugate((values - highest) / prices.of_budget - prices.shift)
+        return highest + prices.of_budget * (prices.shift + float(self.positive_weights @ conjugates))
 
     def typical_price(self, values: Array, budget: float) -> float:
         # To second order, the divergence is f''(1) / 2 times the variance of the ratios.

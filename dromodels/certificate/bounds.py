@@ -24,7 +24,7 @@ CLOSED = TOLERANCE / 10
 
 def upper_bound(transform: CTransform, prices: Prices) -> float:
     """The dual objective at these multipliers."""
-    return transform.ambiguity_set.dual_value(transform.at(prices.budget).values, prices)
+    return transform.ambiguity_set.dual_value(transform.at(prices.of_budget).values, prices)
 
 
 def checked_distribution(

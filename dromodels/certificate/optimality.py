@@ -28,6 +28,7 @@ class Certificate:
     """`bounds` holds the worst case of the candidate's decision, and `lower` bounds the optimum.
 
     `gap` is that between `lower` and the upper end of `bounds`, and `worst_case_gap` that of `bounds` itself.
+    Both are relative. The presolve may measure `gap` on a stricter scale, without offsets and outliers.
     """
 
     candidate: Candidate
@@ -73,7 +74,11 @@ def _is_in_ball(plan: TransportPlan, bounds: WorstCaseBounds) -> bool:
 
 
 class Judge:
-    """Certifies the candidates for one problem, and keeps the best decision and the best lower bound among them."""
+    """Certifies the candidates for one problem, and keeps the best decision and the best lower bound among them.
+
+    `leader` is the latest candidate, unless an earlier leader's worst case is proved and no larger.
+    `certificate` is the best of all the leaders, and is what the solve returns.
+    """
 
     def __init__(self, problem: SampledProblem, deadline: Deadline, stricter_gap: Gap | None = None) -> None:
         """`stricter_gap` must close too. It leaves out what no decision changes, such as an outlier's height."""
@@ -108,7 +113,10 @@ class Judge:
         return self.certificate
 
     def _prove_optimal(self, candidate: Candidate, bounds: WorstCaseBounds) -> None:
-        """Raise the lower bound with the candidate's plan, and update the certificates."""
+        """Raise the lower bound with the candidate's plan, and update the certificates.
+
+        Only that plan is balanced at the saddle point. The one in `bounds` speaks of this decision's worst case alone.
+        """
         problem = self.problem
         plan = candidate.plan
         if not problem.axes:
@@ -126,7 +134,7 @@ class Judge:
         return self.leader is not None and self.leader.worst_case_gap <= TOLERANCE < self.leader.gap
 
     def _update(self, candidate: Candidate, bounds: WorstCaseBounds, lower: float) -> None:
-        """Keep the decision that guarantees most, under the best lower bound."""
+        """Choose the leader, and judge it by the best lower bound."""
         self.lower = max(self.lower, lower)
         leader = self.leader
         if leader is not None and leader.worst_case_gap <= TOLERANCE and leader.bounds.upper <= bounds.upper:

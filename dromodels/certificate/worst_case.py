@@ -30,7 +30,8 @@ def worst_case_bounds(
     bounds = WorstCaseBounds(sampled_loss)
 
     for transform in _c_transforms(sampled_loss, candidate):
-        # The solver's own price and plan may already prove the answer.
+        # A tidy plan is exact, so with the solver's price it may prove the answer without a search. Any price and
+        # shift give a true upper bound.
         if candidate.is_tidy and candidate.plan is not None and candidate.price is not None:
             upper = upper_bound(transform, Prices(candidate.price if ambiguity_set.is_priced else 0.0))
             as_given = WorstCaseBounds(sampled_loss, upper, checked_distribution(sampled_loss, candidate.plan, columns))

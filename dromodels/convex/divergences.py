@@ -89,6 +89,7 @@ class KL(Divergence):
         return entropy
 
     def conjugate_epigraph(self, cones: Cones, excess: Expr, price: Expr) -> Expr:
+        """f*(s) = exp(s − 1), so growth ≥ λ exp((excess − λ) / λ), which is an exponential cone."""
         growth = cones.variable("growth")
         cones.exponential("cone", excess - price, price, growth)
         return growth

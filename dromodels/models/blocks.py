@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar
 
 import pyomo.environ as pyo
 
@@ -11,6 +11,7 @@ from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
 from dromodels.inputs import InputError, nearest
 from dromodels.models.risk import ChanceData, CVaRData, RiskData, refuse_assignment
+from dromodels.results.solution import Solution
 
 _Value = TypeVar("_Value")
 # One value for every index, a rule, or a dict.
@@ -21,6 +22,12 @@ class _RiskBlock(pyo.Block):
     """Index sets come first. Each other argument may be a rule, called with the parent and the index, or a dict."""
 
     _scalar_class: ClassVar[type]
+    _default_doc: ClassVar[str]
+
+    if TYPE_CHECKING:
+        # A block without an index is its own member, which a type checker cannot see.
+        solution: Solution | None
+        update = RiskData.update
 
     def __new__(cls, *sets: Any, **arguments: Any) -> Any:
         # Cloning and unpickling call this without arguments, on the class that they need.
@@ -29,9 +36,10 @@ class _RiskBlock(pyo.Block):
         _require_known(cls, arguments)
         return object.__new__(cls if sets else cls._scalar_class)
 
-    def _declare(self, sets: tuple[Any, ...], options: dict[str, Any], **arguments: Any) -> None:
+    def _declare(self, sets: tuple[Any, ...], name: str | None, doc: str | None, **arguments: Any) -> None:
         self._arguments = arguments
-        pyo.Block.__init__(self, *sets, rule=_build, **options)
+        naming = {} if name is None else {"name": name}
+        pyo.Block.__init__(self, *sets, rule=_build, doc=doc or self._default_doc, **naming)
 
     def __setattr__(self, name: str, value: Any) -> None:
         refuse_assignment(self, name)
@@ -52,9 +60,18 @@ class _Scalar:
 
 
 class WorstCaseExpectation(_RiskBlock):
-    """`bound` ≥ the largest expected loss over the ball, with equality wherever the model pushes it down."""
+    """`bound` ≥ the largest expected loss over the ball, with equality wherever the model pushes it down.
+
+    `loss` is a MaxAffine, a ScenarioLoss, or an expression in the mutable Params `uncertain_params`, which stand for
+    the columns of `samples`. `ambiguity` is the ball, `weights` are the samples', and `support` confines their moves.
+    Index sets come first, and then each argument may be a rule or a dict.
+
+    `update(samples=, weights=, ambiguity=, support=)` replaces data. After `dm.solve`, `solution` and `distribution`
+    hold the certified worst case.
+    """
 
     _ComponentDataClass = RiskData
+    _default_doc = "the worst-case expected loss"
 
     def __init__(
         self,
@@ -65,16 +82,21 @@ class WorstCaseExpectation(_RiskBlock):
         weights: Any = None,
         support: ByIndex[Support | None] = None,
         uncertain_params: Any = None,
-        **options: str,
+        name: str | None = None,
+        doc: str | None = None,
     ) -> None:
         data = {"samples": samples, "weights": weights, "support": support, "ambiguity": ambiguity}
-        self._declare(sets, options, loss=loss, uncertain_params=uncertain_params, **data)
+        self._declare(sets, name, doc, loss=loss, uncertain_params=uncertain_params, **data)
 
 
 class WorstCaseCVaR(_RiskBlock):
-    """`bound` ≥ the largest CVaR of the loss over the ball: the mean of its worst 1 − cvar_level."""
+    """`bound` ≥ the largest CVaR of the loss over the ball: the mean of its worst 1 − cvar_level.
+
+    The other arguments, `update` and `solution` are those of WorstCaseExpectation.
+    """
 
     _ComponentDataClass = CVaRData
+    _default_doc = "the worst-case CVaR of the loss"
 
     def __init__(
         self,
@@ -86,16 +108,21 @@ class WorstCaseCVaR(_RiskBlock):
         weights: Any = None,
         support: ByIndex[Support | None] = None,
         uncertain_params: Any = None,
-        **options: str,
+        name: str | None = None,
+        doc: str | None = None,
     ) -> None:
         data = {"samples": samples, "weights": weights, "support": support, "ambiguity": ambiguity}
-        self._declare(sets, options, loss=loss, uncertain_params=uncertain_params, cvar_level=cvar_level, **data)
+        self._declare(sets, name, doc, loss=loss, uncertain_params=uncertain_params, cvar_level=cvar_level, **data)
 
 
 class ChanceConstraint(_RiskBlock):
-    """loss ≤ 0 with this probability under every distribution in the ball, by requiring a worst-case CVaR ≤ 0."""
+    """loss ≤ 0 with this probability under every distribution in the ball, by requiring a worst-case CVaR ≤ 0.
+
+    The other arguments, `update` and `solution` are those of WorstCaseExpectation.
+    """
 
     _ComponentDataClass = ChanceData
+    _default_doc = "loss ≤ 0 with the given probability, under every distribution in the ball"
 
     def __init__(
         self,
@@ -107,10 +134,11 @@ class ChanceConstraint(_RiskBlock):
         weights: Any = None,
         support: ByIndex[Support | None] = None,
         uncertain_params: Any = None,
-        **options: str,
+        name: str | None = None,
+        doc: str | None = None,
     ) -> None:
         data = {"samples": samples, "weights": weights, "support": support, "ambiguity": ambiguity}
-        self._declare(sets, options, loss=loss, uncertain_params=uncertain_params, probability=probability, **data)
+        self._declare(sets, name, doc, loss=loss, uncertain_params=uncertain_params, probability=probability, **data)
 
 
 class ScalarWorstCaseExpectation(_Scalar, RiskData, WorstCaseExpectation):
@@ -128,7 +156,7 @@ class ScalarChanceConstraint(_Scalar, ChanceData, ChanceConstraint):
 def _require_known(kind: type, arguments: Mapping[str, Any]) -> None:
     parameters = inspect.signature(kind.__init__).parameters  # type: ignore[misc]
     keywords = {name: each for name, each in parameters.items() if each.kind == each.KEYWORD_ONLY}
-    for name in arguments.keys() - {*keywords, "name", "doc"}:
+    for name in arguments.keys() - keywords.keys():
         raise InputError(f"{kind.__name__} has no argument {name!r}.{nearest(name, keywords)}")
     for name, parameter in keywords.items():
         if parameter.default is parameter.empty and name not in arguments:

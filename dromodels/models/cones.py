@@ -14,6 +14,7 @@ class ConeConstraint(IndexedConstraint):
     """Any nonlinear solver can take the constraints. A conic solver reads `arguments` instead.
 
     second_order (t, u...): ‖u‖₂ ≤ t.  power (x, y, z): z ≤ xᵃ y¹⁻ᵃ.  exponential (x, y, z): y eˣᐟʸ ≤ z.
+    Pyomo holds the last as x ≤ y log(z / y), which needs y, z > 0. Conic solvers get its closure.
     """
 
     def __init__(self, *sets: Any, kind: str, exponent: float = 0.0, doc: str | None = None) -> None:
@@ -52,7 +53,8 @@ class ConeWriter:
 
     def _component(self, name: str, kind: Any, /, **options: Any) -> Any:
         if name not in self.components:
-            self.components[name] = kind(*self.sets, doc=f"{name}, in the epigraph of {self.doc}", **options)
+            role = "a variable" if kind is pyo.Var else "a constraint"
+            self.components[name] = kind(*self.sets, doc=f"{role} in the epigraph of {self.doc}", **options)
             self.block.add_component(f"{self.prefix}_{name}", self.components[name])
         return self.components[name]
 

@@ -38,6 +38,12 @@ class Dual:
     layouts: list[Layout]
     term_blocks: list[Any]
 
+    @property
+    def formula(self) -> str:
+        """The objective in the papers' letters."""
+        for_budget = "λr + " if hasattr(self.block, "price") else ""
+        return for_budget + ("ρ + Σᵢ wᵢ λ f*((sᵢ − ρ) / λ)" if hasattr(self.block, "baseline") else "Σᵢ wᵢ sᵢ")
+
 
 @without_collection()
 def state_dual(
@@ -60,15 +66,15 @@ def state_dual(
         points = block.POINTS = pyo.Set(initialize=layouts[0].points, doc="j, the points that mass can reach")
     parts = term_blocks(block, layouts)
     for part, layout in zip(parts, layouts, strict=True):
-        transport_stage(part, epigraph, layout, points, price, radius)
+        state_transport(part, epigraph, layout, points, price, radius)
     levels = {i: sum(part.level[i] for part in parts) for i in points}
     if between_points:
-        levels = _finite_transport_stage(block, layouts[0], levels, price)
-    objective = price * radius + reweighting_stage(block, ambiguity_set.reweighting_stage, weights, levels, price)
+        levels = _state_finite_transport(block, layouts[0], levels, price)
+    objective = price * radius + state_reweighting(block, ambiguity_set.reweighting_stage, weights, levels, price)
     return Dual(block, objective, epigraph, layouts, parts)
 
 
-def reweighting_stage(
+def state_reweighting(
     block: Any, stage: ReweightingStage, weights: dict[Any, float], levels: dict[Any, Expr], price: Expr
 ) -> Expr:
     """ρ + Σᵢ wᵢ λ f*((sᵢ − ρ) / λ); without a divergence, the mean of s."""
@@ -82,8 +88,11 @@ def reweighting_stage(
     return block.baseline + pyo.quicksum(weights[i] * conjugates[i] for i in block.SAMPLES)
 
 
-def transport_stage(block: Any, epigraph: Epigraph, layout: Layout, points: Any, price: Expr, radius: Expr) -> None:
-    """sᵢ ≥ each piece at point i, plus the most that moving adds to it at the price λ."""
+def state_transport(block: Any, epigraph: Epigraph, layout: Layout, points: Any, price: Expr, radius: Expr) -> None:
+    """sᵢ ≥ each piece at point i, plus the most that moving adds to it at the price λ.
+
+    Where nothing moves, as in a KL ball, that is just sᵢ ≥ aₖ·zᵢ + bₖ.
+    """
     block.PAIRS = pyo.Set(initialize=list(layout.pairs), dimen=2, doc="(i, k): each point with each of its pieces")
     block.level = pyo.Var(points, initialize=0, doc=_LEVEL)
     scores = _scores(block, layout)
@@ -136,7 +145,7 @@ def _scores(block: Any, layout: Layout) -> Any:
     return block.score
 
 
-def _finite_transport_stage(block: Any, layout: Layout, losses: dict[Any, Expr], price: Expr) -> Any:
+def _state_finite_transport(block: Any, layout: Layout, losses: dict[Any, Expr], price: Expr) -> Any:
     costs = layout.arc_costs
     block.ARCS = pyo.Set(initialize=list(costs), dimen=2, doc="(i, j): the allowed moves")
     block.level = pyo.Var(block.SAMPLES, initialize=0, doc=_LEVEL)

@@ -81,7 +81,9 @@ def _gain_without_support(block: Any, layout: Layout, dual_order: float) -> None
 def _gain_within_support(block: Any, layout: Layout, dual_order: float) -> None:
     """gᵢₖ ≥ ‖aₖ − Cᵀγᵢₖ‖_*."""
     block.FACETS = pyo.Set(initialize=layout.facet_labels, doc="the rows of the support's Cz ≤ d")
-    block.facet_price = pyo.Var(block.MOVES, block.FACETS, domain=pyo.NonNegativeReals, initialize=0, doc="γ")
+    block.facet_price = pyo.Var(
+        block.MOVES, block.FACETS, domain=pyo.NonNegativeReals, initialize=0, doc="γ, the price of each facet"
+    )
     block.slope = pyo.Var(block.MOVES, block.DIMS, initialize=0, doc="a − Cᵀγ, per unit")
     slopes = dict(zip(layout.column_labels, layout.slopes(layout.term).T.tolist(), strict=True))
     normals = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from dromodels.labels import Axis
@@ -22,7 +23,15 @@ class Naming:
 def labels_for(given: Sequence[Any] | None, count: int, prefix: str = "") -> list[Any]:
     """One label of its own for each of `count` things. Unless those given are such, the things are numbered."""
     if given is not None and len(given) == count:
-        labels = [label if isinstance(label, int) else str(label) for label in given]
+        labels = [_as_index(label) for label in given]
         if len(set(map(str, labels))) == count:
             return labels
     return [f"{prefix}{number}" for number in range(count)] if prefix else list(range(count))
+
+
+def _as_index(label: Any) -> int | str:
+    if isinstance(label, tuple):
+        return "_".join(str(_as_index(level)) for level in label)
+    if isinstance(label, datetime):
+        return str(label).removesuffix(" 00:00:00")
+    return label if isinstance(label, int) else str(label)

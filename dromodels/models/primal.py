@@ -29,6 +29,7 @@ from dromodels.models.naming import Naming
 
 Weights = dict[Any, float]
 
+_MASS = "mᵢₖ, the share of sample i that takes piece k"
 _RATIO = "tᵢ, new weight over old"
 
 
@@ -40,7 +41,7 @@ def state_primal(model: Any, sampled_loss: SampledLoss, naming: Naming | None = 
     labels = layouts[0].point_labels
     weights = {labels[i]: weight for i, weight in enumerate(ambiguity_set.weights.tolist()) if weight}
     model.SAMPLES = pyo.Set(initialize=list(weights), doc="i, the samples of positive weight")
-    ratios, spent = reweighting_stage(model, ambiguity_set, weights)
+    ratios, spent = state_reweighting(model, ambiguity_set, weights)
 
     losses = dict(zip(labels, sampled_loss.losses.tolist(), strict=True))
     match ambiguity_set.transport_stage:
@@ -48,20 +49,22 @@ def state_primal(model: Any, sampled_loss: SampledLoss, naming: Naming | None = 
             assert isinstance(sampled_loss, SampledMaxAffine)
             parts = zip(term_blocks(model, layouts), layouts, sampled_loss.piece_values, strict=True)
             stages = [
-                transport_stage(part, layout, model.SAMPLES, weights, values, ratios) for part, layout, values in parts
+                state_transport(part, layout, model.SAMPLES, weights, values, ratios) for part, layout, values in parts
             ]
         case FiniteTransport():
-            stages = [_finite_transport_stage(model, layouts[0], weights, losses, ratios)]
+            stages = [_state_finite_transport(model, layouts[0], weights, losses, ratios)]
         case _:
             stages = [(pyo.quicksum(weights[i] * losses[i] * ratios[i] for i in model.SAMPLES if losses[i]), 0)]
     spent += sum(cost for _, cost in stages)
     if is_symbolic(spent):
-        model.within_budget = pyo.Constraint(expr=spent <= ambiguity_set.budget, doc="both stages draw on r")
+        model.within_budget = pyo.Constraint(
+            expr=spent <= ambiguity_set.budget, doc="what the adversary spends is at most r"
+        )
     expected_loss = sum(loss for loss, _ in stages)
     model.expected_loss = pyo.Objective(expr=expected_loss, sense=pyo.maximize, doc="E_Q[loss]")
 
 
-def reweighting_stage(model: Any, ambiguity_set: AmbiguitySet, weights: Weights) -> tuple[Any, Expr]:
+def state_reweighting(model: Any, ambiguity_set: AmbiguitySet, weights: Weights) -> tuple[Any, Expr]:
     """The ratios t, and Σᵢ wᵢ f(tᵢ). Without a divergence they are fixed at 1."""
     stage = ambiguity_set.reweighting_stage
     if not isinstance(stage, DivergenceReweighting):
@@ -78,13 +81,13 @@ def reweighting_stage(model: Any, ambiguity_set: AmbiguitySet, weights: Weights)
     return model.ratio, pyo.quicksum(weights[i] * costs[i] for i in model.SAMPLES)
 
 
-def transport_stage(
+def state_transport(
     block: Any, layout: Layout, samples: Any, weights: Weights, piece_values: Array, ratios: Any
 ) -> tuple[Expr, Expr]:
     """The expected value of one term after splitting and moving the samples, and what that costs."""
     transport = layout.transport
     block.PAIRS = pyo.Set(initialize=list(layout.pairs), dimen=2, doc="(i, k): each sample with each of its pieces")
-    block.mass = pyo.Var(block.PAIRS, domain=pyo.NonNegativeReals, initialize=1 / len(piece_values), doc="mᵢₖ")
+    block.mass = pyo.Var(block.PAIRS, domain=pyo.NonNegativeReals, initialize=1 / len(piece_values), doc=_MASS)
     _conserve_mass(block, samples, ratios)
     slots, positions = layout.cells
     at_samples = zip(layout.pairs, piece_values[slots, layout.destinations[positions]].tolist(), strict=True)
@@ -161,13 +164,15 @@ def _moves_within_support(block: Any, layout: Layout, order: float) -> dict[tupl
     return {pair: along[pair](slopes[piece]) for pair, (_, piece) in layout.moving_pairs.items()}
 
 
-def _finite_transport_stage(
+def _state_finite_transport(
     model: Any, layout: Layout, weights: Weights, losses: dict[Any, float], ratios: Any
 ) -> tuple[Expr, Expr]:
     """Sample i sends the mass wᵢ mᵢⱼ to point j, at the cost cᵢⱼ."""
     costs = layout.arc_costs
     model.ARCS = pyo.Set(initialize=list(costs), dimen=2, doc="(i, j): the allowed moves")
-    model.mass = pyo.Var(model.ARCS, domain=pyo.NonNegativeReals, initialize=0, doc="mᵢⱼ")
+    model.mass = pyo.Var(
+        model.ARCS, domain=pyo.NonNegativeReals, initialize=0, doc="mᵢⱼ, the share of sample i that goes to j"
+    )
     _conserve_mass(model, model.SAMPLES, ratios)
     total = Dot(model.mass.values())
     return total([weights[i] * losses[j] for i, j in costs]), total([weights[i] * costs[i, j] for i, j in costs])

@@ -12,7 +12,7 @@ from dromodels.inputs import Expr
 from dromodels.losses.loss import Loss
 from dromodels.losses.max_affine import MaxAffineLoss, multiplied_out
 from dromodels.losses.pieces import Pieces, entries
-from dromodels.models.dual import transport_stage
+from dromodels.models.dual import state_transport
 from dromodels.models.layout import layouts_of
 from dromodels.models.naming import Naming, labels_for
 
@@ -58,6 +58,6 @@ def as_one_term_in(block: Any, loss: Loss, ambiguity_set: AmbiguitySet, naming: 
     block.SUMMED = pyo.Set(initialize=layouts[0].points, doc="the points at which the maxima are summed")
     summands = list(block.summand.values())
     for summand, layout in zip(summands, layouts, strict=True):
-        transport_stage(summand, epigraph, layout, block.SUMMED, 0.0, 0.0)
+        state_transport(summand, epigraph, layout, block.SUMMED, 0.0, 0.0)
     totals = {point: sum(summand.level[point] for summand in summands) for point in block.SUMMED}
     return Pieces.listed(entries(totals.get(point, 0.0) for point in layouts[0].point_labels))

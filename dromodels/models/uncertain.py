@@ -8,7 +8,8 @@ from pyomo.core.base.param import Param
 from pyomo.core.expr.calculus.derivatives import Modes, differentiate
 from pyomo.core.expr.calculus.diff_with_pyomo import DifferentiationException
 from pyomo.core.expr.expr_common import ExpressionType
-from pyomo.core.expr.visitor import identify_mutable_parameters, replace_expressions
+from pyomo.core.expr.numeric_expr import ProductExpression, SumExpression
+from pyomo.core.expr.visitor import ExpressionReplacementVisitor, identify_mutable_parameters, replace_expressions
 
 from dromodels.inputs import Expr, InputError, is_symbolic
 from dromodels.losses.public import MaxAffine, Maximum, ScenarioLoss, Summand, SumOfMaxima
@@ -90,6 +91,22 @@ def _require_affine(entry: Expr, whole: Expr) -> None:
         )
 
 
+class _AtZero(ExpressionReplacementVisitor):
+    """Sets Params to 0, and drops the terms that vanish, which Pyomo would print as `0.0*x`."""
+
+    def __init__(self, params: Sequence[Any]) -> None:
+        super().__init__(substitute=dict.fromkeys(map(id, params), 0.0))
+
+    def exitNode(self, node: Expr, data: Any) -> Expr:
+        replaced = super().exitNode(node, data)
+        if not isinstance(replaced, ProductExpression | SumExpression):
+            return replaced
+        kept = [argument for argument in replaced.args if is_symbolic(argument) or argument != 0]
+        if len(kept) == replaced.nargs():
+            return replaced
+        return 0.0 if isinstance(replaced, ProductExpression) else sum(kept)
+
+
 def _split(maximum: Maximum, params: Sequence[Any]) -> MaxAffine:
     column_of = {id(param): column for column, param in enumerate(params)}
 
@@ -113,7 +130,7 @@ def _split(maximum: Maximum, params: Sequence[Any]) -> MaxAffine:
                     "piecewise-linear loss with dm.Maximum, or give each sample's loss in a dm.ScenarioLoss."
                 )
             slopes[piece, column_of[id(param)]] = rate
-        intercepts.append(replace_expressions(expression, dict.fromkeys(map(id, used), 0.0)) if used else expression)
+        intercepts.append(_AtZero(used).walk_expression(expression) if used else expression)
         for entry in [*rates, intercepts[-1]]:
             _require_affine(entry, whole)
     return MaxAffine(slopes, intercepts)

@@ -197,7 +197,10 @@ class ReadyProblem(PresolvedProblem):
         return Fixed(self.loss_of(decision), self.ambiguity_set, self.columns)
 
     def dual_model(self) -> Any:
-        """The dual with the decision as variables: a plain ConcreteModel whose optimum is the problem's."""
+        """The dual with the decision as variables: a plain ConcreteModel whose optimum is the problem's.
+
+        `models/dual.py` states it. If the loss needs chords, the problem is solved first to place them.
+        """
         from dromodels.problems.explicit import dual_model
 
         return dual_model(self)

@@ -13,7 +13,7 @@ CoefficientBound = tuple[Array, Callable[[Array], float]]
 
 def regression_bound(problem: Any, coef: Array, upper: float) -> CoefficientBound | None:
     transport, d = problem.ambiguity_set.transport, len(problem.dims)
-    if problem.held is not None:
+    if problem.fixed_vector is not None:
         return np.ones(d, bool), lambda _: 0.0
     if transport is None or problem.ambiguity_set.support is not None:
         return None
@@ -33,13 +33,11 @@ def classification_bound(problem: Any, coef: Array, upper: float) -> Coefficient
     every, ambiguity_set = np.ones(len(problem.dims), bool), problem.ambiguity_set
     if (bound := problem.coef_bound) is not None:
         return every, lambda gradient: bound * np.linalg.norm(gradient) + np.vdot(gradient, coef)
-    transport, totals = ambiguity_set.transport, np.bincount(problem.codes, ambiguity_set.weights, len(problem.classes))
-    if (
-        transport is None
-        or transport.is_hard
-        or ambiguity_set.support
-        or not (transport.norm.units.all() and totals.all())
-    ):
+    transport = ambiguity_set.transport
+    if transport is None or transport.is_hard or ambiguity_set.support:
+        return None
+    totals = np.bincount(problem.codes, ambiguity_set.weights, len(problem.classes))
+    if not (transport.norm.units.all() and totals.all()):
         return None
     # The adversary can take the mass μ from two classes, and put their means 2ℓ apart the wrong way round.
     # By Jensen's inequality that costs a decision at least μℓ times the dual norm of their rows' difference.

@@ -19,27 +19,27 @@ from dromodels.models.dual import state_dual
 from dromodels.models.primal import state_primal
 from dromodels.problems.fixed import Fixed
 from dromodels.routes.driver import solve_problem
-from dromodels.routes.stated_dual import MOST_REFINEMENTS, Stated, first_approximation
+from dromodels.routes.stated_dual import MOST_REFINEMENTS, StatedDual, first_approximation
 from dromodels.solvers.conic.backends import outcomes
 
 
-def stated_dual(
+def tightened_dual(
     problem: SampledProblem,
     decision: Decision | None = None,
     plan: TransportPlan | None = None,
     deadline: Deadline = NEVER,
-) -> Stated:
+) -> StatedDual:
     """The dual. An approximation of the loss is refined until it is tight for `decision`, by default the optimal one.
 
     `plan` is that decision's worst case, if it is known.
     """
     approximation = first_approximation(problem)
     if approximation is None:
-        return Stated.of(problem)
+        return StatedDual.of(problem)
     if decision is None:
         decision, plan = _optimum(problem)
     sampled_loss, plan = _worst_case_at(problem, decision, plan)
-    return Stated.of(problem, _made_tight(approximation, sampled_loss, plan, deadline))
+    return StatedDual.of(problem, _made_tight(approximation, sampled_loss, plan, deadline))
 
 
 def _made_tight(
@@ -64,7 +64,7 @@ def _made_tight(
 
 
 def dual_model(problem: SampledProblem) -> Any:
-    return stated_dual(problem).model
+    return tightened_dual(problem).model
 
 
 def _optimum(problem: SampledProblem) -> tuple[Decision, TransportPlan | None]:

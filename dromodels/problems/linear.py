@@ -175,10 +175,10 @@ class LinearModel(MarginProblem):
     def caveats(self, sampled_loss: SampledLoss, candidate: Candidate) -> list[str]:
         ambiguity_set, d = self.ambiguity_set, len(self.dims)
         # Moves penalise a coefficient, and a strictly convex norm then singles one value out.
-        pinned = np.full(d, self.held is not None)
+        pinned = np.full(d, self.fixed_vector is not None)
         if (transport := ambiguity_set.transport) is not None:
             pinned |= transport.norm.units[:d] > 0
-        is_strict = transport is None or self.held is not None or 1 < transport.norm.order < math.inf
+        is_strict = transport is None or self.fixed_vector is not None or 1 < transport.norm.order < math.inf
         names = self._tied_columns(ambiguity_set.rows, ~pinned if is_strict else np.ones(d, bool))
         if names:
             return [not_unique(names, "these columns are collinear on the samples", is_strict)]

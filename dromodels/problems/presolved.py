@@ -32,7 +32,7 @@ class PresolvedProblem(SampledProblem):
     def judge(self, deadline: Deadline) -> Judge:
         return Judge(self, deadline, None if self.outliers is None else self.outliers.gap_without_them)
 
-    def certificate(self, driver: Search) -> Certificate | None:
+    def find_certificate(self, driver: Search) -> Certificate | None:
         if self.ambiguity_set.samples.size > _SMALL_TABLE:
             self.loss_of(self.zero_decision()).require_within_limits(self.ambiguity_set, self.solver_bytes())
         hint = driver.request.hint
@@ -42,10 +42,11 @@ class PresolvedProblem(SampledProblem):
         shift = self.centring()
         found = None
         if shift is not None:
-            found = shift.restated(shift.problem.solve_centred(Searcher(driver, from_start=False)))
-        return better(given, found or self.solve_centred(Searcher(driver)))
+            found = shift.restated(shift.problem.solve_without_shifting(Searcher(driver, from_start=False)))
+        return better(given, found or self.solve_without_shifting(Searcher(driver)))
 
-    def solve_centred(self, searcher: Searcher) -> Certificate | None:
+    def solve_without_shifting(self, searcher: Searcher) -> Certificate | None:
+        """With no outliers and no loose limits, this comes down to the driver's search."""
         return solve_past_outliers(self, self.targets(), searcher)
 
     def solution(self, certificate: Certificate | None, request: Request) -> Solution:

@@ -50,7 +50,7 @@ class ModelProblem(HasModel):
     def judge(self, deadline: Deadline) -> ModelJudge:
         return ModelJudge(self.model, _worst_case, deadline)
 
-    def certificate(self, driver: Search) -> ModelJudge:
+    def find_certificate(self, driver: Search) -> ModelJudge:
         judge = driver.search(self)
         judge.add_start()
         return judge

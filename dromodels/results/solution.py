@@ -47,7 +47,7 @@ def relative_gap(lower: float, upper: float, size: float) -> float:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
-    """A decision with bounds on the optimal value. `optimal` means that `gap` is at most 1e-6."""
+    """A decision with bounds on the optimal value. `optimal` needs a `gap` of at most 1e-6."""
 
     status: Status
     lower: float = -math.inf
@@ -61,12 +61,6 @@ class Solution:
 
     def __post_init__(self) -> None:
         store(self, decision=FrozenDict(self.decision), notes=tuple(dict.fromkeys(self.notes)))
-
-    @classmethod
-    def between(cls, lower: float, upper: float, size: float, **fields: Any) -> "Solution":
-        """The solution that these bounds justify. `size` is the size of the loss."""
-        scale = max((abs(bound) for bound in (lower, upper) if math.isfinite(bound)), default=0.0)
-        return cls.on_scale(lower, upper, max(scale, size), **fields)
 
     @classmethod
     def on_scale(cls, lower: float, upper: float, scale: float, **fields: Any) -> "Solution":

@@ -15,7 +15,7 @@ from dromodels.routes.listing import ROUTES
 @np.errstate(all="ignore")
 def solve_problem(problem: Problem, request: Request) -> Solution:
     driver = Driver(request)
-    certificate = problem.certificate(driver)
+    certificate = problem.find_certificate(driver)
     solution = problem.solution(certificate, request)
     if solution.status == Status.OPTIMAL:
         return solution

@@ -15,9 +15,9 @@ from dromodels.solvers.structured.saddle_plan import plan_of
 
 
 class HasMargins(SampledProblem):
-    """The decision is a vector and then a number. If `held` is set, the vector is fixed at it."""
+    """The decision is a vector and then a number. If `fixed_vector` is set, the vector is fixed at it."""
 
-    held: Array | None = None
+    fixed_vector: Array | None = None
 
     @property
     def has_one_margin(self) -> bool:
@@ -41,14 +41,14 @@ class MarginRoute(StructuredRoute):
     def candidate(self, problem: HasMargins, request: Request) -> Candidate:
         ambiguity_set = problem.ambiguity_set
         whole = problem.margins().take(ambiguity_set.active)
-        margins = whole if problem.held is None else _with_vector_held(whole, problem.held)
+        margins = whole if problem.fixed_vector is None else _with_vector_held(whole, problem.fixed_vector)
         saddle = solve_margins(margins, ambiguity_set, request.deadline, _parameters(problem, margins, request.start))
 
         vector = saddle.theta[: margins.n_features]
         direction = saddle.direction
-        if problem.held is not None:
-            vector = problem.held
-            direction = None if whole.norm is None else whole.norm.steepest(np.append(-problem.held, 1.0))
+        if problem.fixed_vector is not None:
+            vector = problem.fixed_vector
+            direction = None if whole.norm is None else whole.norm.steepest(np.append(-problem.fixed_vector, 1.0))
         moves = (None, ambiguity_set.rows) if direction is None else problem.move_directions(direction)
         plan = plan_of(saddle, margins, ambiguity_set, *moves)
         number = saddle.theta[-1] if margins.n_parameters > margins.n_features else 0.0

@@ -24,7 +24,7 @@ _DOMINANT = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Stated:
+class StatedDual:
     """A problem's dual in a model of its own."""
 
     model: Any
@@ -32,7 +32,7 @@ class Stated:
     dual: Dual
 
     @classmethod
-    def of(cls, problem: SampledProblem, approximation: Approximation | None = None) -> "Stated":
+    def of(cls, problem: SampledProblem, approximation: Approximation | None = None) -> "StatedDual":
         model = pyo.ConcreteModel("dual", doc=None if approximation is None else approximation.note)
         variables = problem.declare(model)
         loss = problem.loss_of(variables)
@@ -40,7 +40,7 @@ class Stated:
             loss = approximation.of(loss)
         model.risk = pyo.Block(doc="the dual of the worst case")
         dual = state_dual(model.risk, loss, problem.ambiguity_set, problem.naming)
-        model.worst_case = pyo.Objective(expr=dual.objective, doc="λr + ρ + Σᵢ wᵢ λ f*((sᵢ − ρ) / λ)")
+        model.worst_case = pyo.Objective(expr=dual.objective, doc=dual.formula)
         return cls(model, variables, dual)
 
     def compiled(self) -> Compiled:
@@ -73,7 +73,7 @@ def dual_candidates(problem: SampledProblem, request: Request) -> Iterator[Candi
     require_installed(request.solver)
     approximation = first_approximation(problem)
     if approximation is None:
-        return Stated.of(problem).candidates(request.solver, request.deadline)
+        return StatedDual.of(problem).candidates(request.solver, request.deadline)
     earlier = request.earlier
     if earlier is not None and earlier.plan is not None and np.isfinite(earlier.plan.mass.sum()):
         sampled_loss = problem.loss_of(earlier.decision).on(problem.ambiguity_set)
@@ -85,7 +85,7 @@ def _refined_candidates(problem: SampledProblem, approximation: Approximation, r
     """Solve with the approximation in place of the loss, refine it where the worst case lies, and repeat."""
     n_stalls = 0
     for _ in range(MOST_REFINEMENTS):
-        stated = Stated.of(problem, approximation)
+        stated = StatedDual.of(problem, approximation)
         least_solver_error = np.inf
         refine = None
         for candidate in stated.candidates(request.solver, request.deadline):

@@ -89,8 +89,8 @@ def test_a_wrong_multiplier_fails(ball):
         return WorstCaseBounds(sampled_loss, upper, checked_distribution(sampled_loss, plan)).gap <= 1e-6
 
     assert is_closed(prices)
-    wrong = [Prices(factor * prices.budget, prices.shift) for factor in (-1, 0.9, 1.1)]
-    wrong += [Prices(prices.budget, prices.shift + 0.1)] * (sampled_loss.ambiguity_set.divergence is not None)
+    wrong = [Prices(factor * prices.of_budget, prices.shift) for factor in (-1, 0.9, 1.1)]
+    wrong += [Prices(prices.of_budget, prices.shift + 0.1)] * (sampled_loss.ambiguity_set.divergence is not None)
     assert not any(is_closed(each) for each in wrong)
 
 

@@ -160,7 +160,7 @@ def test_reweighting_composes_with_its_c_transform():
 def test_a_support_that_it_ignores_leaves_true_bounds():
     box = dm.Box(SAMPLES.min(), SAMPLES.max())
     solution = worst_case(dm.WassersteinBall(0.3, order=2), support=box)
-    assert solution.status == "inaccurate"
+    assert solution.status == "feasible"
     assert solution.upper == close((np.sqrt(SQUARES.mean()) + 0.3) ** 2, 1e-9)
     assert SQUARES.mean() < solution.distribution.expected_loss < solution.upper
     assert SAMPLES.min() <= solution.distribution.points.min() < solution.distribution.points.max() <= SAMPLES.max()

@@ -65,3 +65,22 @@ def test_labels_that_repeat_give_way_to_numbers():
     repeated = DAYS.set_axis(["mon", "mon", "tue"])
     problem = dm.Portfolio(repeated, risk_aversion=1, cvar_level=0.5, ambiguity=dm.WassersteinBall(1))
     assert list(problem.dual_model().risk.SAMPLES) == list(np.arange(3))
+
+
+def test_price_times_quantity_prints_no_zero_terms():
+    m = pyo.ConcreteModel()
+    m.price = pyo.Param(list(DAYS.columns), initialize=1, mutable=True)
+    m.buy = pyo.Var(list(DAYS.columns))
+    bill = sum(m.price[item] * m.buy[item] for item in DAYS.columns)
+    m.risk = dm.WorstCaseExpectation(
+        loss=2 * bill + 3 * m.buy["milk"], uncertain_params=m.price, samples=DAYS, ambiguity=dm.WassersteinBall(1)
+    )
+    assert re.findall(r"(?<![\d.])0(?:\.0)?\*\S+", printed(m)) == []
+    assert m.risk.doc
+
+
+def test_dates_and_levels_print_as_people_write_them():
+    days = pd.date_range("2024-01-01", periods=3)
+    for index, first in [(days, "2024-01-01"), (pd.MultiIndex.from_product([["north"], days]), "north_2024-01-01")]:
+        problem = dm.Portfolio(DAYS.set_axis(index), risk_aversion=1, cvar_level=0.5, ambiguity=dm.WassersteinBall(1))
+        assert problem.dual_model().risk.SAMPLES.first() == first

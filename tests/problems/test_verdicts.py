@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import dromodels as dm
-from benchmarks import reliability
 from dromodels.routes.explicit_dual import ExplicitDualRoute
-from tests.helpers import classification_data, close, regression_data, solved
+from tests.helpers import DATA, classification_data, close, regression_data, solved
 
 PLAIN = dm.WassersteinBall(0)
 
@@ -30,9 +29,9 @@ def test_a_fit_that_far_larger_coefficients_beat_is_not_optimal(loss_function, s
     assert solution.status != "optimal" or solution.value <= 1e-9
 
 
-@pytest.mark.parametrize("seed", [268, 538, 1226, 1372, 2340])
-def test_instances_in_which_few_atoms_carry_a_gradient_are_proved(seed):
-    problem = reliability.random_problem(seed, 1.0)[0]
+@pytest.mark.parametrize("number", [1, 2, 3, 4, 5])
+def test_instances_in_which_few_atoms_carry_a_gradient_are_proved(number):
+    problem = dm.load(DATA / "hard" / f"few_gradients_{number}.dat")
     assert solved(problem).value == close(dm.solve(problem, "clarabel").value, 1e-5)
 
 

@@ -94,6 +94,10 @@ class Portfolio(MarginProblem):
         return super().as_decision(given, ["threshold"])
 
     def loss_of(self, decision: Decision) -> Loss:
+        """Rockafellar and Uryasev's form, for the loss ℓ, the risk aversion κ, the level α and m = ℓ − τ:
+
+        ℓ + κ (τ + max(m, 0) / (1 − α))  =  (1 + κ) τ + max(m, (1 + κ / (1 − α)) m)
+        """
         threshold = decision["threshold"]
         constants = [(1 + self.risk_aversion) * threshold] * 2
         term = Pieces.of_score(-decision["allocation"], -threshold, self._slopes, constants)
@@ -102,17 +106,17 @@ class Portfolio(MarginProblem):
     def declare(self, model: Any) -> Decision:
         import pyomo.environ as pyo
 
-        allocation = self.held
+        allocation = self.fixed_vector
         if allocation is None:
             allocation = variables(
                 model, "allocation", self.dims, domain=pyo.NonNegativeReals, doc="each asset's share"
             )
             model.fully_invested = pyo.Constraint(expr=sum(allocation) == 1, doc="the shares sum to 1")
-        threshold = variables(model, "threshold", doc="τ, the value at risk") if self.risk_aversion else 0.0
+        threshold = variables(model, "threshold", doc="τ, CVaR's threshold") if self.risk_aversion else 0.0
         return {"allocation": allocation, "threshold": threshold}
 
     def feasible(self, decision: Decision) -> Decision:
-        if self.held is not None:
+        if self.fixed_vector is not None:
             return decision
         allocation = np.where(decision["allocation"] > _NEGLIGIBLE_SHARE, decision["allocation"], 0.0)
         return {**decision, "allocation": allocation / allocation.sum()}
@@ -131,20 +135,24 @@ class Portfolio(MarginProblem):
         self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float, deadline: Deadline
     ) -> Iterator[float]:
         """The plan's minorant, at its least over the simplex and over the thresholds that can be optimal."""
-        weights = sampled_loss.cut_derivatives(plan, np.ones((1, 1)))[:, 0] * plan.mass
+        score_gradients = sampled_loss.cut_derivatives(plan, np.ones((1, 1)))[:, 0] * plan.mass
         bound = float(plan.mass @ sampled_loss.cut_values(plan))
-        if self.held is None:
-            slopes = -moments(plan, self.returns, weights[:, None])[0]
-            bound += slopes.min() - slopes @ decision["allocation"]
+        if self.fixed_vector is None:
+            allocation_gradient = -moments(plan, self.returns, score_gradients[:, None])[0]
+            bound += allocation_gradient.min() - allocation_gradient @ decision["allocation"]
         if self.risk_aversion:
-            slope = 1 + self.risk_aversion - weights.sum()
-            bound += (slope * (self._threshold_range(upper) - decision["threshold"])).min()
+            threshold_gradient = 1 + self.risk_aversion - score_gradients.sum()
+            bound += (threshold_gradient * (self._threshold_range(upper) - decision["threshold"])).min()
         yield bound
 
     def _threshold_range(self, upper: float) -> Array:
-        """Each piece alone, under the samples' own distribution, confines an optimal threshold."""
+        """Where an optimal threshold τ lies, for the risk aversion κ.
+
+        The samples' own distribution is in the ball, so each piece alone gives an inequality:
+        upper ≥ least + κτ, and upper ≥ tail_slope · least − (tail_slope − 1 − κ) τ.
+        """
         mean_losses = -self.ambiguity_set.weights @ self.returns
-        least = mean_losses.min() if self.held is None else mean_losses @ self.held
+        least = mean_losses.min() if self.fixed_vector is None else mean_losses @ self.fixed_vector
         tail_slope = self._slopes[1]
         lowest = (tail_slope * least - upper) / (tail_slope - 1 - self.risk_aversion)
         return np.array([lowest, (upper - least) / self.risk_aversion])
@@ -158,13 +166,15 @@ class Portfolio(MarginProblem):
     def with_decision(self, decision: Decision) -> PresolvedProblem:
         if "threshold" in decision:
             return super().with_decision(decision)
-        return with_fields(self, held=decision["allocation"])
+        return with_fields(self, fixed_vector=decision["allocation"])
 
     def targets(self) -> Returns:
         return Returns(self)
 
-    def solve_centred(self, searcher: Searcher) -> Certificate | None:
-        return solve_portfolio(self, searcher) if self.held is None else super().solve_centred(searcher)
+    def solve_without_shifting(self, searcher: Searcher) -> Certificate | None:
+        return (
+            solve_portfolio(self, searcher) if self.fixed_vector is None else super().solve_without_shifting(searcher)
+        )
 
     def gap_size(self, sizes: LossSizes) -> float:
         """An allocation to cash has no loss. A small return is the measure, or the returns' spread if that is less."""
@@ -181,7 +191,7 @@ class Portfolio(MarginProblem):
         # If all returns are equal, nothing would be left to measure a gap by.
         if not offset or (self.returns == offset).all():
             return None
-        gain = offset if self.held is None else offset * self.held.sum()
+        gain = offset if self.fixed_vector is None else offset * self.fixed_vector.sum()
         change = {"threshold": -gain} if self.risk_aversion else {}
         centred = shifted(self, np.full(len(offsets), offset))
         return Shift(self, centred, lambda _: change, constant=-(1 + self.risk_aversion) * gain)

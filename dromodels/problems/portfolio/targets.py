@@ -18,20 +18,20 @@ class Returns(Targets):
         super().__init__(problem, (1.0, tail_slope), problem.cvar_level)
 
     def values(self, points: Array) -> Array:
-        if self.problem.held is not None:
-            return -points @ self.problem.held[:, None]
+        if self.problem.fixed_vector is not None:
+            return -points @ self.problem.fixed_vector[:, None]
         return -np.clip(0, points.min(axis=1), points.max(axis=1))[:, None]
 
     def fitted(self, points: Array, decision: Decision) -> Array:
-        if self.problem.held is not None:
+        if self.problem.fixed_vector is not None:
             return np.full((len(points), 1), decision["threshold"])
         return (points + self.values(points)) @ decision["allocation"][:, None] + decision["threshold"]
 
     def with_values(self, points: Array, values: Array) -> Array:
-        if self.problem.held is None:
+        if self.problem.fixed_vector is None:
             return (points + self.values(points)) - values
         # Wild returns are cleared, not subtracted, since that would leave their rounding errors.
-        held = self.problem.held
+        held = self.problem.fixed_vector
         terms = np.abs(points * held)
         rows = np.arange(len(points))
         largest = terms.argmax(axis=1)
@@ -42,7 +42,7 @@ class Returns(Targets):
 
     @property
     def extents(self) -> Array:
-        if self.problem.held is not None:
+        if self.problem.fixed_vector is not None:
             return super().extents
         # Each target lies between 0 and any one asset's loss.
         return np.atleast_1d(np.ptp(np.append(self.problem.returns[:, 0], 0)))

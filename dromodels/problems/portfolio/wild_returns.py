@@ -72,14 +72,14 @@ def _with_capped_returns(problem: Any) -> Any:
 
 def _with_refined_threshold(problem: Any, found: Certificate, searcher: Searcher) -> Certificate | None:
     """If the allocation holds a wild return, the gap says little about the threshold, so that is solved for alone."""
-    held = with_fields(problem, held=found.candidate.decision["allocation"])
-    outliers = Outliers.of(held.targets())
+    fixed_problem = with_fields(problem, fixed_vector=found.candidate.decision["allocation"])
+    outliers = Outliers.of(fixed_problem.targets())
     if outliers is None or not outliers.dominate or not problem.risk_aversion:
         return found
     gap = outliers.gap_without_them(found.lower, found.bounds, found.candidate.decision)
     if found.is_optimal and gap <= TOLERANCE:
         return found
-    refined = solve_past_outliers(held, held.targets(), searcher)
+    refined = solve_past_outliers(fixed_problem, fixed_problem.targets(), searcher)
     if refined is None:
         return Certificate(found.candidate, found.bounds, found.lower, np.inf, found.worst_case_gap)
     bounds = refined.bounds

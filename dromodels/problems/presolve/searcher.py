@@ -22,7 +22,7 @@ class Searcher:
         return self.driver.request.deadline
 
     def solve(self, problem: SampledProblem, outliers: Outliers | None = None) -> Certificate | None:
-        """The best certificate found. Its gap does not count what `outliers` add to the loss."""
+        """The best certificate found. Its gap must also close beside the loss less what `outliers` add to it."""
         if outliers is not None:
             problem = with_fields(problem, outliers=outliers)
         relaxed = without_loose_limits(problem)

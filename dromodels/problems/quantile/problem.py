@@ -72,7 +72,7 @@ class _Regression(LinearModel):
     @property
     def goal(self) -> str:
         return f"Fit the {self.quantile:g}-quantile of {self.response} with the least worst-case check loss" + (
-            "." if self.held is None else ", keeping the coefficients of least squares."
+            "." if self.fixed_vector is None else ", keeping the coefficients of least squares."
         )
 
     def as_decision(self, given: Any, optional: Sequence[str] = ()) -> Decision:
@@ -84,7 +84,7 @@ class _Regression(LinearModel):
         return MaxAffineLoss((check_loss.named("residual", "below", "above"),))
 
     def declare(self, model: Any) -> Decision:
-        coef = variables(model, "coef", self.dims, doc="β") if self.held is None else self.held
+        coef = variables(model, "coef", self.dims, doc="β") if self.fixed_vector is None else self.fixed_vector
         intercept = variables(model, "intercept", doc="s, the intercept") if self.fit_intercept else 0.0
         return {"coef": coef, "intercept": intercept}
 
@@ -234,7 +234,7 @@ class FixedDesign(_Regression):
         # The second pass removes the error of the normal equations.
         for _ in range(2):
             coef = coef + basis @ (basis.T @ (rows @ (centred[:, -1] - coef @ rows)))
-        store(self, held=coef)
+        store(self, fixed_vector=coef)
         return AmbiguitySet.around(self.samples, self.ambiguity, self.weights, n_responses=1, frozen=slice(-1))
 
     def caveats(self, sampled_loss: SampledLoss, candidate: Any) -> list[str]:

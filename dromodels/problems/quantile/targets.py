@@ -18,14 +18,14 @@ class Responses(Targets):
         super().__init__(problem, (problem.quantile - 1, problem.quantile), share)
 
     def _held_fit(self, points: Array) -> Array | float:
-        held = self.problem.held
+        held = self.problem.fixed_vector
         return 0.0 if held is None else points[:, :-1] @ held[:, None]
 
     def values(self, points: Array) -> Array:
         return points[:, -1:] - self._held_fit(points)
 
     def fitted(self, points: Array, decision: Decision) -> Array:
-        if self.problem.held is not None:
+        if self.problem.fixed_vector is not None:
             return np.full((len(points), 1), decision["intercept"])
         return points[:, :-1] @ decision["coef"][:, None] + decision["intercept"]
 

@@ -16,7 +16,7 @@ from dromodels.models.compiling import Compiled
 from dromodels.models.statement import Statement
 from dromodels.models.vector_primal import Atoms, vector_primal
 from dromodels.problems.base import ReadyProblem
-from dromodels.problems.explicit import stated_dual
+from dromodels.problems.explicit import tightened_dual
 from dromodels.results.distribution import Distribution
 from dromodels.results.solution import TOLERANCE, Solution, relative_gap
 from dromodels.routes.driver import solve_problem
@@ -85,7 +85,7 @@ class _Checks:
     def run(self, problem: ReadyProblem, decision: Decision, statement: Statement, worst_case: Distribution) -> None:
         centred, centred_decision, constant = _without_offsets(problem, decision)
         # The dual is built first because it refuses a problem whose programs would be too large.
-        dual = stated_dual(centred, centred_decision, worst_case.plan, self.deadline)
+        dual = tightened_dual(centred, centred_decision, worst_case.plan, self.deadline)
         if dual.model.doc:
             self.notes.append(dual.model.doc)
         tangent_points = Atoms(worst_case.points, worst_case.origins) if statement.is_smooth else None
