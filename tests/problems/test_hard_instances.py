@@ -23,6 +23,10 @@ def test_certified_and_right(name):
     assert solved(dm.load(HARD / f"{name}.dat")).value == pytest.approx(VALUES[name], rel=3e-6)
 
 
+def test_the_dual_gets_as_many_chords_as_it_needs():
+    assert dm.verify(dm.load(HARD / "logistic_many_chords.dat")).verified
+
+
 def test_a_tall_primal_does_not_crash_highs():
     assert dm.verify(dm.load(HARD / "tall_cost_matrix.dat")).verified
 
