@@ -27,6 +27,10 @@ def test_the_dual_gets_as_many_chords_as_it_needs():
     assert dm.verify(dm.load(HARD / "logistic_many_chords.dat")).verified
 
 
+def test_the_primal_finds_a_worst_case_on_samples_of_weight_1e_minus_12():
+    assert dm.verify(dm.load(HARD / "light_samples.dat")).verified
+
+
 def test_a_tall_primal_does_not_crash_highs():
     assert dm.verify(dm.load(HARD / "tall_cost_matrix.dat")).verified
 

@@ -35,6 +35,8 @@ _MOST_FOR_IPOPT = 5_000
 
 _NO_IPOPT = "Ipopt is not installed, so Clarabel solved the nonlinear programs."
 _STOOD_IN = "The first solver did not converge on every program, so Clarabel stood in."
+# Beside the heaviest. Down to this share, a miss in a sample's multipliers is far above what counts as noise.
+_LIGHT_SAMPLE = 1e-3
 _OUT_OF_TIME = "The time limit left some of the explicit programs unsolved. Raise time_limit."
 _REMEDY = "Try another solver, or data without wild values and with columns of similar size."
 _OUTSIDE = "The worst case lies outside the ball or the support that you gave. Report this."
@@ -67,6 +69,15 @@ def verify(problem: ReadyProblem, solver: str = "auto", time_limit: float | None
     return checks.verdict(solution, lies_in_ball(solution.distribution, statement))
 
 
+def _compiled_primal(primal: Any, statement: Statement) -> Compiled:
+    """A sample of weight w can get a ratio of up to 1 / w. So a light sample's variables are sized on their own."""
+    compiled = Compiled(primal, [primal])
+    weights = statement.weights[statement.samples]
+    if statement.divergence is not None and weights.min() < _LIGHT_SAMPLE * weights.max():
+        compiled.program = replace(compiled.program, groups=np.arange(compiled.program.n_columns))
+    return compiled
+
+
 def _unchecked(solution: Solution, *notes: str) -> Verification:
     return Verification(**vars(replace(solution, notes=(*solution.notes, *notes))))
 
@@ -92,7 +103,7 @@ class _Checks:
         primal = vector_primal(statement, tangent_points)
         self.components = {"primal": _components(primal), "dual": _components(dual.model)}
 
-        self._solve("primal", lambda: Compiled(primal, [primal]))
+        self._solve("primal", lambda: _compiled_primal(primal, statement))
         self._solve("dual", dual.compiled, constant)
         formula = closed_form(statement)
         if formula is not None:
