@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -149,6 +149,8 @@ class Polyhedron(Support):
 
     matrix: Any
     bound: Any
+    # The labels of the matrix's rows, if the user chose any. Printed programs show them.
+    _row_labels: Sequence[Any] | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         bound = checked_vector(_BOUND, self.bound)
@@ -157,6 +159,8 @@ class Polyhedron(Support):
         matrix = replace(matrix, cells=np.atleast_2d(matrix.cells), copied=matrix.copied + bound.copied)
         if len(matrix.shape) != 2:
             raise InputError(f"{_MATRIX} needs one facet a row, but its shape is {matrix.shape}.")
+        if matrix.rows is not None and not matrix.rows.is_default:
+            store(self, _row_labels=list(matrix.rows.labels))
         store(self, matrix=matrix.simplest())
         store(self, bound=as_vector(_BOUND, bound.cells, matrix.shape[0], "row of its matrix"))
 
@@ -166,7 +170,7 @@ class Polyhedron(Support):
     def in_order_of(self, columns: Axis) -> "Polyhedron":
         if not isinstance(self.matrix, Tagged):
             return self
-        return Polyhedron(with_columns_in_order("the support's matrix", self.matrix, columns).cells, self.bound)
+        return self._with_matrix(with_columns_in_order("the support's matrix", self.matrix, columns).cells)
 
     def fitted(self, n_covered: int, n_columns: int) -> "Polyhedron":
         if self.matrix.shape[1] != n_covered:
@@ -174,11 +178,23 @@ class Polyhedron(Support):
                 f"The support's matrix has {self.matrix.shape[1]} columns, but needs {n_covered}: "
                 "one for each column of the samples (of x, if there is a y)."
             )
-        return Polyhedron(np.pad(self.matrix, ((0, 0), (0, n_columns - n_covered))), self.bound)
+        return self._with_matrix(np.pad(self.matrix, ((0, 0), (0, n_columns - n_covered))))
+
+    def _with_matrix(self, matrix: Array) -> "Polyhedron":
+        polyhedron = Polyhedron(matrix, self.bound)
+        store(polyhedron, _row_labels=self._row_labels)
+        return polyhedron
 
     def facets(self, columns: Array) -> tuple[Array, Array]:
-        involved = self.matrix[:, columns].any(axis=1)
+        involved = self._rows_in(columns)
         return self.matrix[involved], self.bound[involved]
+
+    def facet_labels(self, columns: Array) -> list[Any] | None:
+        """The user's labels for `facets(columns)`."""
+        return None if self._row_labels is None else [self._row_labels[row] for row in self._rows_in(columns)]
+
+    def _rows_in(self, columns: Array) -> Array:
+        return np.flatnonzero(self.matrix[:, columns].any(axis=1))
 
     def _rounding(self, points: Array) -> Array:
         return _ROUNDING * (np.abs(points) @ np.abs(self.matrix).T + np.abs(self.bound))

@@ -12,7 +12,7 @@ from pyomo.common.gc_manager import PauseGC
 from pyomo.core.expr.numeric_expr import LinearExpression, MonomialTermExpression
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
-from dromodels.ambiguity.supports import Box
+from dromodels.ambiguity.supports import Box, Polyhedron
 from dromodels.ambiguity.transport import Transport
 from dromodels.ambiguity.transport_stages import FiniteTransport, NormTransport
 from dromodels.inputs import Array, Expr, InputError, is_symbolic
@@ -118,6 +118,8 @@ class Layout:
             coordinates = np.abs(self.normals).argmax(axis=1)
             sides = np.where(self.normals.sum(axis=1) > 0, "upper", "lower")
             names = [f"{side}_{self.column_labels[j]}" for side, j in zip(sides, coordinates, strict=True)]
+        elif isinstance(self.ambiguity_set.support, Polyhedron):
+            names = self.ambiguity_set.support.facet_labels(self.columns)
         return labels_for(names, self.n_facets, "facet")
 
     @cached_property

@@ -84,3 +84,11 @@ def test_dates_and_levels_print_as_people_write_them():
     for index, first in [(days, "2024-01-01"), (pd.MultiIndex.from_product([["north"], days]), "north_2024-01-01")]:
         problem = dm.Portfolio(DAYS.set_axis(index), risk_aversion=1, cvar_level=0.5, ambiguity=dm.WassersteinBall(1))
         assert problem.dual_model().risk.SAMPLES.first() == first
+
+
+def test_a_polyhedron_prints_the_labels_of_its_rows():
+    rows = pd.DataFrame({"milk": [1, 0], "bread": [1, -1]}, index=["shelf", "no_returns"])
+    support = dm.Polyhedron(rows, [900, 0])
+    ball = dm.WassersteinBall(1)
+    problem = dm.Portfolio(DAYS, risk_aversion=1, cvar_level=0.5, ambiguity=ball, support=support)
+    assert list(problem.dual_model().risk.FACETS) == ["shelf", "no_returns"]
