@@ -15,6 +15,7 @@ VALUES = {
     "logistic_nearly_separable": 1.17074875e-4,
     "logistic_nearly_separable_box": 1.0622508e-5,
     "logistic_regularized_hellinger": 0.09484595,
+    "moves_longer_than_the_spread": 20462.6137,
 }
 
 

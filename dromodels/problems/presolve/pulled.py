@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dromodels.ambiguity.supports import Box, Support
+from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.inputs import Array
 from dromodels.interfaces import Candidate, SampledProblem
 from dromodels.problems.presolve.outliers import Outliers
@@ -74,11 +75,23 @@ class Pulled:
         is_reached = self._is_across(np.arange(len(rows)), samples[rows], candidate)
         plan = candidate.plan
         if plan is not None and plan.moves is not None:
-            is_heavy = plan.mass > _NEGLIGIBLE_SHARE * np.bincount(plan.destinations, plan.mass)[plan.destinations]
-            atoms = plan.take(is_heavy & np.isin(plan.destinations, rows))
+            atoms = _heavy_atoms(plan)
+            atoms = atoms.take(np.isin(atoms.destinations, rows))
             positions = np.searchsorted(rows, atoms.destinations)
             np.logical_or.at(is_reached, positions, self._is_across(positions, atoms.points(samples), candidate))
         return is_reached
+
+    def has_the_same_room(self, plan: TransportPlan) -> bool:
+        """Whether the support stops the same moves of this plan, from the pulled samples and from the true ones."""
+        true = self.original.ambiguity_set
+        pulled = self.problem.ambiguity_set
+        if plan.moves is None or true.support is None or pulled.support is None:
+            return True
+        atoms = _heavy_atoms(plan)
+        starts = pulled.samples[atoms.destinations]
+        longer_moves = (1 + _ON_KINK) * (atoms.points(pulled.samples) - starts)
+        is_stopped = pulled.support.excess(starts + longer_moves)
+        return np.array_equal(is_stopped, true.support.excess(true.samples[atoms.destinations] + longer_moves))
 
     def _is_across(self, positions: Array, points: Array, candidate: Candidate) -> Array:
         targets = self.outliers.targets
@@ -90,6 +103,10 @@ class Pulled:
         """The same with these targets further out. Their distance in spreads is squared, so that rounds are few."""
         further = self.limits**2 / self.outliers.targets.spreads
         return Pulled.of(self.outliers, np.where(is_reached, further, self.limits))
+
+
+def _heavy_atoms(plan: TransportPlan) -> TransportPlan:
+    return plan.take(plan.mass > _NEGLIGIBLE_SHARE * np.bincount(plan.destinations, plan.mass)[plan.destinations])
 
 
 def _kept_for_the_ranking(outliers: Outliers, beyond: Array, limits: Array) -> Array:

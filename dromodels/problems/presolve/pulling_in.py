@@ -70,9 +70,15 @@ def _restated(pulled: Pulled, found: Certificate, deadline: Deadline) -> Certifi
     plan = found.candidate.plan
     if plan is None or found.bounds.distribution is None:
         return None
+    if not pulled.has_the_same_room(plan):
+        return None
     lower = found.lower + plan.mass @ pulled.heights[plan.destinations]
     if original.ambiguity_set.shifts_mass:
         bounds = _worst_case(original, found, deadline)
+    elif original.ambiguity_set.support is not None:
+        # The true samples may have room for moves that the pulled ones lack, so their bound does not carry over.
+        sampled_loss = original.loss_of(found.candidate.decision).on(original.ambiguity_set)
+        bounds = worst_case_bounds(sampled_loss, found.candidate, original.columns, deadline)
     else:
         sampled_loss = original.loss_of(found.candidate.decision).on(original.ambiguity_set)
         worst = original.ambiguity_set.repaired(found.bounds.distribution.plan)

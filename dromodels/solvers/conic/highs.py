@@ -9,13 +9,14 @@ from dromodels.solvers.conic.program import Outcome, Program
 
 # HiGHS drops smaller coefficients, and takes no lower setting.
 _SMALLEST_COEFFICIENT = 1e-12
+# At 1e-9, branch and bound calls some feasible programs infeasible.
+_MIP_TOLERANCE = 1e-8
 # simplex_dualize_strategy is left alone: it gains little on our tall LPs, and crashes HiGHS on some of them.
 _OPTIONS = {
     "output_flag": False,
     "primal_feasibility_tolerance": 1e-9,
     "dual_feasibility_tolerance": 1e-9,
-    # At 1e-9, branch and bound calls some feasible programs infeasible.
-    "mip_feasibility_tolerance": 1e-8,
+    "mip_feasibility_tolerance": _MIP_TOLERANCE,
     "mip_rel_gap": 1e-8,
     "mip_abs_gap": 1e-10,
     "small_matrix_value": _SMALLEST_COEFFICIENT,
@@ -58,6 +59,9 @@ def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outco
     x = np.array(found.col_value) if has_point else None
     if program.integer.any():
         bound = -np.inf if status == Status.INACCURATE else info.mip_dual_bound
+        # Branch and bound takes costs this close for equal, which matters where a constant hides in a variable.
+        if x is not None:
+            bound -= _MIP_TOLERANCE * np.abs(program.cost) @ np.abs(x)
         return Outcome("highs", status, x, bound=bound, message=message)
     row_duals = np.array(found.row_dual) if has_point and found.dual_valid else None
     return Outcome("highs", status, x, row_duals, message=message)
