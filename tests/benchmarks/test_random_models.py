@@ -77,3 +77,9 @@ def test_the_judge_sees_through_a_constant_and_units(status, bounds, bought, ver
     lower, upper = np.add(bounds, 1e9)
     solution = dm.Solution(status, lower, upper, value=upper, decision={"buy": 1000 * bought})
     assert judge(Case(0, clean, variant, reference.solve(clean)), solution)[0] == verdict
+
+
+def test_a_constant_of_1e9_in_a_defined_total_does_not_hide_the_better_site():
+    trial = run(21402)
+    assert "defined_constant 1e+09" in trial.subject
+    assert trial.verdict == Verdict.AGREES

@@ -3,13 +3,15 @@
 import pytest
 
 from benchmarks import fuzzing
-from benchmarks.reliability.ready_problems import run
+from benchmarks.reliability import ready_problems
 from benchmarks.reliability.trials import Verdict
 
 
 @pytest.mark.parametrize("first", [100, 140, 180])
-def test_random_instances_are_certified_and_right(first):
-    trials = [run(seed) for seed in range(first, first + 40)]
+def test_random_instances_are_certified_and_right(first, monkeypatch):
+    # The verdict must not depend on the machine's speed.
+    monkeypatch.setattr(ready_problems, "TIME_LIMIT", None)
+    trials = [ready_problems.run(seed) for seed in range(first, first + 40)]
     assert not [str(trial) for trial in trials if trial.verdict not in (Verdict.AGREES, Verdict.NO_REFERENCE)]
     assert sum(trial.verdict == Verdict.AGREES for trial in trials) >= 38
 

@@ -11,6 +11,8 @@ from dromodels.solvers.conic.program import Outcome, Program
 _SMALLEST_COEFFICIENT = 1e-12
 # At 1e-9, branch and bound calls some feasible programs infeasible.
 _MIP_TOLERANCE = 1e-8
+# That tolerance is absolute, and also applies to the objective. Larger costs make it finer there.
+_MIP_COST_SCALE = 128.0
 # simplex_dualize_strategy is left alone: it gains little on our tall LPs, and crashes HiGHS on some of them.
 _OPTIONS = {
     "output_flag": False,
@@ -37,7 +39,8 @@ def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outco
     options = _OPTIONS | (_CAUTIOUS_OPTIONS if cautious else {}) | {"time_limit": deadline.remaining}
     for option, value in options.items():
         highs.setOptionValue(option, value)
-    if _pass_model(highs, program) != highspy.HighsStatus.kOk:
+    cost_scale = _MIP_COST_SCALE if program.integer.any() else 1.0
+    if _pass_model(highs, program, cost_scale) != highspy.HighsStatus.kOk:
         return Outcome("highs", Status.INACCURATE, message="a coefficient or a bound is beyond the range it takes")
     _pass_start(highs, program)
     _run_interruptibly(highs)
@@ -58,16 +61,16 @@ def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outco
     has_point = status == Status.OPTIMAL or info.primal_solution_status == highspy.kSolutionStatusFeasible
     x = np.array(found.col_value) if has_point else None
     if program.integer.any():
-        bound = -np.inf if status == Status.INACCURATE else info.mip_dual_bound
+        bound = -np.inf if status == Status.INACCURATE else info.mip_dual_bound / cost_scale
         # Branch and bound takes costs this close for equal, which matters where a constant hides in a variable.
         if x is not None:
-            bound -= _MIP_TOLERANCE * np.abs(program.cost) @ np.abs(x)
+            bound -= _MIP_TOLERANCE / cost_scale * min(np.abs(program.cost) @ np.abs(x), 1.0)
         return Outcome("highs", status, x, bound=bound, message=message)
     row_duals = np.array(found.row_dual) if has_point and found.dual_valid else None
     return Outcome("highs", status, x, row_duals, message=message)
 
 
-def _pass_model(highs: highspy.Highs, program: Program) -> highspy.HighsStatus:
+def _pass_model(highs: highspy.Highs, program: Program, cost_scale: float) -> highspy.HighsStatus:
     # Dropping what HiGHS would drop leaves its warnings for the cases that matter.
     matrix = program.matrix.copy()
     matrix.data[np.abs(matrix.data) <= _SMALLEST_COEFFICIENT] = 0
@@ -78,8 +81,8 @@ def _pass_model(highs: highspy.Highs, program: Program) -> highspy.HighsStatus:
         matrix.nnz,
         highspy.MatrixFormat.kRowwise,
         highspy.ObjSense.kMinimize,
-        program.constant,
-        program.cost,
+        cost_scale * program.constant,
+        cost_scale * program.cost,
         program.lower,
         program.upper,
         program.row_lower,
