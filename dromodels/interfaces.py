@@ -4,7 +4,7 @@
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
@@ -15,7 +15,7 @@ from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.deadline import NEVER, Deadline
 from dromodels.losses.loss import Approximation, Loss, SampledLoss, SupportPrices
 from dromodels.models.naming import Naming
-from dromodels.results.solution import Solution, Status
+from dromodels.results.solution import TOLERANCE, Solution, Status
 
 # Each part of a decision by name: numbers, or a model's variables.
 Decision = dict[str, Any]
@@ -47,7 +47,7 @@ class Request:
     """What the caller asked for, and what is known already.
 
     `start` is a nearby problem's decision. `hint` is a candidate that may need no solver at all.
-    `earlier` is the last candidate of the routes so far.
+    `earlier` is the last candidate of the routes so far. `gap`, `solver_options` and `tee` are those of `dm.solve`.
     """
 
     solver: Any = "auto"
@@ -55,6 +55,9 @@ class Request:
     start: Decision | None = None
     hint: Candidate | None = None
     earlier: Any = None
+    gap: float = TOLERANCE
+    solver_options: Mapping[str, Any] | None = None
+    tee: bool = False
 
 
 class Judge(Protocol):
