@@ -47,6 +47,10 @@ class ModelProblem(HasModel):
         self.model = model
         self.holds_decision = False
 
+    @property
+    def sign(self) -> float:
+        return self.model.compiled.sign
+
     def judge(self, deadline: Deadline) -> ModelJudge:
         return ModelJudge(self.model, _worst_case, deadline)
 

@@ -8,6 +8,7 @@ from dromodels.certificate.user_model.assessing import Assessment, Assessor
 from dromodels.certificate.user_model.worst_cases import SolveFixed
 from dromodels.deadline import Deadline
 from dromodels.models.user_model import UserModel
+from dromodels.progress import Bounds
 from dromodels.results.solution import TOLERANCE, Solution, Status
 from dromodels.solvers.conic.big_m import big_m_rows
 from dromodels.solvers.conic.program import Outcome
@@ -36,6 +37,13 @@ class ModelJudge:
     @property
     def certificate(self) -> "ModelJudge":
         return self
+
+    @property
+    def standing(self) -> Bounds:
+        if self.best is None:
+            return Bounds(self._lower(None))
+        proved = Solution.on_scale(self._lower(self.best), self.best.upper, self.best.scale)
+        return Bounds(proved.lower, proved.upper, proved.gap)
 
     @property
     def has_answer(self) -> bool:

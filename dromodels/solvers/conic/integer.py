@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from dromodels.controls import current_controls
 from dromodels.convex.cones import SECOND_ORDER
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
@@ -60,6 +61,7 @@ def _outer_approximation(
     # The checked bound of each choice of integers so far, and the least among those taken out of the master.
     tried: dict[tuple[float, ...], float] = {}
     excluded = np.inf
+    controls = current_controls()
     while True:
         chosen = highs.solve(master, deadline, cautious)
         bound = max(bound, min(chosen.bound, excluded))
@@ -68,6 +70,9 @@ def _outer_approximation(
         x = np.where(program.integer, np.round(chosen.x), chosen.x)
         choice = tuple(x[program.integer].tolist())
         if choice in tried:
+            # A loose gap, or a limit among the user's options, may have stopped HiGHS short of a better choice.
+            if controls.early_stop.allows(bound, least) or controls.options_for("highs"):
+                break
             # The cuts for this choice are not exact enough to price it.
             if tried[choice] <= bound or (program.integer & ~program.binary).any():
                 break
@@ -81,6 +86,8 @@ def _outer_approximation(
         if found.x is not None and program.objective(found.x) < least:
             best = found
             least = program.objective(found.x)
+        if not cautious and controls.early_stop.allows(bound, least):
+            break
         if program.is_linear or deadline.passed or (not cautious and least - bound <= _GAP * abs(bound)):
             break
         master = _with_cuts(master, program, fixed.cone_duals)
