@@ -3,6 +3,7 @@
 `routes/driver.py` brings the three together, for ready problems and users' models alike.
 """
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,10 +13,12 @@ import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.transport_plan import TransportPlan
+from dromodels.controls import DEFAULT_GAP
 from dromodels.deadline import NEVER, Deadline
 from dromodels.losses.loss import Approximation, Loss, SampledLoss, SupportPrices
 from dromodels.models.naming import Naming
-from dromodels.results.solution import TOLERANCE, Solution, Status
+from dromodels.progress import Bounds
+from dromodels.results.solution import Solution, Status
 
 # Each part of a decision by name: numbers, or a model's variables.
 Decision = dict[str, Any]
@@ -55,7 +58,7 @@ class Request:
     start: Decision | None = None
     hint: Candidate | None = None
     earlier: Any = None
-    gap: float = TOLERANCE
+    gap: float = DEFAULT_GAP
     solver_options: Mapping[str, Any] | None = None
     tee: bool = False
 
@@ -68,6 +71,10 @@ class Judge(Protocol):
     @property
     def certificate(self) -> Any:
         """What is proved so far, or None."""
+
+    @property
+    def standing(self) -> Bounds:
+        """The bounds that are proved so far."""
 
     @property
     def has_answer(self) -> bool:
@@ -90,6 +97,11 @@ class Search(Protocol):
 class Problem(ABC):
     """Something to minimise, whose answers can be certified."""
 
+    @property
+    def sign(self) -> float:
+        """The user's objective over the one that is minimised."""
+        return 1.0
+
     @abstractmethod
     def judge(self, deadline: Deadline) -> Judge: ...
 
@@ -107,7 +119,12 @@ class Problem(ABC):
 
 
 class Route(ABC):
-    """A method that proposes candidates."""
+    """A method that proposes candidates. One that works in rounds shows each with `controls.report_round`."""
+
+    @property
+    def name(self) -> str:
+        """The words of the class's name, for the log."""
+        return " ".join(re.findall("[A-Z][^A-Z]*", type(self).__name__.removesuffix("Route"))).lower()
 
     @abstractmethod
     def takes(self, problem: Problem, request: Request) -> bool: ...

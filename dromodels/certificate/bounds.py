@@ -13,13 +13,19 @@ import numpy as np
 
 from dromodels.ambiguity.reweighting_stages import Prices
 from dromodels.ambiguity.transport_plan import TransportPlan
+from dromodels.controls import DEFAULT_GAP, current_controls
 from dromodels.losses.c_transform import CTransform
 from dromodels.losses.loss import SampledLoss
 from dromodels.results.distribution import Distribution
-from dromodels.results.solution import TOLERANCE, relative_gap
+from dromodels.results.solution import proved_gap, relative_gap
 
-# Bounds this tight leave most of the tolerance to the bound on the best decision.
-CLOSED = TOLERANCE / 10
+# Bounds this tight leave most of the gap to the bound on the best decision.
+CLOSED = DEFAULT_GAP / 10
+
+
+def closed_gap() -> float:
+    """`CLOSED`, made tighter along with the gap that was asked for."""
+    return CLOSED * min(current_controls().gap / DEFAULT_GAP, 1.0)
 
 
 def upper_bound(transform: CTransform, prices: Prices) -> float:
@@ -76,15 +82,14 @@ class WorstCaseBounds:
 
     @property
     def is_closed(self) -> bool:
-        return self.gap <= CLOSED
+        return self.gap <= closed_gap()
 
     def gap_from(self, lower: float, size: Callable[[], float]) -> float:
         """The gap from `lower` to the upper bound. `size` takes time, so it is called only if it could matter."""
         gap = gap_between(lower, self.upper, self.mean_size)
-        return gap if gap <= CLOSED else gap_between(lower, self.upper, size())
+        return gap if gap <= closed_gap() else gap_between(lower, self.upper, size())
 
 
 def gap_between(lower: float, upper: float, size: float) -> float:
     """The relative gap; infinite if the bounds cross by more than rounding."""
-    gap = relative_gap(lower, upper, size)
-    return max(gap, 0.0) if gap >= -TOLERANCE else math.inf
+    return proved_gap(relative_gap(lower, upper, size))

@@ -11,10 +11,12 @@ import numpy as np
 from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.certificate.bounds import WorstCaseBounds
 from dromodels.certificate.worst_case import worst_case_bounds
+from dromodels.controls import DEFAULT_GAP, current_controls
 from dromodels.deadline import Deadline
 from dromodels.inputs import LARGEST_ENTRY
 from dromodels.interfaces import Candidate, Decision, SampledProblem
-from dromodels.results.solution import TOLERANCE, Solution, Status
+from dromodels.progress import Bounds
+from dromodels.results.solution import Solution, Status
 
 # Beyond this, a gap says little about which of two decisions is better.
 _WIDE_GAP = 1e-2
@@ -38,8 +40,13 @@ class Certificate:
     worst_case_gap: float
 
     @property
+    def knows_worst_case(self) -> bool:
+        """A gap tighter than the default is asked of the optimal value, and not of the distribution."""
+        return self.worst_case_gap <= max(current_controls().gap, DEFAULT_GAP)
+
+    @property
     def is_optimal(self) -> bool:
-        return self.gap <= TOLERANCE and self.worst_case_gap <= TOLERANCE
+        return self.gap <= current_controls().gap and self.knows_worst_case
 
     def solution(self, decision: Mapping[str, Any], notes: Sequence[str]) -> Solution:
         upper = math.inf if math.isnan(self.bounds.upper) else float(self.bounds.upper)
@@ -90,6 +97,11 @@ class Judge:
         self.certificate: Certificate | None = None
 
     @property
+    def standing(self) -> Bounds:
+        found = self.certificate
+        return Bounds() if found is None else Bounds(found.lower, found.bounds.upper, found.gap)
+
+    @property
     def has_answer(self) -> bool:
         return self.certificate is not None
 
@@ -131,13 +143,13 @@ class Judge:
 
     def _needs_lower_bound(self) -> bool:
         """A better lower bound helps only once the decision's own worst case is known."""
-        return self.leader is not None and self.leader.worst_case_gap <= TOLERANCE < self.leader.gap
+        return self.leader is not None and self.leader.knows_worst_case and not self.leader.is_optimal
 
     def _update(self, candidate: Candidate, bounds: WorstCaseBounds, lower: float) -> None:
         """Choose the leader, and judge it by the best lower bound."""
         self.lower = max(self.lower, lower)
         leader = self.leader
-        if leader is not None and leader.worst_case_gap <= TOLERANCE and leader.bounds.upper <= bounds.upper:
+        if leader is not None and leader.knows_worst_case and leader.bounds.upper <= bounds.upper:
             self.leader = self._certificate(leader.candidate, leader.bounds)
         else:
             self.leader = self._certificate(candidate, bounds)

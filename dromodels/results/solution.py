@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
+from dromodels.controls import current_controls
 from dromodels.inputs import store
 from dromodels.results.distribution import Distribution
 from dromodels.results.labelled import FrozenDict, Labelled
 from dromodels.results.printing import aligned, html_table
 
-# The largest relative gap of a solution that is called optimal.
+# The relative error that checks allow, whatever the gap: in a constraint, or between two values that should agree.
 TOLERANCE = 1e-6
 # What a sum of floating-point terms can be off by, over the sum of their magnitudes.
 ROUNDING = 1e-14
@@ -45,9 +46,19 @@ def relative_gap(lower: float, upper: float, size: float) -> float:
     return 0.0 if upper == lower else (upper - lower) / max(abs(lower), abs(upper), size, _LEAST_SCALE)
 
 
+def proved_gap(gap: float) -> float:
+    """What a relative gap proves, given that it is negative if the bounds cross.
+
+    They cross by rounding, and are no more exact than that. If they cross by more, the lower one is wrong.
+    """
+    if not gap >= -TOLERANCE:
+        return math.inf
+    return 0.0 if -current_controls().gap <= gap <= 0 else abs(gap)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
-    """A decision with bounds on the optimal value. `optimal` needs a `gap` of at most 1e-6."""
+    """A decision with bounds on the optimal value. `optimal` needs `gap` to be at most the one asked for."""
 
     status: Status
     lower: float = -math.inf
@@ -70,12 +81,11 @@ class Solution:
         if abs(upper) < _LEAST_SCALE:
             upper = 0.0
         gap = (upper - lower) / max(scale, _LEAST_SCALE) if math.isfinite(upper - lower) else math.inf
-        # Bounds cross by rounding. If they cross by more, the one that no decision attains is wrong.
-        if gap < -TOLERANCE:
+        gap = proved_gap(gap)
+        if gap == math.inf and upper < lower:
             lower = -math.inf
-            gap = math.inf
-        status = Status.OPTIMAL if gap <= TOLERANCE else Status.INACCURATE
-        return cls(status, lower=min(lower, upper), upper=upper, value=upper, gap=max(gap, 0.0), **fields)
+        status = Status.OPTIMAL if gap <= current_controls().gap else Status.INACCURATE
+        return cls(status, lower=min(lower, upper), upper=upper, value=upper, gap=gap, **fields)
 
     def negated(self) -> "Solution":
         """The same solution for the maximisation of minus the objective."""

@@ -1,12 +1,14 @@
 """The public calls that solve a problem, or score a decision."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
+from dromodels.controls import DEFAULT_GAP
 from dromodels.deadline import Deadline
-from dromodels.inputs import as_choice, require_type
+from dromodels.inputs import InputError, as_choice, as_flag, as_number, require_type
 from dromodels.interfaces import Request
 from dromodels.problems.base import ReadyProblem
 from dromodels.problems.fixed_loss import FixedLoss
@@ -16,21 +18,57 @@ from dromodels.routes.driver import solve_problem
 SOLVERS = ("auto", "structured", "highs", "ipopt", "clarabel")
 
 
-def solve(problem: Any, solver: Any = "auto", time_limit: float | None = None) -> Solution:
+def solve(
+    problem: Any,
+    solver: Any = "auto",
+    time_limit: float | None = None,
+    *,
+    gap: float = DEFAULT_GAP,
+    solver_options: Mapping[str, Any] | None = None,
+    tee: bool = False,
+) -> Solution:
     """Solve a ready problem, or a Pyomo model, whose variables then hold the solution.
 
     `solver` is auto, structured, highs, ipopt or clarabel. For a model it may also be any Pyomo solver,
     by name or as an object. After `time_limit` seconds the best bounds so far are returned.
+    `optimal` means within the relative `gap`. `solver_options` go to the solver that is named.
+    `tee` prints the routes, the bounds and the solver's log.
     """
-    deadline = Deadline.after(time_limit)
+    request = as_request(solver, time_limit, gap, solver_options, tee)
     if is_pyomo_model(problem):
         from dromodels.problems.pyomo_model import as_model_solver, model_problem
 
-        request = Request(as_model_solver(solver), deadline)
+        request = replace(request, solver=as_model_solver(solver))
         with model_problem(problem) as opened:
             return solve_problem(opened, request)
     require_problem(problem)
-    return solve_problem(problem, Request(as_choice("solver", solver, SOLVERS), deadline))
+    as_choice("solver", solver, SOLVERS)
+    return solve_problem(problem, request)
+
+
+def as_request(solver: Any, time_limit: float | None, gap: float, solver_options: Any, tee: bool) -> Request:
+    """The arguments of `solve`, checked. Which solvers there are depends on the problem, so that is not."""
+    return Request(
+        solver,
+        Deadline.after(time_limit),
+        gap=as_number("gap", gap, 0, 1),
+        solver_options=_as_solver_options(solver_options, solver),
+        tee=as_flag("tee", tee),
+    )
+
+
+def _as_solver_options(options: Any, solver: Any) -> dict[str, Any] | None:
+    if options is None:
+        return None
+    if not (isinstance(options, Mapping) and all(isinstance(name, str) for name in options)):
+        raise InputError(f"solver_options must be a dict by name, such as {{'threads': 2}}, but it is {options!r:.60}.")
+    if options and solver in ("auto", "structured"):
+        cause = "may run any of several solvers" if solver == "auto" else "has no options"
+        raise InputError(
+            f"Options go to one named solver, but the solver {solver!r} {cause}. "
+            "Name the solver that they are for, such as highs, clarabel or ipopt."
+        )
+    return dict(options) or None
 
 
 def is_pyomo_model(item: object) -> bool:

@@ -10,11 +10,13 @@ import clarabel
 import numpy as np
 from scipy import sparse
 
+from dromodels.controls import current_controls
 from dromodels.convex.cones import EXPONENTIAL, POWER
 from dromodels.deadline import Deadline, deferred_interrupt
 from dromodels.inputs import Array
 from dromodels.results.solution import Status
 from dromodels.solvers.conic.program import ConeFamily, Outcome, Program
+from dromodels.solvers.conic.user_options import bad_value, unknown_option, user_options
 
 _STATUS = {
     "Solved": Status.OPTIMAL,
@@ -109,7 +111,7 @@ def _native_cone(family: ConeFamily, rotate: bool) -> tuple[Any, Any]:
 
 def _settings(deadline: Deadline, cautious: bool) -> Any:
     settings = clarabel.DefaultSettings()
-    settings.verbose = False
+    settings.verbose = current_controls().progress.shows_solver_log
     settings.time_limit = deadline.remaining
     settings.max_iter = _MAX_ITERATIONS
     settings.tol_gap_abs = _OPTIMALITY_TOLERANCE
@@ -120,7 +122,26 @@ def _settings(deadline: Deadline, cautious: bool) -> Any:
     if cautious:
         for name, value in _CAUTIOUS_SETTINGS.items():
             setattr(settings, name, value)
+    for name, value in user_options("clarabel").items():
+        _require_known(name, value)
+        setattr(settings, name, value)
+    settings.time_limit = min(settings.time_limit, deadline.remaining)
     return settings
+
+
+def _require_known(name: str, value: Any) -> None:
+    """Clarabel checks some values only when it builds a solver, so this builds one for x ≥ 0."""
+    trial = clarabel.DefaultSettings()
+    known = [each for each in dir(trial) if not (each.startswith("_") or callable(getattr(trial, each)))]
+    if name not in known:
+        raise unknown_option("clarabel", name, known)
+    default = getattr(trial, name)
+    one = sparse.csc_matrix([[1.0]])
+    try:
+        setattr(trial, name, value)
+        clarabel.DefaultSolver(one, np.zeros(1), -one, np.zeros(1), [clarabel.NonnegativeConeT(1)], trial)
+    except Exception:  # It raises the base class itself.
+        raise bad_value("clarabel", name, value, f"Its default is {default!r}.") from None
 
 
 def _outcome(program: Program, found: Any, linear: _LinearRows, rotation: Any) -> Outcome:

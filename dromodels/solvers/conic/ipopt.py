@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from dromodels.controls import current_controls
 from dromodels.deadline import Deadline, deferred_interrupt
-from dromodels.inputs import Array
+from dromodels.inputs import Array, InputError, nearest
 from dromodels.results.solution import Status
 from dromodels.solvers.conic import cone_functions
 from dromodels.solvers.conic.program import Outcome, Program
+from dromodels.solvers.conic.user_options import user_options
 
 HOW_TO_INSTALL = (
     "Install it with `conda install -c conda-forge cyipopt`, or on Debian and Ubuntu with "
@@ -42,6 +44,8 @@ _OPTIONS = {
     # Otherwise an ipopt.opt in the working folder is read, and can name files to overwrite.
     "option_file_name": "",
 }
+# Ipopt's own default, with a line for each iteration.
+_LOG_LEVEL = 5
 _STATUS = {0: Status.OPTIMAL, 2: Status.INFEASIBLE, 4: Status.UNBOUNDED, 5: Status.TIME_LIMIT}
 # MUMPS's number for the ordering by approximate minimum fill.
 _MINIMUM_FILL = 2
@@ -179,6 +183,28 @@ def _set_options(problem: Any, cautious: bool) -> None:
     # front that takes minutes and cannot be interrupted. Builds without MUMPS lack the option.
     with suppress(TypeError):
         problem.add_option("mumps_pivot_order", _MINIMUM_FILL)
+    if current_controls().progress.shows_solver_log:
+        problem.add_option("print_level", _LOG_LEVEL)
+    for name, value in user_options("ipopt").items():
+        _set_user_option(problem, name, value)
+
+
+def _set_user_option(problem: Any, name: str, value: Any) -> None:
+    """Ipopt takes no whole number for a real one, and no truth value. It prints why it refuses an option."""
+    readings = [value]
+    if isinstance(value, bool):
+        readings = ["yes" if value else "no"]
+    elif isinstance(value, int):
+        readings = [float(value)] if name.endswith(("tol", "time")) else [value, float(value)]
+    for reading in readings:
+        with suppress(TypeError, OverflowError):
+            problem.add_option(name, reading)
+            return
+    suggestion = "" if name in _OPTIONS else nearest(name, _OPTIONS)
+    raise InputError(
+        f"ipopt has no option {name!r} that takes the value {value!r}.{suggestion} "
+        "Check the name and the value in Ipopt's list of options."
+    )
 
 
 def _starting_point(program: Program, cautious: bool) -> Array:
