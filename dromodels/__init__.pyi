@@ -47,8 +47,8 @@ from .problems.quantile import FixedDesign as FixedDesign
 from .problems.quantile import QuantileRegression as QuantileRegression
 from .results.solution import Solution as Solution
 from .results.solution import Status as Status
+from .workflow.evaluating import evaluate as evaluate
 from .workflow.radius import choose_radius as choose_radius
-from .workflow.solving import evaluate as evaluate
 from .workflow.solving import solve as solve
 from .workflow.solving import worst_case as worst_case
 from .workflow.sweeping import sweep as sweep

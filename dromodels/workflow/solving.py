@@ -1,6 +1,5 @@
-"""The public calls that solve a problem, or score a decision."""
+"""The public calls that solve a problem."""
 
-from dataclasses import replace
 from typing import Any
 
 from dromodels.ambiguity.balls import Ball
@@ -58,28 +57,3 @@ def worst_case(
         samples = None
     problem = FixedLoss(loss, samples, ambiguity=ambiguity, weights=weights, support=support)  # type: ignore[arg-type]
     return solve(problem, solver, time_limit)
-
-
-def evaluate(
-    problem: ReadyProblem,
-    decision: Any = None,
-    *,
-    ambiguity: Ball | None = None,
-    held_out: Any = None,
-    solver: str = "auto",
-    time_limit: float | None = None,
-) -> Solution:
-    """Score a given decision: by its worst case, under the problem's ball or under `ambiguity`.
-
-    `held_out` replaces the samples by a table, or by (x, y). The score is then the plain objective on
-    them, unless `ambiguity` is given too. The decision need not meet the problem's constraints.
-    """
-    require_problem(problem)
-    request = Request(as_choice("solver", solver, SOLVERS), Deadline.after(time_limit))
-    decision = problem.as_decision(decision)
-    if held_out is not None:
-        problem = problem.on_samples(held_out, ambiguity)
-    elif ambiguity is not None:
-        problem = problem.changed(ambiguity=ambiguity)
-    solution = solve_problem(problem.with_decision(decision), request)
-    return solution if solution.decision else replace(solution, decision=problem.labelled(decision))
