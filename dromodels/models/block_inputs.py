@@ -21,6 +21,8 @@ class BlockInputs:
     samples: Array | None
     rows: Axis
     columns: Sequence[str] | None
+    # Every name that the columns go by, for matching other tables to them.
+    column_axis: Axis
     ball: Ball
     weights: Any
     support: Support | None
@@ -39,13 +41,14 @@ def aligned_inputs(
     loss, table = aligned_loss(loss, given)
     ball, weights, support, copied = aligned(ball, weights, support, table.rows, table.columns)
     if given is None:
-        return BlockInputs(loss, params, None, table.rows, None, ball, weights, support, copied)
+        return BlockInputs(loss, params, None, table.rows, None, table.columns, ball, weights, support, copied)
     columns: Sequence[str] | None = None
     if table.names is not None:
         columns = table.names.text
     elif params is not None:
         columns = [param.name for param in params]
-    return BlockInputs(loss, params, table.values, table.rows, columns, ball, weights, support, table.copied + copied)
+    copied = table.copied + copied
+    return BlockInputs(loss, params, table.values, table.rows, columns, table.columns, ball, weights, support, copied)
 
 
 def _axis_of(params: Sequence[Any]) -> Axis:
