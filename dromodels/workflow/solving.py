@@ -1,6 +1,7 @@
 """The public calls that solve a problem."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from dromodels.ambiguity.balls import Ball
