@@ -283,17 +283,32 @@ def bind(
     """
     require_type("loss", loss, Summand | ScenarioLoss, "dm.MaxAffine(slopes, intercepts)")
     require_ball(ambiguity)
-    if isinstance(loss, ScenarioLoss):
-        _require_no_moves(ambiguity)
-        points = np.zeros((len(loss.losses), 0)) if samples is None else samples
-        ambiguity_set = AmbiguitySet.around(points, ambiguity, weights, support, names=names)
-        _require_one_loss_a_point(loss, ambiguity_set)
-        return ListedLoss(loss.losses), ambiguity_set
     require_samples(loss, samples)
-    assert samples is not None
-    ambiguity_set = AmbiguitySet.around(samples, ambiguity, weights, support, names=names)
-    terms = [_term(part, samples.shape[1]) for part in loss.parts]
-    return arrange(terms, ambiguity_set), ambiguity_set
+    ambiguity_set = AmbiguitySet.around(points_of(loss, samples, ambiguity), ambiguity, weights, support, names=names)
+    return standard_form(loss, ambiguity_set), ambiguity_set
+
+
+def points_of(loss: Any, samples: Array | None, ball: Ball) -> Array:
+    """The samples. A ScenarioLoss needs none, but then its points cannot move."""
+    if isinstance(loss, ScenarioLoss):
+        _require_no_moves(ball)
+    return np.zeros((len(loss.losses), 0)) if samples is None else samples
+
+
+def require_fit(loss: Any, ambiguity_set: AmbiguitySet) -> None:
+    """The loss must have a value for each point, or a slope for each column."""
+    if isinstance(loss, ScenarioLoss):
+        _require_one_loss_a_point(loss, ambiguity_set)
+    for part in loss.parts if isinstance(loss, Summand) else ():
+        if isinstance(part, MaxAffine):
+            _require_one_slope_a_column(part, ambiguity_set.samples.shape[1])
+
+
+def standard_form(loss: Summand | ScenarioLoss, ambiguity_set: AmbiguitySet) -> Loss:
+    require_fit(loss, ambiguity_set)
+    if isinstance(loss, ScenarioLoss):
+        return ListedLoss(loss.losses)
+    return arrange([_term(part) for part in loss.parts], ambiguity_set)
 
 
 def _require_no_moves(ball: Ball) -> None:
@@ -310,10 +325,9 @@ def _require_one_loss_a_point(loss: ScenarioLoss, ambiguity_set: AmbiguitySet) -
         raise InputError(f"There are {len(loss.losses)} losses for {n_points} rows. Give one a {each}.")
 
 
-def _term(part: MaxAffine | Maximum, n_columns: int) -> Pieces:
+def _term(part: MaxAffine | Maximum) -> Pieces:
     if isinstance(part, Maximum):
         return Pieces.affine(np.zeros((len(part.expressions), 0)), part.expressions)
-    _require_one_slope_a_column(part, n_columns)
     return Pieces.affine(part.slopes, part.intercepts)
 
 

@@ -1,15 +1,26 @@
 """A block's arguments, with labelled data brought into the order of its uncertain Params and samples."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dromodels.ambiguity.alignment import aligned
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball, require_ball
 from dromodels.ambiguity.supports import Support
 from dromodels.inputs import Array
 from dromodels.labels import Axis, Names, read_table
-from dromodels.losses.public import aligned_loss, by_scenario, require_samples
+from dromodels.losses.public import (
+    Maximum,
+    ScenarioLoss,
+    Summand,
+    aligned_loss,
+    by_scenario,
+    points_of,
+    require_fit,
+    require_samples,
+)
+from dromodels.models.uncertain import listed_params
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +40,34 @@ class BlockInputs:
     # Each mutable Param that a number above was copied from, with the value that it had. If one changes,
     # `aligned_inputs` must run again.
     copied: tuple[tuple[Any, float], ...] = ()
+    # The last ambiguity set, by its radius. The members of an indexed block share it if they share their data.
+    _by_radius: dict[float, AmbiguitySet] = field(default_factory=dict)
+
+    def ambiguity_set(self, ball: Ball) -> AmbiguitySet:
+        """`ball` is this one at some radius."""
+        if ball.radius not in self._by_radius:
+            points = points_of(self.loss, self.samples, ball)
+            found = AmbiguitySet.around(points, ball, self.weights, self.support, names=self.columns)
+            self._by_radius.clear()
+            self._by_radius[ball.radius] = found
+        require_fit(self.loss, self._by_radius[ball.radius])
+        return self._by_radius[ball.radius]
+
+
+def inputs_of(given: Mapping[str, Any], sibling: BlockInputs | None) -> BlockInputs:
+    """`sibling` was given the same arguments, but for its loss, which has no labels."""
+    loss = given["loss"]
+    if sibling is not None and has_no_labels(loss):
+        return replace(sibling, loss=loss)
+    params = None if given["uncertain_params"] is None else listed_params(given["uncertain_params"])
+    data = (given[name] for name in ("samples", "ambiguity", "weights", "support"))
+    return aligned_inputs(loss, params, *data)
+
+
+def has_no_labels(loss: Any) -> bool:
+    if isinstance(loss, Summand):
+        return all(isinstance(part, Maximum) or part.labelled is None for part in loss.parts)
+    return not isinstance(loss, ScenarioLoss)
 
 
 def aligned_inputs(

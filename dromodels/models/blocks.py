@@ -10,8 +10,12 @@ import pyomo.environ as pyo
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
 from dromodels.inputs import InputError, nearest
+from dromodels.models.block_inputs import BlockInputs, has_no_labels
+from dromodels.models.lazy_dual import duals_unseen
 from dromodels.models.risk import ChanceData, CVaRData, RiskData, refuse_assignment
 from dromodels.results.solution import Solution
+
+_DATA = ("samples", "weights", "support", "ambiguity", "uncertain_params")
 
 _Value = TypeVar("_Value")
 # One value for every index, a rule, or a dict.
@@ -38,8 +42,14 @@ class _RiskBlock(pyo.Block):
 
     def _declare(self, sets: tuple[Any, ...], name: str | None, doc: str | None, **arguments: Any) -> None:
         self._arguments = arguments
+        self._shared_inputs: BlockInputs | None = None
         naming = {} if name is None else {"name": name}
         pyo.Block.__init__(self, *sets, rule=_build, doc=doc or self._default_doc, **naming)
+
+    @duals_unseen()
+    def construct(self, data: Any = None) -> None:
+        super().construct(data)
+        self._shared_inputs = None
 
     def __setattr__(self, name: str, value: Any) -> None:
         refuse_assignment(self, name)
@@ -164,8 +174,12 @@ def _require_known(kind: type, arguments: Mapping[str, Any]) -> None:
 
 
 def _build(member: RiskData, *index: Any) -> None:
-    arguments = member.parent_component()._arguments
-    member.build({name: _argument_for(member, name, value) for name, value in arguments.items()})
+    block = member.parent_component()
+    given = {name: _argument_for(member, name, value) for name, value in block._arguments.items()}
+    member.build(given, block._shared_inputs)
+    # Members that differ only in their losses read and keep their data once.
+    if has_no_labels(given["loss"]) and all(given[name] is block._arguments[name] for name in _DATA):
+        block._shared_inputs = member.inputs
 
 
 def _argument_for(member: RiskData, name: str, value: Any) -> Any:

@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -45,8 +46,7 @@ class Compiled:
 
         self.objective = _only_objective(model)
         self.sign = 1 if self.objective.sense == pyo.minimize else -1
-        for component in model.component_objects(pyo.Constraint, active=True):
-            self._add_component(component)
+        self._add_constraints(model)
         self.objective_form = self.columns.read(self.objective.expr, self.objective)
         self.program = self._assembled(self._cost(self.objective_form), own_variables)
         self._require_finite_data()
@@ -83,18 +83,6 @@ class Compiled:
             if variable is not None:
                 variable.set_value(None if math.isnan(value) else value, skip_validation=True)
 
-    def linear_rows(self, expressions: Iterable[Expr]) -> sparse.csr_array:
-        """The coefficients on the program's columns of those expressions that are linear."""
-        scratch = Columns()
-        rows = SparseRows()
-        for expression in expressions:
-            form = scratch.read(expression, expression)
-            if form.nonlinear is None:
-                columns = [self.columns.find(scratch.variables[column]) for column in form.columns]
-                known = {position: column for position, column in enumerate(columns) if column is not None}
-                rows.add(known.values(), [form.values[position] for position in known])
-        return rows.matrix(len(self.columns))
-
     def multipliers(self, outcome: Outcome, component: Any) -> Array:
         """The multipliers of a linear constraint component. Those of inequalities are positive."""
         assert outcome.row_duals is not None
@@ -104,6 +92,14 @@ class Compiled:
 
     def _is_own(self, component: Any) -> bool:
         return id(component.parent_block()) in self._own_blocks
+
+    @staticmethod
+    def constraints_of(model: Any) -> Iterator[Any]:
+        return model.component_objects(pyo.Constraint, active=True)
+
+    def _add_constraints(self, model: Any) -> None:
+        for component in self.constraints_of(model):
+            self._add_component(component)
 
     def _add_component(self, component: Any) -> None:
         if isinstance(component, ConeConstraint):
@@ -126,36 +122,43 @@ class Compiled:
         high = math.inf if high is None else high
         form = self.columns.read(body, constraint)
         if form.nonlinear is None:
-            self._rows.add(form, low, high)
-            self.owners.append(constraint)
+            self._add_row(form, low, high, constraint)
             return
         if not self._is_own(constraint):
             self.nonlinear_constraints.append(constraint)
-        try:
-            self._add_restated(constraint, partial(constrain, body, low, high))
-        except NotProved as reason:
-            self._add_unproved(constraint, form, low, high, reason)
-            if math.isfinite(low) and math.isfinite(high):
-                self._add_convex_sides(body, low, high)
+        with self._owned_by(constraint):
+            try:
+                self._add_restated(constraint, partial(constrain, body, low, high))
+            except NotProved as reason:
+                self._add_unproved(constraint, form, low, high, reason)
+                if math.isfinite(low) and math.isfinite(high):
+                    self._add_convex_sides(body, low, high)
+
+    def _add_row(self, form: LinearForm, low: float, high: float, owner: Any) -> None:
+        self._rows.add(form, low, high)
+        self.owners.append(owner)
+
+    @contextmanager
+    def _owned_by(self, owner: Any) -> Iterator[None]:
+        """The auxiliary columns that are added meanwhile are ours if the owner is."""
+        n_known = len(self.columns)
+        yield
+        if self._is_own(owner):
+            self._own_auxiliaries += [j for j in range(n_known, len(self.columns)) if self.variables[j] is None]
 
     def _add_restated(self, owner: Any, restate: Any) -> Any:
         """Add the rows and cones that `restate` puts into a conic form, and return what it returns."""
-        n_known = len(self.columns)
         conic = ConicForm(self.columns.of, self.columns.add_auxiliary)
         result = restate(conic)
         self._rows.add_nonpositive(conic.rows)
         self.owners += [owner] * len(conic.rows)
-        is_own = owner is not self.objective and self._is_own(owner)
-        self._cones.add_restated(conic.cones, is_own)
-        if is_own:
-            self._own_auxiliaries += [j for j in range(n_known, len(self.columns)) if self.variables[j] is None]
+        self._cones.add_restated(conic.cones, is_own=owner is not self.objective and self._is_own(owner))
         return result
 
     def _add_unproved(self, owner: Any, form: LinearForm, low: float, high: float, reason: NotProved) -> None:
         self.unproved.append((owner, str(reason)))
         self._smooth.append((len(self.owners), form.nonlinear))
-        self._rows.add(form, low, high)
-        self.owners.append(owner)
+        self._add_row(form, low, high, owner)
 
     def _add_convex_sides(self, body: Expr, low: float, high: float) -> None:
         """`t == x**2` implies `t >= x**2`, which is as good wherever t is pushed down."""
@@ -166,18 +169,25 @@ class Compiled:
                 continue
 
     def _cost(self, form: LinearForm) -> LinearForm:
-        """The minimised objective as a linear form. Auxiliary columns stand for its nonlinear part."""
-        values = [self.sign * value for value in form.values]
+        """The minimised objective as a linear form."""
+        nonlinear = None if form.nonlinear is None else self.sign * form.nonlinear
+        signed = LinearForm(
+            form.columns, [self.sign * value for value in form.values], self.sign * form.constant, nonlinear
+        )
+        return (
+            signed if nonlinear is None else self._form_above(self.sign * self.objective.expr, signed, self.objective)
+        )
+
+    def _form_above(self, expression: Expr, form: LinearForm, owner: Any) -> LinearForm:
+        """A linear form whose least value is the expression, read as `form`. Auxiliary columns make it linear."""
         if form.nonlinear is None:
-            return LinearForm(form.columns, values, self.sign * form.constant)
+            return form
         try:
-            restate = partial(upper_estimate, self.sign * self.objective.expr)
-            return _as_form(self._add_restated(self.objective, restate))
+            return _as_form(self._add_restated(owner, partial(upper_estimate, expression)))
         except NotProved as reason:
             epigraph = self.columns.add_auxiliary()
-            row = LinearForm([epigraph], [-1.0], 0.0, self.sign * form.nonlinear)
-            self._add_unproved(self.objective, row, -math.inf, 0.0, reason)
-            return LinearForm([*form.columns, epigraph], [*values, 1.0], self.sign * form.constant)
+            self._add_unproved(owner, LinearForm([epigraph], [-1.0], 0.0, form.nonlinear), -math.inf, 0.0, reason)
+            return LinearForm([*form.columns, epigraph], [*form.values, 1.0], form.constant)
 
     def _assembled(self, cost: LinearForm, own_variables: Iterable[Any]) -> Program:
         smooth = SmoothRows.of(self._smooth, self.columns.of, len(self.owners)) if self._smooth else None

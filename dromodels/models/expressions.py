@@ -51,3 +51,8 @@ def nodes_of(expressions: Iterable[Expr]) -> Iterator[Any]:
             entered.add(id(node))
         if node.is_expression_type():
             stack += node.args
+
+
+def named_bodies(expressions: Iterable[Expr]) -> list[tuple[Any, Expr]]:
+    """Each named Expression in the expressions, with the body that it has now."""
+    return [(node, node.expr) for node in nodes_of(expressions) if node.is_named_expression_type()]

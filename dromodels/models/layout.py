@@ -13,10 +13,10 @@ from pyomo.core.expr.numeric_expr import LinearExpression, MonomialTermExpressio
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.supports import Box, Polyhedron
-from dromodels.ambiguity.transport import Transport
-from dromodels.ambiguity.transport_stages import FiniteTransport, NormTransport
+from dromodels.ambiguity.transport_stages import FiniteTransport
 from dromodels.inputs import Array, Expr, InputError, is_symbolic
-from dromodels.losses.pieces import Pieces, is_nonzero
+from dromodels.losses.pieces import Pieces
+from dromodels.losses.term_moves import TermMoves
 from dromodels.models.naming import Naming, labels_for
 
 # Pyomo's objects, the matrices and a solver's copies take up to 1.1 kB a coefficient, so this fits in 8 GB.
@@ -24,24 +24,15 @@ MOST_COEFFICIENTS = 5_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class Layout(TermMoves):
     """The index sets of one term of a loss under one ambiguity set, with their labels."""
 
-    term: Pieces
-    ambiguity_set: AmbiguitySet
     naming: Naming
 
     @cached_property
     def destinations(self) -> Array:
         """The points at which the term is evaluated."""
         return self.ambiguity_set.destinations
-
-    @property
-    def transport(self) -> Transport:
-        """Only a term that has moving pieces may be asked."""
-        stage = self.ambiguity_set.transport_stage
-        assert isinstance(stage, NormTransport)
-        return stage.transport
 
     @cached_property
     def offered(self) -> Array:
@@ -61,15 +52,6 @@ class Layout:
         """The numbers of each (point, piece) pair, by its labels."""
         numbers = zip(self.destinations[self.cells[1]].tolist(), self.offered[self.cells].tolist(), strict=True)
         return {(self.point_labels[point], self.piece_labels[piece]): (point, piece) for point, piece in numbers}
-
-    @cached_property
-    def is_moving(self) -> Array:
-        """Whether moving can raise each piece."""
-        term = self.term
-        if not isinstance(self.ambiguity_set.transport_stage, NormTransport):
-            return np.zeros(len(term.factors), bool)
-        sloped = is_nonzero(term.directions) @ (self.transport.norm.units[term.columns] > 0)
-        return sloped[term.score_of] & (term.factors != 0) & np.isin(np.arange(len(term.factors)), self.offered)
 
     @cached_property
     def moving_pairs(self) -> dict[tuple[Any, Any], tuple[int, int]]:
@@ -132,55 +114,9 @@ class Layout:
         return {(labels[origin], labels[destination]): cost for origin, destination, cost in arcs}
 
     @cached_property
-    def _facets(self) -> tuple[Array, Array, Array]:
-        if self.ambiguity_set.support is not None and self.is_moving.any():
-            matrix, bound, columns = self.ambiguity_set.facets_for(self.term.columns)
-            if len(matrix):
-                return matrix, bound, columns
-        return np.zeros((0, len(self.term.columns))), np.zeros(0), self.term.columns
-
-    @property
-    def n_facets(self) -> int:
-        return len(self._facets[0])
-
-    @cached_property
-    def units(self) -> Array:
-        """The unit of each of `columns`."""
-        return self.transport.norm.units[self.columns]
-
-    @cached_property
-    def _movable(self) -> Array:
-        return self.transport.norm.units[self._facets[2]] > 0
-
-    @cached_property
-    def columns(self) -> Array:
-        """The coordinates that can move."""
-        return self._facets[2][self._movable]
-
-    def slopes(self, term: Pieces) -> Array:
-        """The slope of each piece of `term` on `columns`, per unit."""
-        return term.slopes_on(self._facets[2])[:, self._movable] * self.units
-
-    @cached_property
-    def normals(self) -> Array:
-        """The facets' normals on `columns`, per unit."""
-        return self._facets[0][:, self._movable] * self.units
-
-    @cached_property
     def slacks(self) -> Array:
         """The distance from each sample to each facet."""
-        matrix, bound, columns = self._facets
-        return np.maximum(bound - self.ambiguity_set.samples[:, columns] @ matrix.T, 0)
-
-    @cached_property
-    def shares_support_prices(self) -> bool:
-        """Whether one γ for each piece serves every sample.
-
-        With a linear cost in the 1-norm and a box, γ is the part of each slope above the price.
-        """
-        if not isinstance(self.ambiguity_set.support, Box) or self.transport.delta > 0:
-            return False
-        return self.transport.is_linear and (self.transport.norm.order == 1 or len(self.columns) == 1)
+        return self.slacks_at(self.ambiguity_set.samples)
 
     def n_coefficients(self) -> int:
         """About how many numbers the term puts into a program."""

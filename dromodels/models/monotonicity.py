@@ -8,6 +8,7 @@ import numpy as np
 
 from dromodels.inputs import Array, InputError
 from dromodels.models.compiling import Compiled
+from dromodels.solvers.blocks.risk_term import RiskTerm
 
 # The search for definitions branches at each equality, so it is cut off at this depth.
 _LONGEST_CHAIN = 8
@@ -33,23 +34,26 @@ class _PushedUp(Exception):
 
 
 class Monotonicity:
-    """Follows a rise of a block's bound through the model. `block_of_row` is −1 for the user's rows."""
+    """Follows a rise of a block's bound through the model.
 
-    def __init__(self, compiled: Compiled, bounds: Sequence[int], block_of_row: Array) -> None:
+    `block_of_row` is −1, except in the rows that restate a scenario's nonlinear loss.
+    """
+
+    def __init__(self, compiled: Compiled, terms: Sequence[RiskTerm], block_of_row: Array, in_losses: Array) -> None:
         self.compiled = compiled
         self.program = program = compiled.program
-        self.bounds = bounds
+        self.terms = terms
         self.block_of_row = block_of_row
         self.by_column = program.matrix.tocsc()
         self.is_nonlinear = (np.diff(program.cone_matrix.tocsc().indptr) > 0) | program.smooth_columns
-        self.in_blocks = abs(program.matrix).T @ program.own_rows > 0
+        self.in_losses = in_losses
 
     def dependents(self, block: int) -> Dependents:
         """Refuses the model if anything in it gains from raising this block's bound."""
         try:
-            return self._follow(self.bounds[block], 1.0, block, [])
+            return self._follow(self.terms[block].bound, 1.0, block, [])
         except _PushedUp as culprit:
-            bound = self.compiled.variables[self.bounds[block]]
+            bound = self.compiled.variables[self.terms[block].bound]
             raise InputError(
                 f"{bound.name} is pushed up by {culprit}, but it equals the worst case only where it is pushed down. "
                 "Minimise it or bound it from above. To maximise a profit, give minus the profit as the loss and "
@@ -63,13 +67,13 @@ class Monotonicity:
             raise _PushedUp(f"the objective {self.compiled.objective.name}")
         if self.is_nonlinear[column]:
             raise _PushedUp("a nonlinear expression")
-        found = Dependents()
+        found = Dependents(blocks=self._losses_raised_by(column, direction, block))
         entries = slice(*self.by_column.indptr[column : column + 2])
         rises = direction * self.by_column.data[entries]
         for row, rise in zip(self.by_column.indices[entries].tolist(), rises, strict=True):
             owner = self.block_of_row[row]
             is_equality = program.row_lower[row] == program.row_upper[row]
-            if any(row == step.row for step in path) or (owner == block and not path and is_equality):
+            if any(row == step.row for step in path):
                 continue
             if is_equality and owner < 0:
                 defined = self._through_definition(row, column, rise, block, path)
@@ -81,12 +85,24 @@ class Monotonicity:
                 found.blocks.add(int(owner))
         return found
 
+    def _losses_raised_by(self, column: int, direction: float, block: int) -> set[int]:
+        """The blocks whose losses hold the column. None of those may fall, and that of `block` may not change."""
+        if not self.in_losses[column]:
+            return set()
+        step = np.zeros(self.program.n_columns)
+        step[column] = direction
+        readers = {number for number, term in enumerate(self.terms) if column in term.entries.columns}
+        for number in readers:
+            if number == block or not self.terms[number].rises_along(step):
+                raise _PushedUp(self._loss_name(number))
+        return readers
+
     def _through_definition(self, row: int, column: int, rise: float, block: int, path: list[Definition]) -> Dependents:
         """Some other variable of the equality must take up the rise, and nothing may gain from that either."""
         program = self.program
         entries = slice(*program.matrix.indptr[row : row + 2])
         others = zip(program.matrix.indices[entries].tolist(), program.matrix.data[entries], strict=True)
-        for other, coefficient in sorted(others, key=lambda entry: self.in_blocks[entry[0]]):
+        for other, coefficient in sorted(others, key=lambda entry: self.in_losses[entry[0]]):
             if other == column or program.integer[other] or program.own_columns[other] or len(path) >= _LONGEST_CHAIN:
                 continue
             step = Definition(row, other)
@@ -100,5 +116,8 @@ class Monotonicity:
     def _name_of(self, row: int) -> str:
         owner = self.compiled.owners[row]
         if self.block_of_row[row] >= 0:
-            return f"the loss of {self.compiled.variables[self.bounds[self.block_of_row[row]]].parent_block().name}"
+            return self._loss_name(self.block_of_row[row])
         return f"the {'objective' if owner is self.compiled.objective else 'constraint'} {owner.name}"
+
+    def _loss_name(self, block: int) -> str:
+        return f"the loss of {self.compiled.variables[self.terms[block].bound].parent_block().name}"

@@ -19,6 +19,7 @@ from dromodels.losses.epigraph import PieceMoves, TermSolution
 from dromodels.losses.loss import SupportPrices
 from dromodels.models.dual import Dual
 from dromodels.models.layout import Layout
+from dromodels.solvers.blocks.support_prices import heaviest_of_same_piece
 
 # The multipliers of a constraint component, in its order; those of inequalities are positive.
 Multipliers = Callable[[Any], Array]
@@ -100,7 +101,7 @@ def _term_solution(block: Any, layout: Layout, mass: Array, multipliers: Multipl
 
     # A moment with no mass is a direction of recession, so the piece's heaviest atom can carry it.
     vanishing = VANISHING * mass.sum(axis=0)[positions]
-    carriers = _heaviest_of_same_piece(pieces, mass[slots, positions] + vanishing)
+    carriers = heaviest_of_same_piece(pieces, mass[slots, positions] + vanishing)
     carrier_cells = slots[carriers], positions[carriers]
     mass[carrier_cells] = np.maximum(mass[carrier_cells], vanishing[carriers])
     pair_mass = mass[slots, positions]
@@ -118,12 +119,6 @@ def _term_solution(block: Any, layout: Layout, mass: Array, multipliers: Multipl
     vectors = np.zeros((*mass.shape, len(layout.columns)))
     vectors[slots, positions] = moves * layout.units
     return TermSolution(mass, PieceMoves(vectors, layout.columns, np.flatnonzero(layout.is_moving)))
-
-
-def _heaviest_of_same_piece(pieces: Array, mass: Array) -> Array:
-    """For each pair, the pair with its piece that has the most mass."""
-    order = np.lexsort((mass, pieces))
-    return order[np.searchsorted(pieces[order], pieces, side="right") - 1]
 
 
 def _moments_by_piece(layout: Layout, score_moments: Array, travel: Array) -> Array:

@@ -1,31 +1,34 @@
-"""One index of a block: the dual of a worst case, kept in step with the loss and the data that the user gave.
+"""One index of a block: a worst case, kept in step with the loss and the data that the user gave.
 
-The dual is ordinary constraints, with no objective. The variable `bound` is at least the worst case, and equals it
-wherever the model pushes it down.
+`dm.solve` reads the block as numbers. Every other solver sees its dual, as ordinary constraints with no objective.
+The variable `bound` is at least the worst case, and equals it wherever the model pushes it down.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pyomo.environ as pyo
-from pyomo.core.base.block import BlockData
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball
-from dromodels.inputs import Array, Expr, InputError, as_number, is_symbolic
+from dromodels.inputs import Expr, InputError, as_number, is_symbolic
 from dromodels.losses.loss import Loss
-from dromodels.losses.public import ScenarioLoss, Summand, bind
-from dromodels.models.block_inputs import BlockInputs, aligned_inputs
+from dromodels.losses.public import Summand, standard_form
+from dromodels.losses.tail import joined
+from dromodels.models.block_inputs import BlockInputs, inputs_of
 from dromodels.models.dual import Dual, state_dual
-from dromodels.models.expressions import nodes_of, value_or_nan
+from dromodels.models.dual_values import fill_dual
+from dromodels.models.expressions import named_bodies, nodes_of, value_or_nan
+from dromodels.models.lazy_dual import LazyDualData, duals_unseen
+from dromodels.models.loss_reading import LossReading, numbered
 from dromodels.models.naming import Naming
-from dromodels.models.tail import as_one_term, as_one_term_in, joined, tail_loss
-from dromodels.models.uncertain import entries_of, in_slopes, listed_params, require_convex_multiples
+from dromodels.models.tail import tail_loss_in
+from dromodels.models.uncertain import entries_of, in_slopes, require_convex_multiples
 from dromodels.results.distribution import Distribution
 from dromodels.results.solution import Solution
+from dromodels.solvers.blocks.risk_term import Entries
 
 # What `update` takes, and the other arguments of the blocks.
 _UPDATABLE = ("samples", "weights", "ambiguity", "support")
@@ -44,36 +47,49 @@ def refuse_assignment(block: Any, name: str) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Statement:
-    """A dual as it stands in a block. `loss` is the user's, in standard form; the dual's may be its tail."""
+class Numbers:
+    """A block as numbers. The columns of `entries` are positions among the arguments of the `reading`."""
 
-    loss: Loss
-    dual: Dual
-
-
-@dataclass(frozen=True, eq=False)
-class _Snapshot:
-    """What the statement copied from the model: the bodies of named Expressions, and the values of Params."""
-
-    bodies: Sequence[tuple[Any, Expr]] = ()
-    values: Sequence[tuple[Any, float]] = ()
-
-    @property
-    def loss_is_edited(self) -> bool:
-        return any(named.expr is not body for named, body in self.bodies)
-
-    @property
-    def data_is_edited(self) -> bool:
-        return any(param() != value for param, value in self.values)
+    reading: LossReading
+    ambiguity_set: AmbiguitySet
+    numbered_loss: Loss
+    entries: Entries
 
 
-class RiskData(BlockData):
+@dataclass(eq=False)
+class _State:
+    """All that follows from one set of arguments. `copied` are the Params behind numbers of the data."""
+
+    given: dict[str, Any]
+    inputs: BlockInputs
+    numbers: Numbers
+    copied: Sequence[tuple[Any, float]]
+    dual: Dual | None = None
+    # The bodies of the named Expressions that the dual's slopes were copied from.
+    bodies: Sequence[tuple[Any, Expr]] = field(default_factory=list)
+    # After `dm.solve`: the worst case, or what will find it; and whether the dual's variables are yet to follow.
+    solution: Solution | Callable[[], Solution] | None = None
+    dual_needs_values: bool = False
+
+
+class RiskData(LazyDualData):
     """bound ≥ sup of E_Q[loss] over the ball. After `dm.solve`, `solution` holds this block's certified worst case."""
 
-    solution: Solution | None = None
     bound: Any
-    inputs: BlockInputs
-    _snapshot = _Snapshot()
+    threshold: Any = None
+    level: float | None = None
+    _state: _State | None = None
+
+    @property
+    def inputs(self) -> BlockInputs:
+        return self._built.inputs
+
+    @property
+    def solution(self) -> Solution | None:
+        state = self._built
+        if callable(state.solution):
+            state.solution = state.solution()
+        return state.solution
 
     @property
     def distribution(self) -> Distribution | None:
@@ -89,15 +105,16 @@ class RiskData(BlockData):
     ) -> None:
         """Replace some of the block's data. If the new data is refused, the block stays as it was."""
         given = {"samples": samples, "weights": weights, "ambiguity": ambiguity, "support": support}
-        self._restate(self._given | {name: value for name, value in given.items() if value is not _UNCHANGED})
+        self._take(self._built.given | {name: value for name, value in given.items() if value is not _UNCHANGED})
 
     def __setattr__(self, name: str, value: Any) -> None:
         refuse_assignment(self, name)
         super().__setattr__(name, value)
 
-    def build(self, given: dict[str, Any]) -> None:
+    def build(self, given: dict[str, Any], sibling: BlockInputs | None) -> None:
+        """`sibling` has the same data as this block, if it is given."""
         self.bound = pyo.Var(initialize=0, doc="at least the worst case")
-        self._restate(given)
+        self._take(given, sibling)
 
     @property
     def own_variables(self) -> list[Any]:
@@ -105,118 +122,138 @@ class RiskData(BlockData):
         return [self.bound]
 
     @property
-    def loss_entries(self) -> list[Expr]:
-        """The slopes and intercepts that hold variables or Params."""
-        return entries_of(self._loss)
+    def _built(self) -> _State:
+        assert self._state is not None
+        return self._state
 
-    @property
-    def scenario_losses(self) -> list[Expr]:
-        """The costs of recourse, if the loss is given scenario by scenario."""
-        return self.loss_entries if isinstance(self._loss, ScenarioLoss) else []
+    def _take(self, given: dict[str, Any], sibling: BlockInputs | None = None) -> None:
+        """Nothing changes until the arguments have passed every check."""
+        inputs = inputs_of(given, sibling)
+        require_convex_multiples(given["loss"], inputs.params)
+        numbers = self._numbers(self._reading(inputs), inputs.ambiguity_set(_for_all_radii(inputs.ball)))
+        factors = given["loss"].factors if isinstance(given["loss"], Summand) else ()
+        self._drop_dual()
+        self._state = _State(given, inputs, numbers, [*inputs.copied, *((factor, factor()) for factor in factors)])
 
-    @contextmanager
-    def stated_exactly(self) -> Iterator[Statement]:
-        """The dual for the radius's current value. At 0 that is a smaller program, not a limit."""
-        self._catch_up()
-        ball = self.inputs.ball
-        if not is_symbolic(ball.radius) or as_number("radius", value_or_nan(ball.radius), 0) > 0:
-            yield self._statement
-            return
-        statement = self._state(self._loss, self.inputs, ball.with_radius(0.0), 0.0)
-        self.dual.deactivate()
-        self.at_radius_zero = statement.dual.block
-        try:
-            yield statement
-        finally:
-            self.del_component("at_radius_zero")
-            self.dual.activate()
-
-    def current_ambiguity_set(self) -> AmbiguitySet:
-        """The samples and the ball, at the radius's current value."""
-        return _bound(self._loss, self.inputs, self.inputs.ball)[1]
-
-    def averaged(self, loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
-        """The loss whose worst-case expectation the block bounds, given the user's as numbers."""
-        return loss
-
-    def _averaged_in(self, block: Any, loss: Loss, ambiguity_set: AmbiguitySet, naming: Naming) -> Loss:
-        """The same in the model's variables. It may add components to `block`."""
-        return loss
+    def _follow_data(self) -> _State:
+        if any(param() != value for param, value in self._built.copied):
+            self._take(self._built.given)
+        return self._built
 
     def _arranged(self, loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
         return loss
 
-    def _restate(self, given: dict[str, Any], inputs: BlockInputs | None = None) -> None:
-        """Nothing changes until the new dual is whole."""
-        inputs = inputs or _aligned(given)
-        require_convex_multiples(given["loss"], inputs.params)
-        if any(node is self.bound for node in nodes_of(entries_of(inputs.loss))):
-            raise InputError(f"The loss of {self.name} holds its own bound. Give it the plain cost, as an Expression.")
-        loss = in_slopes(inputs.loss, inputs.params)
-        radius = inputs.ball.radius
-        # A radius that can change must be stated for all its values, whatever it is now.
-        ball = inputs.ball.with_radius(1.0) if is_symbolic(radius) else inputs.ball
-        statement = self._state(loss, inputs, ball, radius)
-        self._snapshot = _Snapshot()
-        self.del_component("dual")
-        self.dual = statement.dual.block
-        self._given = given
-        self.inputs = inputs
-        self._loss = loss
-        self._statement = statement
-        self.solution = None
-        self._snapshot = _snapshot_of(given["loss"], inputs)
+    # As numbers
 
-    def _state(self, loss: Any, inputs: BlockInputs, ball: Ball, radius: Expr) -> Statement:
-        loss, ambiguity_set = _bound(loss, inputs, ball)
-        loss = self._arranged(loss, ambiguity_set)
+    def current_numbers(self) -> Numbers:
+        """The block at the present values of all Params, the radius included."""
+        state = self._follow_data()
+        reading = state.numbers.reading
+        if reading.copied.is_edited:
+            reading = self._reading(state.inputs)
+        ambiguity_set = self.current_ambiguity_set()
+        if reading is not state.numbers.reading or ambiguity_set is not state.numbers.ambiguity_set:
+            state.numbers = self._numbers(reading, ambiguity_set)
+        return state.numbers
+
+    def current_ambiguity_set(self) -> AmbiguitySet:
+        """The samples and the ball, at the radius's current value."""
+        inputs = self._follow_data().inputs
+        return inputs.ambiguity_set(_at_current_radius(inputs.ball))
+
+    def keep_solution(self, solution: Callable[[], Solution] | None) -> None:
+        """A model may have hundreds of blocks, so each worst case is found only if somebody asks for it."""
+        self._built.solution = solution
+        self._built.dual_needs_values = solution is not None
+
+    def _reading(self, inputs: BlockInputs) -> LossReading:
+        reading = LossReading.of(inputs.loss, inputs.params)
+        variables = (*reading.copied.free_variables, *nodes_of(reading.nonlinear_losses))
+        if id(self.bound) in map(id, variables):
+            raise InputError(f"The loss of {self.name} holds its own bound. Give it the plain cost, as an Expression.")
+        return reading
+
+    def _numbers(self, reading: LossReading, ambiguity_set: AmbiguitySet) -> Numbers:
+        loss = self._arranged(reading.standard_form(ambiguity_set), ambiguity_set)
+        return Numbers(reading, ambiguity_set, *numbered(loss))
+
+    # As a Pyomo dual
+
+    def bring_dual_up_to_date(self) -> None:
+        if self._state is None:
+            return
+        dual = self._current_dual()
+        if self._built.dual_needs_values:
+            self._built.dual_needs_values = False
+            fill_dual(dual.block, self.bound)
+
+    @contextmanager
+    def stated_exactly(self) -> Iterator[Dual]:
+        """The dual for the radius's current value. At 0 that is a smaller program, not a limit."""
+        with duals_unseen():
+            dual = self._current_dual()
+        state = self._built
+        needs_values = state.dual_needs_values
+        state.dual_needs_values = False
+        ball = state.inputs.ball
+        is_limit = is_symbolic(ball.radius) and _at_current_radius(ball).radius == 0
+        if is_limit:
+            dual = self._stated(ball.with_radius(0.0), 0.0)
+            self.stated_dual.deactivate()
+            self.at_radius_zero = dual.block
+        try:
+            yield dual
+        finally:
+            state.dual_needs_values |= needs_values
+            if is_limit:
+                self.del_component("at_radius_zero")
+                self.stated_dual.activate()
+
+    def _current_dual(self) -> Dual:
+        """State the dual if it is absent, or if something that it copied has been edited."""
+        state = self._follow_data()
+        if state.dual is None or any(named.expr is not body for named, body in state.bodies):
+            inputs = state.inputs
+            self.current_numbers()
+            dual = self._stated(_for_all_radii(inputs.ball), inputs.ball.radius)
+            self._drop_dual()
+            self.add_component("dual", dual.block)
+            state.bodies = named_bodies(entries_of(inputs.loss) if inputs.params else [])
+            state.dual = dual
+        return state.dual
+
+    def _drop_dual(self) -> None:
+        if self.stated_dual is not None:
+            with duals_unseen():
+                self.del_component(self.stated_dual)
+
+    def _stated(self, ball: Ball, radius: Expr) -> Dual:
+        inputs = self.inputs
+        ambiguity_set = inputs.ambiguity_set(ball)
+        loss = self._arranged(standard_form(in_slopes(inputs.loss, inputs.params), ambiguity_set), ambiguity_set)
         block = pyo.Block(concrete=True, doc="the dual of the worst case")
         naming = Naming.of(inputs.rows, inputs.columns)
-        dual = state_dual(block, self._averaged_in(block, loss, ambiguity_set, naming), ambiguity_set, naming, radius)
+        if self.level is not None:
+            loss = tail_loss_in(block, loss, ambiguity_set, naming, self.threshold, self.level)
+        dual = state_dual(block, loss, ambiguity_set, naming, radius)
         block.defines_bound = pyo.Constraint(expr=self.bound == dual.objective, doc="the dual's objective")
-        return Statement(loss, dual)
-
-    def _catch_up(self) -> None:
-        """State the dual again if something that it copied has been edited."""
-        if self._snapshot.data_is_edited:
-            self._restate(self._given)
-        elif self._snapshot.loss_is_edited:
-            self._restate(self._given, self.inputs)
-
-    # Every solver, writer and printer of Pyomo's reaches a block's components through one of these three.
-
-    def component_map(self, *args: Any, **kwargs: Any) -> Any:
-        self._catch_up()
-        return super().component_map(*args, **kwargs)
-
-    def _component_data_iteritems(self, *args: Any, **kwargs: Any) -> Any:
-        self._catch_up()
-        return super()._component_data_iteritems(*args, **kwargs)
-
-    def _component_data_itervalues(self, *args: Any, **kwargs: Any) -> Any:
-        self._catch_up()
-        return super()._component_data_itervalues(*args, **kwargs)
+        return dual
 
 
 class CVaRData(RiskData):
     """bound ≥ sup of CVaR_Q[loss] = min over τ of sup E_Q[τ + (loss − τ)₊ / (1 − level)]."""
 
+    level: float
     _level_name = "cvar_level"
 
-    def build(self, given: dict[str, Any]) -> None:
+    def build(self, given: dict[str, Any], sibling: BlockInputs | None) -> None:
         self.level = as_number(self._level_name, given[self._level_name], 0, 1, strict=True)
         self.threshold = pyo.Var(initialize=0, doc="τ, the value at risk")
-        super().build(given)
+        super().build(given, sibling)
 
     @property
     def own_variables(self) -> list[Any]:
         return [self.bound, self.threshold]
-
-    def averaged(self, loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
-        return tail_loss(as_one_term(loss, ambiguity_set), self.threshold.value, self.level)
-
-    def _averaged_in(self, block: Any, loss: Loss, ambiguity_set: AmbiguitySet, naming: Naming) -> Loss:
-        return tail_loss(as_one_term_in(block, loss, ambiguity_set, naming), self.threshold, self.level)
 
     def _arranged(self, loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
         return joined(loss, ambiguity_set)
@@ -227,34 +264,21 @@ class ChanceData(CVaRData):
 
     _level_name = "probability"
 
-    def build(self, given: dict[str, Any]) -> None:
-        super().build(given)
+    def build(self, given: dict[str, Any], sibling: BlockInputs | None) -> None:
+        super().build(given, sibling)
         self.holds = pyo.Constraint(expr=self.bound <= 0, doc="the worst-case CVaR is at most 0")
 
 
-def evaluated(loss: Loss) -> Loss:
-    """A loss in the model's variables, at their current values."""
-    return loss.evaluated(_values)
+def risk_blocks(model: Any) -> list[RiskData]:
+    """A model's active blocks of ours, in the order of their declaration."""
+    with duals_unseen():
+        return [block for block in model.block_data_objects(active=True) if isinstance(block, RiskData)]
 
 
-def _values(array: Array) -> Array:
-    if array.dtype != object:
-        return array
-    return np.array([value_or_nan(entry) for entry in array.flat], float).reshape(array.shape)
+def _for_all_radii(ball: Ball) -> Ball:
+    """A radius that can change must be stated for all its values, whatever it is now."""
+    return ball.with_radius(1.0) if is_symbolic(ball.radius) else ball
 
 
-def _aligned(given: dict[str, Any]) -> BlockInputs:
-    params = None if given["uncertain_params"] is None else listed_params(given["uncertain_params"])
-    data = (given[name] for name in ("samples", "ambiguity", "weights", "support"))
-    return aligned_inputs(given["loss"], params, *data)
-
-
-def _bound(loss: Any, inputs: BlockInputs, ball: Ball) -> tuple[Loss, AmbiguitySet]:
-    return bind(loss, inputs.samples, ball, inputs.weights, inputs.support, inputs.columns)
-
-
-def _snapshot_of(loss: Any, inputs: BlockInputs) -> _Snapshot:
-    copied = entries_of(inputs.loss) if inputs.params else []
-    bodies = [(node, node.expr) for node in nodes_of(copied) if node.is_named_expression_type()]
-    factors = [(factor, factor()) for factor in loss.factors] if isinstance(loss, Summand) else []
-    return _Snapshot(bodies, [*inputs.copied, *factors])
+def _at_current_radius(ball: Ball) -> Ball:
+    return ball.with_radius(value_or_nan(ball.radius)) if is_symbolic(ball.radius) else ball

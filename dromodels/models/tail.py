@@ -1,55 +1,30 @@
-"""CVaR as an expectation (Rockafellar and Uryasev): CVaR(L) = min over τ of E[τ + (L − τ)₊ / (1 − level)]."""
+"""The tail loss of `losses/tail.py` in a model's variables."""
 
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pyomo.environ as pyo
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
-from dromodels.ambiguity.transport_stages import NormTransport
 from dromodels.inputs import Expr
 from dromodels.losses.loss import Loss
-from dromodels.losses.max_affine import MaxAffineLoss, multiplied_out
 from dromodels.losses.pieces import Pieces, entries
+from dromodels.losses.tail import tail_loss
 from dromodels.models.dual import state_transport
 from dromodels.models.layout import layouts_of
 from dromodels.models.naming import Naming, labels_for
 
-_REMEDY = "The CVaR of a sum splits only under a DivergenceBall or a MatrixCost. Use one, or fewer maxima."
+
+def tail_loss_in(
+    block: Any, loss: Loss, ambiguity_set: AmbiguitySet, naming: Naming, threshold: Expr, level: float
+) -> Loss:
+    """The tail of a joined loss. It may add components to `block`."""
+    term = _as_one_term_in(block, loss, ambiguity_set, naming)
+    return tail_loss(replace(term, names=labels_for(term.names, len(term.factors), "piece")), threshold, level)
 
 
-def tail_loss(term: Pieces, threshold: Expr, level: float) -> Loss:
-    """τ + (term − τ)₊ / (1 − level). Its last piece is τ alone."""
-    steepness = 1 / (1 - level)
-    constants = [steepness * constant + (1 - steepness) * threshold for constant in term.constants.tolist()]
-    tail = replace(
-        term,
-        names=[*labels_for(term.names, len(term.factors), "piece"), "threshold"],
-        score_of=np.append(term.score_of, 0),
-        factors=np.append(steepness * term.factors, 0.0),
-        constants=entries([*constants, threshold]),
-        offered=np.pad(term.offered, ((0, 1), (0, 0)), constant_values=len(term.factors)),
-    )
-    return MaxAffineLoss((tail,))
-
-
-def joined(loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
-    """The positive part of a sum does not split, so where samples move the sum must become one maximum."""
-    if loss.n_terms > 1 and isinstance(ambiguity_set.transport_stage, NormTransport):
-        return MaxAffineLoss((multiplied_out(loss.epigraph().terms, _REMEDY),))
-    return loss
-
-
-def as_one_term(loss: Loss, ambiguity_set: AmbiguitySet) -> Pieces:
-    """A joined loss of numbers as one maximum."""
-    if loss.n_terms == 1:
-        return loss.epigraph().terms[0]
-    return Pieces.listed(loss.on(ambiguity_set).losses)
-
-
-def as_one_term_in(block: Any, loss: Loss, ambiguity_set: AmbiguitySet, naming: Naming) -> Pieces:
-    """A joined loss as one maximum. A sum gets a variable in `block` for each maximum and point."""
+def _as_one_term_in(block: Any, loss: Loss, ambiguity_set: AmbiguitySet, naming: Naming) -> Pieces:
+    """A sum gets a variable in `block` for each maximum and point."""
     epigraph = loss.epigraph()
     if loss.n_terms == 1:
         return epigraph.terms[0]

@@ -61,10 +61,8 @@ def require_convex_multiples(loss: Any, params: Sequence[Any] | None) -> None:
             )
 
 
-def in_slopes(loss: Any, params: Sequence[Any] | None) -> Summand | ScenarioLoss:
-    """The loss as slopes and intercepts, all checked to be affine in the model's variables."""
-    if isinstance(loss, ScenarioLoss):
-        return loss
+def as_summand(loss: Any, params: Sequence[Any] | None) -> Summand:
+    """Any loss but a ScenarioLoss, as a sum of maxima."""
     if is_symbolic(loss) and loss.is_expression_type(ExpressionType.RELATIONAL):
         raise InputError(f"loss is the comparison {_named(loss)}. For `a <= b`, give the expression `a - b`.")
     if not isinstance(loss, Summand):
@@ -76,6 +74,14 @@ def in_slopes(loss: Any, params: Sequence[Any] | None) -> Summand | ScenarioLoss
         loss = Maximum(loss)
     if params is None and not any(isinstance(part, MaxAffine) for part in loss.parts):
         raise InputError("This loss names no uncertain data. Pass its mutable Params as uncertain_params=.")
+    return loss
+
+
+def in_slopes(loss: Any, params: Sequence[Any] | None) -> Any:
+    """The loss as slopes and intercepts, all checked to be affine in the model's variables."""
+    if isinstance(loss, ScenarioLoss):
+        return loss
+    loss = as_summand(loss, params)
     parts = [_split(part, params) if params and isinstance(part, Maximum) else part for part in loss.parts]
     for part in parts:
         for entry in [*part.slopes.flat, *part.intercepts] if isinstance(part, MaxAffine) else part.expressions:
@@ -85,10 +91,14 @@ def in_slopes(loss: Any, params: Sequence[Any] | None) -> Summand | ScenarioLoss
 
 def _require_affine(entry: Expr, whole: Expr) -> None:
     if is_symbolic(entry) and entry.polynomial_degree() not in (0, 1):
-        raise InputError(
-            f"The loss term {_named(whole)} is not affine in the model's variables. If it is convex and "
-            "certain, bound it by a variable of its own, or add it to the objective outside the block."
-        )
+        raise not_affine_error(whole)
+
+
+def not_affine_error(term: Expr) -> InputError:
+    return InputError(
+        f"The loss term {_named(term)} is not affine in the model's variables. If it is convex and "
+        "certain, bound it by a variable of its own, or add it to the objective outside the block."
+    )
 
 
 class _AtZero(ExpressionReplacementVisitor):

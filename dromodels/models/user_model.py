@@ -1,22 +1,28 @@
-"""A user's Pyomo model, checked and compiled, with our blocks' rows and columns told apart from the user's."""
+"""A user's Pyomo model, checked and compiled: its own constraints as a program, and each block as numbers."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
 
-from dromodels.inputs import Array, InputError
-from dromodels.models.compiling import Compiled, bounds_of
+from dromodels.inputs import Array, Expr, InputError
+from dromodels.models.compiling import bounds_of
 from dromodels.models.components import require_supported
-from dromodels.models.expressions import nodes_of
+from dromodels.models.explicit_model import ExplicitModel
+from dromodels.models.expressions import value_or_nan
+from dromodels.models.lazy_dual import duals_unseen
 from dromodels.models.monotonicity import Definition, Monotonicity
-from dromodels.models.risk import RiskData, Statement
+from dromodels.models.risk import Numbers, RiskData, risk_blocks
+from dromodels.models.used_variables import checked_variables, is_in_dual
+from dromodels.models.without_duals import CompiledWithoutDuals
 from dromodels.results.solution import FrozenDict
+from dromodels.solvers.blocks.risk_term import RiskTerm
 
 # Users fix variables at what another solver returned, which can be this far off.
 _FIXED_VALUE_ERROR = 1e-5
@@ -24,52 +30,73 @@ _FIXED_VALUE_ERROR = 1e-5
 
 @dataclass(frozen=True, eq=False)
 class CompiledBlock:
-    """A block with the column of its bound, the rows of its dual, and the definitions that follow from its bound."""
+    """A block on the program's columns, with the definitions that follow from its bound.
+
+    `nonlinear_losses` are those of its scenarios, by the column that stands for each.
+    """
 
     block: RiskData
-    statement: Statement
-    column: int
-    rows: Array
-    definitions: list[Definition]
+    term: RiskTerm
+    nonlinear_losses: dict[int, Expr]
+    definitions: Sequence[Definition] = ()
 
     @property
-    def has_support(self) -> bool:
-        return self.statement.dual.layouts[0].ambiguity_set.support is not None
+    def column(self) -> int:
+        return self.term.bound
+
+    def put_nonlinear_losses(self, x: Array) -> None:
+        """Set their columns in x to their values in the model."""
+        for column, loss in self.nonlinear_losses.items():
+            x[column] = value_or_nan(loss)
 
 
 @contextmanager
 def user_model(model: Any) -> Iterator["UserModel"]:
-    """The model as it stands now. Inside the context its blocks are stated for their current radii."""
-    require_supported(model)
-    blocks = [block for block in model.block_data_objects(active=True) if isinstance(block, RiskData)]
+    """The model as it stands now."""
+    with duals_unseen():
+        require_supported(model)
     with ExitStack() as stack:
-        yield UserModel(model, {block: stack.enter_context(block.stated_exactly()) for block in blocks})
+        yield UserModel(model, stack)
 
 
 class UserModel:
     """`blocks` are in an order in which no loss holds the bound of a later block."""
 
-    def __init__(self, model: Any, statements: dict[RiskData, Statement]) -> None:
+    def __init__(self, model: Any, stack: ExitStack) -> None:
         self.model = model
-        duals = [statement.dual.block for statement in statements.values()]
-        own_variables = [variable for block in statements for variable in block.own_variables]
-        self._block_numbers = {id(inner): n for n, dual in enumerate(duals) for inner in dual.block_data_objects()}
-        self._own_ids = set(map(id, own_variables))
-        self.used_variables = self._checked_variables(list(statements))
-        self.compiled = Compiled(model, duals, own_variables)
+        self._stack = stack
+        numbers = {block: block.current_numbers() for block in risk_blocks(model)}
+        readings = {block: each.reading for block, each in numbers.items()}
+        self.used_variables = checked_variables(model, readings)
+        self.compiled = CompiledWithoutDuals(model, readings)
         self.program = self.compiled.program
-        self.blocks = self._compiled_blocks(statements)
+        blocks = [self._compiled_block(block, each) for block, each in numbers.items()]
+        self.in_nonlinear_losses = self.program.in_own_constraints
+        self.in_losses = self.in_nonlinear_losses.copy()
+        for each in blocks:
+            self.in_losses[each.term.entries.columns] = True
+        self.blocks = self._in_order(blocks)
         self.is_auxiliary = np.array([variable is None for variable in self.compiled.variables], bool)
         self.is_decision = ~self.program.own_columns & ~self.is_auxiliary
 
+    @cached_property
+    def explicit(self) -> ExplicitModel:
+        """The model with its duals, which stay stated for their current radii while the model is open."""
+        self.compiled.load(self.program.start)
+        duals = [self._stack.enter_context(each.block.stated_exactly()).block for each in self.blocks]
+        own_variables = [variable for each in self.blocks for variable in each.block.own_variables]
+        return ExplicitModel(self.model, duals, own_variables, self.compiled)
+
     def decision(self) -> dict[str, Any]:
         """The user's variables by name. One that the model does not use keeps the value that it had."""
-        declared = self.model.component_objects(pyo.Var, active=True)
+        with duals_unseen():
+            declared = list(self.model.component_objects(pyo.Var, active=True))
         solved = (self.compiled.variables[column].parent_component() for column in np.flatnonzero(self.is_decision))
         components = {id(variable): variable for variable in (*declared, *solved)}
+        own_ids = {id(variable) for each in self.blocks for variable in each.block.own_variables}
         decision = {}
         for variable in components.values():
-            if id(variable) not in self._own_ids and id(variable.parent_block()) not in self._block_numbers:
+            if id(variable) not in own_ids and not is_in_dual(variable):
                 values = {index: math.nan if each.value is None else each.value for index, each in variable.items()}
                 decision[variable.name] = FrozenDict(values) if variable.is_indexed() else values[None]
         return decision
@@ -98,77 +125,42 @@ class UserModel:
                 return f"{variable} is fixed at {variable.value:g}, outside its bounds or its domain. Correct either."
         return None
 
-    def _certain_parts(self, blocks: list[RiskData]) -> Iterator[tuple[str, Any, list[Any]]]:
-        """Every expression that the solve takes at face value, with its kind and its component."""
-        for constraint in self.model.component_objects(pyo.Constraint, active=True):
-            if id(constraint.parent_block()) not in self._block_numbers:
-                yield from (("the constraint", each, [each.expr]) for each in constraint.values() if each.active)
-        for objective in self.model.component_data_objects(pyo.Objective, active=True):
-            yield "the objective", objective, [objective.expr]
-        for block in blocks:
-            yield "the loss or the radius of", block, [*block.loss_entries, block.inputs.ball.radius]
+    def _compiled_block(self, block: RiskData, numbers: Numbers) -> CompiledBlock:
+        entries = numbers.entries
+        if not np.isfinite(entries.constants.sum() + entries.coefficients.sum()):
+            raise InputError(
+                f"The loss of {block.name} has a coefficient that is missing or infinite. Give its parameters values."
+            )
+        columns = self.compiled.argument_columns[block]
+        threshold = None if block.threshold is None else self._own_column(block.threshold)
+        entries = replace(entries, columns=columns[entries.columns])
+        bound = self._own_column(block.bound)
+        term = RiskTerm(numbers.numbered_loss, entries, numbers.ambiguity_set, bound, threshold, block.level)
+        nonlinear = numbers.reading.nonlinear_losses
+        nonlinear_columns = columns[len(columns) - len(nonlinear) :].tolist()
+        return CompiledBlock(block, term, dict(zip(nonlinear_columns, nonlinear, strict=True)))
 
-    def _checked_variables(self, blocks: list[RiskData]) -> list[Any]:
-        """Refuse an uncertain Param that would keep its nominal value. Returns the variables in use."""
-        declarer = {id(param): block for block in blocks for param in block.inputs.params or ()}
-        variables = {}
-        for kind, owner, expressions in self._certain_parts(blocks):
-            for node in nodes_of(expressions):
-                if node.is_variable_type():
-                    variables[id(node)] = node
-                elif id(node) in declarer:
-                    raise _nominal_value_error(node, declarer[id(node)], f"{kind} {owner.name}")
-        for variable in variables.values():
-            for node in nodes_of([variable.lower, variable.upper]):
-                if id(node) in declarer:
-                    raise _nominal_value_error(node, declarer[id(node)], f"a bound of {variable.name}")
-            parent = variable.parent_block()
-            if isinstance(parent, RiskData) and variable is parent.bound and parent not in blocks:
-                raise InputError(
-                    f"The model uses {variable.name}, but {parent.name} is deactivated, deleted or replaced, so "
-                    "nothing defines that bound. Activate the block, or restate what uses the bound."
-                )
-            if variable.model() is not self.model.model():
-                raise InputError(
-                    f"The model uses the variable {variable.name}, which belongs to a deleted block or to another "
-                    "model. Restate the objective or the constraint that holds it."
-                )
-            if variable.fixed and variable.value is None:
-                raise InputError(f"{variable.name} is fixed, but has no value. Give it one, or unfix it.")
-        return list(variables.values())
+    def _own_column(self, variable: Any) -> int:
+        column = self.compiled.columns.find(variable)
+        if variable is variable.parent_block().threshold:
+            if column is None:
+                raise InputError(f"{variable.name} is fixed, but the CVaR is the least value over it. Unfix it.")
+        elif column is None or variable.has_lb() or not variable.is_continuous():
+            raise InputError(f"{variable.name} is fixed or bounded below. Constrain it only from above.")
+        return column
 
-    def _compiled_blocks(self, statements: dict[RiskData, Statement]) -> list[CompiledBlock]:
-        compiled = self.compiled
-        columns = [self._bound_column(block) for block in statements]
-        block_of_row = np.array([self._block_numbers.get(id(row.parent_block()), -1) for row in compiled.owners], int)
-        monotonicity = Monotonicity(compiled, columns, block_of_row)
-        dependents = [monotonicity.dependents(number) for number in range(len(columns))]
-        blocks = [
-            CompiledBlock(block, statement, columns[number], block_of_row == number, dependents[number].definitions)
-            for number, (block, statement) in enumerate(statements.items())
-        ]
+    def _in_order(self, blocks: list[CompiledBlock]) -> list[CompiledBlock]:
+        """The blocks with their definitions. A model that pushes a bound up is refused."""
+        numbers = {id(each.block): number for number, each in enumerate(blocks)}
+        block_of_row = np.array([numbers.get(id(owner), -1) for owner in self.compiled.owners], int)
+        monotonicity = Monotonicity(self.compiled, [each.term for each in blocks], block_of_row, self.in_losses)
+        dependents = [monotonicity.dependents(number) for number in range(len(blocks))]
         try:
-            readers_first = TopologicalSorter({n: each.blocks for n, each in enumerate(dependents)}).static_order()
-            return [blocks[number] for number in reversed(list(readers_first))]
+            order = list(TopologicalSorter({n: each.blocks for n, each in enumerate(dependents)}).static_order())
         except CycleError as cycle:
             names = " and ".join(blocks[number].block.name for number in cycle.args[1][1:])
             raise InputError(f"The losses of {names} hold each other's bounds. Break that circle.") from None
-
-    def _bound_column(self, block: RiskData) -> int:
-        column = self.compiled.columns.find(block.bound)
-        if column is None or block.bound.has_lb() or not block.bound.is_continuous():
-            raise InputError(f"{block.bound.name} is fixed or bounded below. Constrain it only from above.")
-        return column
-
-
-def _nominal_value_error(param: Any, block: RiskData, place: str) -> InputError:
-    return InputError(
-        f"{param.name} is uncertain in {block.name}, but also stands in {place}, where it would keep its nominal "
-        "value. If that must hold for most outcomes, state it as a dm.ChanceConstraint. If a cost depends on it, move "
-        "the cost into a block's loss and list the Param in uncertain_params. If variables adapt to the outcome, give "
-        "each scenario its own and use a dm.ScenarioLoss. If the nominal value is meant, write "
-        f"pyo.value({param.name})."
-    )
+        return [replace(blocks[number], definitions=dependents[number].definitions) for number in reversed(order)]
 
 
 def _admits_value(variable: Any) -> bool:

@@ -18,7 +18,7 @@ from dromodels.results.solution import Solution, Status
 from dromodels.routes.driver import solve_problem
 from dromodels.routes.pyomo_model import HasModel
 
-_OWN_SOLVERS = ("auto", "highs", "ipopt", "clarabel")
+_OWN_SOLVERS = ("auto", "structured", "highs", "ipopt", "clarabel")
 
 
 def as_model_solver(solver: Any) -> Any:

@@ -5,7 +5,7 @@ from dromodels.routes.explicit_dual import ExplicitDualRoute
 from dromodels.routes.fixed_loss import FixedLossRoute
 from dromodels.routes.margins import MarginRoute
 from dromodels.routes.newsvendor import NewsvendorRoute
-from dromodels.routes.pyomo_model import ConicRoute, LocalRoute, NamedSolverRoute
+from dromodels.routes.pyomo_model import BlockRoute, ConicRoute, LocalRoute, NamedSolverRoute
 from dromodels.routes.softmax import SoftmaxRoute
 
 ROUTES: list[Route] = [
@@ -15,6 +15,7 @@ ROUTES: list[Route] = [
     NewsvendorRoute(),
     ExplicitDualRoute(),
     NamedSolverRoute(),
+    BlockRoute(),
     ConicRoute(),
     LocalRoute(),
 ]

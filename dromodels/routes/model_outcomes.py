@@ -7,8 +7,10 @@ from typing import Any
 from dromodels.deadline import Deadline
 from dromodels.inputs import InputError
 from dromodels.models import external
+from dromodels.models.compiling import Compiled
 from dromodels.models.user_model import UserModel
 from dromodels.results.solution import Status
+from dromodels.solvers.blocks.rounds import Rounds
 from dromodels.solvers.conic import ipopt
 from dromodels.solvers.conic.backends import outcomes
 from dromodels.solvers.conic.program import Outcome
@@ -16,27 +18,34 @@ from dromodels.solvers.conic.program import Outcome
 
 def named_solver_outcome(model: UserModel, solver: Any, deadline: Deadline) -> Outcome:
     """Its `infeasible` or `unbounded` is only its word, and may be a local one."""
-    outcome = external.solve(model.model, model.compiled, solver, deadline)
+    outcome = model.explicit.for_user(external.solve(model.model, model.explicit.compiled, solver, deadline))
     if outcome.status in (Status.INFEASIBLE, Status.UNBOUNDED):
         return replace(outcome, status=Status.INACCURATE)
     return outcome
 
 
+def block_outcomes(model: UserModel, deadline: Deadline) -> Iterator[Outcome]:
+    rounds = Rounds(model.program, [each.term for each in model.blocks], deadline)
+    for outcome in rounds.outcomes():
+        yield rounds.master.for_user(outcome)
+
+
 def conic_outcomes(model: UserModel, solver: str, deadline: Deadline) -> Iterator[Outcome]:
+    explicit = model.explicit
     if model.compiled.unproved:
-        return _relaxed_outcomes(model, solver, deadline)
-    return outcomes(model.program, solver, deadline)
+        return map(explicit.for_user, _relaxed_outcomes(explicit.compiled, solver, deadline))
+    return map(explicit.for_user, outcomes(explicit.compiled.program, solver, deadline))
 
 
-def _relaxed_outcomes(model: UserModel, solver: str, deadline: Deadline) -> Iterator[Outcome]:
+def _relaxed_outcomes(compiled: Compiled, solver: str, deadline: Deadline) -> Iterator[Outcome]:
     """The convex relaxation gives a bound, and its solution may well meet the constraints that it left out."""
-    if any(owner is model.compiled.objective for owner, _ in model.compiled.unproved):
-        relaxation = model.compiled.relaxation.minimising(0 * model.program.cost)
+    if any(owner is compiled.objective for owner, _ in compiled.unproved):
+        relaxation = compiled.relaxation.minimising(0 * compiled.program.cost)
         first = next(outcomes(relaxation, "auto", deadline))
         if first.status == Status.INFEASIBLE:
             yield first
         return
-    for outcome in outcomes(model.compiled.relaxation, "auto" if solver == "ipopt" else solver, deadline):
+    for outcome in outcomes(compiled.relaxation, "auto" if solver == "ipopt" else solver, deadline):
         if outcome.status != Status.UNBOUNDED:
             yield outcome
         if outcome.status == Status.OPTIMAL:
@@ -50,9 +59,10 @@ def local_outcomes(model: UserModel, solver: str, deadline: Deadline) -> Iterato
         raise InputError(f"{cause} With integer variables, pass a Pyomo solver for such models as solver=.")
     if solver in ("highs", "clarabel"):
         raise InputError(f"{cause} {solver} cannot take them. Use solver='auto'.")
-    model.compiled.load(model.program.start)
+    explicit = model.explicit
+    explicit.compiled.load(explicit.compiled.program.start)
     if ipopt.is_installed():
-        yield from outcomes(model.program, "ipopt", deadline)
+        yield from map(explicit.for_user, outcomes(explicit.compiled.program, "ipopt", deadline))
         return
     executable = external.find("ipopt")
     if executable is None:

@@ -32,11 +32,25 @@ class NamedSolverRoute(Route):
         yield named_solver_outcome(problem.model, request.solver, request.deadline)
 
 
+class BlockRoute(Route):
+    """Masters that do not grow with the samples, for a model that is proved convex."""
+
+    def takes(self, problem: Problem, request: Request) -> bool:
+        if not (isinstance(problem, HasModel) and problem.model.blocks and not problem.model.compiled.unproved):
+            return False
+        return _is_ours_to_solve(request) and _own_solver(request) in ("auto", "structured")
+
+    def candidates(self, problem: HasModel, request: Request) -> Iterator[Any]:
+        from dromodels.routes.model_outcomes import block_outcomes
+
+        return block_outcomes(problem.model, request.deadline)
+
+
 class ConicRoute(Route):
     """The part of the model that is proved convex, which is usually all of it."""
 
     def takes(self, problem: Problem, request: Request) -> bool:
-        return isinstance(problem, HasModel) and _is_ours_to_solve(request)
+        return isinstance(problem, HasModel) and _is_ours_to_solve(request) and request.solver != "structured"
 
     def candidates(self, problem: HasModel, request: Request) -> Iterator[Any]:
         from dromodels.routes.model_outcomes import conic_outcomes
@@ -48,7 +62,11 @@ class LocalRoute(Route):
     """Ipopt, for a feasible point of a model that is not proved convex."""
 
     def takes(self, problem: Problem, request: Request) -> bool:
-        return isinstance(problem, HasModel) and bool(problem.model.compiled.unproved) and _is_ours_to_solve(request)
+        return (
+            isinstance(problem, HasModel)
+            and bool(problem.model.compiled.unproved)
+            and ConicRoute().takes(problem, request)
+        )
 
     def candidates(self, problem: HasModel, request: Request) -> Iterator[Any]:
         from dromodels.routes.model_outcomes import local_outcomes

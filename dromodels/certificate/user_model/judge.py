@@ -27,7 +27,7 @@ class ModelJudge:
         self.broken: str | None = None
         self.contradiction = model.contradiction()
         for each in model.blocks:
-            each.block.solution = None
+            each.block.keep_solution(None)
         if self.contradiction is not None:
             self.verdict = Outcome("numpy", Status.INFEASIBLE)
             return
@@ -86,7 +86,7 @@ class ModelJudge:
             return Solution(Status.INACCURATE, self._lower(None), solver=self.last.solver if self.last else "")
         model.compiled.load(best.x)
         for block, worst_case in best.worst_cases.items():
-            block.solution = worst_case
+            block.keep_solution(worst_case.solution)
         solution = Solution.on_scale(
             self._lower(best),
             best.upper,

@@ -38,15 +38,15 @@ def _why_no_optimum(model: UserModel, outcome: Outcome) -> str:
         along = f" along a ray that changes {names}" if names else ""
         return f"The objective improves without end{along}. Add the missing limit.{_solver_words(outcome)}"
     rows = [row for row in outcome.culprits if row < len(compiled.owners)]
-    block_of_row = {row: each.block for each in model.blocks for row in rows if each.rows[row]}
-    names = _listed(block_of_row.get(row, compiled.owners[row]).name for row in rows)
+    blocks = [model.blocks[number].block for number in outcome.culprit_blocks]
+    names = _listed(owner.name for owner in (*(compiled.owners[row] for row in rows), *blocks))
     if names:
         cause = f"Within the variables' bounds, no point meets all of {names}. Relax one of them"
     elif model.program.integer.any():
         cause = "Branch and bound finds no whole numbers that meet the constraints. Relax some"
     else:
         cause = "Within the variables' bounds, no point meets the constraints. Relax some"
-    return f"{cause}{', or shrink a radius' if block_of_row else ''}.{_solver_words(outcome)}"
+    return f"{cause}{', or shrink a radius' if blocks else ''}.{_solver_words(outcome)}"
 
 
 def _obstacle(judge: ModelJudge) -> str | None:

@@ -56,9 +56,8 @@ class Tolerances:
         rows = row_of_entry(matrix)
         columns = matrix.indices
         n_appearances = np.bincount(columns, minlength=program.n_columns)
-        in_blocks = abs(program.matrix).T @ program.own_rows > 0
         may_define = self.holds_derived[active][rows] | ((n_appearances == 1) & (program.cost != 0))[columns]
-        may_define &= ~in_blocks[columns] & ~program.integer[columns]
+        may_define &= ~self.model.in_losses[columns] & ~program.integer[columns]
         for _ in range(_MOST_SWEEPS):
             others = (matrix @ sizes)[rows] / matrix.data - sizes[columns]
             defines = may_define & (others > ROUNDING * sizes[columns]) & (_MOSTLY_CONSTANT * others < sizes[columns])

@@ -1,19 +1,24 @@
-"""A block's worst case at the variables' current values, recomputed apart from the solver."""
+"""A block's worst case at a point, recomputed from all its samples, apart from the solver that found the point."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.transport_stages import FiniteTransport
+from dromodels.deadline import Deadline
 from dromodels.inputs import Array
-from dromodels.interfaces import Request
+from dromodels.interfaces import Candidate, Request
 from dromodels.losses.loss import Loss, SampledLoss
-from dromodels.models.risk import CVaRData, evaluated
+from dromodels.losses.sampling import order_statistic, representatives
+from dromodels.losses.tail import tail_of
 from dromodels.models.user_model import CompiledBlock
 from dromodels.results.solution import ROUNDING, TOLERANCE, Solution
+from dromodels.solvers.blocks.risk_term import RiskTerm
+from dromodels.solvers.blocks.support_prices import multipliers_at
+from dromodels.solvers.blocks.tail_search import best_dual_point
 
 # Solves for the worst case of a numeric loss, whose columns have these names.
 SolveFixed = Callable[[Loss, AmbiguitySet, Sequence[str] | None, Request], Solution]
@@ -21,51 +26,74 @@ SolveFixed = Callable[[Loss, AmbiguitySet, Sequence[str] | None, Request], Solut
 
 @dataclass(frozen=True, eq=False)
 class WorstCase:
-    """`size` is how much of the worst case the decision and the ball can change. `noise` is its rounding error."""
+    """`upper` is proved, for a CVaR at this `threshold`. `solution` adds a distribution, which takes longer.
 
-    solution: Solution
-    size: float
-    noise: float
+    `scale` is what an error in the worst case is measured against.
+    """
 
-    @property
-    def scale(self) -> float:
-        """What an error in the worst case is measured against."""
-        return max(self.size, self.noise / TOLERANCE)
+    upper: float
+    threshold: float
+    solution: Callable[[], Solution]
+    scale: float = 0.0
 
 
 def worst_case_of(
-    compiled: CompiledBlock, at_origin: Loss, solve: SolveFixed, request: Request, *, find_threshold: bool
+    compiled: CompiledBlock, x: Array, losses_at_origin: Array, solve: SolveFixed, deadline: Deadline
 ) -> WorstCase | None:
-    """None if the loss has no value here. `at_origin` is the loss of the decision that does as little as it may."""
-    block = compiled.block
-    ambiguity_set = block.current_ambiguity_set()
-    loss = evaluated(compiled.statement.loss)
-    sampled_loss = loss.on(ambiguity_set)
+    """None if the loss has no value here. The origin is the decision that does as little as it may."""
+    term = compiled.term
+    sampled_loss = term.loss_at(x).on(term.ambiguity_set)
     if not np.isfinite(sampled_loss.losses).all():
         return None
+    solve_at = partial(_solution, solve, term, sampled_loss.loss, compiled.block.inputs.columns)
+    has_support = term.ambiguity_set.support is not None
+    exact = sampled_loss.c_transform_within_support() if has_support else sampled_loss.c_transform()
+    if exact is not None:
+        values, prices, threshold = best_dual_point(sampled_loss, exact, term.cvar_level, deadline)
+        upper = term.ambiguity_set.dual_value(values, prices)
+        solution = partial(solve_at, threshold, Request())
+    else:
+        threshold, hint = _by_solver(term, x, deadline)
+        found = solve_at(threshold, Request(deadline=deadline, hint=hint))
+        upper = found.upper
+        solution = partial(_as_it_is, found)
+    return WorstCase(upper, threshold, solution, _scale(term, sampled_loss, losses_at_origin, upper, threshold))
 
-    def solved() -> Solution:
-        return solve(block.averaged(loss, ambiguity_set), ambiguity_set, block.inputs.columns, request)
 
-    def at_threshold(threshold: float) -> float:
-        block.threshold.set_value(float(threshold))
-        return solved().upper
+def _by_solver(term: RiskTerm, x: Array, deadline: Deadline) -> tuple[float, Candidate | None]:
+    """A threshold, and multipliers for the certificate to check."""
+    found = multipliers_at(term, x, deadline)
+    if found is None:
+        return 0.0 if term.threshold is None else float(x[term.threshold]), None
+    return found.threshold, Candidate({}, "structured", found.plan, found.price, support_prices=found.support_prices)
 
-    if find_threshold and isinstance(block, CVaRData):
-        guess = np.quantile(sampled_loss.losses, block.level)
-        step = np.ptp(sampled_loss.losses) or abs(guess) or 1.0
-        at_threshold(minimize_scalar(at_threshold, (guess, guess + step), tol=1e-10).x)
 
-    solution = solved()
-    weights = _point_weights(ambiguity_set)
-    averaged = block.averaged(loss, ambiguity_set).on(ambiguity_set)
-    premium = solution.upper - float(weights @ averaged.losses)
-    changes = sampled_loss.losses - at_origin.on(ambiguity_set).losses
-    deviations = sampled_loss.losses - np.median(sampled_loss.losses[weights > 0])
+def _solution(
+    solve: SolveFixed, term: RiskTerm, loss: Loss, names: Sequence[str] | None, threshold: float, request: Request
+) -> Solution:
+    if term.cvar_level is not None:
+        loss = tail_of(loss, term.ambiguity_set, threshold, term.cvar_level)
+    return solve(loss, term.ambiguity_set, names, request)
+
+
+def _as_it_is(solution: Solution) -> Solution:
+    return solution
+
+
+def _scale(term: RiskTerm, sampled_loss: SampledLoss, losses_at_origin: Array, upper: float, threshold: float) -> float:
+    """How much of the worst case the decision and the ball can change, unless rounding hides even that."""
+    weights = _point_weights(term.ambiguity_set)
+    losses = averaged = sampled_loss.losses
+    if term.cvar_level is not None:
+        averaged = threshold + term.steepness * np.maximum(losses - threshold, 0)
+    premium = upper - float(weights @ averaged)
+    weighted = losses[weights > 0]
+    changes = weighted - losses_at_origin[weights > 0]
     # Medians, since a constant in the loss, or the height of an outlier, is nothing that a decision can change.
-    size = max(premium, _typical(changes[weights > 0]), _typical(deviations[weights > 0]))
-    whole = max(abs(solution.upper), float(weights @ np.abs(sampled_loss.losses)))
-    return WorstCase(solution, min(size, whole) or whole, ROUNDING * _terms_size(averaged, weights))
+    size = max(premium, _typical(changes), _typical(weighted - order_statistic(weighted, 0.5)))
+    whole = max(abs(upper), float(weights @ np.abs(losses)))
+    noise = ROUNDING * (term.steepness * _products_size(sampled_loss, weights) + float(weights @ np.abs(averaged)))
+    return max(min(size, whole) or whole, noise / TOLERANCE)
 
 
 def _point_weights(ambiguity_set: AmbiguitySet) -> Array:
@@ -79,12 +107,12 @@ def _point_weights(ambiguity_set: AmbiguitySet) -> Array:
 
 def _typical(values: Array) -> float:
     magnitudes = np.abs(values[np.isfinite(values) & (values != 0)])
-    return float(np.quantile(magnitudes, 0.5, method="lower")) if len(magnitudes) else 0.0
+    return float(order_statistic(magnitudes, 0.5)) if len(magnitudes) else 0.0
 
 
-def _terms_size(sampled_loss: SampledLoss, weights: Array) -> float:
+def _products_size(sampled_loss: SampledLoss, weights: Array) -> float:
     """The mean magnitude of the products that the loss adds up, before they cancel."""
-    typical_sample = weights @ np.abs(sampled_loss.ambiguity_set.samples)
+    rows = representatives(np.flatnonzero(weights))
+    typical_sample = weights[rows] @ np.abs(sampled_loss.ambiguity_set.samples[rows]) / weights[rows].sum()
     terms = sampled_loss.loss.epigraph().terms
-    products = [np.abs(term.slopes_on(term.columns)) @ typical_sample[term.columns] for term in terms]
-    return float(sum(map(np.max, products)) + weights @ np.abs(sampled_loss.losses))
+    return float(sum((np.abs(term.directions) @ typical_sample[term.columns]).max() for term in terms))

@@ -13,6 +13,7 @@ from dromodels.solvers.conic import ipopt
 from dromodels.solvers.conic.attempts import attempts
 from dromodels.solvers.conic.big_m import without_big_m
 from dromodels.solvers.conic.centring import Centred
+from dromodels.solvers.conic.dual_bound import dual_bound
 from dromodels.solvers.conic.program import Outcome, Program
 from dromodels.solvers.conic.reformulation import without_fixed_columns
 from dromodels.solvers.conic.residuals import largest_violation
@@ -51,6 +52,16 @@ def best_outcome(program: Program, deadline: Deadline) -> Outcome | None:
             return outcome
         best = best or outcome
     return best
+
+
+def checked_as_it_is(program: Program, outcome: Outcome) -> Outcome:
+    """The outcome of a continuous program that was solved without any preparation, with the bound that it proves.
+
+    Where a program needs an offset taken out, the offset could hide a reduced cost from that proof.
+    """
+    reduced, origin = without_fixed_columns(program)
+    has_offset = origin[program.lower < program.upper].any() or Centred.of(reduced).program is not reduced
+    return outcome if has_offset else replace(outcome, bound=dual_bound(program, outcome))
 
 
 def _prepared_outcomes(program: Program, backends: list[str], deadline: Deadline) -> Iterator[Outcome]:

@@ -55,10 +55,8 @@ def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outco
     """`cautious` takes shorter steps and leaves power cones as they are, which helps after a stall."""
     linear = _linear_rows(program)
     cones, rotation = _nonlinear_cones(program, rotate=not cautious)
-    no_quadratic_cost = sparse.csc_matrix((program.n_columns, program.n_columns))
     solver = clarabel.DefaultSolver(
-        no_quadratic_cost,
-        program.cost,
+        *_objective(program),
         sparse.csc_matrix(sparse.vstack([linear.matrix, -rotation @ program.cone_matrix])),
         np.r_[linear.right_side, rotation @ program.cone_offset],
         linear.cones + cones,
@@ -68,6 +66,14 @@ def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outco
         solver.set_termination_callback(lambda _: interrupted())
         found = solver.solve()
     return _outcome(program, found, linear, rotation)
+
+
+def _objective(program: Program) -> tuple[Any, Array]:
+    """The upper triangle of P, and q, in ½ xᵀPx + q·x."""
+    if program.proximal is None:
+        return sparse.csc_matrix((program.n_columns, program.n_columns)), program.cost
+    matrix, target = program.proximal
+    return sparse.csc_matrix(sparse.triu(matrix.T @ matrix)), program.cost - target @ matrix
 
 
 def _linear_rows(program: Program) -> _LinearRows:

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import highspy
 import numpy as np
 
 from dromodels.controls import SOLVER_GAP, current_controls
 from dromodels.deadline import Deadline, deferred_interrupt
+from dromodels.inputs import Array
 from dromodels.results.solution import Status
 from dromodels.solvers.conic.program import Outcome, Program
+from dromodels.solvers.conic.sparse_rows import with_entries
 from dromodels.solvers.conic.user_options import bad_value, unknown_option, user_options
 
 # HiGHS drops smaller coefficients, and takes no lower setting.
@@ -43,17 +45,57 @@ _STATUS = {
     highspy.HighsModelStatus.kUnbounded: Status.UNBOUNDED,
     highspy.HighsModelStatus.kTimeLimit: Status.TIME_LIMIT,
 }
+_BEYOND_RANGE = Outcome("highs", Status.INACCURATE, message="a coefficient or a bound is beyond the range it takes")
+# Whether a column or a row is basic, in HiGHS's terms. It finds the right bound of one that is not.
+_BASIS_STATUS = np.array([highspy.HighsBasisStatus.kNonbasic, highspy.HighsBasisStatus.kBasic], object)
+# Steepest-edge weights for a given basis take longer to compute than the few pivots that follow. Devex's do not.
+_DEVEX = 1
+# Below this many rows, the presolve costs more than it saves.
+_MANY_ROWS = 500
+
+
+class Basis(NamedTuple):
+    """Which columns and rows are basic."""
+
+    columns: Array
+    rows: Array
 
 
 def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outcome:
     """Solve the program without its cones. `cautious` leaves out the presolve, and closes the gap entirely."""
     highs = configured(deadline, has_integers=bool(program.integer.any()), cautious=cautious)
-    cost_scale = _MIP_COST_SCALE if program.integer.any() else 1.0
-    if _pass_model(highs, program, cost_scale) != highspy.HighsStatus.kOk:
-        return Outcome("highs", Status.INACCURATE, message="a coefficient or a bound is beyond the range it takes")
+    if _pass_model(highs, program) != highspy.HighsStatus.kOk:
+        return _BEYOND_RANGE
     _pass_start(highs, program)
     _run_interruptibly(highs)
+    return _outcome(highs, program, deadline, cautious)
 
+
+def solve_from(program: Program, basis: Basis | None, deadline: Deadline) -> tuple[Outcome, Basis | None]:
+    """Solve a linear program without integers by the simplex method. HiGHS repairs a basis that does not quite fit."""
+    highs = configured(deadline, has_integers=False)
+    if _pass_model(highs, program) != highspy.HighsStatus.kOk:
+        return _BEYOND_RANGE, None
+    if basis is not None:
+        start = highspy.HighsBasis()
+        start.col_status = _BASIS_STATUS[basis.columns.view(np.int8)].tolist()
+        start.row_status = _BASIS_STATUS[basis.rows.view(np.int8)].tolist()
+        start.alien = bool(basis.columns.sum() + basis.rows.sum() != program.n_rows)
+        highs.setBasis(start)
+        highs.setOptionValue("simplex_dual_edge_weight_strategy", _DEVEX)
+    elif program.n_rows < _MANY_ROWS:
+        highs.setOptionValue("presolve", "off")
+    _run_interruptibly(highs)
+    outcome = _outcome(highs, program, deadline, cautious=False)
+    if outcome.status != Status.OPTIMAL:
+        return outcome, None
+    # HiGHS numbers row i as −1 − i.
+    is_basic = np.zeros(program.n_columns + program.n_rows, bool)
+    is_basic[highs.getBasicVariables()[1]] = True
+    return outcome, Basis(is_basic[: program.n_columns], is_basic[: program.n_columns - 1 : -1].copy())
+
+
+def _outcome(highs: highspy.Highs, program: Program, deadline: Deadline, cautious: bool) -> Outcome:
     reported = highs.getModelStatus()
     message = highs.modelStatusToString(reported)
     if reported == highspy.HighsModelStatus.kUnboundedOrInfeasible and program.cost.any():
@@ -71,10 +113,10 @@ def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outco
     x = np.array(found.col_value) if has_point else None
     if program.integer.any():
         has_bound = status != Status.INACCURATE or reported == highspy.HighsModelStatus.kSolutionLimit
-        bound = info.mip_dual_bound / cost_scale if has_bound else -np.inf
+        bound = info.mip_dual_bound / _MIP_COST_SCALE if has_bound else -np.inf
         # Branch and bound takes costs this close for equal, which matters where a constant hides in a variable.
         if x is not None:
-            bound -= _MIP_TOLERANCE / cost_scale * min(np.abs(program.cost) @ np.abs(x), 1.0)
+            bound -= _MIP_TOLERANCE / _MIP_COST_SCALE * min(np.abs(program.cost) @ np.abs(x), 1.0)
         return Outcome("highs", status, x, bound=bound, message=message)
     row_duals = np.array(found.row_dual) if has_point and found.dual_valid else None
     return Outcome("highs", status, x, row_duals, message=message)
@@ -142,11 +184,13 @@ def _print_message(event: Any) -> None:
         print(event.message, end="", flush=True)
 
 
-def _pass_model(highs: highspy.Highs, program: Program, cost_scale: float) -> highspy.HighsStatus:
+def _pass_model(highs: highspy.Highs, program: Program) -> highspy.HighsStatus:
+    cost_scale = _MIP_COST_SCALE if program.integer.any() else 1.0
     # Dropping what HiGHS would drop leaves its warnings for the cases that matter.
-    matrix = program.matrix.copy()
-    matrix.data[np.abs(matrix.data) <= _SMALLEST_COEFFICIENT] = 0
-    matrix.eliminate_zeros()
+    matrix = program.matrix
+    is_kept = np.abs(matrix.data) > _SMALLEST_COEFFICIENT
+    if not is_kept.all():
+        matrix = with_entries(matrix, matrix.data * is_kept)
     return highs.passModel(
         program.n_columns,
         program.n_rows,

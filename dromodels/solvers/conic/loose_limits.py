@@ -15,7 +15,7 @@ from dromodels.results.solution import Status
 from dromodels.solvers.conic.program import Outcome, Program
 from dromodels.solvers.conic.proofs import improving_ray
 from dromodels.solvers.conic.reformulation import Scaled, power_of_two
-from dromodels.solvers.conic.sparse_rows import row_maxima
+from dromodels.solvers.conic.sparse_rows import row_maxima, with_same_places
 
 # A limit is loose if it is this many times the size of its row's terms.
 _LOOSE = 1e3
@@ -60,7 +60,8 @@ def _slacks(program: Program, x: Array) -> Array:
 
 
 def _term_sizes(program: Program, sizes: Array) -> Array:
-    return np.maximum(np.r_[row_maxima(program.matrix.multiply(sizes[None, :])), sizes], 1.0)
+    matrix = program.matrix
+    return np.maximum(np.r_[row_maxima(with_same_places(matrix, matrix.data * sizes[matrix.indices])), sizes], 1.0)
 
 
 def _first_to_block(program: Program, ray: Array, left_out: Array) -> tuple[Array, float]:

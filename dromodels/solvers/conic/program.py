@@ -33,6 +33,13 @@ class ConeFamily(NamedTuple):
         return vector[self.rows].reshape(self.n_cones, self.size)
 
 
+class Proximal(NamedTuple):
+    """½ ‖matrix x − target‖²."""
+
+    matrix: Any
+    target: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     """min cost·x + constant  s.t.  row_lower ≤ Ax + h(x) ≤ row_upper,  Gx + g in the cones,  bounds on x.
@@ -41,6 +48,7 @@ class Program:
     `own_rows` and `own_columns` mark a primal or dual that we stated; the rest is the user's.
     Columns with the same number in `groups` have values of about the same size.
     `start` holds values that the user gave, and NaN elsewhere.
+    A `proximal` term steers Clarabel. It is no part of the objective that a bound refers to.
     """
 
     cost: Array
@@ -59,6 +67,7 @@ class Program:
     groups: Array
     start: Array
     smooth: Any = None
+    proximal: Proximal | None = None
 
     @property
     def n_rows(self) -> int:
@@ -82,6 +91,16 @@ class Program:
         involved = np.zeros(self.n_columns, bool)
         if self.smooth is not None:
             involved[list(self.smooth.variables)] = True
+        return involved
+
+    @property
+    def in_own_constraints(self) -> Array:
+        """Which columns our own rows and cones involve."""
+        involved = np.zeros(self.n_columns, bool)
+        involved[self.matrix.indices[np.repeat(self.own_rows, np.diff(self.matrix.indptr))]] = True
+        for family in self.cones:
+            if family.is_own:
+                involved[self.cone_matrix[family.rows].indices] = True
         return involved
 
     @cached_property
@@ -180,6 +199,7 @@ class Outcome:
     If the program is infeasible, `cone_duals` may hold the cones' part of a proof.
     `bound` is a lower bound on the optimum. `sizes` are the units in which the solver saw x.
     `culprits` are the rows of a proof of infeasibility, or the columns of a ray, the weightiest first.
+    `culprit_blocks` are the numbers of a model's blocks that such a proof rests on.
     """
 
     solver: str
@@ -191,3 +211,17 @@ class Outcome:
     message: str = ""
     sizes: Array | float = 1.0
     culprits: tuple[int, ...] = ()
+    culprit_blocks: tuple[int, ...] = ()
+
+    def restricted(self, columns: Array, rows: Array, cone_rows: Array) -> "Outcome":
+        """The outcome for a part of its program, given where each of the part's entries is. An entry at −1 gets 0."""
+        places = (rows if self.status == Status.INFEASIBLE else columns).tolist() if self.culprits else []
+        numbers = {place: number for number, place in enumerate(places)}
+        return replace(
+            self,
+            x=None if self.x is None else np.append(self.x, 0.0)[columns],
+            row_duals=None if self.row_duals is None else np.append(self.row_duals, 0.0)[rows],
+            cone_duals=np.append(self.cone_duals, 0.0)[cone_rows] if len(self.cone_duals) else self.cone_duals,
+            sizes=np.append(self.sizes, 1.0)[columns] if np.ndim(self.sizes) else self.sizes,
+            culprits=tuple(numbers[culprit] for culprit in self.culprits if culprit in numbers),
+        )

@@ -7,9 +7,9 @@ from scipy import sparse
 
 from dromodels.convex.cones import EXPONENTIAL, POWER
 from dromodels.inputs import Array
-from dromodels.solvers.conic.program import ConeFamily, Outcome, Program
+from dromodels.solvers.conic.program import Outcome, Program, Proximal
 from dromodels.solvers.conic.residuals import row_violations
-from dromodels.solvers.conic.sparse_rows import maxima_by, row_maxima
+from dromodels.solvers.conic.sparse_rows import row_maxima, row_of_entry, with_same_places
 
 # A row whose variables are all fixed is left out if it holds this well.
 _FIXED_ROW_TOLERANCE = 1e-8
@@ -79,7 +79,7 @@ class Scaled:
     origin: Array
     sizes: Array
     row_scales: Array
-    cone_map: sparse.csr_array
+    cone_map: sparse.csr_array | None
     cost_scale: float
     constant: float
 
@@ -87,25 +87,26 @@ class Scaled:
     def of(cls, program: Program, sizes: Array, origin: Array) -> "Scaled":
         program = replace(program, integer=program.integer & (sizes < _LARGEST_INTEGER))
         sizes = np.where(program.integer, 1.0, sizes)
-        moved = substituted(program, origin, sparse.diags_array(sizes, format="csr"))
+        moved = _in_units(program, sizes, origin)
         row_scales = 1 / power_of_two(_row_sizes(moved))
-        maps = [_cone_map(moved, family) for family in program.cones]
-        cone_map = sparse.block_diag([sparse.eye_array(0), *maps], format="csr")
         cost_scale = 1 / _typical_cost(moved)
         scaled = replace(
             moved,
             cost=moved.cost * cost_scale,
             constant=0.0,
-            matrix=(sparse.diags_array(row_scales) @ moved.matrix).tocsr(),
+            matrix=with_same_places(moved.matrix, moved.matrix.data * row_scales[row_of_entry(moved.matrix)]),
             row_lower=moved.row_lower * row_scales,
             row_upper=moved.row_upper * row_scales,
-            lower=(program.lower - origin) / sizes,
-            upper=(program.upper - origin) / sizes,
-            cone_matrix=(cone_map @ moved.cone_matrix).tocsr(),
-            cone_offset=cone_map @ moved.cone_offset,
-            start=(program.start - origin) / sizes,
             smooth=program.smooth and program.smooth.scaled(row_scales, sizes),
         )
+        if program.proximal is not None:
+            matrix, target = program.proximal
+            root = np.sqrt(cost_scale)
+            scaled_matrix = with_same_places(matrix, root * matrix.data * sizes[matrix.indices])
+            scaled = replace(scaled, proximal=Proximal(scaled_matrix, root * (target - matrix @ origin)))
+        cone_map = _cone_map(moved) if program.cones else None
+        if cone_map is not None:
+            scaled = replace(scaled, cone_matrix=cone_map @ moved.cone_matrix, cone_offset=cone_map @ moved.cone_offset)
         return cls(scaled, origin, sizes, row_scales, cone_map, cost_scale, moved.constant)
 
     def restored(self, outcome: Outcome) -> Outcome:
@@ -116,9 +117,29 @@ class Scaled:
         if outcome.row_duals is not None:
             row_duals = outcome.row_duals[: len(self.row_scales)]
             outcome = replace(outcome, row_duals=row_duals * self.row_scales / self.cost_scale)
-        if len(outcome.cone_duals):
+        if self.cone_map is not None and len(outcome.cone_duals):
             outcome = replace(outcome, cone_duals=self.cone_map.T @ outcome.cone_duals / self.cost_scale)
         return outcome
+
+
+def _in_units(program: Program, sizes: Array, origin: Array) -> Program:
+    """The program in (x − origin) / sizes."""
+    at_origin = program.matrix @ origin
+    matrix = program.matrix
+    cone_matrix = program.cone_matrix
+    return replace(
+        program,
+        cost=program.cost * sizes,
+        constant=program.objective(origin),
+        matrix=with_same_places(matrix, matrix.data * sizes[matrix.indices]),
+        row_lower=program.row_lower - at_origin,
+        row_upper=program.row_upper - at_origin,
+        lower=(program.lower - origin) / sizes,
+        upper=(program.upper - origin) / sizes,
+        cone_matrix=with_same_places(cone_matrix, cone_matrix.data * sizes[cone_matrix.indices]),
+        cone_offset=program.cone_arguments(origin),
+        start=(program.start - origin) / sizes,
+    )
 
 
 def _row_sizes(program: Program) -> Array:
@@ -141,22 +162,26 @@ def _typical_cost(program: Program) -> float:
     return float(power_of_two(np.array(typical)))
 
 
-def _cone_map(program: Program, family: ConeFamily) -> sparse.csr_array:
-    """A linear map of the family's cones onto themselves that brings their arguments to about 1."""
-    sizes = row_maxima(program.cone_matrix[family.rows])
-    if not family.is_own:
-        sizes = np.maximum(sizes, np.abs(program.cone_offset[family.rows]))
-    if family.is_own or family.kind not in (POWER, EXPONENTIAL):
-        cones = np.arange(len(sizes)) // family.size
-        return sparse.diags_array(1 / power_of_two(maxima_by(cones, sizes, family.n_cones))[cones], format="csr")
+def _cone_map(program: Program) -> sparse.csr_array:
+    """A linear map of the cones onto themselves that brings their arguments to about 1."""
+    sizes = row_maxima(program.cone_matrix)
+    scales = np.empty(len(sizes))
+    # In an exponential cone, a change of the third argument's units adds a multiple of the second to the first.
+    from_next = np.zeros(len(sizes))
+    for family in program.cones:
+        arguments = family.of(sizes)
+        if not family.is_own:
+            arguments = np.maximum(arguments, np.abs(family.of(program.cone_offset)))
+        if family.is_own or family.kind not in (POWER, EXPONENTIAL):
+            family.of(scales)[:] = 1 / power_of_two(arguments.max(axis=1, keepdims=True))
+            continue
 
-    # The arguments of a user's power or exponential have units of their own.
-    x_scale, y_scale, z_scale = 1 / power_of_two(sizes.reshape(-1, 3).T)
-    x_from_y = np.zeros((family.n_cones, 3))
-    if family.kind == POWER:
-        z_scale = x_scale**family.exponent * y_scale ** (1 - family.exponent)
-    else:
-        x_scale = y_scale
-        x_from_y[:, 0] = y_scale * np.log(z_scale / y_scale)
-    diagonals = [np.c_[x_scale, y_scale, z_scale].ravel(), x_from_y.ravel()[:-1]]
-    return sparse.diags_array(diagonals, offsets=[0, 1], format="csr")
+        # The arguments of a user's power or exponential have units of their own.
+        x_scale, y_scale, z_scale = 1 / power_of_two(arguments.T)
+        if family.kind == POWER:
+            z_scale = x_scale**family.exponent * y_scale ** (1 - family.exponent)
+        else:
+            x_scale = y_scale
+            family.of(from_next)[:, 0] = y_scale * np.log(z_scale / y_scale)
+        family.of(scales)[:] = np.c_[x_scale, y_scale, z_scale]
+    return sparse.diags_array([scales, from_next[:-1]], offsets=[0, 1], format="csr")

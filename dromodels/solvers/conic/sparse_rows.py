@@ -1,5 +1,6 @@
 """Row-wise reductions that SciPy's sparse matrices lack."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,12 @@ def maxima_by(labels: Array, values: Array, count: int, empty: float = 0.0) -> A
 
 def row_maxima(matrix: Any) -> Array:
     """The largest magnitude in each row; 0 in an empty one."""
-    entries = matrix.tocoo()
-    return maxima_by(entries.row, np.abs(entries.data), matrix.shape[0])
+    matrix = matrix.tocsr()
+    starts = matrix.indptr[:-1]
+    is_filled = starts < matrix.indptr[1:]
+    largest = np.zeros(len(starts))
+    largest[is_filled] = np.maximum.reduceat(np.abs(matrix.data), starts[is_filled])
+    return largest
 
 
 def row_minima(matrix: Any) -> Array:
@@ -32,6 +37,15 @@ def with_entries(matrix: Any, values: Array) -> sparse.csr_array:
     """A CSR matrix with other values in the same places, and without those that are 0."""
     changed = sparse.csr_array((np.array(values, float), matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
     changed.eliminate_zeros()
+    return changed
+
+
+def with_same_places(matrix: Any, values: Array) -> sparse.csr_array:
+    """A CSR matrix with other values, none of them 0. This skips SciPy's checks of the places."""
+    changed = copy.copy(matrix)
+    changed.data = values
+    changed.indices = matrix.indices.copy()
+    changed.indptr = matrix.indptr.copy()
     return changed
 
 

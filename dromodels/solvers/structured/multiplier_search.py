@@ -46,6 +46,7 @@ class MultiplierSearch:
         self.found = PriceSearch(self._probe, self.ambiguity_set.budget, start, transform.lowest_price, deadline)
         best = self.found.best
         self.prices = Prices(best.price, best.details.reweighting.shift)
+        self.c_transform_value: CTransformValue = best.details.c_transform
 
     def _first_price(self) -> float:
         """The higher of the prices at which each stage alone would spend the budget."""

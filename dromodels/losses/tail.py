@@ -1,0 +1,48 @@
+"""CVaR as an expectation (Rockafellar and Uryasev): CVaR(L) = min over τ of E[τ + (L − τ)₊ / (1 − level)]."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.ambiguity.transport_stages import NormTransport
+from dromodels.inputs import Expr
+from dromodels.losses.loss import Loss
+from dromodels.losses.max_affine import MaxAffineLoss, multiplied_out
+from dromodels.losses.pieces import Pieces, entries
+
+_REMEDY = "The CVaR of a sum splits only under a DivergenceBall or a MatrixCost. Use one, or fewer maxima."
+
+
+def tail_loss(term: Pieces, threshold: Expr, level: float) -> Loss:
+    """τ + (term − τ)₊ / (1 − level). Its last piece is τ alone."""
+    steepness = 1 / (1 - level)
+    constants = [steepness * constant + (1 - steepness) * threshold for constant in term.constants.tolist()]
+    tail = replace(
+        term,
+        names=None if term.names is None else [*term.names, "threshold"],
+        score_of=np.append(term.score_of, 0),
+        factors=np.append(steepness * term.factors, 0.0),
+        constants=entries([*constants, threshold]),
+        offered=np.pad(term.offered, ((0, 1), (0, 0)), constant_values=len(term.factors)),
+    )
+    return MaxAffineLoss((tail,))
+
+
+def joined(loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
+    """The positive part of a sum does not split, so where samples move the sum must become one maximum."""
+    if loss.n_terms > 1 and isinstance(ambiguity_set.transport_stage, NormTransport):
+        return MaxAffineLoss((multiplied_out(loss.epigraph().terms, _REMEDY),))
+    return loss
+
+
+def as_one_term(loss: Loss, ambiguity_set: AmbiguitySet) -> Pieces:
+    """A joined loss of numbers as one maximum."""
+    if loss.n_terms == 1:
+        return loss.epigraph().terms[0]
+    return Pieces.listed(loss.on(ambiguity_set).losses)
+
+
+def tail_of(loss: Loss, ambiguity_set: AmbiguitySet, threshold: float, level: float) -> Loss:
+    """The tail loss of a joined loss of numbers."""
+    return tail_loss(as_one_term(loss, ambiguity_set), threshold, level)

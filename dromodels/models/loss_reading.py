@@ -1,0 +1,106 @@
+"""A block's loss as numbers, at the present values of its Params and fixed variables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.inputs import Array, Expr, is_symbolic
+from dromodels.losses.loss import Loss
+from dromodels.losses.max_affine import arrange
+from dromodels.losses.pieces import Pieces
+from dromodels.losses.public import MaxAffine, Maximum, ScenarioLoss
+from dromodels.losses.scenario import ListedLoss
+from dromodels.models.bilinear import ONE, BilinearReader, Copied, NotBilinear
+from dromodels.models.convexity import Affine
+from dromodels.models.expressions import named_bodies
+from dromodels.models.uncertain import as_summand, entries_of, in_slopes, not_affine_error
+from dromodels.solvers.blocks.risk_term import Entries
+
+
+@dataclass(frozen=True, eq=False)
+class LossReading:
+    """The slopes and intercepts of `terms`, or else the `scenario_losses`, are numbers or affine in the `arguments`.
+
+    An argument is a free variable, or the whole loss of a scenario if that is not affine.
+    """
+
+    terms: Sequence[Pieces]
+    scenario_losses: Array | None
+    nonlinear_losses: Sequence[Expr]
+    copied: Copied
+
+    @classmethod
+    def of(cls, loss: Any, params: Sequence[Any] | None) -> "LossReading":
+        if isinstance(loss, ScenarioLoss):
+            return _read_scenarios(loss)
+        reader = BilinearReader()
+        try:
+            terms = [_read_part(reader, part, params or ()) for part in as_summand(loss, params).parts]
+        except NotBilinear:
+            # Differentiation names the term at fault, or else finds the slopes of an unusual form.
+            reader = BilinearReader()
+            try:
+                terms = [_read_part(reader, part, ()) for part in in_slopes(loss, params).parts]
+            except NotBilinear as error:
+                raise not_affine_error(error.args[0]) from None
+            reader.copied.bodies += named_bodies(entries_of(loss))
+        return cls(terms, None, (), reader.copied)
+
+    @property
+    def arguments(self) -> list[Expr]:
+        return [*self.copied.free_variables, *self.nonlinear_losses]
+
+    def standard_form(self, ambiguity_set: AmbiguitySet) -> Loss:
+        return arrange(self.terms, ambiguity_set) if self.scenario_losses is None else ListedLoss(self.scenario_losses)
+
+
+def numbered(loss: Loss) -> tuple[Loss, Entries]:
+    """The loss with each entry replaced by its number, and the entries. Their columns number the loss's arguments."""
+    entries: list[Affine | float] = [0.0]
+
+    def numbers_of(array: Array) -> Array:
+        listed = array.ravel().tolist()
+        is_used = np.array([entry != 0 for entry in listed], bool)
+        numbers = is_used * (len(entries) - 1 + is_used.cumsum())
+        entries.extend(entry for entry in listed if entry != 0)
+        return numbers.reshape(array.shape)
+
+    numbered_loss = loss.evaluated(numbers_of)
+    linear_parts = [entry.coefficients if isinstance(entry, Affine) else {} for entry in entries]
+    constants = [entry.constant if isinstance(entry, Affine) else entry for entry in entries]
+    return numbered_loss, Entries.of(linear_parts, constants)
+
+
+def _read_part(reader: BilinearReader, part: MaxAffine | Maximum, params: Sequence[Any]) -> Pieces:
+    if isinstance(part, MaxAffine):
+        return Pieces.affine(_read_entries(reader, part.slopes), _read_entries(reader, part.intercepts))
+    cells = np.full((len(part.expressions), len(params) + 1), 0.0, object)
+    for piece, expression in enumerate(part.expressions):
+        for column, entry in reader.read(expression, params).items():
+            cells[piece, column] = entry
+    return Pieces.affine(cells[:, :ONE], cells[:, ONE])
+
+
+def _read_entries(reader: BilinearReader, cells: Array) -> Array:
+    if cells.dtype != object:
+        return cells
+    read = np.empty(cells.size, object)
+    read[:] = [reader.read(cell)[ONE] if is_symbolic(cell) else cell for cell in cells.flat]
+    return read.reshape(cells.shape)
+
+
+def _read_scenarios(loss: ScenarioLoss) -> LossReading:
+    reader = BilinearReader()
+    losses = np.empty(len(loss.losses), object)
+    nonlinear = []
+    for scenario, expression in enumerate(loss.losses):
+        try:
+            losses[scenario] = reader.read(expression)[ONE]
+        except NotBilinear:
+            nonlinear.append(scenario)
+    for number, scenario in enumerate(nonlinear, len(reader.copied.free_variables)):
+        losses[scenario] = Affine({number: 1.0})
+    return LossReading((), losses, loss.losses[nonlinear].tolist(), reader.copied)

@@ -1,0 +1,149 @@
+"""Maxima that share a partition of the samples, summed, and for a CVaR raised to its threshold."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dromodels.inputs import Array
+from dromodels.solvers.blocks.forms import Forms
+from dromodels.solvers.blocks.merged_term import MergedTerm
+from dromodels.solvers.blocks.partition import Partition
+from dromodels.solvers.blocks.risk_term import RiskTerm
+from dromodels.solvers.blocks.stated_pieces import StatedPieces
+from dromodels.solvers.blocks.statement import Statement
+from dromodels.solvers.conic.sparse_rows import maxima_by
+
+# Labels of several terms' pieces are combined by this odd factor. They may overflow, and then very rarely collide.
+_LABEL_FACTOR = 1_000_003
+# A group's error is rounding if it is below this share of its level.
+_ROUNDING = 1e-13
+
+
+class Evaluation(NamedTuple):
+    """The sum at each sample and each group. Samples with the same label take the same `choices` of pieces."""
+
+    sample_levels: Array
+    group_levels: Array
+    labels: Array
+    choices: list[Array]
+
+
+class MergedSum:
+    """With a `threshold` column τ, the level is max(sum, τ)."""
+
+    def __init__(self, terms: Sequence[MergedTerm], partition: Partition, threshold: int | None) -> None:
+        self.terms = terms
+        self.partition = partition
+        self.threshold = threshold
+        self._pieces: list[Forms] = []
+
+    @classmethod
+    def of(cls, term: RiskTerm, partition: Partition) -> "MergedSum":
+        return cls([MergedTerm(pieces, partition) for pieces in StatedPieces.of(term)], partition, term.threshold)
+
+    def separated(self) -> list["MergedSum"]:
+        """Each maximum by itself."""
+        return [MergedSum([term], self.partition, self.threshold) for term in self.terms]
+
+    @property
+    def is_exact(self) -> bool:
+        return all(term.is_exact(self.partition) for term in self.terms)
+
+    def state(self, statement: Statement, entries: Forms, price: Forms) -> Forms:
+        """A form for each group whose least value is the group's level."""
+        self._pieces = [term.state(statement, entries, self.partition, price) for term in self.terms]
+        if self.threshold is None:
+            return self._sum_of_maxima(statement)
+        threshold = Forms.of_columns(np.array([self.threshold]))
+        if len(self.terms) > 1:
+            return state_tail(statement, self._sum_of_maxima(statement), threshold, self.partition.parents)
+        term = self.terms[0]
+        excess = self._levels(statement, term, signed=False)
+        above = self._pieces[0] - threshold
+        statement.at_most(f"{term.pieces.name} covers", above, excess.take(term.pairs.groups), term.pairs.parents)
+        return threshold + excess
+
+    def _sum_of_maxima(self, statement: Statement) -> Forms:
+        maxima = (self._maximum(statement, term, pieces) for term, pieces in zip(self.terms, self._pieces, strict=True))
+        return sum(maxima, Forms.of(0.0))
+
+    def _maximum(self, statement: Statement, term: MergedTerm, pieces: Forms) -> Forms:
+        groups, piece_numbers, parents = term.pairs
+        if term.pieces.has_own_slacks:
+            # Every pair gets a row, whose multiplier shows how much mass moves.
+            levels = self._levels(statement, term, signed=True)
+            statement.at_most(f"{term.pieces.name} covers", pieces, levels.take(groups), parents)
+            return levels
+
+        # As the excess over its last piece, a maximum needs one row less for each group.
+        is_last = piece_numbers == len(term.pieces) - 1
+        floors = pieces.take(np.flatnonzero(is_last))
+        if len(term.pieces) == 1:
+            return floors
+        levels = floors + self._levels(statement, term, signed=False)
+        others = np.flatnonzero(~is_last)
+        row_of_pair = np.append(np.cumsum(~is_last) - 1, -1)
+        row_parents = row_of_pair[parents[others]]
+        if len(others):
+            statement.at_most(
+                f"{term.pieces.name} covers", pieces.take(others), levels.take(groups[others]), row_parents
+            )
+        return levels
+
+    def _levels(self, statement: Statement, term: MergedTerm, *, signed: bool) -> Forms:
+        partition = self.partition
+        return statement.variables(
+            f"{term.pieces.name} level", len(partition), signed=signed, parents=partition.parents
+        )
+
+    def evaluate(self, x: Array, entry_values: Array) -> Evaluation:
+        n_groups = len(self.partition)
+        by_term = [term.at_samples(x, entry_values, self.partition) for term in self.terms]
+        sample_levels, labels = by_term[0]
+        for values, choices in by_term[1:]:
+            sample_levels = sample_levels + values
+            labels = labels * _LABEL_FACTOR + choices
+        group_levels = np.zeros(n_groups)
+        for term, pieces in zip(self.terms, self._pieces, strict=True):
+            group_levels += maxima_by(term.pairs.groups, pieces.at(x), n_groups, -np.inf)
+        if self.threshold is not None:
+            threshold = x[self.threshold]
+            labels = (labels + 1) * (sample_levels > threshold)
+            sample_levels = np.maximum(sample_levels, threshold)
+            group_levels = np.maximum(group_levels, threshold)
+        return Evaluation(sample_levels, group_levels, labels, [choices for _, choices in by_term])
+
+    def is_sloped(self, evaluation: Evaluation) -> Array:
+        """Which samples take pieces of the loss, and not the threshold."""
+        return (evaluation.labels != 0) | (self.threshold is None)
+
+    def is_material(self, errors: Array, evaluation: Evaluation, allowance: float) -> Array:
+        """Whether the error in each group's level is more than rounding, and more than its share of the allowance."""
+        weights = self.partition.weights
+        return (weights * errors > allowance / len(weights)) & (errors > _ROUNDING * np.abs(evaluation.group_levels))
+
+    def move_by_pair(self) -> bool:
+        """Returns whether any maximum has changed."""
+        changes = [term.move_by_pair(self.partition) for term in self.terms]
+        return any(changes)
+
+    def split(self, evaluation: Evaluation, labels: Array, groups: Array) -> bool:
+        """Divide the masked groups by the labels, and offer them their samples' pieces. Returns whether that is new."""
+        earlier = self.partition
+        self.partition = earlier.split(labels, groups)
+        is_changed = self.partition is not earlier
+        for term, choices in zip(self.terms, evaluation.choices, strict=True):
+            if self.partition is not earlier:
+                term.follow(self.partition)
+            if not term.has_every_pair(self.partition):
+                is_offered = groups[earlier.group_of] & self.is_sloped(evaluation)
+                is_changed |= term.offer(self.partition.group_of[is_offered], choices[is_offered], len(self.partition))
+        return is_changed
+
+
+def state_tail(statement: Statement, levels: Forms, threshold: Forms, parents: Array | None = None) -> Forms:
+    """max(level, τ)."""
+    excess = statement.variables("excess", len(levels), parents=parents)
+    statement.at_most("excess", levels - threshold, excess, parents)
+    return threshold + excess

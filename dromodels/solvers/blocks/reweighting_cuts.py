@@ -1,0 +1,128 @@
+"""Cutting planes for the reweighting, where it gives so many samples different weights that no groups would do.
+
+Any probabilities q, with a piece for each sample, give the cut  λ (r − D_f(q)) + Σᵢ qᵢ pieceᵢ(zᵢ).  It is one row,
+whatever the number of samples. Kelley's method would cut at the master's solution, which leaps from corner to corner.
+Cutting between that and the last point (Neame's smoothing) takes a fraction of the rounds.
+"""
+
+import numpy as np
+
+from dromodels.ambiguity.transport import TINY
+from dromodels.ambiguity.transport_stages import FiniteTransport
+from dromodels.inputs import Array
+from dromodels.losses.c_transform import AlongArcs
+from dromodels.losses.scenario import ListedLoss
+from dromodels.solvers.blocks.forms import Forms, Terms
+from dromodels.solvers.blocks.relaxation import DualRelaxation, Relaxation
+from dromodels.solvers.blocks.risk_term import RiskTerm
+from dromodels.solvers.blocks.stated_pieces import StatedPieces
+from dromodels.solvers.blocks.statement import Statement
+
+# The shares of the way to the master's solution at which a cut is sought, until one cuts that solution off.
+STEPS = [0.2, 0.5, 1.0]
+# A cut has an entry for each piece and coordinate. Beyond this many, cuts are no smaller than groups.
+_MOST_ENTRIES = 2000
+
+
+class ReweightingCuts(DualRelaxation):
+    """The first cut is made at the user's columns in `start`, and at this price."""
+
+    def __init__(self, term: RiskTerm, n_user_columns: int, start: Array, price: float) -> None:
+        super().__init__(term, n_user_columns)
+        self.maxima = [] if isinstance(term.numbered_loss, ListedLoss) else StatedPieces.of(term)
+        self.start = start[:n_user_columns]
+        self.start_price = price
+        # The point of the last cut. Each cut has the same columns, with its own coefficients and constant.
+        self.centre = np.zeros(0)
+        self.columns = np.zeros((1, 0), np.intp)
+        self.coefficients: list[Array] = []
+        self.constants: list[float] = []
+
+    @staticmethod
+    def takes(term: RiskTerm) -> bool:
+        if isinstance(term.numbered_loss, ListedLoss):
+            return True
+        maxima = StatedPieces.of(term)
+        n_entries = sum(pieces.slopes.size + len(pieces) for pieces in maxima)
+        return n_entries <= _MOST_ENTRIES and not any(pieces.has_own_slacks for pieces in maxima)
+
+    def state(self, statement: Statement) -> None:
+        self.entries = self.term.entries.stated(statement)
+        price = self.state_price(statement)
+        for pieces in self.maxima:
+            pieces.state_moves(statement, self.entries, price, np.arange(len(pieces)))
+        if not self.coefficients:
+            self._start(statement)
+        cuts = Forms([Terms(self.columns, np.array(self.coefficients))], np.array(self.constants))
+        statement.at_most("cut", cuts, self.bound)
+
+    def _start(self, statement: Statement) -> None:
+        self.centre = np.append(self.start, np.zeros(statement.n_columns))
+        if "price" in statement.column_families:
+            self.centre[self.n_user_columns + statement.column_families["price"].first] = self.start_price
+        self._keep(self._cut_at(self.centre)[0])
+
+    def _keep(self, cut: Forms) -> None:
+        self.columns, coefficients = cut.packed(1)
+        self.coefficients.append(coefficients[0])
+        self.constants.append(float(cut.constants[0]))
+
+    def tightened(self, x: Array, tolerance: float) -> Relaxation | None:
+        for step in STEPS:
+            self.centre = self.centre + step * (x - self.centre)
+            cut, size = self._cut_at(self.centre)
+            if tolerance * size < cut.at(x)[0] - x[self.term.bound] < np.inf:
+                self._keep(cut)
+                return self.changed()
+        return None
+
+    def _cut_at(self, x: Array) -> tuple[Forms, float]:
+        """The cut that touches the dual's value at x, and how much of that value a decision can change."""
+        term = self.term
+        ambiguity_set = term.ambiguity_set
+        price = max(float(self.price.at(x)[0]), TINY)
+        point_levels, choices = self._at_points(x)
+        points = ambiguity_set.rows
+        levels = point_levels[ambiguity_set.active]
+        costs = None
+        if isinstance(stage := ambiguity_set.transport_stage, FiniteTransport):
+            moved = AlongArcs(ambiguity_set, point_levels, stage.arcs).at(price)
+            points = stage.arcs.destinations[moved.choices[0]]
+            levels = moved.values
+            costs = moved.costs
+        is_counted = np.ones(len(levels), bool) if term.threshold is None else levels > x[term.threshold]
+        if term.threshold is not None:
+            levels = np.maximum(levels, x[term.threshold])
+        reweighting = ambiguity_set.reweighting_stage.best(levels, price)
+        counted = np.flatnonzero(is_counted)
+        mass = reweighting.mass[counted]
+        spent = reweighting.cost + (0.0 if costs is None else float(mass @ costs[counted]))
+        mean_level = self._total(points[counted], mass, choices) - spent * self.price
+        if term.threshold is not None:
+            mean_level += (1 - mass.sum()) * self.threshold
+        return self.dual_objective(mean_level), term.steepness * self.changeable_size(levels, price)
+
+    def _at_points(self, x: Array) -> tuple[Array, list[Array]]:
+        """The level of every point, and the piece that it takes in each maximum."""
+        term = self.term
+        entry_values = term.entries.at(x)
+        if isinstance(term.numbered_loss, ListedLoss):
+            return entry_values[term.numbered_loss.values], []
+        by_maximum = [pieces.at_samples(x, entry_values, term.ambiguity_set.samples) for pieces in self.maxima]
+        return sum((values for values, _ in by_maximum[1:]), by_maximum[0][0]), [choices for _, choices in by_maximum]
+
+    def _total(self, points: Array, mass: Array, choices: list[Array]) -> Forms:
+        """Σ mass · level at these points, with each level's pieces held fixed."""
+        samples = self.term.ambiguity_set.samples
+        if isinstance(self.term.numbered_loss, ListedLoss):
+            return self.entries.take(self.term.numbered_loss.values).mean(np.bincount(points, mass, len(samples)))
+        is_every_sample = len(points) == len(samples) and self.term.ambiguity_set.arcs is None
+        locations = samples if is_every_sample else samples[points]
+        total = Forms.of(0.0)
+        for pieces, chosen in zip(self.maxima, choices, strict=True):
+            each = np.arange(len(pieces))
+            mass_by_piece = mass * (chosen[points] == each[:, None])
+            piece_mass = mass_by_piece.sum(axis=1)
+            means = mass_by_piece @ locations / np.maximum(piece_mass, TINY)[:, None]
+            total += pieces.at_points(self.entries, each, means, each, pieces.moves.slacks_at(means)).mean(piece_mass)
+        return total

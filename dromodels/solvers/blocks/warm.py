@@ -1,0 +1,96 @@
+"""Solves one master after another quickly: in the units of the first, and from the basis of the last.
+
+Nothing here is checked. These solutions only show where the relaxations must be tightened.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse.csgraph import maximum_bipartite_matching
+
+from dromodels.deadline import Deadline
+from dromodels.inputs import Array
+from dromodels.solvers.blocks.master import FamilyKey, Master
+from dromodels.solvers.blocks.statement import Family
+from dromodels.solvers.conic import clarabel, highs
+from dromodels.solvers.conic.loose_limits import solve_scaled
+from dromodels.solvers.conic.program import Outcome, Program
+from dromodels.solvers.conic.sizes import variable_sizes
+
+
+class _ByColumn(NamedTuple):
+    """One value for each column of a master."""
+
+    master: Master
+    values: Array
+
+
+class WarmSolver:
+    def __init__(self, deadline: Deadline) -> None:
+        self.deadline = deadline
+        self._sized: _ByColumn | None = None
+        self._basis: tuple[Master, highs.Basis] | None = None
+
+    def solve(self, master: Master, program: Program) -> Outcome:
+        """`program` is the master's, without integers and perhaps with other bounds."""
+
+        def solve_once(scaled: Program) -> Outcome:
+            if not scaled.is_linear or scaled.proximal is not None:
+                return clarabel.solve(scaled, self.deadline)
+            outcome, basis = highs.solve_from(scaled, self._basis_for(master), self.deadline)
+            self._basis = None if basis is None else (master, basis)
+            return outcome
+
+        return solve_scaled(program, self.sizes(master), np.zeros(program.n_columns), solve_once, self.deadline)[0]
+
+    def sizes(self, master: Master) -> Array:
+        """They are estimated anew only if the master has a new kind of column."""
+        if self._sized is None or not master.column_families.keys() <= self._sized.master.column_families.keys():
+            self._sized = _ByColumn(master, variable_sizes(master.program))
+        sized, known = self._sized
+        sizes = np.ones(master.n_columns)
+        sizes[: master.users.n_columns] = known[: master.users.n_columns]
+        for key, family in master.column_families.items():
+            earlier = known[sized.column_families[key].members]
+            sizes[family.members] = earlier if len(earlier) == family.size else earlier[0]
+        return sizes
+
+    def _basis_for(self, master: Master) -> highs.Basis | None:
+        if self._basis is None:
+            return None
+        earlier, basis = self._basis
+        columns = np.zeros(master.n_columns, bool)
+        rows = np.ones(master.n_rows, bool)
+        columns[: master.users.n_columns] = basis.columns[: master.users.n_columns]
+        rows[: master.users.n_rows] = basis.rows[: master.users.n_rows]
+        is_new_column = _inherit(columns, master.column_families, basis.columns, earlier.column_families)
+        is_new_row = _inherit(rows, master.row_families, basis.rows, earlier.row_families)
+
+        # A group on a kink has more tight rows than basic columns. What splits off from it may keep only one for each.
+        tight = np.flatnonzero(is_new_row & ~rows)
+        entering = np.flatnonzero(is_new_column & columns)
+        partners = np.full(len(tight), -1)
+        if len(tight) and len(entering):
+            partners = maximum_bipartite_matching(master.program.matrix[tight][:, entering], perm_type="column")
+        rows[tight[partners < 0]] = True
+        columns[entering] = False
+        columns[entering[partners[partners >= 0]]] = True
+        return highs.Basis(columns, rows)
+
+
+def _inherit(
+    is_basic: Array, families: dict[FamilyKey, Family], was_basic: Array, earlier: dict[FamilyKey, Family]
+) -> Array:
+    """Earlier members keep their place in the basis, and a new one takes its parent's. Returns which are new."""
+    is_new = np.zeros(len(is_basic), bool)
+    for key in families.keys() & earlier.keys():
+        family = families[key]
+        before = was_basic[earlier[key].members]
+        now = is_basic[family.members]
+        now[: len(before)] = before[: len(now)]
+        is_new[family.members][len(before) :] = True
+        if family.parents is not None and len(now) > len(before):
+            parents = family.parents[len(before) :]
+            has_parent = (parents >= 0) & (parents < len(before))
+            now[len(before) :][has_parent] = before[parents[has_parent]]
+    return is_new
