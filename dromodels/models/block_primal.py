@@ -1,0 +1,44 @@
+"""A block's worst case at the variables' current values, as a model of its own."""
+
+from typing import Any
+
+import pyomo.environ as pyo
+
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.ambiguity.transport_stages import NormTransport
+from dromodels.losses.loss import Loss
+from dromodels.losses.public import bind
+from dromodels.models.block_inputs import BlockInputs
+from dromodels.models.current_values import at_current_values
+from dromodels.models.naming import Naming, labels_for
+from dromodels.models.primal import state_primal
+from dromodels.models.tail import as_one_term, joined, tail_loss
+from dromodels.models.tail_primal import state_tail_of_pieces, state_tail_of_points
+from dromodels.models.uncertain import in_slopes
+
+
+def block_primal(name: str, inputs: BlockInputs, cvar_level: float | None = None) -> Any:
+    """A ConcreteModel whose maximum is the worst-case expectation, or else CVaR, of the block called `name`."""
+    numbers = at_current_values(in_slopes(inputs.loss, inputs.params), name)
+    loss, ambiguity_set = bind(numbers, inputs.samples, inputs.ball, inputs.weights, inputs.support, inputs.columns)
+    naming = Naming.of(inputs.rows, inputs.columns)
+    model = pyo.ConcreteModel("primal")
+    if cvar_level is None:
+        state_primal(model, loss.on(ambiguity_set), naming)
+    else:
+        _state_cvar_primal(model, loss, ambiguity_set, naming, cvar_level)
+    return model
+
+
+def _state_cvar_primal(model: Any, loss: Loss, ambiguity_set: AmbiguitySet, naming: Naming, level: float) -> None:
+    labels = labels_for(naming.samples, len(ambiguity_set.samples))
+    # With candidate points there are fewer samples than labels.
+    weights = dict(zip(labels, ambiguity_set.weights.tolist(), strict=False))
+    if isinstance(ambiguity_set.transport_stage, NormTransport):
+        tail = tail_loss(as_one_term(joined(loss, ambiguity_set), ambiguity_set), 0.0, level)
+        state_primal(model, tail.on(ambiguity_set), naming)
+        state_tail_of_pieces(model, model.mass, weights, "threshold", level)
+    else:
+        sampled_loss = loss.on(ambiguity_set)
+        state_primal(model, sampled_loss, naming)
+        state_tail_of_points(model, weights, dict(zip(labels, sampled_loss.losses.tolist(), strict=True)), level)
