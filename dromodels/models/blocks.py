@@ -28,6 +28,7 @@ class _RiskBlock(pyo.Block):
         # A block without an index is its own member, which a type checker cannot see.
         solution: Solution | None
         update = RiskData.update
+        primal_model = RiskData.primal_model
 
     def __new__(cls, *sets: Any, **arguments: Any) -> Any:
         # Cloning and unpickling call this without arguments, on the class that they need.

@@ -19,6 +19,7 @@ from dromodels.inputs import Array, Expr, InputError, as_number, is_symbolic
 from dromodels.losses.loss import Loss
 from dromodels.losses.public import ScenarioLoss, Summand, bind
 from dromodels.models.block_inputs import BlockInputs, aligned_inputs
+from dromodels.models.block_primal import block_primal
 from dromodels.models.dual import Dual, state_dual
 from dromodels.models.expressions import nodes_of, value_or_nan
 from dromodels.models.naming import Naming
@@ -90,6 +91,11 @@ class RiskData(BlockData):
         """Replace some of the block's data. If the new data is refused, the block stays as it was."""
         given = {"samples": samples, "weights": weights, "ambiguity": ambiguity, "support": support}
         self._restate(self._given | {name: value for name, value in given.items() if value is not _UNCHANGED})
+
+    def primal_model(self) -> Any:
+        """The block's worst case at the variables' current values, as a plain ConcreteModel."""
+        self._catch_up()
+        return block_primal(self.name, self.inputs, self.level if isinstance(self, CVaRData) else None)
 
     def __setattr__(self, name: str, value: Any) -> None:
         refuse_assignment(self, name)
