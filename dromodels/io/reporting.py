@@ -5,6 +5,7 @@ import html
 import io
 import os
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,16 @@ import numpy as np
 from dromodels import plots
 from dromodels.files import write_text
 from dromodels.inputs import InputError
-from dromodels.problems.base import ReadyProblem
-from dromodels.problems.describe import described
 from dromodels.results.printing import html_table
 from dromodels.results.solution import Solution
+from dromodels.workflow.subject import Subject
+from dromodels.workflow.subjects import subject_of
 from dromodels.workflow.sweeping import sweep
 from dromodels.workflow.verifying import Verification, verify
 
 _MOST_NUMBERS = 200
+_MOST_BLOCKS_LISTED = 50
+_MOST_BLOCKS_DRAWN = 6
 # The other radii that are shown, as multiples of the problem's own.
 _RADIUS_FACTORS = np.linspace(0, 2, 9)
 
@@ -37,10 +40,14 @@ s.t. tᵢ = Σₖ mᵢₖ,   Σᵢ wᵢ tᵢ = 1,   m ≥ 0,   C (mᵢₖ zᵢ +
 _DUAL = """min  λr + ρ + Σᵢ wᵢ λ f*((sᵢ − ρ) / λ)
 s.t. sᵢ ≥ aₖ·zᵢ + bₖ + γᵢₖ·(d − Czᵢ) + δ gᵢₖ + λ ψ*(gᵢₖ / λ)
      gᵢₖ ≥ ‖aₖ − Cᵀγᵢₖ‖_*,   γ ≥ 0,   λ ≥ 0"""
+_OF_BLOCKS = (
+    "Each block has a primal of its own, and their duals stand in the model. For a CVaR, the primal counts only a tail "
+    "of the mass 1 − level, and the dual is that of the loss τ + (L − τ)₊ / (1 − level)."
+)
 
 
 def report(
-    problem: ReadyProblem,
+    problem: Any,
     path: str | os.PathLike[str],
     solution: Solution | None = None,
     *,
@@ -50,7 +57,9 @@ def report(
     """Write the problem in words, its programs, the decision, the checks and pictures.
 
     The problem is verified, unless `solution` is the result of `verify` or the programs are too large.
+    It may be a Pyomo model, which then holds the solution, as it does after `verify`.
     """
+    subject = subject_of(problem)
     refusal = ""
     try:
         solution = solution if isinstance(solution, Verification) else verify(problem, time_limit=time_limit)
@@ -58,19 +67,19 @@ def report(
         if solution is None:
             raise
         refusal = str(error)
-    details = problem.details(solution) if solution.decision else []
+    details = subject.details(solution) if solution.decision else []
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
         f"<title>{html.escape(title)}</title><style>{_STYLE}</style>",
         f"<h1>{html.escape(title)}</h1>",
-        _paragraph(described(problem)),
+        *map(_paragraph, subject.described()),
         "<h2>The answer</h2>",
         html_table(solution.summary(most=_MOST_NUMBERS) + details),
         "<h2>The checks</h2>",
         *_checks(solution),
         _paragraph(refusal),
-        *_worst_case(solution),
-        *_other_radii(problem, time_limit),
+        *_worst_cases(solution),
+        *_other_radii(subject, time_limit),
         "</html>\n",
     ]
     write_text(path, "\n".join(parts))
@@ -80,25 +89,39 @@ def _checks(solution: Solution) -> Iterator[str]:
     if not isinstance(solution, Verification):
         return
     yield _paragraph("All but the dual read the ball a second time, apart from the solver. They share the loss.")
-    yield html_table(solution.check_rows())
+    yield html_table(solution.check_rows(_MOST_BLOCKS_LISTED))
     yield "<h2>The programs</h2>"
     yield _paragraph("These are the general forms. Only the components listed were needed here.")
+    if solution.blocks:
+        yield _paragraph(_OF_BLOCKS)
     for name, formulas in (("primal", _PRIMAL), ("dual", _DUAL)):
         yield f"<h3>The {name}</h3><pre>{formulas}</pre>"
         yield html_table(solution.components.get(name, ()))
+        for block_name, block in islice(solution.blocks.items(), _MOST_BLOCKS_LISTED):
+            if name in block.components:
+                yield f"<h4>{html.escape(block_name)}</h4>{html_table(block.components[name])}"
 
 
-def _worst_case(solution: Solution) -> Iterator[str]:
-    if solution.distribution is not None:
-        yield "<h2>The worst case</h2>"
-        yield _picture(plots.worst_case(solution, plots.blank()), "The samples and their worst case")
+def _worst_cases(solution: Solution) -> Iterator[str]:
+    blocks = solution.blocks if isinstance(solution, Verification) else {}
+    titled: dict[str, Solution] = {f"The worst case of {name}": block for name, block in blocks.items()}
+    titled = titled or {"The worst case": solution}
+    drawn = [(title, each) for title, each in titled.items() if each.distribution is not None]
+    for title, each in drawn[:_MOST_BLOCKS_DRAWN]:
+        yield f"<h2>{html.escape(title)}</h2>"
+        yield _picture(plots.worst_case(each, plots.blank()), "The samples and their worst case")
+    if len(drawn) > _MOST_BLOCKS_DRAWN:
+        yield _paragraph(f"The worst cases of {len(drawn) - _MOST_BLOCKS_DRAWN:,} more blocks are not drawn.")
 
 
-def _other_radii(problem: ReadyProblem, time_limit: float | None) -> Iterator[str]:
-    if problem.ambiguity.radius > 0:
-        frame = sweep(problem, problem.ambiguity.radius * _RADIUS_FACTORS, time_limit=time_limit)
-        axes = plots.sweep(frame, plots.blank(2 if problem.axes else 1))
+def _other_radii(subject: Subject, time_limit: float | None) -> Iterator[str]:
+    around, radius = subject.around_own_radius()
+    if radius > 0:
+        frame = sweep(around, radius * _RADIUS_FACTORS, time_limit=time_limit)
+        has_decision = frame.columns[-1] != "gap"
+        axes = plots.sweep(frame, plots.blank(2 if has_decision else 1))
         yield "<h2>Other radii</h2>"
+        yield _paragraph(around.radius_in_words)
         yield _picture(axes, "The value and the decision along the radius")
 
 

@@ -3,21 +3,19 @@
 from dataclasses import replace
 from typing import Any
 
-from dromodels.ambiguity.balls import Ball
 from dromodels.deadline import Deadline
 from dromodels.inputs import as_choice
 from dromodels.interfaces import Request
-from dromodels.problems.base import ReadyProblem
 from dromodels.results.solution import Solution
 from dromodels.routes.driver import solve_problem
-from dromodels.workflow.solving import SOLVERS, require_problem
+from dromodels.workflow.solving import SOLVERS, is_pyomo_model, require_problem
 
 
 def evaluate(
-    problem: ReadyProblem,
+    problem: Any,
     decision: Any = None,
     *,
-    ambiguity: Ball | None = None,
+    ambiguity: Any = None,
     held_out: Any = None,
     solver: str = "auto",
     time_limit: float | None = None,
@@ -26,9 +24,17 @@ def evaluate(
 
     `held_out` replaces the samples by a table, or by (x, y). The score is then the plain objective on
     them, unless `ambiguity` is given too. The decision need not meet the problem's constraints.
+
+    `problem` may be a Pyomo model, which stays as it is. The decision is then the variables' current values, as far
+    as it is not given. `held_out` and `ambiguity` serve every block, or are dicts by block. The result has each
+    block's own in `blocks`, and the constraints on them that fail in `broken`.
     """
-    require_problem(problem)
     request = Request(as_choice("solver", solver, SOLVERS), Deadline.after(time_limit))
+    if is_pyomo_model(problem):
+        from dromodels.workflow.user_models.evaluating import evaluate_model
+
+        return evaluate_model(problem, decision, ambiguity, held_out, request)
+    require_problem(problem)
     decision = problem.as_decision(decision)
     if held_out is not None:
         problem = problem.on_samples(held_out, ambiguity)

@@ -1,6 +1,7 @@
 """Runs independent jobs through joblib, so that its back ends, such as Dask, apply unchanged."""
 
 import numbers
+import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -34,7 +35,17 @@ def run_all(
     """The function's result for each item, in order."""
     results: Iterable[Any] = map(function, items)
     if count_workers(n_jobs) > 1 and len(items) > 1:
-        from joblib import Parallel, delayed
-
-        results = Parallel(n_jobs, return_as="generator")(map(delayed(function), items))
+        results = _in_parallel(function, items, n_jobs)
     return iter(with_progress(results, len(items), description))
+
+
+def _in_parallel(function: Callable[[Any], Any], items: Sequence[Any], n_jobs: int | None) -> Iterator[Any]:
+    from joblib import Parallel, delayed
+
+    try:
+        yield from Parallel(n_jobs, return_as="generator")(map(delayed(function), items))
+    except pickle.PicklingError as error:
+        raise InputError(
+            "The work cannot be sent to other processes: the model, one of its rules or the solver holds something "
+            "that cannot be pickled, such as an open file. Remove that, or use n_jobs=1."
+        ) from error

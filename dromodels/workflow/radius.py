@@ -1,20 +1,19 @@
 """Chooses the radius from the data: by cross-validation, or so that the bound holds out of sample."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dromodels.ambiguity.balls import WassersteinBall
-from dromodels.ambiguity.costs import CandidateCost
-from dromodels.inputs import LARGEST_ENTRY, Array, InputError, as_choice, as_count, as_number
-from dromodels.problems.base import ReadyProblem
-from dromodels.problems.scales import clipped
-from dromodels.results.solution import Solution
-from dromodels.workflow.solving import require_problem, solve
-from dromodels.workflow.splits import folds, resamples, without_wild_tests
+from dromodels.inputs import Array, InputError, as_choice, as_count, as_number
+from dromodels.results.solution import Solution, Status
+from dromodels.workflow.splits import folds, resamples
+from dromodels.workflow.subject import Subject
+from dromodels.workflow.subjects import subject_of
 from dromodels.workflow.sweeping import as_radii
-from dromodels.workflow.validation import Curve, Validation, best_radii
+from dromodels.workflow.validation import TIE, Curve, Validation, best_radii
 
 if TYPE_CHECKING:
     import pandas
@@ -33,7 +32,7 @@ class RadiusChoice:
 
 
 def choose_radius(
-    problem: ReadyProblem,
+    problem: Any,
     radii: Any = None,
     *,
     method: str = "cv",
@@ -43,46 +42,93 @@ def choose_radius(
     n_resamples: int = 100,
     seed: int = 0,
     n_jobs: int | None = None,
+    blocks: Any = None,
 ) -> RadiusChoice:
     """Choose among `radii`, which by default run from the spread of the data down to 0.
 
-    `method="cv"` takes the least held-out objective. `cv` is a number of folds, a scikit-learn splitter or
+    `method="cv"` takes the best held-out objective. `cv` is a number of folds, a scikit-learn splitter or
     a list of (train, test) rows; `time_ordered` folds test only on rows after those they fit.
     `method="bootstrap"` takes the smallest radius whose value bounds the objective on the rows left out,
     in a share `confidence` of the resamples (Mohajerin Esfahani and Kuhn, 2018, section 7.2).
-    Both score with wild targets pulled in, and without the held-out rows that hold another wild value.
+    A ready problem is scored with wild targets pulled in, and without the held-out rows that hold another wild value.
+
+    `problem` may be a Pyomo model, which stays as it is; `blocks` is then as for `sweep`. Its constraints on blocks
+    must hold on the held-out rows too: on average over the folds, or in that share of the resamples.
     """
     import pandas as pd
 
-    require_problem(problem)
+    subject = subject_of(problem, blocks)
     as_choice("method", method, ["cv", "bootstrap"])
-    if isinstance(problem.ambiguity.stages()[1], CandidateCost):
-        raise InputError("Candidate points cannot be split into folds. Choose their radius with dm.sweep.")
     if radii is not None:
         radii = np.unique(as_radii(radii))
     generator = np.random.default_rng(as_count("seed", seed, 0))
     if method == "cv":
-        splits = folds(problem, cv, time_ordered, generator)
-        validation = Validation(problem, without_wild_tests(problem, splits), n_jobs)
-        curve = validation.search(_scale(problem)) if radii is None else validation.curve(radii)
-        radius = float(best_radii(curve).min())
+        splits = folds(subject, cv, time_ordered, generator)
+        validation = Validation(subject, subject.usable(splits), n_jobs)
+        curve = validation.search(subject.radius_scale()) if radii is None else validation.curve(radii)
+        radius, solution = _solved(subject, curve, _smallest_best_radius)
     else:
         confidence = as_number("confidence", confidence, 0, 1, strict=True)
-        splits = resamples(problem, as_count("n_resamples", n_resamples), generator)
-        validation = Validation(problem, without_wild_tests(problem, splits), n_jobs)
-        curve = _reliability_curve(validation, default_radii(problem) if radii is None else radii)
-        radius = _smallest_reliable_radius(curve, confidence)
-    return RadiusChoice(radius, solve(problem.at_radius(radius)), pd.DataFrame(curve))
+        splits = resamples(subject, as_count("n_resamples", n_resamples), generator)
+        validation = Validation(subject, subject.usable(splits), n_jobs)
+        curve = _reliability_curve(validation, default_radii(subject) if radii is None else radii)
+        radius, solution = _solved(subject, curve, partial(_smallest_reliable_radius, confidence=confidence))
+    in_users_sense = {name: subject.sign * curve[name] for name in ("value", "score")}
+    return RadiusChoice(radius, solution, pd.DataFrame(curve | in_users_sense))
+
+
+def default_radii(problem: Any) -> Array:
+    """The bootstrap's: 0, and radii from a thousandth of the data's own scale up to that scale."""
+    return np.unique(np.append(0, subject_of(problem).radius_scale() * _BOOTSTRAP_RADII))
+
+
+def _solved(subject: Subject, curve: Curve, choose: Callable[[Curve], float]) -> tuple[float, Solution]:
+    """The choice and its solution on all samples. If those make it infeasible, choose again among smaller radii."""
+    radius = choose(curve)
+    (solution,) = subject.path(np.array([radius]))
+    is_smaller = curve["radius"] < radius
+    if solution.status == Status.INFEASIBLE and is_smaller.any():
+        return _solved(subject, {name: column[is_smaller] for name, column in curve.items()}, choose)
+    return radius, solution
+
+
+def _smallest_best_radius(curve: Curve) -> float:
+    best = best_radii(curve)
+    if len(best):
+        return float(best.min())
+    _require_a_decision(curve["score"])
+    nearest = np.nanargmin(curve["violation"])
+    remedy = "Larger radii leave no decision. Give" if np.isnan(curve["score"][-1]) else "Give larger radii, or"
+    raise InputError(
+        f"No radius up to {curve['radius'].max():g} has a decision that meets the constraints on the held-out rows. "
+        f"The nearest is {curve['radius'][nearest]:g}, which misses {curve['broken'][nearest]} by "
+        f"{curve['violation'][nearest]:.3g}. {remedy} more samples, or relax that constraint."
+    )
+
+
+def _require_a_decision(scores: Array) -> None:
+    if not np.isfinite(scores).any():
+        raise InputError(
+            "At every radius, the model has no optimum on some of the training rows. Give smaller radii or use more "
+            "folds, and see what dm.solve says on all the rows."
+        )
 
 
 def _reliability_curve(validation: Validation, radii: Array) -> Curve:
-    """The reliability is the share of the resamples in which the value bounds the held-out objective."""
-    values, scores = validation.trials(radii)
+    """The reliability is the share of the resamples in which the value bounds the held-out objective.
+
+    A resample without a decision, or whose decision breaks a constraint on the held-out rows, counts against it.
+    """
+    values, scores, excesses = validation.trials(radii)
+    _require_a_decision(scores)
+    holds = values >= scores - TIE * np.abs(scores)
+    for excess in excesses.values():
+        holds &= excess <= 0
     return {
         "radius": radii,
         "value": values.mean(axis=0),
         "score": scores.mean(axis=0),
-        "reliability": (values >= scores).mean(axis=0),
+        "reliability": holds.mean(axis=0),
     }
 
 
@@ -94,31 +140,3 @@ def _smallest_reliable_radius(curve: Curve, confidence: float) -> float:
             f"the best holds in {curve['reliability'].max():.0%}. Give larger radii, or ask for less confidence."
         )
     return float(reliable.min())
-
-
-def default_radii(problem: ReadyProblem) -> Array:
-    """The bootstrap's: 0, and radii from a thousandth of the data's own scale up to that scale."""
-    return np.unique(np.append(0, _scale(problem) * _BOOTSTRAP_RADII))
-
-
-def _scale(problem: ReadyProblem) -> float:
-    """The radius that lets the samples move about as far as they are spread. It is 0 if no radius matters."""
-    ambiguity_set = problem.at_radius(1.0).ambiguity_set
-    # A divergence has no units, and 1 is a large one.
-    if ambiguity_set.divergence is not None:
-        return 1.0
-    if ambiguity_set.arcs is not None:
-        costs = ambiguity_set.arcs.costs
-        return float(clipped(costs[:, None], np.ones(len(costs))).mean())
-    transport = ambiguity_set.transport
-    if transport is None:
-        return 1.0
-    samples = clipped(ambiguity_set.samples, ambiguity_set.weights)
-    deviations = samples - ambiguity_set.weights @ samples
-    deviations[:, transport.norm.units == 0] = 0
-    spread = float(ambiguity_set.weights @ transport.norm.value(deviations))
-    if isinstance(ambiguity_set.ball, WassersteinBall):
-        return spread
-    if not ambiguity_set.is_priced:
-        return 0.0
-    return min(float(transport.cost(np.array(transport.delta + spread))), LARGEST_ENTRY)

@@ -1,41 +1,37 @@
-"""Splits a problem's samples into rows to fit on and rows to test on."""
+"""Splits the samples of a ready problem, or of any other subject, into rows to fit on and rows to test on."""
 
 import numbers
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from dromodels.inputs import Array, InputError, as_count
-from dromodels.problems.base import ReadyProblem
+from dromodels.workflow.subject import Split
+from dromodels.workflow.subjects import subject_of
 
 
-class Split(NamedTuple):
-    train: Array
-    test: Array
-
-
-def folds(problem: ReadyProblem, cv: Any, time_ordered: bool, generator: np.random.Generator) -> list[Split]:
+def folds(problem: Any, cv: Any, time_ordered: bool, generator: np.random.Generator) -> list[Split]:
     """`cv` is a number of folds, a scikit-learn splitter, or (train, test) pairs.
 
     A number does not go to scikit-learn's `KFold`, whose import takes longer than all of `dromodels fit`.
     """
+    samples, weights, y, strata = subject_of(problem).sample_rows()
     if not isinstance(cv, str):
         if hasattr(cv, "split"):
-            return _given_folds(problem, cv.split(problem.ambiguity_set.samples, problem.observed_y))
+            return _given_folds(weights, cv.split(samples, y))
         if np.iterable(cv):
-            return _given_folds(problem, cv)
+            return _given_folds(weights, cv)
     n_folds = as_count("cv", cv if isinstance(cv, numbers.Real) else repr(cv), 2)
-    rows = problem.ambiguity_set.rows
+    rows = np.flatnonzero(weights)
     if len(rows) < 2:
         raise InputError("Cross-validation needs at least 2 samples, but there is 1 sample. Give a radius instead.")
     if time_ordered:
         return _folds_in_time(rows, n_folds)
-    return _shuffled_folds(generator.permutation(rows), n_folds, problem.strata)
+    return _shuffled_folds(generator.permutation(rows), n_folds, strata)
 
 
-def _given_folds(problem: ReadyProblem, pairs: Iterable[Any]) -> list[Split]:
-    weights = problem.ambiguity_set.weights
+def _given_folds(weights: Array, pairs: Iterable[Any]) -> list[Split]:
     every_row = np.arange(len(weights))
     try:
         splits = [Split(every_row[train], every_row[test]) for train, test in pairs]
@@ -62,9 +58,9 @@ def _shuffled_folds(shuffled: Array, n_folds: int, strata: Array | None) -> list
     return [Split(np.delete(shuffled, test), shuffled[test]) for test in tests]
 
 
-def resamples(problem: ReadyProblem, count: int, generator: np.random.Generator) -> list[Split]:
+def resamples(problem: Any, count: int, generator: np.random.Generator) -> list[Split]:
     """Bootstrap resamples, each tested on the rows that it leaves out."""
-    rows = problem.ambiguity_set.rows
+    rows = np.flatnonzero(subject_of(problem).sample_rows().weights)
     if len(rows) < 2:
         raise InputError("The bootstrap needs at least 2 samples. Give a radius instead.")
     splits: list[Split] = []
@@ -76,8 +72,6 @@ def resamples(problem: ReadyProblem, count: int, generator: np.random.Generator)
     return splits
 
 
-def without_wild_tests(problem: ReadyProblem, splits: list[Split]) -> list[Split]:
-    """The splits without the test rows that hold a wild feature or return, whose loss alone would choose the radius."""
-    is_wild = problem.rows_with_wild_features()
-    trimmed = [Split(train, test[~is_wild[test]]) for train, test in splits]
-    return [split for split in trimmed if problem.ambiguity_set.weights[split.test].any()] or splits
+def without_wild_tests(problem: Any, splits: list[Split]) -> list[Split]:
+    """The splits without the test rows whose loss alone would choose the radius."""
+    return subject_of(problem).usable(splits)

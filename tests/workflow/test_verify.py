@@ -11,7 +11,7 @@ from scipy.optimize import minimize_scalar
 import dromodels as dm
 from dromodels.deadline import Deadline
 from dromodels.problems.closed_forms import least_value
-from dromodels.workflow.verifying import checking, confirming
+from dromodels.workflow.verifying import confirming, running
 from dromodels.workflow.verifying.formulas import closed_form
 from dromodels.workflow.verifying.papers import paper_programs
 from dromodels.workflow.verifying.reading import statement_of
@@ -135,14 +135,14 @@ def test_a_value_that_no_bound_confirms_is_not_shown(monkeypatch):
 
 
 def test_no_program_is_solved_after_the_time_limit(monkeypatch):
-    confirmed_value = checking.confirmed_value
+    confirmed_value = running.confirmed_value
 
     def use_up_the_time(*arguments):
         found = confirmed_value(*arguments)
         monkeypatch.setattr(Deadline, "passed", True)
         return found
 
-    monkeypatch.setattr(checking, "confirmed_value", use_up_the_time)
+    monkeypatch.setattr(running, "confirmed_value", use_up_the_time)
     result = dm.verify(toy(dm.WassersteinBall(0.2, math.inf)), time_limit=600)
     assert [check.program for check in result.checks if check.has_value] == ["primal", "closed_form"]
     assert not result.verified

@@ -16,6 +16,7 @@ from dromodels.convex.penalties import HardPenalty, PowerPenalty
 from dromodels.inputs import Array
 from dromodels.interfaces import Decision
 from dromodels.losses.logistic_loss import LogSumExpEpigraph
+from dromodels.losses.pieces import Pieces
 from dromodels.models.statement import Arc, Facets, Movement, Statement, Term
 from dromodels.problems.base import ReadyProblem
 from dromodels.problems.classification import Classification
@@ -58,18 +59,19 @@ def _terms(problem: ReadyProblem, decision: Decision) -> list[Term]:
     """The loss. This is the one place where the checks read the solver's form of it."""
     n_points = len(problem.ambiguity_set.samples)
     epigraph = problem.loss_of(decision).epigraph()
-    return [
-        Term(
-            columns=pieces.columns,
-            directions=pieces.directions,
-            direction_of=pieces.score_of,
-            factors=pieces.factors,
-            intercepts=pieces.intercepts(),
-            offered=np.broadcast_to(pieces.offered, (len(pieces.offered), n_points)),
-            is_smooth=isinstance(epigraph, LogSumExpEpigraph),
-        )
-        for pieces in epigraph.terms
-    ]
+    return [term_of(pieces, n_points, isinstance(epigraph, LogSumExpEpigraph)) for pieces in epigraph.terms]
+
+
+def term_of(pieces: Pieces, n_points: int, is_smooth: bool = False) -> Term:
+    return Term(
+        columns=pieces.columns,
+        directions=pieces.directions,
+        direction_of=pieces.score_of,
+        factors=pieces.factors,
+        intercepts=pieces.intercepts(),
+        offered=np.broadcast_to(pieces.offered, (len(pieces.offered), n_points)),
+        is_smooth=is_smooth,
+    )
 
 
 def units_of(problem: ReadyProblem, given: Any) -> Array:

@@ -26,28 +26,39 @@ class Check(NamedTuple):
     def has_value(self) -> bool:
         return not math.isnan(self.value)
 
+    @property
+    def text(self) -> str:
+        return f"{self.value:<18.12g}({self.solver})" if self.has_value else "no confirmed value"
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Verification(Solution):
     """A solution with its checks. `spread` is the relative gap between the highest and lowest value.
 
     It is infinite unless the primal and the dual both have a value, and the worst case lies in the user's ball.
-    `components` lists what those two programs held.
+    `components` lists what those two programs held. For a Pyomo model, `blocks` has each block's own checks by its
+    name, and `spread` covers those too.
     """
 
     checks: tuple[Check, ...] = ()
     spread: float = math.inf
     components: Mapping[str, tuple[tuple[str, str], ...]] = field(default_factory=dict)
+    blocks: Mapping[str, "Verification"] = field(default_factory=dict)
 
     @property
     def verified(self) -> bool:
         return self.status == Status.OPTIMAL and self.spread <= TOLERANCE
 
-    def check_rows(self) -> list[tuple[str, str]]:
-        rows = [
-            (check.title, f"{check.value:<18.12g}({check.solver})" if check.has_value else "no confirmed value")
-            for check in self.checks
-        ]
+    def check_rows(self, most: int = 10) -> list[tuple[str, str]]:
+        """The checks as (heading, text) pairs, with those of the `most` blocks whose spread is largest."""
+        rows = [(check.title, check.text) for check in self.checks]
+        shown = set(sorted(self.blocks, key=lambda name: -self.blocks[name].spread)[:most])
+        for name, block in self.blocks.items():
+            if name in shown:
+                rows.append((f"{name}: bound", f"{block.value:.12g}"))
+                rows += [(f"{name}: {check.title}", check.text) for check in block.checks]
+        if len(self.blocks) > most:
+            rows.append(("...", f"{len(self.blocks) - most} more blocks"))
         return [*rows, ("verified", f"{'yes' if self.verified else 'NO'}, gap {self.spread:.1e}")]
 
     def __repr__(self) -> str:

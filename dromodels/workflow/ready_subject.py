@@ -1,0 +1,87 @@
+"""A ready problem as the subject of the workflow."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from dromodels.ambiguity.costs import CandidateCost
+from dromodels.deadline import Deadline
+from dromodels.inputs import Array, InputError, as_choice
+from dromodels.interfaces import Candidate, Request
+from dromodels.problems.base import ReadyProblem
+from dromodels.problems.describe import described
+from dromodels.problems.presolve.outliers import Outliers
+from dromodels.problems.presolve.pulled import Pulled
+from dromodels.problems.presolve.variants import with_ambiguity_set
+from dromodels.results.solution import Solution
+from dromodels.routes.driver import solve_problem
+from dromodels.workflow.radius_scale import radius_scale
+from dromodels.workflow.solving import SOLVERS, solve
+from dromodels.workflow.subject import CANNOT_SPLIT_CANDIDATES, SampleRows, Split, Subject, Trial
+
+
+@dataclass(frozen=True, eq=False)
+class ReadySubject(Subject):
+    problem: ReadyProblem
+
+    def path(self, radii: Array, solver: Any = "auto", time_limit: float | None = None) -> Iterator[Solution]:
+        as_choice("solver", solver, SOLVERS)
+        start = None
+        for radius in radii.tolist():
+            request = Request(solver, Deadline.after(time_limit), start)
+            solution = solve_problem(self.problem.at_radius(radius), request)
+            start = {name: np.asarray(part) for name, part in solution.decision.items()} or None
+            yield solution
+
+    def radius_scale(self) -> float:
+        return radius_scale(self.problem.at_radius(1.0).ambiguity_set)
+
+    def sample_rows(self) -> SampleRows:
+        problem = self.problem
+        _, cost = problem.ambiguity.stages()
+        if isinstance(cost, CandidateCost):
+            raise InputError(CANNOT_SPLIT_CANDIDATES)
+        ambiguity_set = problem.ambiguity_set
+        return SampleRows(ambiguity_set.samples, ambiguity_set.weights, problem.observed_y, problem.strata)
+
+    def usable(self, splits: list[Split]) -> list[Split]:
+        """Without the test rows that hold a wild feature or return, whose loss alone would choose the radius."""
+        is_wild = self.problem.rows_with_wild_features()
+        trimmed = [Split(train, test[~is_wild[test]]) for train, test in splits]
+        return [split for split in trimmed if self.problem.ambiguity_set.weights[split.test].any()] or splits
+
+    def for_validation(self) -> Self:
+        return replace(self, problem=_with_targets_pulled_in(self.problem))
+
+    def trials(self, radii: Array, split: Split) -> list[Trial]:
+        problem = self.problem
+        test = problem.on_rows(split.test)
+        fits = ReadySubject(problem.on_rows(split.train)).path(radii)
+        return [Trial(fit.value, test.score(problem.as_decision(fit))) for fit in fits]
+
+    def described(self) -> list[str]:
+        return [described(self.problem)]
+
+    def details(self, solution: Solution) -> list[tuple[str, str]]:
+        return self.problem.details(solution)
+
+    def around_own_radius(self) -> tuple[Subject, float]:
+        return self, self.problem.ambiguity.radius
+
+
+@np.errstate(all="ignore")
+def _with_targets_pulled_in(problem: ReadyProblem) -> ReadyProblem:
+    """The problem to validate on. A wild target keeps its side of the fit, but its height cannot swamp the scores."""
+    outliers = Outliers.of(problem.at_radius(0.0).targets())
+    pulled = Pulled.of(outliers) if outliers is not None and outliers.dominate else None
+    while pulled is not None:
+        solution = solve(pulled.problem)
+        if not solution.decision:
+            break
+        is_reached = pulled.reached(Candidate(problem.as_decision(solution), solution.solver))
+        if not is_reached.any():
+            return with_ambiguity_set(problem, samples=pulled.problem.ambiguity_set.samples)
+        pulled = pulled.let_out(is_reached)
+    return problem

@@ -1,0 +1,1 @@
+"""What the workflow needs to treat a user's Pyomo model as it treats a ready problem."""

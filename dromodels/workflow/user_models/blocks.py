@@ -1,0 +1,100 @@
+"""Finds a model's blocks, and reads each as a fixed loss at the variables' current values."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+
+from dromodels.inputs import Array, InputError, nearest
+from dromodels.labels import Table
+from dromodels.losses.public import ScenarioLoss, Summand
+from dromodels.models.current_values import NumericLoss, at_current_values
+from dromodels.models.expressions import terms_size
+from dromodels.models.naming import labels_for
+from dromodels.models.risk import RiskData
+from dromodels.models.uncertain import in_slopes
+from dromodels.problems.base import Labels
+from dromodels.problems.fixed_loss import FixedLoss
+
+# Where the terms of a loss cancel, as a hedge's do, its errors are measured against this share of them.
+_CANCELLING_SHARE = 1e-2
+
+
+def blocks_in(model: Any) -> list[RiskData]:
+    """The active blocks, in the order of their declaration."""
+    return list(_blocks_under(model))
+
+
+def _blocks_under(parent: Any) -> Iterator[RiskData]:
+    # Pyomo's own descent would enter our blocks, which makes them state their duals.
+    for child in parent.component_data_objects(pyo.Block, active=True, descend_into=False):
+        if isinstance(child, RiskData):
+            yield child
+        else:
+            yield from _blocks_under(child)
+
+
+def members_by_name(blocks: list[RiskData]) -> dict[str, list[RiskData]]:
+    """Each block by its own name, and all the members of an indexed block by that one's."""
+    members = {block.name: [block] for block in blocks}
+    for block in blocks:
+        if block.parent_component() is not block:
+            members.setdefault(block.parent_component().name, []).append(block)
+    return members
+
+
+def members_meant(argument: str, key: Any, members: dict[str, list[RiskData]]) -> list[RiskData]:
+    """The blocks that a user means by `key`: a block, an indexed block, or the name of either."""
+    name = key.name if is_block(key) else key
+    if not (isinstance(name, str) and name in members):
+        raise InputError(
+            f"{argument} names {name!r:.60}, which is no active block of this model.{nearest(name, members)} "
+            "Give a block, or its name."
+        )
+    return members[name]
+
+
+def is_block(item: Any) -> bool:
+    return getattr(item, "ctype", None) is pyo.Block
+
+
+def points_of(block: RiskData) -> Array:
+    """The block's samples. Scenarios without any are points of no coordinates."""
+    inputs = block.inputs
+    return np.zeros((inputs.rows.size, 0)) if inputs.samples is None else inputs.samples
+
+
+def size_of(block: RiskData, problem: FixedLoss) -> float:
+    """What an error in the block's worst case is measured against."""
+    uncancelled = max(map(terms_size, block.loss_entries), default=0.0)
+    return max(problem.loss_of({}).on(problem.ambiguity_set).size, _CANCELLING_SHARE * uncancelled)
+
+
+class BlockLoss:
+    """A block's loss, which can be read again whenever the variables have changed."""
+
+    def __init__(self, block: RiskData) -> None:
+        self.block = block
+
+    @cached_property
+    def in_variables(self) -> Summand | ScenarioLoss:
+        return in_slopes(self.block.inputs.loss, self.block.inputs.params)
+
+    def numbers(self) -> NumericLoss:
+        return at_current_values(self.in_variables, self.block.name)
+
+    def problem(self) -> FixedLoss:
+        """The worst case of the loss itself, not of its tail, on the block's own data."""
+        inputs = self.block.inputs
+        values = points_of(self.block)
+        names = labels_for(inputs.columns, values.shape[1], "x")
+        return FixedLoss(
+            self.numbers(),
+            Table(values, inputs.rows, inputs.column_axis),
+            ambiguity=inputs.ball,
+            weights=inputs.weights,
+            support=inputs.support,
+            labels=Labels(dims=names),
+        )

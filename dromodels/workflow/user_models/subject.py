@@ -1,0 +1,143 @@
+"""A user's Pyomo model as the subject of the workflow. Every solve is of a copy."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.inputs import Array, InputError, as_weights
+from dromodels.models.risk import RiskData
+from dromodels.results.solution import Solution
+from dromodels.workflow.radius_scale import radius_scale
+from dromodels.workflow.solving import solve
+from dromodels.workflow.subject import SampleRows, Split, Subject, Trial
+from dromodels.workflow.user_models.blocks import blocks_in, points_of
+from dromodels.workflow.user_models.describing import described_model
+from dromodels.workflow.user_models.held_out import Scorer, shared_weights
+from dromodels.workflow.user_models.radii import RadiusSetter
+from dromodels.workflow.user_models.trial_point import trial_point
+
+
+@dataclass(frozen=True, eq=False)
+class ModelSubject(Subject):
+    """`model` may be a block of `root`, whose other parts it can refer to."""
+
+    root: Any
+    model: Any
+    setter: RadiusSetter
+    is_proved_convex: bool
+    sign: int = 1
+    has_limits: bool = False
+
+    @classmethod
+    def of(cls, model: Any, blocks: Any = None) -> "ModelSubject":
+        with trial_point(model) as point:
+            compiled = point.model.compiled
+            has_limits = point.has_limits
+        setter = RadiusSetter.of(blocks_in(model), blocks)
+        return cls(model.model(), model, setter, not compiled.unproved, compiled.sign, has_limits)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Send the model in one piece, lambdas included.
+
+        joblib pickles each NumPy array on its own, which would give a loss's slopes the variables of another model.
+        """
+        from joblib import wrap_non_picklable_objects
+
+        values = [getattr(self, field.name) for field in fields(self)]
+        return _unpickled, (wrap_non_picklable_objects(values, keep_wrapper=False),)
+
+    def path(self, radii: Array, solver: Any = "auto", time_limit: float | None = None) -> Iterator[Solution]:
+        return self._copy()._solve_in_place(radii, solver, time_limit)
+
+    def radius_scale(self) -> float:
+        return max(radius_scale(_at_radius_one(block)) for block in self._chosen_blocks)
+
+    def sample_rows(self) -> SampleRows:
+        by_block = np.array(list(self._split_weights.values()))
+        # Where blocks give weight to different rows, each must find some of its own in every fold.
+        _, strata = np.unique(by_block > 0, axis=1, return_inverse=True)
+        return SampleRows(points_of(self._chosen_blocks[0]), by_block.mean(axis=0), strata=strata.ravel())
+
+    def usable(self, splits: list[Split]) -> list[Split]:
+        every_block = self._split_weights.values()
+        kept = [split for split in splits if all(weights[rows].any() for weights in every_block for rows in split)]
+        if not kept:
+            raise InputError("No fold gives every block rows of positive weight both to fit and to test. Use others.")
+        return kept
+
+    def trials(self, radii: Array, split: Split) -> list[Trial]:
+        copy = self._copy()
+        test_weights = {}
+        for position, weights in self._split_weights.items():
+            block = copy._blocks[position]
+            block.update(weights=_on_rows(weights, split.train))
+            test_weights[block] = _on_rows(weights, split.test)
+        scorer = Scorer(copy.model, test_weights)
+        return [
+            Trial(math.nan, math.nan) if math.isnan(fit.value) else scorer.trial(fit.value)
+            for fit in copy._solve_in_place(radii, "auto", None)
+        ]
+
+    def described(self) -> list[str]:
+        return described_model(self.model)
+
+    def around_own_radius(self) -> tuple[Subject, float]:
+        """The radii keep their proportions, and the largest stands for them all."""
+        radii = {position: self._blocks[position].inputs.ball.evaluated().radius for position in self.setter.shares}
+        largest = max(radii.values(), default=0.0)
+        if largest == 0:
+            return self, 0.0
+        shares = {position: radius / largest for position, radius in radii.items()}
+        return replace(self, setter=replace(self.setter, shares=shares)), largest
+
+    @property
+    def radius_in_words(self) -> str:
+        if self.setter.is_param:
+            return f"The radius is the Param {self._chosen_blocks[0].inputs.ball.radius.name}."
+        if set(self.setter.shares.values()) != {1.0}:
+            return "The blocks' radii grow in proportion. The picture shows the largest."
+        return ""
+
+    @cached_property
+    def _blocks(self) -> list[RiskData]:
+        return blocks_in(self.model)
+
+    @property
+    def _chosen_blocks(self) -> list[RiskData]:
+        if not self.setter.shares:
+            raise InputError("The model has no active block, so it has no radius. Add a dm.WorstCaseExpectation.")
+        return [self._blocks[position] for position in self.setter.shares]
+
+    @cached_property
+    def _split_weights(self) -> dict[int, Array]:
+        return shared_weights(self._blocks, self._chosen_blocks, self.is_proved_convex)
+
+    def _copy(self) -> "ModelSubject":
+        root = self.root.clone()
+        model = root if self.model is self.root else pyo.ComponentUID(self.model).find_component_on(root)
+        return replace(self, root=root, model=model)
+
+    def _solve_in_place(self, radii: Array, solver: Any, time_limit: float | None) -> Iterator[Solution]:
+        for radius in radii.tolist():
+            self.setter.apply(self._chosen_blocks, radius)
+            yield solve(self.model, solver, time_limit)
+
+
+def _unpickled(values: list[Any]) -> ModelSubject:
+    return ModelSubject(*values)
+
+
+def _at_radius_one(block: RiskData) -> AmbiguitySet:
+    inputs = block.inputs
+    return AmbiguitySet.around(points_of(block), inputs.ball.with_radius(1.0), inputs.weights, inputs.support)
+
+
+def _on_rows(weights: Array, rows: Array) -> Array:
+    """The weights with only these rows, each counted as often as it is listed."""
+    return as_weights(weights * np.bincount(rows, minlength=len(weights)), len(weights))

@@ -1,0 +1,52 @@
+"""The checks of a ready problem."""
+
+from dromodels.deadline import Deadline
+from dromodels.interfaces import Decision, Request
+from dromodels.models.vector_primal import Atoms, vector_primal
+from dromodels.problems.base import ReadyProblem
+from dromodels.problems.explicit import tightened_dual
+from dromodels.routes.driver import solve_problem
+from dromodels.workflow.verifying.membership import lies_in_ball
+from dromodels.workflow.verifying.papers import paper_programs
+from dromodels.workflow.verifying.reading import statement_of
+from dromodels.workflow.verifying.running import OUT_OF_TIME, WRONG_SPLIT, Checks, components_of, unchecked
+from dromodels.workflow.verifying.verification import Verification
+
+
+def verify_problem(problem: ReadyProblem, solver: str, deadline: Deadline) -> Verification:
+    solution = solve_problem(problem, Request(deadline=deadline))
+    if deadline.passed:
+        return unchecked(solution, OUT_OF_TIME)
+    worst_case = solution.distribution
+    if worst_case is None:
+        return unchecked(solution)
+    decision = problem.as_decision(solution)
+    statement = statement_of(problem, decision)
+    if not statement.has_separate_terms:
+        return unchecked(solution, WRONG_SPLIT)
+
+    checks = Checks(solver, deadline, problem.loss_of(decision).on(problem.ambiguity_set).size)
+    centred, centred_decision, constant = _without_offsets(problem, decision)
+    # The dual is built first because it refuses a problem whose programs would be too large.
+    dual = tightened_dual(centred, centred_decision, worst_case.plan, deadline)
+    if dual.model.doc:
+        checks.notes.append(dual.model.doc)
+    tangent_points = Atoms(worst_case.points, worst_case.origins) if statement.is_smooth else None
+    checks.solve_primal(vector_primal(statement, tangent_points), statement)
+    checks.components["dual"] = components_of(dual.model)
+    checks.solve("dual", dual.compiled, constant)
+    checks.try_closed_form(statement)
+    for name, build in paper_programs(centred, statement):
+        checks.solve(name, build, constant, is_extra=True)
+    return checks.verdict(solution, is_in_ball=lies_in_ball(worst_case, statement))
+
+
+def _without_offsets(problem: ReadyProblem, decision: Decision) -> tuple[ReadyProblem, Decision, float]:
+    """The problem and the decision for centred samples, and what centring takes from the objective.
+
+    Only programs that choose the decision need this. The others see the samples through the values of the pieces.
+    """
+    shift = problem.centring()
+    if shift is None or not shift.holds(shift.centred(decision)):
+        return problem, decision, 0.0
+    return shift.problem, shift.centred(decision), shift.constant

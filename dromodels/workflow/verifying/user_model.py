@@ -1,0 +1,134 @@
+"""The checks of a user's Pyomo model: its explicit dual as a whole, and each block's primal at the solution."""
+
+import math
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dromodels.certificate.user_model.tolerances import Tolerances
+from dromodels.deadline import Deadline
+from dromodels.losses.max_affine import multiplied_out
+from dromodels.models.compiling import Compiled
+from dromodels.models.risk import CVaRData, RiskData
+from dromodels.models.statement import Statement
+from dromodels.models.vector_primal import vector_primal
+from dromodels.problems.fixed_loss import FixedLoss
+from dromodels.results.solution import TOLERANCE, Solution
+from dromodels.workflow.solving import solve
+from dromodels.workflow.user_models.blocks import BlockLoss, blocks_in, size_of
+from dromodels.workflow.user_models.trial_point import TrialPoint, trial_point
+from dromodels.workflow.verifying.membership import lies_in_ball
+from dromodels.workflow.verifying.reading import statement_of, term_of
+from dromodels.workflow.verifying.running import OUT_OF_TIME, WRONG_SPLIT, Checks, components_of, unchecked
+from dromodels.workflow.verifying.tail import cvar_primal, tail_at
+from dromodels.workflow.verifying.verification import Check, Verification
+
+_MOST_BLOCKS_IN_NOTES = 5
+
+
+def verify_model(model: Any, solver: str, deadline: Deadline) -> Verification:
+    solution = solve(model, "auto", deadline.remaining)
+    if deadline.passed:
+        return unchecked(solution, OUT_OF_TIME)
+    if math.isnan(solution.value):
+        return unchecked(solution)
+
+    blocks = blocks_in(model)
+    problems = {block: BlockLoss(block).problem() for block in blocks}
+    sizes = {block: size_of(block, problem) for block, problem in problems.items()}
+    results = {block: _verify_block(block, problems[block], Checks(solver, deadline, sizes[block])) for block in blocks}
+    with trial_point(model) as point:
+        objective_size, broken = _measured(point, sizes)
+        primal = _objective_by("primal", point, results)
+        closed_form = _objective_by("closed_form", point, results)
+
+    checks = Checks(solver, deadline, objective_size)
+    checks.done.append(primal)
+    _solve_dual(model, blocks, checks)
+    if blocks and closed_form.has_value:
+        checks.done.append(closed_form)
+    return _with_blocks(checks.verdict(solution), {block.name: result for block, result in results.items()}, broken)
+
+
+def _verify_block(block: RiskData, problem: FixedLoss, checks: Checks) -> Verification:
+    """The value that the model holds as the block's bound, against its worst case at the variables' values."""
+    assert block.solution is not None
+    held: Solution = replace(block.solution, value=block.bound.value)
+    statement = statement_of(problem, {})
+    if checks.deadline.passed:
+        return unchecked(held, OUT_OF_TIME)
+    if not statement.has_separate_terms:
+        return unchecked(held, WRONG_SPLIT)
+    if isinstance(block, CVaRData):
+        statement = _as_one_maximum(statement, problem)
+        # A chance constraint that binds has the CVaR 0, beside which no solver's bound can be confirmed.
+        lift = checks.size - held.value
+        checks.solve_primal(cvar_primal(_raised(statement, lift), block.level), statement, -lift)
+        checks.try_closed_form(tail_at(statement, block.threshold.value, block.level))
+    else:
+        checks.solve_primal(vector_primal(statement), statement)
+        checks.try_closed_form(statement)
+    is_in_ball = held.distribution is None or lies_in_ball(held.distribution, statement)
+    return checks.verdict(held, is_in_ball=is_in_ball, required=["primal"])
+
+
+def _as_one_maximum(statement: Statement, problem: FixedLoss) -> Statement:
+    """The tail of a sum does not split, so where samples move, the sum is multiplied out."""
+    if statement.movement is None or len(statement.terms) == 1:
+        return statement
+    pieces = multiplied_out(problem.loss_of({}).epigraph().terms)
+    return replace(statement, terms=[term_of(pieces, len(statement.points))])
+
+
+def _raised(statement: Statement, constant: float) -> Statement:
+    first, *others = statement.terms
+    return replace(statement, terms=[first._replace(intercepts=first.intercepts + constant), *others])
+
+
+def _measured(point: TrialPoint, block_sizes: Mapping[RiskData, float]) -> tuple[float, str | None]:
+    """What an error in the objective is measured against, and a constraint that the model's values break, if any."""
+    model = point.model
+    tolerances = Tolerances(model)
+    x = np.nan_to_num(model.compiled.values())
+    sizes = tolerances.changeable_sizes(x, {each.column: block_sizes[each.block] for each in model.blocks})
+    return tolerances.gap_scale(x, sizes), tolerances.broken_constraint(x, sizes, with_bounds=False)
+
+
+def _objective_by(program: str, point: TrialPoint, results: Mapping[RiskData, Verification]) -> Check:
+    """The objective with each block's value by this program in place of its bound. NaN if some block has none."""
+    found = {block: check for block, result in results.items() for check in result.checks if check.program == program}
+    solvers = ", ".join(sorted({check.solver for check in found.values()})) or "numpy"
+    values = {block: check.value for block, check in found.items() if check.has_value}
+    return Check(program, solvers, point.objective(values) if len(values) == len(results) else math.nan)
+
+
+def _solve_dual(model: Any, blocks: list[RiskData], checks: Checks) -> None:
+    """The model as any Pyomo solver sees it. Its variables keep their values."""
+
+    def explicit_dual() -> Compiled:
+        with ExitStack() as stack:
+            duals = [stack.enter_context(block.stated_exactly()).dual.block for block in blocks]
+            compiled = Compiled(model, duals, [variable for block in blocks for variable in block.own_variables])
+            checks.components["dual"] = components_of(model)
+        if compiled.unproved:
+            name = compiled.unproved[0][0].name
+            checks.notes.append(f"{name} is not proved convex, so the dual leaves it out, and is only a bound.")
+            compiled.program = compiled.relaxation
+        return compiled
+
+    checks.solve("dual", explicit_dual)
+
+
+def _with_blocks(whole: Verification, blocks: Mapping[str, Verification], broken: str | None) -> Verification:
+    """A block that fails its checks fails the model, even if the objective does not depend on it."""
+    failed = [name for name, result in blocks.items() if result.spread > TOLERANCE]
+    notes = [note for result in blocks.values() if result.spread <= TOLERANCE for note in result.notes]
+    notes += [f"In {name}: {note}" for name in failed[:_MOST_BLOCKS_IN_NOTES] for note in blocks[name].notes]
+    spread = max(result.spread for result in (whole, *blocks.values()))
+    if broken is not None:
+        notes.append(f"The values that the model holds break {broken}. Report this.")
+        spread = math.inf
+    return replace(whole, blocks=blocks, spread=spread, notes=(*whole.notes, *notes))

@@ -1,0 +1,31 @@
+"""`report` on users' models."""
+
+import html
+
+import pyomo.environ as pyo
+
+import dromodels as dm
+from tests.workflow.user_models.examples import DEMAND, service, sites
+
+
+def test_a_report_has_every_block_and_keeps_users_text_as_text(tmp_path):
+    marked_up = "<script>$\\frac{$"
+    m = sites({marked_up: DEMAND, "west": DEMAND / 2})
+    m.name = "<b>plan"
+    m.safe["west"].update(ambiguity=dm.WassersteinBall(0.1))
+    dm.report(m, tmp_path / "plan.html")
+    page = (tmp_path / "plan.html").read_text()
+    assert "<script>" not in page
+    assert "<b>" not in page
+    assert f"The worst case of {html.escape(m.safe[marked_up].name)}" in page
+    assert "yes, gap" in page
+    assert "grow in proportion" in page
+    assert page.count("<img") == 3
+    assert f">{pyo.value(m.cost):g}<" in page
+
+
+def test_a_report_says_why_a_model_is_infeasible(tmp_path):
+    dm.report(service(most=5), tmp_path / "plan.html")
+    page = (tmp_path / "plan.html").read_text()
+    assert "no point meets" in page
+    assert "NO, gap" in page
