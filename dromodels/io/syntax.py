@@ -90,6 +90,10 @@ class Parsed:
         """The sets that index the parameter named at `position`."""
         return self.shapes[statement.word(position)]
 
+    def _width_of_set(self, name: str) -> int:
+        """How many labels each member of the set has."""
+        return 1
+
     def _set(self, statement: Statement) -> None:
         """set NAME := members"""
         start = 3 if statement.has(2, ":=") else 2
@@ -120,7 +124,7 @@ class Parsed:
         parameters = [self._add_parameter(statement, position, default) for position in names]
         arities = {len(self._sets_of(statement, position)) for position in names}
         if set_position:
-            arities.add(1)
+            arities.add(self._width_of_set(statement.word(set_position)))
         if len(arities) != 1 or 0 in arities:
             raise statement.error(start, "the parameters of one statement need the same number of indices. Split it.")
         arity = arities.pop()
@@ -234,13 +238,13 @@ def _grids(statement: Statement, position: int, sets: Sequence[str]) -> Iterator
         elif statement.has(position, "(", "tr", ")"):
             is_transposed = True
             position += 3
-        elif statement.has(position, "[") and statement.has(stop, "]") and stop - position - 1 == len(sets):
+        elif tokens[position] + statement.word(stop) in ("[]", "()") and stop - position - 1 == len(sets):
             fixed = [None if tokens[index] == "*" else index for index in range(position + 1, stop)]
             is_transposed = False
             position = stop + 1
         elif statement.has(position, ":") and statement.has(stop, ":=") and fixed.count(None) == 2:
             body = range(stop + 1, _next_mark(marks, stop + 1))
-            yield _table_grid(statement, range(position + 1, stop), body, is_transposed)
+            yield _table_grid(statement, range(position + 1, stop), body, fixed, is_transposed)
             position = body.stop
         elif tokens[position] not in PUNCTUATION:
             yield _list_grid(statement, range(position, stop), fixed)
@@ -251,22 +255,27 @@ def _grids(statement: Statement, position: int, sets: Sequence[str]) -> Iterator
             raise statement.error(position, cause)
 
 
-def _table_grid(statement: Statement, header: range, body: range, is_transposed: bool) -> Grid:
+def _table_grid(
+    statement: Statement, header: range, body: range, fixed: Sequence[int | None], is_transposed: bool
+) -> Grid:
     """Rows of one label, and a value for each label in the header."""
     rows = _rows(statement, body, len(header) + 1)
     cells = [_column(rows, offset + 1) for offset in range(len(header))]
-    if is_transposed:
-        return Grid(rows, cells, [header, rows], across=0)
-    return Grid(rows, cells, [rows, header], across=1)
+    keys = _keys(fixed, [header, rows] if is_transposed else [rows, header])
+    return Grid(rows, cells, keys, across=[each is header for each in keys].index(True))
 
 
 def _list_grid(statement: Statement, body: range, fixed: Sequence[int | None]) -> Grid:
     """Rows of a label for each free index, and one value."""
     n_free = fixed.count(None)
     rows = _rows(statement, body, n_free + 1)
-    free = (_column(rows, offset) for offset in range(n_free))
-    keys = [next(free) if position is None else range(position, position + 1) for position in fixed]
-    return Grid(rows, [_column(rows, n_free)], keys)
+    return Grid(rows, [_column(rows, n_free)], _keys(fixed, [_column(rows, offset) for offset in range(n_free)]))
+
+
+def _keys(fixed: Sequence[int | None], free: Sequence[range]) -> list[range]:
+    """The labels of each index: the one at which a slice holds it, or else the next of `free`."""
+    remaining = iter(free)
+    return [next(remaining) if position is None else range(position, position + 1) for position in fixed]
 
 
 def _column(rows: range, offset: int) -> range:
