@@ -71,7 +71,8 @@ def _axis_of(params: Sequence[Any]) -> Axis:
 def _indices_from_the_top(component: Any) -> Any:
     """The indices of the blocks around a component, and then its own, as one label. None if there are none."""
     parts: list[Any] = []
-    while component is not None:
+    # The model itself has no index, and an abstract one fails if it is asked for it.
+    while component.parent_block() is not None:
         index = component.index()
         parts[:0] = [] if index is None else index if isinstance(index, tuple) else [index]
         component = component.parent_block()
