@@ -43,7 +43,7 @@ class RadiusSetter:
 
 
 def _is_param(radius: Any) -> bool:
-    return is_symbolic(radius) and radius.is_parameter_type()
+    return is_symbolic(radius) and radius.is_parameter_type() and not radius.is_constant()
 
 
 def _set_param(param: Any, radius: float) -> None:
