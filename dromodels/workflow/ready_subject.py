@@ -7,9 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from dromodels.ambiguity.costs import CandidateCost
-from dromodels.deadline import Deadline
 from dromodels.inputs import Array, InputError, as_choice
-from dromodels.interfaces import Candidate, Request
+from dromodels.interfaces import Candidate
 from dromodels.problems.base import ReadyProblem
 from dromodels.problems.describe import described
 from dromodels.problems.presolve.outliers import Outliers
@@ -18,7 +17,7 @@ from dromodels.problems.presolve.variants import with_ambiguity_set
 from dromodels.results.solution import Solution
 from dromodels.routes.driver import solve_problem
 from dromodels.workflow.radius_scale import radius_scale
-from dromodels.workflow.solving import SOLVERS, solve
+from dromodels.workflow.solving import SOLVERS, as_request, solve
 from dromodels.workflow.subject import CANNOT_SPLIT_CANDIDATES, SampleRows, Split, Subject, Trial
 
 
@@ -26,11 +25,13 @@ from dromodels.workflow.subject import CANNOT_SPLIT_CANDIDATES, SampleRows, Spli
 class ReadySubject(Subject):
     problem: ReadyProblem
 
-    def path(self, radii: Array, solver: Any = "auto", time_limit: float | None = None) -> Iterator[Solution]:
+    def path(
+        self, radii: Array, solver: Any = "auto", time_limit: float | None = None, **controls: Any
+    ) -> Iterator[Solution]:
         as_choice("solver", solver, SOLVERS)
         start = None
         for radius in radii.tolist():
-            request = Request(solver, Deadline.after(time_limit), start)
+            request = replace(as_request(solver, time_limit, **controls), start=start)
             solution = solve_problem(self.problem.at_radius(radius), request)
             start = {name: np.asarray(part) for name, part in solution.decision.items()} or None
             yield solution

@@ -46,7 +46,9 @@ def solve(
     return solve_problem(problem, request)
 
 
-def as_request(solver: Any, time_limit: float | None, gap: float, solver_options: Any, tee: bool) -> Request:
+def as_request(
+    solver: Any, time_limit: float | None, gap: float = DEFAULT_GAP, solver_options: Any = None, tee: bool = False
+) -> Request:
     """The arguments of `solve`, checked. Which solvers there are depends on the problem, so that is not."""
     return Request(
         solver,

@@ -48,8 +48,10 @@ class Subject(ABC):
     # Along the radius.
 
     @abstractmethod
-    def path(self, radii: Array, solver: Any = "auto", time_limit: float | None = None) -> Iterator[Solution]:
-        """The solution at each radius, each started from the one before."""
+    def path(
+        self, radii: Array, solver: Any = "auto", time_limit: float | None = None, **controls: Any
+    ) -> Iterator[Solution]:
+        """The solution at each radius, each started from the one before. `controls` are the keywords of `solve`."""
 
     @abstractmethod
     def radius_scale(self) -> float:

@@ -52,8 +52,10 @@ class ModelSubject(Subject):
         values = [getattr(self, field.name) for field in fields(self)]
         return _unpickled, (wrap_non_picklable_objects(values, keep_wrapper=False),)
 
-    def path(self, radii: Array, solver: Any = "auto", time_limit: float | None = None) -> Iterator[Solution]:
-        return self._copy()._solve_in_place(radii, solver, time_limit)
+    def path(
+        self, radii: Array, solver: Any = "auto", time_limit: float | None = None, **controls: Any
+    ) -> Iterator[Solution]:
+        return self._copy()._solve_in_place(radii, solver, time_limit, **controls)
 
     def radius_scale(self) -> float:
         return max(radius_scale(_at_radius_one(block)) for block in self._chosen_blocks)
@@ -123,10 +125,12 @@ class ModelSubject(Subject):
         model = root if self.model is self.root else pyo.ComponentUID(self.model).find_component_on(root)
         return replace(self, root=root, model=model)
 
-    def _solve_in_place(self, radii: Array, solver: Any, time_limit: float | None) -> Iterator[Solution]:
+    def _solve_in_place(
+        self, radii: Array, solver: Any, time_limit: float | None, **controls: Any
+    ) -> Iterator[Solution]:
         for radius in radii.tolist():
             self.setter.apply(self._chosen_blocks, radius)
-            yield solve(self.model, solver, time_limit)
+            yield solve(self.model, solver, time_limit, **controls)
 
 
 def _unpickled(values: list[Any]) -> ModelSubject:
