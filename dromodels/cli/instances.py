@@ -1,10 +1,9 @@
-"""The commands that take instance files: solve, verify, sweep and examples."""
+"""The commands that take instance files and Python models: solve, verify and sweep."""
 
 import argparse
 import os
 from collections.abc import Callable
 from functools import partial
-from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,24 +12,22 @@ from dromodels.cli.output import (
     BAD_INPUT,
     SOLVED,
     UNSOLVED,
-    add_common,
     as_json,
     complain,
     numbers,
     printable,
-    record_of,
     require_distinct,
 )
-from dromodels.cli.table_options import add_table_options, table_options
-from dromodels.files import write_text
+from dromodels.cli.solve_options import add_controls, add_instance_options, controls, is_python, opened
+from dromodels.cli.solved_problem import SolvedProblem
 from dromodels.inputs import InputError
 from dromodels.io.statements import included_files
 from dromodels.results.printing import aligned
 from dromodels.results.solution import Solution, Status
 from dromodels.workflow.parallel import run_all
+from dromodels.workflow.solving import SOLVERS, is_pyomo_model
 
-_SOLVERS = ["auto", "structured", "highs", "ipopt", "clarabel"]
-_SOLVERS_OF_PROGRAMS = [name for name in _SOLVERS if name != "structured"]
+_SOLVERS_OF_PROGRAMS = tuple(name for name in SOLVERS if name != "structured")
 _MOST_NUMBERS = 1000
 _OUTPUTS = {
     "plot": "draw the samples and their worst case, as PNG, SVG or PDF",
@@ -51,72 +48,43 @@ class _Outcome(NamedTuple):
 
 
 def add_commands(commands: Any) -> None:
-    _add_solving(commands, "solve", "solve and certify instances", _SOLVERS)
+    add_controls(_add_solving(commands, "solve", "solve and certify instances or .py models", SOLVERS))
     _add_solving(commands, "verify", "also solve their explicit primal and dual", _SOLVERS_OF_PROGRAMS)
     _add_sweep(commands)
-    parser = commands.add_parser("examples", help="write the shipped instances into a folder")
-    parser.add_argument("folder", metavar="FOLDER")
-    parser.set_defaults(run=_examples)
 
 
-def _add_solving(commands: Any, name: str, summary: str, solvers: list[str]) -> None:
+def _add_solving(commands: Any, name: str, summary: str, solvers: tuple[str, ...]) -> argparse.ArgumentParser:
     parser = commands.add_parser(name, help=summary, description=summary)
     parser.add_argument("files", nargs="+", metavar="FILE_OR_FOLDER")
-    _add_instance_options(parser, solvers, "files")
+    add_instance_options(parser, solvers, "files")
     for output, description in _OUTPUTS.items():
         parser.add_argument(f"--{output.replace('_', '-')}", metavar="FILE", help=description)
-    parser.set_defaults(run=_solve_all, command=name)
+    parser.set_defaults(run=_solve_all, command=name, tee=False)
+    return parser
 
 
 def _add_sweep(commands: Any) -> None:
-    parser = commands.add_parser("sweep", help="solve one instance at several radii")
+    parser = commands.add_parser("sweep", help="solve one instance or .py model at several radii")
     parser.add_argument("file", metavar="FILE")
     parser.add_argument(
         "--radii", type=numbers, nargs="+", required=True, metavar="R", help="such as 0 0.1 1, or 0,0.1,1"
     )
-    _add_instance_options(parser, _SOLVERS, "radii")
+    add_instance_options(parser, SOLVERS, "radii")
+    add_controls(parser)
     parser.add_argument("--csv", metavar="FILE", help="also write the table as CSV")
     parser.add_argument("--plot", metavar="FILE", help="draw the value and the decision along the radius")
     parser.set_defaults(run=_sweep)
 
 
-def _add_instance_options(parser: argparse.ArgumentParser, solvers: list[str], each: str) -> None:
-    parser.add_argument("--solver", choices=solvers, default="auto")
-    parser.add_argument(
-        "--set",
-        type=_setting,
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="replace a scalar parameter",
-    )
-    parser.add_argument("--samples", metavar="TABLE.csv", help="take the samples from this table")
-    parser.add_argument("--target", metavar="COLUMN", help="the table's column for y, or for the losses")
-    parser.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each solve")
-    add_common(parser, each)
-    add_table_options(parser, chooses_columns=True)
-
-
-def _setting(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=VALUE, as in radius=0.1")
-    return name.strip(), value.strip()
-
-
-def _load(options: argparse.Namespace, path: str) -> Any:
-    reading = table_options(options)._asdict()
-    return dm.load(path, settings=dict(options.set), samples=options.samples, target=options.target, **reading)
-
-
 def _require_writable(options: argparse.Namespace, path: str, outputs: list[str | None]) -> None:
-    """Refuse outputs that would overwrite the instance, a file that it includes, its table or each other."""
+    """Refuse outputs that would overwrite the instance, its data, an included file, its table or each other."""
     if options.plot:
         dm.plots.canvas.require_format(options.plot)
     replaces_a_file = any(os.path.exists(os.path.realpath(output)) for output in outputs if output)
     # Finding the included files reads the instance once more, which a pipe does not allow.
-    included = included_files(Path(path)) if replaces_a_file and os.path.isfile(path) else []
-    require_distinct(outputs, [path, options.samples, *included])
+    data_files = filter(os.path.isfile, options.data if is_python(path) else [path]) if replaces_a_file else []
+    included = [each for file in data_files for each in included_files(Path(file))]
+    require_distinct(outputs, [path, options.samples, *options.data, *included])
 
 
 def _instances_in(folder: Path) -> list[str]:
@@ -151,43 +119,59 @@ def _solve_one(options: argparse.Namespace, path: str) -> _Outcome:
     """An error is returned and not raised, because it must not stop the other files."""
     result = ""
     try:
-        problem = _load(options, path)
-        solve = dm.verify if options.command == "verify" else dm.solve
-        solution: Any = solve(problem, options.solver, options.time_limit)
-        result = _json(options, path, solution) if options.json else _text(options, path, problem, solution)
-        _write_outputs(options, path, problem, solution)
+        with opened(options, path) as problem:
+            solved = _solved(options, problem)
+            result = _json(options, path, solved) if options.json else _text(options, path, solved)
+            _write_outputs(options, path, solved)
     except (InputError, MemoryError) as error:
         message = str(error) if isinstance(error, InputError) else "This machine has too little memory for it."
         return _Outcome(BAD_INPUT, result, message if path in message else f"{path}: {message}")
+    solution: Any = solved.solution
     has_succeeded = solution.verified if options.command == "verify" else solution.status == Status.OPTIMAL
     return _Outcome(SOLVED if has_succeeded else UNSOLVED, result)
 
 
-def _json(options: argparse.Namespace, path: str, solution: Any) -> str:
-    record = {"instance": path, **record_of(solution)}
+def _solved(options: argparse.Namespace, problem: Any) -> SolvedProblem:
+    solution: Solution
     if options.command == "verify":
-        record["verified"] = solution.verified
-        record["checks"] = [check._asdict() for check in solution.checks]
+        solution = dm.verify(problem, options.solver, options.time_limit)
+    else:
+        solution = dm.solve(problem, options.solver, options.time_limit, **controls(options))
+    if not is_pyomo_model(problem):
+        return SolvedProblem(problem, solution)
+    from dromodels.cli.solved_model import SolvedModel
+
+    return SolvedModel(problem, solution)
+
+
+def _json(options: argparse.Namespace, path: str, solved: SolvedProblem) -> str:
+    record = {"instance": path, **solved.record()}
+    if options.command == "verify":
+        verification: Any = solved.solution
+        record["verified"] = verification.verified
+        record["checks"] = [check._asdict() for check in verification.checks]
     return as_json(record)
 
 
-def _text(options: argparse.Namespace, path: str, problem: Any, solution: Any) -> str:
-    rows = [("instance", path), *solution.summary(most=_MOST_NUMBERS)]
-    if solution.decision:
-        rows += problem.details(solution)
+def _text(options: argparse.Namespace, path: str, solved: SolvedProblem) -> str:
+    solution: Any = solved.solution
+    rows = [("instance", path), *solution.summary(most=_MOST_NUMBERS), *solved.details()]
     if options.command == "verify":
         rows += solution.check_rows()
     return printable(aligned(rows))
 
 
-def _write_outputs(options: argparse.Namespace, path: str, problem: Any, solution: Solution) -> None:
+def _write_outputs(options: argparse.Namespace, path: str, solved: SolvedProblem) -> None:
+    def report(to: str) -> None:
+        dm.report(solved.problem, to, solved.solution, title=Path(path).name, time_limit=options.time_limit)
+
     writers: dict[str, Callable[[str], None]] = {
-        "decision_csv": lambda to: dm.export(solution, to),
-        "worst_case_csv": lambda to: dm.export(solution.distribution, to),
-        "write_dual": lambda to: dm.export(problem.dual_model(), to),
-        "write_primal": lambda to: dm.export(problem.primal_model(solution), to),
-        "plot": lambda to: dm.plots.save(dm.plots.worst_case(solution, dm.plots.blank()), to),
-        "report": lambda to: dm.report(problem, to, solution, title=Path(path).name, time_limit=options.time_limit),
+        "decision_csv": lambda to: dm.export(solved.solution, to),
+        "worst_case_csv": lambda to: dm.export(solved.worst_case(), to),
+        "write_dual": lambda to: dm.export(solved.dual_model(), to),
+        "write_primal": lambda to: dm.export(solved.primal_model(), to),
+        "plot": lambda to: dm.plots.save(solved.picture(), to),
+        "report": report,
     }
     for name, write in writers.items():
         if destination := getattr(options, name):
@@ -197,7 +181,8 @@ def _write_outputs(options: argparse.Namespace, path: str, problem: Any, solutio
 def _sweep(options: argparse.Namespace) -> int:
     _require_writable(options, options.file, [options.csv, options.plot])
     radii = [radius for group in options.radii for radius in group]
-    frame = dm.sweep(_load(options, options.file), radii, options.solver, options.time_limit, options.jobs)
+    with opened(options, options.file) as problem:
+        frame = dm.sweep(problem, radii, options.solver, options.time_limit, options.jobs, **controls(options))
     if options.json:
         for row in frame.to_dict("records"):
             print(as_json({"instance": options.file, **_nested(row)}))
@@ -225,21 +210,3 @@ def _nested(row: dict[str, Any]) -> dict[str, Any]:
         else:
             decision[name] = value
     return facts | {"decision": decision}
-
-
-def _examples(options: argparse.Namespace) -> int:
-    folder = Path(options.folder)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"The folder {folder} cannot be made: {error.strerror}. Name another.") from None
-    for shipped in sorted(resources.files("dromodels.instances").iterdir(), key=lambda each: each.name):
-        target = folder / shipped.name
-        if target.suffix not in (".dat", ".csv", ".md"):
-            continue
-        if target.exists() and (target.is_dir() or target.read_bytes() != shipped.read_bytes()):
-            complain(f"{target} differs from the shipped file, so it is kept. Delete it to get that back.")
-            continue
-        write_text(target, shipped.read_bytes().decode())
-        print(target)
-    return SOLVED

@@ -6,7 +6,8 @@ import math
 import os
 import sys
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,9 @@ from dromodels.results.solution import Solution
 SOLVED = 0
 UNSOLVED = 1
 BAD_INPUT = 2
+# File descriptors.
+_STDOUT = 1
+_STDERR = 2
 
 
 def printable(text: object) -> str:
@@ -29,14 +33,33 @@ def complain(message: object) -> None:
     print(f"dromodels: {printable(message)}", file=sys.stderr)
 
 
+@contextmanager
+def output_to_stderr() -> Iterator[None]:
+    """Keep logs, and whatever a user's file prints, out of the results. Compiled solvers bypass `sys.stdout`."""
+    sys.stdout.flush()
+    results = os.dup(_STDOUT)
+    os.dup2(_STDERR, _STDOUT)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(results, _STDOUT)
+        os.close(results)
+
+
 def plain(value: Any) -> Any:
     """A value as JSON's own types. A number that is not finite becomes None."""
     if isinstance(value, Mapping | Labelled):
-        return {str(key): plain(each) for key, each in value.items()}
+        return {_key_text(key): plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return list(map(plain, value))
     value = value.item() if hasattr(value, "item") else value
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _key_text(key: Any) -> str:
+    return ", ".join(map(str, key)) if isinstance(key, tuple) else str(key)
 
 
 def as_json(record: Mapping[str, Any]) -> str:

@@ -1,4 +1,3 @@
-import json
 import os
 import signal
 import subprocess
@@ -13,26 +12,9 @@ import pytest
 
 import dromodels as dm
 from benchmarks import data
-from dromodels.cli import main
 from tests.helpers import BALLS, DATA, INSTANCES, close, random_loss
 
 ENGEL = INSTANCES / "engel.dat"
-
-
-@pytest.fixture
-def run(capfd, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, status=0):
-        assert main(list(map(str, arguments))) == status, capfd.readouterr()
-        run.out, run.err = capfd.readouterr()
-        return (
-            [json.loads(line, parse_constant=pytest.fail) for line in run.out.splitlines()]
-            if "--json" in arguments
-            else run.out
-        )
-
-    return run
 
 
 def test_solve_prints_the_documented_json(run):

@@ -1,0 +1,70 @@
+"""What the command line shows and writes of a user's model once it is solved."""
+
+from typing import Any
+
+import pyomo.environ as pyo
+
+import dromodels as dm
+from dromodels.cli.solved_problem import SolvedProblem
+from dromodels.inputs import InputError
+from dromodels.workflow.user_models.blocks import blocks_in
+
+# A model may have hundreds of blocks. JSON and the CSV of the worst case have them all.
+_MOST_ROWS = 40
+_MOST_PANELS = 4
+
+
+class SolvedModel(SolvedProblem):
+    def record(self) -> dict[str, Any]:
+        return super().record() | {"worst_cases": self._values()}
+
+    def details(self) -> list[tuple[str, str]]:
+        rows = [(f"{name}.bound", f"{value:.10g}") for name, value in self._values().items()]
+        if len(rows) > _MOST_ROWS:
+            rows[_MOST_ROWS:] = [("...", f"{len(rows) - _MOST_ROWS} more blocks")]
+        return rows
+
+    def worst_case(self) -> Any:
+        """With several blocks, their distributions follow each other, and a first column names the block."""
+        import pandas as pd
+
+        blocks = self._solved_blocks()
+        if len(blocks) == 1:
+            return blocks[0].distribution
+        table = pd.concat({block.name: block.distribution.to_frame() for block in blocks}, names=["block"])
+        return table.astype(object).where(table.notna(), "").reset_index(level="block", allow_duplicates=True)
+
+    def picture(self) -> Any:
+        """One panel for each of the first blocks."""
+        blocks = self._solved_blocks()[:_MOST_PANELS]
+        panels = dm.plots.blank(len(blocks))
+        for block, panel in zip(blocks, panels if len(blocks) > 1 else [panels], strict=True):
+            dm.plots.worst_case(block, panel).set_title(block.name, parse_math=False)
+        return panels
+
+    def dual_model(self) -> Any:
+        """The blocks hold their duals."""
+        return self.problem
+
+    def primal_model(self) -> Any:
+        """With several blocks, their primals side by side. They share nothing, so the sum is largest when each is."""
+        primals = {block.name: block.primal_model() for block in self._solved_blocks()}
+        if len(primals) == 1:
+            return primals.popitem()[1]
+        whole = pyo.ConcreteModel("primal")
+        for name, primal in primals.items():
+            whole.add_component(f"of_{name}", primal)
+        objectives = list(whole.component_data_objects(pyo.Objective, active=True))
+        for objective in objectives:
+            objective.deactivate()
+        whole.total = pyo.Objective(expr=sum(objective.expr for objective in objectives), sense=pyo.maximize)
+        return whole
+
+    def _values(self) -> dict[str, float]:
+        return {block.name: block.solution.value for block in blocks_in(self.problem) if block.solution is not None}
+
+    def _solved_blocks(self) -> list[Any]:
+        blocks = [block for block in blocks_in(self.problem) if block.distribution is not None]
+        if not blocks:
+            raise InputError("There is no worst case to write, since the model has no block or no decision was found.")
+        return blocks

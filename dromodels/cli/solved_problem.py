@@ -1,0 +1,33 @@
+"""What the command line shows and writes of a ready problem once it is solved."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import dromodels as dm
+from dromodels.cli.output import record_of
+from dromodels.results.solution import Solution
+
+
+@dataclass(frozen=True)
+class SolvedProblem:
+    problem: Any
+    solution: Solution
+
+    def record(self) -> dict[str, Any]:
+        return record_of(self.solution)
+
+    def details(self) -> list[tuple[str, str]]:
+        return self.problem.details(self.solution) if self.solution.decision else []
+
+    def worst_case(self) -> Any:
+        """Something that `export` writes as a table."""
+        return self.solution.distribution
+
+    def picture(self) -> Any:
+        return dm.plots.worst_case(self.solution, dm.plots.blank())
+
+    def dual_model(self) -> Any:
+        return self.problem.dual_model()
+
+    def primal_model(self) -> Any:
+        return self.problem.primal_model(self.solution)

@@ -1,0 +1,1 @@
+"""The example models that `dromodels examples` writes."""
