@@ -25,9 +25,10 @@ from dromodels.io.statements import included_files
 from dromodels.results.printing import aligned
 from dromodels.results.solution import Solution, Status
 from dromodels.workflow.parallel import run_all
-from dromodels.workflow.solving import SOLVERS, is_pyomo_model
+from dromodels.workflow.solving import is_pyomo_model
 
-_SOLVERS_OF_PROGRAMS = tuple(name for name in SOLVERS if name != "structured")
+_SOLVERS = "auto, structured, highs, ipopt or clarabel; for a model, also any installed Pyomo solver"
+_SOLVERS_OF_PROGRAMS = "auto, highs, ipopt or clarabel, for all the programs"
 _MOST_NUMBERS = 1000
 _OUTPUTS = {
     "plot": "draw the samples and their worst case, as PNG, SVG or PDF",
@@ -48,12 +49,12 @@ class _Outcome(NamedTuple):
 
 
 def add_commands(commands: Any) -> None:
-    add_controls(_add_solving(commands, "solve", "solve and certify instances or .py models", SOLVERS))
+    add_controls(_add_solving(commands, "solve", "solve and certify instances or .py models", _SOLVERS))
     _add_solving(commands, "verify", "also solve their explicit primal and dual", _SOLVERS_OF_PROGRAMS)
     _add_sweep(commands)
 
 
-def _add_solving(commands: Any, name: str, summary: str, solvers: tuple[str, ...]) -> argparse.ArgumentParser:
+def _add_solving(commands: Any, name: str, summary: str, solvers: str) -> argparse.ArgumentParser:
     parser = commands.add_parser(name, help=summary, description=summary)
     parser.add_argument("files", nargs="+", metavar="FILE_OR_FOLDER")
     add_instance_options(parser, solvers, "files")
@@ -69,7 +70,7 @@ def _add_sweep(commands: Any) -> None:
     parser.add_argument(
         "--radii", type=numbers, nargs="+", required=True, metavar="R", help="such as 0 0.1 1, or 0,0.1,1"
     )
-    add_instance_options(parser, SOLVERS, "radii")
+    add_instance_options(parser, _SOLVERS, "radii")
     add_controls(parser)
     parser.add_argument("--csv", metavar="FILE", help="also write the table as CSV")
     parser.add_argument("--plot", metavar="FILE", help="draw the value and the decision along the radius")

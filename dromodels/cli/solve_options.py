@@ -1,7 +1,7 @@
 """The options that say what a file's problem is, and how to solve it."""
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,8 @@ from dromodels.controls import DEFAULT_GAP
 from dromodels.inputs import InputError
 
 
-def add_instance_options(parser: argparse.ArgumentParser, solvers: Sequence[str], each: str) -> None:
-    parser.add_argument("--solver", default="auto", help=f"{', '.join(solvers)}; for a model, any Pyomo solver too")
+def add_instance_options(parser: argparse.ArgumentParser, solvers: str, each: str) -> None:
+    parser.add_argument("--solver", default="auto", help=solvers)
     _add_pairs(parser, "--set", "replace a scalar parameter")
     parser.add_argument(
         "--data", action="append", default=[], metavar="FILE.dat", help="the data of an AbstractModel; repeatable"
