@@ -9,7 +9,7 @@ import pyomo.environ as pyo
 
 from dromodels.inputs import Array, InputError, nearest
 from dromodels.labels import Table
-from dromodels.losses.public import ScenarioLoss, Summand
+from dromodels.losses.public import MaxAffine, ScenarioLoss, Summand
 from dromodels.models.current_values import NumericLoss, at_current_values
 from dromodels.models.expressions import terms_size
 from dromodels.models.naming import labels_for
@@ -66,12 +66,6 @@ def points_of(block: RiskData) -> Array:
     return np.zeros((inputs.rows.size, 0)) if inputs.samples is None else inputs.samples
 
 
-def size_of(block: RiskData, problem: FixedLoss) -> float:
-    """What an error in the block's worst case is measured against."""
-    uncancelled = max(map(terms_size, block.loss_entries), default=0.0)
-    return max(problem.loss_of({}).on(problem.ambiguity_set).size, _CANCELLING_SHARE * uncancelled)
-
-
 class BlockLoss:
     """A block's loss, which can be read again whenever the variables have changed."""
 
@@ -98,3 +92,19 @@ class BlockLoss:
             support=inputs.support,
             labels=Labels(dims=names),
         )
+
+    def size(self, problem: FixedLoss) -> float:
+        """What an error in the worst case of `problem` is measured against."""
+        ambiguity_set = problem.ambiguity_set
+        uncancelled = _terms_size(self.in_variables, np.abs(ambiguity_set.samples))
+        return max(problem.loss_of({}).on(ambiguity_set).size, _CANCELLING_SHARE * uncancelled)
+
+
+def _terms_size(loss: Summand | ScenarioLoss, magnitudes: Array) -> float:
+    """The size of the variables' terms that the loss adds up, at a typical one of the samples' `magnitudes`."""
+    sizes_of = np.vectorize(terms_size, otypes=[float])
+    if isinstance(loss, ScenarioLoss):
+        return float(np.median(sizes_of(loss.losses)))
+    typical = np.median(magnitudes, axis=0)
+    affine_parts = [part for part in loss.parts if isinstance(part, MaxAffine)]
+    return float(sum((sizes_of(part.slopes) @ typical + sizes_of(part.intercepts)).max() for part in affine_parts))

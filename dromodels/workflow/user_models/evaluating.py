@@ -23,7 +23,7 @@ from dromodels.results.solution import TOLERANCE, Solution, Status
 from dromodels.routes.driver import solve_problem
 from dromodels.workflow.solving import solve
 from dromodels.workflow.user_models.arguments import by_block, variable_values
-from dromodels.workflow.user_models.blocks import BlockLoss, blocks_in, size_of
+from dromodels.workflow.user_models.blocks import BlockLoss, blocks_in
 from dromodels.workflow.user_models.trial_point import TrialPoint, trial_point
 
 
@@ -57,11 +57,12 @@ def evaluate_model(model: Any, decision: Any, ambiguity: Any, held_out: Any, req
         found = {}
         sizes = {}
         for block in point.blocks:
-            problem = _problem_of(block, tables.get(block), balls.get(block))
+            loss = BlockLoss(block)
+            problem = _problem_of(loss, tables.get(block), balls.get(block))
             found[block] = _worst_case(block, problem, request)
             if not math.isfinite(found[block].value):
                 return Evaluation(found[block].status, notes=_notes_of({block: found[block]}))
-            sizes[block] = size_of(block, problem)
+            sizes[block] = loss.size(problem)
             point.set_bound(block, found[block].value)
         evaluation = _evaluation(point, {block: found[block] for block in blocks}, sizes)
     left_out = [block.name for block in blocks if tables and block not in tables]
@@ -71,9 +72,10 @@ def evaluate_model(model: Any, decision: Any, ambiguity: Any, held_out: Any, req
     return replace(evaluation, notes=(*evaluation.notes, note))
 
 
-def _problem_of(block: RiskData, held_out: Any, ball: Ball | None) -> FixedLoss:
+def _problem_of(loss: BlockLoss, held_out: Any, ball: Ball | None) -> FixedLoss:
     """The block's loss at the current values, on the given rows and under the given ball."""
-    problem = BlockLoss(block).problem()
+    block = loss.block
+    problem = loss.problem()
     if held_out is not None and isinstance(problem.loss, ScenarioLoss):
         raise InputError(
             f"The loss of {block.name} is a ScenarioLoss, which is known only in its own scenarios, so it has no "

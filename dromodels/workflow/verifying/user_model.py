@@ -18,7 +18,7 @@ from dromodels.models.vector_primal import vector_primal
 from dromodels.problems.fixed_loss import FixedLoss
 from dromodels.results.solution import TOLERANCE, Solution
 from dromodels.workflow.solving import solve
-from dromodels.workflow.user_models.blocks import BlockLoss, blocks_in, size_of
+from dromodels.workflow.user_models.blocks import BlockLoss, blocks_in
 from dromodels.workflow.user_models.trial_point import TrialPoint, trial_point
 from dromodels.workflow.verifying.membership import lies_in_ball
 from dromodels.workflow.verifying.reading import statement_of, term_of
@@ -37,9 +37,13 @@ def verify_model(model: Any, solver: str, deadline: Deadline) -> Verification:
         return unchecked(solution)
 
     blocks = blocks_in(model)
-    problems = {block: BlockLoss(block).problem() for block in blocks}
-    sizes = {block: size_of(block, problem) for block, problem in problems.items()}
-    results = {block: _verify_block(block, problems[block], Checks(solver, deadline, sizes[block])) for block in blocks}
+    sizes = {}
+    results = {}
+    for block in blocks:
+        loss = BlockLoss(block)
+        problem = loss.problem()
+        sizes[block] = loss.size(problem)
+        results[block] = _verify_block(block, problem, Checks(solver, deadline, sizes[block]))
     with trial_point(model) as point:
         objective_size, broken = _measured(point, sizes)
         primal = _objective_by("primal", point, results)
