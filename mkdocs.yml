@@ -8,6 +8,7 @@ nav:
   - tutorial.md
   - How to:
       - how-to/pyomo.md
+      - how-to/model-workflow.md
       - how-to/forecasts.md
       - how-to/classification.md
       - how-to/balls.md
