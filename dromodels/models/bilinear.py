@@ -90,7 +90,7 @@ class BilinearReader:
         elif not node.is_expression_type():
             self._add_leaf(node, factor, total)
         elif isinstance(node, ProductExpression):
-            self._add_product(*node.args, factor, total)
+            self._add_product(node.args[0], node.args[1], factor, total)
         elif isinstance(node, NegationExpression):
             self._add(node.args[0], -factor, total)
         elif node.is_named_expression_type() and node.expr is not None:

@@ -13,7 +13,6 @@ from dromodels.inputs import InputError, nearest
 from dromodels.models.block_inputs import BlockInputs, has_no_labels
 from dromodels.models.lazy_dual import duals_unseen
 from dromodels.models.risk import ChanceData, CVaRData, RiskData, refuse_assignment
-from dromodels.results.solution import Solution
 
 _DATA = ("samples", "weights", "support", "ambiguity", "uncertain_params")
 
@@ -30,8 +29,9 @@ class _RiskBlock(pyo.Block):
 
     if TYPE_CHECKING:
         # A block without an index is its own member, which a type checker cannot see.
-        solution: Solution | None
+        solution = RiskData.solution
         update = RiskData.update
+        primal_model = RiskData.primal_model
 
     def __new__(cls, *sets: Any, **arguments: Any) -> Any:
         # Cloning and unpickling call this without arguments, on the class that they need.

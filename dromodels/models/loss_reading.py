@@ -22,7 +22,7 @@ from dromodels.solvers.blocks.risk_term import Entries
 
 @dataclass(frozen=True, eq=False)
 class LossReading:
-    """The slopes and intercepts of `terms`, or else the `scenario_losses`, are numbers or affine in the `arguments`.
+    """The slopes and intercepts of `terms`, or else the `scenario_losses`, are numbers or affine in its arguments.
 
     An argument is a free variable, or the whole loss of a scenario if that is not affine.
     """
@@ -50,8 +50,9 @@ class LossReading:
         return cls(terms, None, (), reader.copied)
 
     @property
-    def arguments(self) -> list[Expr]:
-        return [*self.copied.free_variables, *self.nonlinear_losses]
+    def certain_parts(self) -> list[Expr]:
+        """All in the loss that counts at its present value, but for the free variables of what is affine."""
+        return [*(leaf for leaf, _ in self.copied.values), *self.nonlinear_losses]
 
     def standard_form(self, ambiguity_set: AmbiguitySet) -> Loss:
         return arrange(self.terms, ambiguity_set) if self.scenario_losses is None else ListedLoss(self.scenario_losses)

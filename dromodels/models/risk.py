@@ -18,6 +18,7 @@ from dromodels.losses.loss import Loss
 from dromodels.losses.public import Summand, standard_form
 from dromodels.losses.tail import joined
 from dromodels.models.block_inputs import BlockInputs, inputs_of
+from dromodels.models.block_primal import block_primal
 from dromodels.models.dual import Dual, state_dual
 from dromodels.models.dual_values import fill_dual
 from dromodels.models.expressions import named_bodies, nodes_of, value_or_nan
@@ -107,6 +108,10 @@ class RiskData(LazyDualData):
         given = {"samples": samples, "weights": weights, "ambiguity": ambiguity, "support": support}
         self._take(self._built.given | {name: value for name, value in given.items() if value is not _UNCHANGED})
 
+    def primal_model(self) -> Any:
+        """The block's worst case at the variables' current values, as a plain ConcreteModel."""
+        return block_primal(self.name, self._follow_data().inputs, self.level)
+
     def __setattr__(self, name: str, value: Any) -> None:
         refuse_assignment(self, name)
         super().__setattr__(name, value)
@@ -147,14 +152,17 @@ class RiskData(LazyDualData):
 
     def current_numbers(self) -> Numbers:
         """The block at the present values of all Params, the radius included."""
-        state = self._follow_data()
-        reading = state.numbers.reading
-        if reading.copied.is_edited:
-            reading = self._reading(state.inputs)
+        reading = self.current_reading()
+        state = self._built
         ambiguity_set = self.current_ambiguity_set()
         if reading is not state.numbers.reading or ambiguity_set is not state.numbers.ambiguity_set:
             state.numbers = self._numbers(reading, ambiguity_set)
         return state.numbers
+
+    def current_reading(self) -> LossReading:
+        state = self._follow_data()
+        reading = state.numbers.reading
+        return self._reading(state.inputs) if reading.copied.is_edited else reading
 
     def current_ambiguity_set(self) -> AmbiguitySet:
         """The samples and the ball, at the radius's current value."""

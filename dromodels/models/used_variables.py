@@ -55,8 +55,7 @@ def _certain_parts(model: Any, readings: Mapping[RiskData, LossReading]) -> Iter
     for objective in model.component_data_objects(pyo.Objective, active=True):
         yield "the objective", objective, [objective.expr]
     for block, reading in readings.items():
-        copied = [leaf for leaf, _ in reading.copied.values]
-        yield "the loss or the radius of", block, [*copied, *reading.nonlinear_losses, block.inputs.ball.radius]
+        yield "the loss or the radius of", block, [*reading.certain_parts, block.inputs.ball.radius]
 
 
 def _require_in_model(variable: Any, model: Any, readings: Mapping[RiskData, LossReading]) -> None:

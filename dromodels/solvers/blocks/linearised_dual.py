@@ -46,7 +46,7 @@ _FLAT = 1e-13
 
 
 class LinearisedDual(DualRelaxation):
-    """It takes over the groups of `merged`. Should it fail, it hands them back, and `fallback` gives their relaxation."""
+    """It takes over the groups of `merged`. Should it fail, it hands them back to the relaxation from `fallback`."""
 
     def __init__(self, term: RiskTerm, n_user_columns: int, merged: MergedSum, fallback: Callable[[], Relaxation]):
         super().__init__(term, n_user_columns)
@@ -206,7 +206,7 @@ def n_reweighted(term: RiskTerm, merged: MergedSum, evaluation: Evaluation, mass
     assert isinstance(stage, DivergenceReweighting)
     if not np.isfinite(curvature_weights(stage, mass)).all():
         return 0
-    return np.count_nonzero(merged.is_sloped(evaluation) & (mass > _NEGLIGIBLE_RATIO * stage.positive_weights))
+    return int((merged.is_sloped(evaluation) & (mass > _NEGLIGIBLE_RATIO * stage.positive_weights)).sum())
 
 
 def curvature_weights(stage: DivergenceReweighting, mass: Array) -> Array:

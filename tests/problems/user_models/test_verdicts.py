@@ -156,9 +156,10 @@ def test_a_refusal_during_the_solve_leaves_the_values():
     assert (m.x.value, m.y.value) == (3, 3)
 
 
-def test_a_program_past_the_limit_is_refused():
+def test_an_explicit_dual_past_the_limit_is_refused():
     m = pyo.ConcreteModel()
     m.x = pyo.Var()
     ball = dm.TransportBall(1, dm.MatrixCost(1 - np.eye(1600)))
+    m.risk = dm.WorstCaseExpectation(loss=dm.ScenarioLoss([m.x + j for j in range(1600)]), ambiguity=ball)
     with pytest.raises(dm.InputError, match="the limit is 5,000,000"):
-        m.risk = dm.WorstCaseExpectation(loss=dm.ScenarioLoss([m.x + j for j in range(1600)]), ambiguity=ball)
+        m.pprint()
