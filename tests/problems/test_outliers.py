@@ -6,7 +6,10 @@ from scipy.optimize import brentq, linprog
 from scipy.special import rel_entr
 
 import dromodels as dm
+from dromodels.ambiguity.transport_plan import Moves, TransportPlan
 from dromodels.problems.presolve import pulling_in
+from dromodels.problems.presolve.outliers import Outliers
+from dromodels.problems.presolve.pulled import Pulled
 from tests.helpers import check_loss, close, regression_data, solved
 
 X, Y = regression_data(1, 60, 2)
@@ -144,3 +147,31 @@ def test_a_wild_sample_that_adds_no_loss_does_not_loosen_a_worst_case(wild):
 def test_a_wild_gain_that_the_adversary_removes_does_not_loosen_a_worst_case():
     found = dm.worst_case(dm.ScenarioLoss([-1e15, 1, 2, 3]), dm.DivergenceBall(0.4, dm.TotalVariation()))
     assert (found.status, found.value) == ("optimal", close(0.1 * 1 + 0.25 * 2 + 0.65 * 3))
+
+
+def test_a_capped_return_still_gives_another_asset_room_along_a_facet():
+    returns = [[-1e6, -0.1], [-0.1, 0.3], [0.7, 0.2], [0.2, -1.1], [0.6, -0.3]]
+    support = dm.Polyhedron([[3e-7, -1]], [1.2])
+    ball = dm.WassersteinBall(2, 1, 1)
+    solution = solved(dm.Portfolio(returns, risk_aversion=1, cvar_level=0.5, ambiguity=ball, support=support))
+    # Only the second asset is held. It falls to the facet in every row, and after the crash that is 0.3 further.
+    mean = (1.5 + 4 * 1.2) / 5
+    tail_mean = (0.2 * 1.5 + 0.3 * 1.2) / 0.5
+    assert solution.value == close(mean + tail_mean)
+
+
+@pytest.mark.parametrize(
+    ("move", "is_the_same"),
+    [(1.0, True), (400.0, False), (1e3, False)],
+    ids=["clear of both bounds", "beyond the true bound", "stopped by both, at different distances"],
+)
+def test_a_pulled_sample_may_not_use_room_that_the_true_one_lacks(move, is_the_same):
+    demand = with_first(np.arange(11.0), [1e3])
+    ball = dm.WassersteinBall(1)
+    problem = dm.Newsvendor(demand[:, None], holding=1, shortage=1, ambiguity=ball, support=dm.Box(0, 1300))
+    pulled = Pulled.of(Outliers.of(problem.targets()), limits=np.array([[294.0]]))
+    assert pulled.problem.demand[0, 0] == 300
+    rows = np.arange(11)
+    moves = Moves.dense(with_first(np.zeros((11, 1)), [[move]]))
+    plan = TransportPlan(rows, rows, np.full(11, 1 / 11), np.zeros((1, 11), int), moves)
+    assert pulled.has_the_same_room(plan) == is_the_same

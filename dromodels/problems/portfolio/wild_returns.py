@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from dromodels.ambiguity.supports import Box
+from dromodels.ambiguity.supports import Box, Support
 from dromodels.certificate.bounds import gap_between
 from dromodels.certificate.optimality import Certificate, better
 from dromodels.deadline import Deadline
+from dromodels.inputs import Array
 from dromodels.problems.presolve.outliers import Outliers
 from dromodels.problems.presolve.pulling_in import solve_past_outliers
 from dromodels.problems.presolve.searcher import Searcher
@@ -42,13 +43,21 @@ def _judged_uncapped(problem: Any, capped: Any, found: Certificate, deadline: De
     decision = found.candidate.decision
     allocation = decision["allocation"]
     is_capped = (capped.returns != problem.returns).any(axis=0)
-    if not allocation[is_capped].any():
-        # The loss is the same with and without the caps.
+    if not allocation[is_capped].any() and not _shares_a_facet(is_capped, problem.ambiguity_set.support):
+        # The loss and the moves that change it are the same with and without the caps.
         return judge.add(found.candidate, found.bounds.upper)
     judge.add(found.candidate)
     # A tiny share in a capped asset shrinks with the height of its returns, so 0 is nearer to the truth.
     rounded = np.where(is_capped & (allocation < 1 / _RANGE), 0.0, allocation)
     return judge.add(replace(found.candidate, decision=decision | {"allocation": rounded}))
+
+
+def _shares_a_facet(is_capped: Array, support: Support | None) -> bool:
+    """Whether a facet ties a capped asset to another, so that the cap changes how far that one can move."""
+    if support is None:
+        return False
+    normals, _ = support.facets(np.flatnonzero(is_capped))
+    return bool(normals[:, ~is_capped].any())
 
 
 def _with_capped_returns(problem: Any) -> Any:

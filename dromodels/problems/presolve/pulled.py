@@ -16,6 +16,8 @@ from dromodels.problems.presolve.variants import with_ambiguity_set
 _ON_KINK = 1e-3
 # An interior-point solver leaves less than this share of a sample's mass where it does not belong.
 _NEGLIGIBLE_SHARE = 1e-6
+# Pulling a bound in with its sample changes their distance by this share of their sizes.
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,16 +84,26 @@ class Pulled:
         return is_reached
 
     def has_the_same_room(self, plan: TransportPlan) -> bool:
-        """Whether the support stops the same moves of this plan, from the pulled samples and from the true ones."""
+        """Whether every facet that stops a move, from the pulled sample or the true one, is equally far from both."""
         true = self.original.ambiguity_set
         pulled = self.problem.ambiguity_set
-        if plan.moves is None or true.support is None or pulled.support is None:
+        if true.support is None or pulled.support is None:
             return True
         atoms = _heavy_atoms(plan)
+        columns = np.arange(true.samples.shape[1])
+        normals, true_bounds = true.support.facets(columns)
+        _, pulled_bounds = pulled.support.facets(columns)
         starts = pulled.samples[atoms.destinations]
-        longer_moves = (1 + _ON_KINK) * (atoms.points(pulled.samples) - starts)
-        is_stopped = pulled.support.excess(starts + longer_moves)
-        return np.array_equal(is_stopped, true.support.excess(true.samples[atoms.destinations] + longer_moves))
+        true_slacks = true_bounds - true.samples[atoms.destinations] @ normals.T
+        pulled_slacks = pulled_bounds - starts @ normals.T
+        rounding = _ROUNDING * (np.abs(pulled_bounds) + np.abs(starts) @ np.abs(normals).T)
+        is_equally_far = np.abs(true_slacks - pulled_slacks) <= rounding
+
+        # A sample that starts on a facet is stopped without moving at all, so the clearance has a floor.
+        advances = (atoms.points(pulled.samples) - starts) @ normals.T
+        clearances = _ON_KINK * (np.abs(advances) + self.outliers.targets.spreads.min() * np.abs(normals).max(axis=1))
+        stays_clear = advances + clearances < np.minimum(true_slacks, pulled_slacks)
+        return bool((is_equally_far | stays_clear).all())
 
     def _is_across(self, positions: Array, points: Array, candidate: Candidate) -> Array:
         targets = self.outliers.targets

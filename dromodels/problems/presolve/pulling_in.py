@@ -9,13 +9,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from dromodels.certificate.bounds import WorstCaseBounds, checked_distribution, gap_between
+from dromodels.certificate.bounds import WorstCaseBounds, gap_between
 from dromodels.certificate.optimality import Certificate, better
 from dromodels.certificate.worst_case import worst_case_bounds
 from dromodels.convex.penalties import HardPenalty
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
-from dromodels.interfaces import SampledProblem
+from dromodels.interfaces import Candidate, SampledProblem
 from dromodels.problems.presolve.outliers import Outliers
 from dromodels.problems.presolve.pulled import Pulled
 from dromodels.problems.presolve.searcher import Searcher
@@ -57,33 +57,26 @@ def _solve_pulled_in(outliers: Outliers, searcher: Searcher) -> Certificate | No
     return None
 
 
-def _worst_case(original: SampledProblem, found: Certificate, deadline: Deadline) -> WorstCaseBounds:
-    """Bounds on the worst case of the decision, under the outliers' true heights."""
-    sampled_loss = original.loss_of(found.candidate.decision).on(original.ambiguity_set)
-    candidate = replace(found.candidate, price=None, support_prices=())
+def _true_worst_case(original: SampledProblem, candidate: Candidate, deadline: Deadline) -> WorstCaseBounds:
+    """Bounds on the worst case of the decision, under the outliers' true heights and in the true support."""
+    if original.ambiguity_set.shifts_mass:
+        # The heights then set the multipliers, so those of the pulled problem are of no use.
+        candidate = replace(candidate, price=None, support_prices=())
+    sampled_loss = original.loss_of(candidate.decision).on(original.ambiguity_set)
     return worst_case_bounds(sampled_loss, candidate, original.columns, deadline)
 
 
 def _restated(pulled: Pulled, found: Certificate, deadline: Deadline) -> Certificate | None:
-    """The certificate for the original problem. Its bounds must agree on the true heights too."""
-    original = pulled.original
+    """The certificate for the original problem.
+
+    The upper bound is proved afresh. The lower one carries over with the saddle point's plan: its moves are allowed
+    from the true samples too, and each of its cuts rises by its sample's height.
+    """
     plan = found.candidate.plan
-    if plan is None or found.bounds.distribution is None:
+    if plan is None or found.bounds.distribution is None or not pulled.has_the_same_room(plan):
         return None
-    if not pulled.has_the_same_room(plan):
-        return None
+    bounds = _true_worst_case(pulled.original, found.candidate, deadline)
     lower = found.lower + plan.mass @ pulled.heights[plan.destinations]
-    if original.ambiguity_set.shifts_mass:
-        bounds = _worst_case(original, found, deadline)
-    elif original.ambiguity_set.support is not None:
-        # The true samples may have room for moves that the pulled ones lack, so their bound does not carry over.
-        sampled_loss = original.loss_of(found.candidate.decision).on(original.ambiguity_set)
-        bounds = worst_case_bounds(sampled_loss, found.candidate, original.columns, deadline)
-    else:
-        sampled_loss = original.loss_of(found.candidate.decision).on(original.ambiguity_set)
-        worst = original.ambiguity_set.repaired(found.bounds.distribution.plan)
-        upper = found.bounds.upper + original.ambiguity_set.weights @ pulled.heights
-        bounds = WorstCaseBounds(sampled_loss, upper, checked_distribution(sampled_loss, worst, original.columns))
     gap = max(found.gap, gap_between(lower, bounds.upper, bounds.size))
     worst_case_gap = max(found.worst_case_gap, bounds.gap)
     return Certificate(found.candidate, bounds, lower, gap, worst_case_gap)
@@ -102,7 +95,7 @@ def _solve_by_reweighting(pulled: Pulled, searcher: Searcher) -> Certificate | N
         found = searcher.solve(_with_fixed_masses(pulled.problem, masses, spent))
         if found is None or pulled.reached(found.candidate).any():
             return found
-        bounds = _worst_case(pulled.original, found, searcher.deadline)
+        bounds = _true_worst_case(pulled.original, found.candidate, searcher.deadline)
         worst = bounds.distribution
         if worst is None or bounds.gap > TOLERANCE:
             return None
