@@ -42,7 +42,8 @@ _LEAST_SHARE = 1e-200
 class AmbiguitySet:
     """The distributions that a ball allows around these samples.
 
-    `samples` holds every point that mass can start from or land on. `weights` may hold zeros.
+    `samples` holds every point that mass can start from or land on. `weights` has an entry for each sample, and may
+    hold zeros.
 
     Code that serves every ball asks `reweighting_stage` and `transport_stage`. They are made from the optional
     fields, which are for code that serves only some balls. A field is None if the ball lacks it or a budget of 0
@@ -67,7 +68,7 @@ class AmbiguitySet:
     @cached_property
     def transport_stage(self) -> TransportStage:
         if self.arcs is not None:
-            return FiniteTransport(self.arcs)
+            return FiniteTransport(self.arcs, self.own_points)
         if self.transport is not None:
             return NormTransport(self.transport, self.samples, self.support)
         return NoTransport()
@@ -87,6 +88,24 @@ class AmbiguitySet:
         return slice(None) if len(self.rows) == len(self.weights) else self.rows
 
     @cached_property
+    def own_points(self) -> Array:
+        """The row of `samples` on which each sample stands. Only among candidate points is that not its own number."""
+        _, cost = self.ball.stages()
+        return cost.own_points() if isinstance(cost, FiniteCost) else np.arange(len(self.weights))
+
+    @cached_property
+    def point_weights(self) -> Array:
+        """The samples' own distribution, with an entry for each row of `samples`."""
+        if not isinstance(self.transport_stage, FiniteTransport):
+            return self.weights
+        return np.bincount(self.own_points, self.weights, len(self.samples))
+
+    @cached_property
+    def observed_rows(self) -> Array:
+        """The rows of `samples` on which the samples of positive weight stand."""
+        return self.own_points[self.rows] if isinstance(self.transport_stage, FiniteTransport) else self.rows
+
+    @cached_property
     def destinations(self) -> Array:
         """The points that mass can land on, before any move by a norm."""
         stage = self.transport_stage
@@ -101,6 +120,18 @@ class AmbiguitySet:
     def shifts_mass(self) -> bool:
         """Whether a sample's mass can go to other samples, so that a wild sample may not count."""
         return self.reweighting_stage.draws_on_budget or isinstance(self.transport_stage, FiniteTransport)
+
+    @property
+    def units(self) -> Array:
+        """How far each coordinate goes in a move of distance 1 along it. It is 0 for one that cannot move."""
+        stage = self.transport_stage
+        return stage.transport.norm.units if isinstance(stage, NormTransport) else np.zeros(self.samples.shape[1])
+
+    @property
+    def common_distance(self) -> float:
+        """A distance that the budget lets all the mass move by a norm, within a factor of 2 of the greatest."""
+        stage = self.transport_stage
+        return stage.transport.delta + stage.transport.reach(self.budget) if isinstance(stage, NormTransport) else 0.0
 
     @property
     def wasserstein_order(self) -> float | None:
@@ -143,6 +174,15 @@ class AmbiguitySet:
 
     def without_support(self) -> "AmbiguitySet":
         return self if self.support is None else replace(self, support=None)
+
+    def without_reweighting(self, weights: Array, budget: float) -> "AmbiguitySet":
+        """The set in which the samples keep these weights, and only moves by a norm draw on this budget."""
+        transport = self.transport
+        if transport is not None and budget == 0:
+            transport = replace(transport, penalty=HardPenalty()) if transport.delta else None
+        support = None if transport is None else self.support
+        ball = self.ball.with_radius(budget)
+        return replace(self, ball=ball, weights=weights, divergence=None, transport=transport, support=support)
 
     def facets_for(self, columns: Array) -> tuple[Array, Array, Array]:
         """C and d of the facets that can stop a move of `columns`, and the columns that C covers.

@@ -115,7 +115,7 @@ class MatrixCost:
 class CandidateCost:
     """Point j can be reached only from sample `origins[j]`, at the cost `costs[j]`.
 
-    Samples are numbered from 0. Each needs a point of cost 0, usually the sample itself.
+    Samples are numbered from 0. Each needs a point of cost 0, and the first of those is the sample itself.
     """
 
     origins: Any

@@ -23,6 +23,8 @@ _LOWEST_SCORE = -1e300
 _REPAIR_PASSES = 3
 # The step of the second difference that estimates f''(1).
 _CURVATURE_STEP = 0.1
+# Ratios on both sides of 1, at which a divergence is tested for curvature.
+_TEST_RATIOS = np.array([0.5, 0.9, 1.1, 2.0])
 
 
 class Prices(NamedTuple):
@@ -54,6 +56,11 @@ class ReweightingStage(ABC):
     @cached_property
     def positive_weights(self) -> Array:
         return self.weights[self.active]
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether the best masses are a differentiable function of the values, as Newton's method needs."""
+        return True
 
     def fits(self, cost: float, budget: float) -> bool:
         """Whether a cost that includes this stage's is within the budget, to rounding."""
@@ -118,6 +125,12 @@ class DivergenceReweighting(ReweightingStage):
     draws_on_budget = True
     # A divergence sums terms of both signs.
     cost_rounding = 1e-15
+
+    @property
+    def is_smooth(self) -> bool:
+        """They are if f*′ inverts f′. Under total variation it does not."""
+        slopes = self.divergence.derivative(_TEST_RATIOS)
+        return bool(np.allclose(self.divergence.conjugate_derivative(slopes), _TEST_RATIOS))
 
     def allows(self, masses: Array) -> bool:
         return not masses[self.weights == 0].any()

@@ -36,6 +36,11 @@ class TransportStage(ABC):
     def draws_on_budget(self) -> bool:
         """Whether any move has a cost."""
 
+    @property
+    def has_endless_moves(self) -> bool:
+        """Whether some mass can go any distance in any direction of the norm, at a finite cost."""
+        return False
+
     @abstractmethod
     def cost(self, plan: TransportPlan) -> float:
         """What the plan's moves take from the budget."""
@@ -93,6 +98,10 @@ class NormTransport(TransportStage):
     @property
     def draws_on_budget(self) -> bool:
         return not self.transport.is_hard
+
+    @property
+    def has_endless_moves(self) -> bool:
+        return self.support is None and not self.transport.is_hard
 
     def cost(self, plan: TransportPlan) -> float:
         return self._mean_cost(plan.mass, self.distances(plan))
@@ -174,6 +183,8 @@ class FiniteTransport(TransportStage):
     """Mass moves along arcs between finitely many points. The distance of a move is its cost."""
 
     arcs: Arcs
+    # The point on which each sample stands, and where it can stay at no cost.
+    own_points: Array
 
     @property
     def draws_on_budget(self) -> bool:
@@ -185,13 +196,8 @@ class FiniteTransport(TransportStage):
     def distances(self, plan: TransportPlan) -> Array:
         return np.zeros(len(plan.mass)) if plan.costs is None else plan.costs
 
-    def free_destinations(self, origins: Array) -> Array:
-        """For each of these samples, the first point that it reaches at no cost."""
-        free = self.arcs.where(self.arcs.costs == 0)
-        return free.destinations[np.searchsorted(free.origins, origins)]
-
     def within_budget(self, plan: TransportPlan, budget: float) -> TransportPlan:
-        """Send the same share of every atom that pays along a free arc instead."""
+        """Leave the same share of every atom that pays on its sample's own point instead."""
         cost = self.cost(plan)
         if not 0 < cost < math.inf:
             return plan
@@ -200,7 +206,7 @@ class FiniteTransport(TransportStage):
         paying = np.flatnonzero(costs)
         return replace(
             plan.with_copies_of(paying),
-            destinations=np.append(plan.destinations, self.free_destinations(plan.origins[paying])),
+            destinations=np.append(plan.destinations, self.own_points[plan.origins[paying]]),
             mass=np.append(np.where(costs > 0, kept, 1.0) * plan.mass, (1 - kept) * plan.mass[paying]),
             costs=np.append(costs, np.zeros(len(paying))),
         )

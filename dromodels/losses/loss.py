@@ -156,16 +156,9 @@ class SampledLoss(ABC):
     # Sizes, against which a gap is judged
 
     @cached_property
-    def point_weights(self) -> Array:
-        """A weight for each point. Where mass can land on more points than it starts from, they count equally."""
-        n_points = len(self.ambiguity_set.samples)
-        weights = self.ambiguity_set.weights
-        return weights if len(weights) == n_points else np.full(n_points, 1 / n_points)
-
-    @cached_property
     def mean_size(self) -> float:
         """The mean size of the loss."""
-        return float(self.point_weights @ np.abs(self.losses))
+        return float(self.ambiguity_set.point_weights @ np.abs(self.losses))
 
     def cancelled_size(self) -> float:
         """The size of the numbers that cancel when the loss is computed."""

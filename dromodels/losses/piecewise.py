@@ -89,8 +89,9 @@ class SampledPieces(SampledLoss):
         return losses
 
     def cancelled_size(self) -> float:
-        rows = representatives(np.flatnonzero(self.point_weights))
-        weights = self.point_weights[rows] / self.point_weights[rows].sum()
+        rows = representatives(self.ambiguity_set.observed_rows)
+        weights = self.ambiguity_set.point_weights[rows]
+        weights = weights / weights.sum()
         magnitudes = np.abs(self.ambiguity_set.samples[rows])
         total = 0.0
         for term, all_values in zip(self.loss.terms, self.piece_values, strict=True):

@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.inputs import Array, InputError, nearest
 from dromodels.plots.canvas import SAMPLE_COLOUR, WORST_CASE_COLOUR, axes_for, literal
 from dromodels.results.distribution import Distribution
@@ -43,7 +42,7 @@ def worst_case(solution: Any, ax: Axes | None = None, columns: Sequence[str] | N
 
 def _bars(distribution: Distribution, ax: Any) -> None:
     n_points = len(distribution.ambiguity_set.samples)
-    before = _nominal_probabilities(distribution.ambiguity_set)
+    before = distribution.ambiguity_set.point_weights
     after = np.bincount(distribution.plan.destinations, distribution.plan.mass, n_points)
     if n_points <= _MOST_BARS:
         places = np.arange(n_points)
@@ -56,23 +55,13 @@ def _bars(distribution: Distribution, ax: Any) -> None:
     ax.set(xlabel="point", ylabel="probability")
 
 
-def _nominal_probabilities(ambiguity_set: AmbiguitySet) -> Array:
-    """Those of the points. Where points and samples differ, each sample stands on a point that it reaches for free."""
-    n_points = len(ambiguity_set.samples)
-    arcs = ambiguity_set.arcs
-    if arcs is None or len(ambiguity_set.weights) == n_points:
-        return ambiguity_set.weights
-    free = arcs.where(arcs.costs == 0)
-    points = free.destinations[np.searchsorted(free.origins, ambiguity_set.rows)]
-    return np.bincount(points, ambiguity_set.weights[ambiguity_set.rows], n_points)
-
-
 def _scatter(distribution: Distribution, ax: Axes, columns: Sequence[str] | None) -> None:
     ambiguity_set = distribution.ambiguity_set
     names = list(distribution.columns or (f"z{j}" for j in range(ambiguity_set.samples.shape[1])))
     atoms = _atoms_to_show(distribution)
     plan = distribution.plan.take(atoms)
-    starts = ambiguity_set.samples[plan.origins]
+    own_points = ambiguity_set.own_points[plan.origins]
+    starts = ambiguity_set.samples[own_points]
     ends = plan.points(ambiguity_set.samples)
     if columns is None:
         picked = _most_moved(starts, ends, plan.mass, ambiguity_set.n_responses)
@@ -82,7 +71,7 @@ def _scatter(distribution: Distribution, ax: Axes, columns: Sequence[str] | None
     ends = ends[:, picked]
     labels = [names[j] for j in picked]
     if len(picked) == 1:
-        starts = np.column_stack([starts, distribution.sample_losses[plan.origins]])
+        starts = np.column_stack([starts, distribution.sample_losses[own_points]])
         ends = np.column_stack([ends, distribution.losses[atoms]])
         labels.append("loss")
 

@@ -67,7 +67,7 @@ class ReadyProblem(PresolvedProblem):
 
     def score(self, decision: Decision) -> float:
         """The problem's objective under the samples' own distribution."""
-        return float(self.ambiguity_set.weights @ self.loss_of(decision).on(self.ambiguity_set).losses)
+        return float(self.ambiguity_set.point_weights @ self.loss_of(decision).on(self.ambiguity_set).losses)
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -144,7 +144,7 @@ class ReadyProblem(PresolvedProblem):
 
     def rows_with_wild_features(self) -> Array:
         """Which samples hold a wild value other than a target."""
-        return wild_rows(self.ambiguity_set.samples[:, : len(self.dims)], self.ambiguity_set.weights)
+        return wild_rows(self.ambiguity_set.samples[:, : len(self.dims)], self.ambiguity_set.point_weights)
 
     def on_rows(self, rows: Array) -> Self:
         """The problem with only these samples, each counted as often as it is listed."""

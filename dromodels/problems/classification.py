@@ -10,6 +10,7 @@ import numpy as np
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
+from dromodels.ambiguity.transport_stages import NormTransport, TransportStage
 from dromodels.inputs import Array, InputError, as_choice, as_flag, as_number, require_every_label, store
 from dromodels.interfaces import Candidate, Decision, LossSizes
 from dromodels.labels import read_response, read_table
@@ -25,14 +26,19 @@ from dromodels.problems.presolve.loose_limits import LOOSE, some_samples
 from dromodels.problems.presolve.variants import with_fields
 from dromodels.routes.softmax import HasClasses
 from dromodels.solvers.structured.linear_algebra import whitening
-from dromodels.solvers.structured.margins import Margins
+from dromodels.solvers.structured.margins import LogisticLink, Margins, TwoPieceLink
 
 MOST_CLASSES = 100
+# The structured solver's measured peak memory for each sample and each class beyond two.
 _BYTES_A_CLASS = 250
 # The loss has no units, and is about 1 without any fit. Below this, its gap is judged absolutely.
 _SMALL_LOSS = 1e-4
 # Sizing blocks for this many coefficients gives each 8,192 rows, more than any model has coefficients.
 _BLOCK_WIDTH = 32
+# Solvers stop with about this loss where it can be brought to 0.
+_NO_LOSS = 1e-9
+# A class that the fit gives less than about 1e-7 is as good as ruled out: solvers stop pushing it at about that.
+_LEAST_LOG_PROBABILITY = -16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,11 +81,7 @@ class Classification(LinearModel, HasClasses):
         ambiguity_set = AmbiguitySet.around(
             self.samples, self.ambiguity, self.weights, self.support, names=self.dims, classes=self.codes
         )
-        transport = ambiguity_set.transport
-        is_linear = transport is None or (
-            transport.penalty.linear_rate and not (transport.delta or ambiguity_set.support)
-        )
-        if self._is_logistic and not (self._is_binary or is_linear):
+        if self.is_softmax and not _takes_softmax(ambiguity_set.transport_stage):
             raise InputError(
                 f"Logistic loss with {len(self.classes)} classes cannot be certified under this "
                 f"{type(self.ambiguity).__name__}. It can under any DivergenceBall, a MatrixCost, and a linear "
@@ -148,7 +150,6 @@ class Classification(LinearModel, HasClasses):
         return axes[second] - axes[first]
 
     def declare(self, model: Any) -> Decision:
-
         from dromodels.models.cones import ConeWriter
         from dromodels.models.declaring import constraints
 
@@ -158,7 +159,9 @@ class Classification(LinearModel, HasClasses):
         if self.fit_intercept:
             intercept = variables(model, "intercept", *axes["intercept"], doc="the intercept")
         if not self._is_binary:
-            totals = [*coef.sum(axis=0), intercept.sum()][: len(self.dims) + self.fit_intercept]
+            totals = list(coef.sum(axis=0))
+            if self.fit_intercept:
+                totals.append(intercept.sum())
 
             @constraints(model, range(len(totals)))
             def sums_to_zero(j: int) -> Any:
@@ -166,9 +169,8 @@ class Classification(LinearModel, HasClasses):
                 return totals[j] == 0
 
         if self.coef_bound:
-            ConeWriter(model, "coef", [0], doc="the 2-norm of coef").at(0).second_order(
-                "bound", self.coef_bound, *coef.flat
-            )
+            cones = ConeWriter(model, "coef", [0], doc="the 2-norm of coef")
+            cones.at(0).second_order("bound", self.coef_bound, *coef.flat)
         return {"coef": coef, "intercept": intercept}
 
     def feasible(self, decision: Decision) -> Decision:
@@ -183,12 +185,12 @@ class Classification(LinearModel, HasClasses):
     def margins(self) -> Margins:
         signs = 2.0 * self.codes - 1 if self._is_binary else np.ones(len(self.codes))
         return Margins(
-            self.samples * signs[:, None],
-            np.full(len(signs), self._required_margin),
-            signs if self.fit_intercept else None,
-            self.ambiguity_set.weights,
-            None if self._is_logistic else (0.0, 1.0),
-            self._norm(),
+            features=self.samples * signs[:, None],
+            targets=np.full(len(signs), self._required_margin),
+            intercept_column=signs if self.fit_intercept else None,
+            weights=self.ambiguity_set.weights,
+            link=LogisticLink() if self._is_logistic else TwoPieceLink(0.0, 1.0),
+            norm=self._norm(),
             coef_bound=self.coef_bound,
         )
 
@@ -244,32 +246,35 @@ class Classification(LinearModel, HasClasses):
 
     def caveats(self, sampled_loss: SampledLoss, candidate: Candidate) -> list[str]:
         notes = super().caveats(sampled_loss, replace(candidate, is_tidy=False))
+        if self.coef_bound is not None or self.ambiguity_set.transport_stage.has_endless_moves:
+            return notes
         remedy = "Set coef_bound to get a definite fit."
-        if self.coef_bound is None and sampled_loss.losses[self.ambiguity_set.active].max() < 1e-9:
-            transport = self.ambiguity_set.transport
-            if transport is None or transport.is_hard or self.ambiguity_set.support is not None:
-                outcome = "logistic loss has no minimiser" if self._is_logistic else "many fits have zero loss"
-                return [*notes, f"The classes are separable, so {outcome}. {remedy}"]
-        if self.coef_bound is None and self._is_partly_separable(sampled_loss):
+        if sampled_loss.losses[self.ambiguity_set.destinations].max() < _NO_LOSS:
+            outcome = "logistic loss has no minimiser" if self._is_logistic else "many fits have zero loss"
+            notes.append(f"The classes are separable, so {outcome}. {remedy}")
+        elif self._is_partly_separable(sampled_loss):
             notes.append(f"Some samples are separable from a class, so logistic loss has no minimiser. {remedy}")
         return notes
 
     def _is_partly_separable(self, sampled_loss: SampledLoss) -> bool:
         """Whether some direction of the coefficients affects only pieces that have no weight left."""
-        if not isinstance(sampled_loss, SampledLogistic):
+        stage = self.ambiguity_set.transport_stage
+        if not isinstance(sampled_loss, SampledLogistic) or isinstance(stage, NormTransport):
             return False
         (term,) = sampled_loss.loss.terms
-        rows = self.ambiguity_set.rows
-        weighty = (sampled_loss.piece_values[0] - sampled_loss.losses)[:, rows] > -16
-        if self.ambiguity_set.transport is not None or (weighty | (term.factors[term.offered[:, rows]] == 0)).all():
+        rows = self.ambiguity_set.destinations
+        log_probabilities = (sampled_loss.piece_values[0] - sampled_loss.losses)[:, rows]
+        has_weight = log_probabilities > _LEAST_LOG_PROBABILITY
+        is_constant = term.factors[term.offered[:, rows]] == 0
+        if (has_weight | is_constant).all():
             return False
-        return self._rank(term, weighty) < self._rank(term, np.ones_like(weighty))
+        return self._rank(term, has_weight) < self._rank(term, np.ones_like(has_weight))
 
     def _rank(self, term: Pieces, is_counted: Array) -> int:
         """How many directions of the coefficients affect the pieces that count, given by slot and sample."""
-        rows = self.ambiguity_set.rows
+        rows = self.ambiguity_set.destinations
         derivatives = term.derivatives(self._score_derivatives())
-        width = len(self.dims) + self.fit_intercept
+        width = len(self.dims) + 1 if self.fit_intercept else len(self.dims)
         size = derivatives.shape[1] * width
         # A triangular factor stands for the samples so far, since all their rows together can take gigabytes.
         triangle: Any = np.zeros((0, size))
@@ -278,6 +283,13 @@ class Classification(LinearModel, HasClasses):
             design = derivatives[term.offered[:, rows[block]]][..., None] * points[:, None, :]
             triangle = np.linalg.qr(np.vstack([triangle, design[is_counted[:, block]].reshape(-1, size)]), mode="r")
         return whitening(triangle.T).shape[1]
+
+
+def _takes_softmax(stage: TransportStage) -> bool:
+    """Whether the c-transform of log-sum-exp is known: each sample stays, or goes endlessly far along one piece."""
+    if not isinstance(stage, NormTransport):
+        return True
+    return stage.has_endless_moves and stage.transport.is_linear and not stage.transport.delta
 
 
 def encoded(labels: Any, count: int, known: Any) -> tuple[Array, Array]:
@@ -295,9 +307,15 @@ def encoded(labels: Any, count: int, known: Any) -> tuple[Array, Array]:
         raise InputError(f"y has only one class, {classes.tolist()[0]!r}. Classification needs at least two.")
     if len(classes) > MOST_CLASSES:
         raise InputError(f"y has {len(classes)} classes, and the limit is {MOST_CLASSES}. Is it a regression target?")
-    if known is not None and not (found := np.isin(labels, classes)).all():
-        row = int(found.argmin())
+    if known is not None:
+        _require_known(labels, classes)
+    return classes, np.searchsorted(classes, labels)
+
+
+def _require_known(labels: Array, classes: Array) -> None:
+    is_known = np.isin(labels, classes)
+    if not is_known.all():
+        row = int(is_known.argmin())
         raise InputError(
             f"y at row {row} is {labels.tolist()[row]!r}, which is not one of the classes {classes.tolist()}."
         )
-    return classes, np.searchsorted(classes, labels)

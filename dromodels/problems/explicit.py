@@ -19,11 +19,8 @@ from dromodels.models.dual import state_dual
 from dromodels.models.primal import state_primal
 from dromodels.problems.fixed import Fixed
 from dromodels.routes.driver import solve_problem
-from dromodels.routes.stated_dual import StatedDual, first_approximation
+from dromodels.routes.stated_dual import MOST_REFINEMENTS, StatedDual, first_approximation
 from dromodels.solvers.conic.backends import outcomes
-
-# A round may only move the worst case to the next chord, so a few instances need dozens. Each is one small solve.
-_MOST_REFINEMENTS = 64
 
 
 def tightened_dual(
@@ -53,7 +50,7 @@ def _made_tight(
     true_value = worst_case.mass @ sampled_loss.losses_at(worst_case)
     allowed_error = CLOSED * sampled_loss.size
     approximation = approximation.near(sampled_loss, worst_case, is_final=True)
-    for _ in range(_MOST_REFINEMENTS):
+    for _ in range(MOST_REFINEMENTS):
         approximate = approximation.of(sampled_loss.loss)
         found = solve_problem(Fixed(approximate, ambiguity_set), Request(deadline=deadline))
         if found.distribution is None or found.lower - true_value <= allowed_error:
@@ -106,7 +103,9 @@ def primal_model(problem: SampledProblem, decision: Decision | None, plan: Trans
 
 def c_transform_within_support(problem: SampledProblem, price: float) -> Array:
     """The dual's levels s at a fixed price λ."""
-    ambiguity_set = replace(problem.ambiguity_set, divergence=None, weights=(problem.ambiguity_set.weights > 0) / 1.0)
+    # With a weight of 1 on each, the solver finds the levels of light samples as accurately as the others.
+    weights = np.where(problem.ambiguity_set.weights > 0, 1.0, 0.0)
+    ambiguity_set = replace(problem.ambiguity_set, divergence=None, weights=weights)
     model = pyo.ConcreteModel()
     dual = state_dual(model, problem.loss_of({}), ambiguity_set)
     model.total = pyo.Objective(expr=dual.objective)

@@ -9,22 +9,25 @@ from typing import Any
 import numpy as np
 
 from dromodels.ambiguity.transport_plan import TransportPlan
+from dromodels.ambiguity.transport_stages import NormTransport, NoTransport
 from dromodels.certificate.bounds import CLOSED
 from dromodels.certificate.minorant import LinearMinorant, without_negligible_mass
 from dromodels.certificate.rebalancing import alternatives, rebalanced
 from dromodels.convex.norms import Norm
 from dromodels.deadline import Deadline
-from dromodels.inputs import Array, InputError, store
+from dromodels.inputs import Array, InputError
 from dromodels.interfaces import Candidate, Decision
 from dromodels.losses.loss import SampledLoss
 from dromodels.losses.pieces import entries
 from dromodels.problems.base import ReadyProblem
 from dromodels.problems.coefficient_bounds import CoefficientBound
 from dromodels.problems.presolve.offsets import Shift, shifted
+from dromodels.problems.uniqueness import COLLINEAR, not_unique, tied_columns
 from dromodels.routes.margins import HasMargins
-from dromodels.solvers.structured.linear_algebra import whitening
 
+# Each Newton step factors a dense matrix of this size.
 MOST_PARAMETERS = 5000
+# The structured solvers' measured peak memory for each sample, and for each of its columns.
 _BYTES_A_SAMPLE = 450
 _BYTES_A_COLUMN = 40
 _BYTES_A_COLUMN_WHEN_MERGING = 10
@@ -39,10 +42,6 @@ def variables(model: Any, name: str, *axes: Sequence[Any], doc: str, **options: 
     variable = pyo.Var(*map(list, axes), initialize=0, doc=doc, **options)
     model.add_component(name, variable)
     return entries(variable.values()).reshape(tuple(map(len, axes))) if axes else variable
-
-
-def not_unique(names: str, reason: str, is_certain: bool = True) -> str:
-    return f"The coefficients are {'' if is_certain else 'perhaps '}not unique for {names}: {reason}."
 
 
 class MarginProblem(ReadyProblem, HasMargins):
@@ -63,10 +62,12 @@ class MarginProblem(ReadyProblem, HasMargins):
 
     def _norm(self) -> Norm | None:
         """The transport norm on the features and then the target."""
-        transport = self.ambiguity_set.transport
-        if transport is None:
+        stage = self.ambiguity_set.transport_stage
+        if not isinstance(stage, NormTransport):
             return None
-        return replace(transport.norm, units=np.append(transport.norm.units, 0.0)[: len(self.dims) + 1])
+        norm = stage.transport.norm
+        # Where the samples hold no target, it cannot move.
+        return norm if self.ambiguity_set.n_responses else replace(norm, units=np.append(norm.units, 0.0))
 
     def solver_bytes(self) -> int:
         n_columns = self.ambiguity_set.samples.shape[1]
@@ -77,9 +78,9 @@ class MarginProblem(ReadyProblem, HasMargins):
     def _merges_rows(self) -> bool:
         """Whether the problem is a penalised one, whose solver works on few of the rows."""
         ambiguity_set = self.ambiguity_set
-        if ambiguity_set.divergence is not None:
+        if ambiguity_set.shifts_mass:
             return False
-        return ambiguity_set.transport is None or ambiguity_set.wasserstein_order is not None
+        return isinstance(ambiguity_set.transport_stage, NoTransport) or ambiguity_set.wasserstein_order is not None
 
 
 class LinearModel(MarginProblem):
@@ -106,19 +107,6 @@ class LinearModel(MarginProblem):
     def _merges_rows(self) -> bool:
         needs_intercept = self.ambiguity_set.wasserstein_order not in (None, 1)
         return super()._merges_rows() and (self.fit_intercept or not needs_intercept)
-
-    def feasible(self, decision: Decision) -> Decision:
-        """Where y is 0 and cannot move, the best fit is 0. A solver's remainder has no scale to be judged by."""
-        ambiguity_set = self.ambiguity_set
-        is_moved = ambiguity_set.transport is not None and ambiguity_set.transport.norm.units[-1] > 0
-        if (
-            not ambiguity_set.n_responses
-            or is_moved
-            or ambiguity_set.samples[0, -1]
-            or ambiguity_set.samples[:, -1].any()
-        ):
-            return decision
-        return {name: np.zeros(np.shape(part))[()] for name, part in decision.items()}
 
     @abstractmethod
     def _score_derivatives(self) -> Array:
@@ -160,52 +148,40 @@ class LinearModel(MarginProblem):
 
     def _bound(self, minorant: LinearMinorant, decision: Decision, upper: float, carefully: bool) -> float:
         """The gradient is charged against the coefficients that are proved to be bounded, or else cancelled."""
+        n_features = len(self.dims)
         n_parameters = minorant.theta.shape[1]
         enough = upper * (1 - CLOSED)
         best = 0.0
         known = self._coefficient_bound(np.atleast_2d(decision["coef"]), upper)
         if known is not None:
-            is_bounded, charge = known
-            free = np.append(~is_bounded, True)[:n_parameters]
-            best = max(best, minorant.bound(free, lambda gradient: charge(gradient[:, : len(self.dims)]), carefully))
+            is_free = np.append(~known.is_bounded, True)[:n_parameters]
+            bound = minorant.bound(is_free, lambda gradient: known.greatest_fall(gradient[:, :n_features]), carefully)
+            best = max(best, bound)
         if best >= enough:
             return best
         return max(best, minorant.bound(np.ones(n_parameters, bool), lambda _: 0.0, carefully))
 
     def caveats(self, sampled_loss: SampledLoss, candidate: Candidate) -> list[str]:
-        ambiguity_set, d = self.ambiguity_set, len(self.dims)
-        # Moves penalise a coefficient, and a strictly convex norm then singles one value out.
-        pinned = np.full(d, self.fixed_vector is not None)
-        if (transport := ambiguity_set.transport) is not None:
-            pinned |= transport.norm.units[:d] > 0
-        is_strict = transport is None or self.fixed_vector is not None or 1 < transport.norm.order < math.inf
-        names = self._tied_columns(ambiguity_set.rows, ~pinned if is_strict else np.ones(d, bool))
+        """A note if the coefficients are not unique."""
+        every_column = np.ones(len(self.dims), bool)
+        if self.fixed_vector is None:
+            # Moves penalise a coefficient, and a strictly convex norm then singles one value out.
+            is_free = self.ambiguity_set.units[: len(self.dims)] == 0
+            norm = self._norm()
+            is_certain = norm is None or 1 < norm.order < math.inf
+        else:
+            is_free = ~every_column
+            is_certain = True
+        names = self._tied_columns(self.ambiguity_set.destinations, is_free if is_certain else every_column)
         if names:
-            return [not_unique(names, "these columns are collinear on the samples", is_strict)]
-        if candidate.is_tidy and candidate.plan is not None:
-            # The rows on the kink determine the fit. Too few of them leave a flat direction.
-            origins = candidate.plan.origins
-            if names := self._tied_columns(origins[1:][origins[1:] == origins[:-1]], ~pinned):
-                return [not_unique(names, "other values give the same loss")]
-        return []
+            return [not_unique(names, COLLINEAR, is_certain)]
+        if not candidate.is_tidy or candidate.plan is None:
+            return []
+        # The rows on the kink, which have two atoms, determine the fit. Too few of them leave a flat direction.
+        origins = candidate.plan.origins
+        names = self._tied_columns(origins[1:][origins[1:] == origins[:-1]], is_free)
+        return [not_unique(names, "other values give the same loss")] if names else []
 
     def _tied_columns(self, rows: Array, columns: Array) -> str:
         """Those of the columns, and the intercept, that some combination of them cancels on these rows."""
-        names = np.append(np.array(self.dims, object)[columns], ["the intercept"] * self.fit_intercept)
-        if not columns.any():
-            return "" if len(rows) else ", ".join(names)
-        stride = 1 + len(rows) // (4 * len(names) + 40)
-        for some in [rows[::stride]] * (stride > 1) + [rows]:
-            design = np.ones((len(names), len(some)))
-            design[: columns.sum()] = self.ambiguity_set.samples[some][:, : len(columns)][:, columns].T
-            basis = whitening(design)
-            if basis.shape[1] == len(names):
-                return ""
-        # A parameter is determined if its axis lies in the span of the rows.
-        spanned = np.einsum("ij,ij->i", basis, design @ (design.T @ basis))
-        tied = names[spanned < 1 - 1e-6]
-        return ", ".join(tied[:12]) + (f" and {len(tied) - 12} more" if len(tied) > 12 else "")
-
-    def _store_samples(self, samples: Array) -> None:
-        samples.flags.writeable = False
-        store(self, samples=samples)
+        return tied_columns(self.ambiguity_set.samples, rows, columns, self.dims, self.fit_intercept)

@@ -45,7 +45,7 @@ def _remedy(problem: SampledProblem, found: Certificate | None, solver: str, adv
         return "The structured solver ignores the support, which binds here. Use solver='auto'."
     if solver != "auto":
         return "Use solver='auto', which goes on to the other solvers."
-    is_wild = wild_rows(ambiguity_set.samples[: len(ambiguity_set.weights)], ambiguity_set.weights)
+    is_wild = wild_rows(ambiguity_set.samples, ambiguity_set.point_weights)
     if is_wild.any():
         return f"Row {is_wild.argmax()} holds a value far beyond the others in its column. Correct it or drop the row."
     is_bounded = found is not None and found.worst_case_gap <= TOLERANCE

@@ -5,11 +5,11 @@ from abc import abstractmethod
 import numpy as np
 
 from dromodels.ambiguity.transport_plan import TransportPlan
+from dromodels.ambiguity.transport_stages import NoTransport
 from dromodels.inputs import Array
 from dromodels.interfaces import Candidate, Problem, Request
 from dromodels.routes.margins import HasMargins
 from dromodels.routes.structured import STRUCTURED, StructuredRoute
-from dromodels.solvers.structured.saddle import is_structured
 from dromodels.solvers.structured.softmax import solve_softmax
 
 
@@ -29,7 +29,8 @@ class SoftmaxRoute(StructuredRoute):
     def fits(self, problem: Problem) -> bool:
         if not (isinstance(problem, HasClasses) and problem.is_softmax):
             return False
-        return problem.ambiguity_set.transport is None and is_structured(problem.ambiguity_set)
+        ambiguity_set = problem.ambiguity_set
+        return isinstance(ambiguity_set.transport_stage, NoTransport) and ambiguity_set.reweighting_stage.is_smooth
 
     def candidate(self, problem: HasClasses, request: Request) -> Candidate:
         ambiguity_set = problem.ambiguity_set

@@ -18,7 +18,8 @@ from dromodels.models.compiling import Compiled
 from dromodels.models.dual import Dual, state_dual
 from dromodels.solvers.conic.backends import outcomes, require_installed
 
-MOST_REFINEMENTS = 16
+# A round may only move the worst case to the next chord, so a few instances need dozens.
+MOST_REFINEMENTS = 64
 # An approximation is to blame for an open gap if its error is this many times the solver's.
 _DOMINANT = 5
 

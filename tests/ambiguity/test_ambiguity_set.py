@@ -10,7 +10,7 @@ from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.reweighting_stages import DivergenceReweighting, NoReweighting, Prices
 from dromodels.ambiguity.transport_plan import Moves, TransportPlan
 from dromodels.ambiguity.transport_stages import FiniteTransport, NormTransport, NoTransport
-from tests.helpers import close
+from tests.helpers import DIVERGENCES, close
 
 SAMPLES = np.array([[0.0], [1.0]])
 SQUARE = dm.SoftBallCost(0, dm.PowerPenalty())
@@ -129,3 +129,9 @@ def test_the_dual_value_under_kl_is_a_log_sum_exp():
 )
 def test_multipliers_that_prove_nothing_give_no_bound(values, price):
     assert around(dm.WassersteinBall(1)).dual_value(np.array(values, float), Prices(price)) == np.inf
+
+
+@pytest.mark.parametrize("name", DIVERGENCES)
+def test_only_total_variation_reweights_with_jumps(name):
+    stage = around(dm.DivergenceBall(0.1, DIVERGENCES[name])).reweighting_stage
+    assert stage.is_smooth == (name != "total variation")

@@ -121,8 +121,9 @@ class Newsvendor(ReadyProblem, HasItems):
         for term, slots in zip(sampled_loss.loss.epigraph().terms, plan.slots, strict=True):
             slopes[term.columns] -= np.bincount(slots, plan.mass, len(term.factors)) @ term.slopes_on(term.columns)
         # No optimal order is so large that holding it costs more than the whole objective.
+        mean_demand = self.ambiguity_set.point_weights @ self.demand
         with np.errstate(divide="ignore", invalid="ignore"):
-            most = np.where(self.holding > 0, self.ambiguity_set.weights @ self.demand + upper / self.holding, np.inf)
+            most = np.where(self.holding > 0, mean_demand + upper / self.holding, np.inf)
         order = np.argsort(slopes)[: np.count_nonzero(slopes < 0)]
         filled = np.minimum(np.maximum(most, 0)[order].cumsum(), np.inf if self.capacity is None else self.capacity)
         least = slopes[order] @ np.diff(filled, prepend=0)

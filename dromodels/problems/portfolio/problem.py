@@ -28,10 +28,12 @@ from dromodels.problems.presolve.offsets import Shift, quartiles, shifted
 from dromodels.problems.presolve.searcher import Searcher
 from dromodels.problems.presolve.variants import with_fields
 from dromodels.problems.presolved import SMALL_SHARE, PresolvedProblem
-from dromodels.solvers.structured.margins import Margins
+from dromodels.solvers.structured.margins import Margins, TwoPieceLink
 
 # What an interior-point method leaves in an asset that is not held.
 _NEGLIGIBLE_SHARE = 1e-9
+# A small return is this quantile of the returns' sizes, so that it stays small even if most of them are wild.
+_SMALL_RETURN_LEVEL = 0.1
 
 
 def conditional_value_at_risk(losses: Array, weights: Array, level: float) -> float:
@@ -122,9 +124,16 @@ class Portfolio(MarginProblem):
         return {**decision, "allocation": allocation / allocation.sum()}
 
     def margins(self) -> Margins:
-        ones = np.ones(len(self.returns))
-        weights = self.ambiguity_set.weights
-        return Margins(self.returns, 0 * ones, ones, weights, self._slopes, self._norm(), 1 + self.risk_aversion, True)
+        return Margins(
+            features=self.returns,
+            targets=np.zeros(len(self.returns)),
+            intercept_column=np.ones(len(self.returns)),
+            weights=self.ambiguity_set.weights,
+            link=TwoPieceLink(*self._slopes),
+            norm=self._norm(),
+            intercept_cost=1 + self.risk_aversion,
+            on_simplex=True,
+        )
 
     @property
     def has_one_margin(self) -> bool:
@@ -151,7 +160,7 @@ class Portfolio(MarginProblem):
         The samples' own distribution is in the ball, so each piece alone gives an inequality:
         upper ≥ least + κτ, and upper ≥ tail_slope · least − (tail_slope − 1 − κ) τ.
         """
-        mean_losses = -self.ambiguity_set.weights @ self.returns
+        mean_losses = -self.ambiguity_set.point_weights @ self.returns
         least = mean_losses.min() if self.fixed_vector is None else mean_losses @ self.fixed_vector
         tail_slope = self._slopes[1]
         lowest = (tail_slope * least - upper) / (tail_slope - 1 - self.risk_aversion)
@@ -159,7 +168,7 @@ class Portfolio(MarginProblem):
 
     def score(self, decision: Decision) -> float:
         losses = -self.returns @ decision["allocation"]
-        weights = self.ambiguity_set.weights
+        weights = self.ambiguity_set.point_weights
         tail = conditional_value_at_risk(losses, weights, self.cvar_level)
         return float(weights @ losses) + self.risk_aversion * tail
 
@@ -172,14 +181,15 @@ class Portfolio(MarginProblem):
         return Returns(self)
 
     def solve_without_shifting(self, searcher: Searcher) -> Certificate | None:
-        return (
-            solve_portfolio(self, searcher) if self.fixed_vector is None else super().solve_without_shifting(searcher)
-        )
+        if self.fixed_vector is None:
+            return solve_portfolio(self, searcher)
+        return super().solve_without_shifting(searcher)
 
     def gap_size(self, sizes: LossSizes) -> float:
         """An allocation to cash has no loss. A small return is the measure, or the returns' spread if that is less."""
-        magnitudes = np.abs(self.returns[representatives(self.ambiguity_set.rows)])
-        small_return = float(order_statistic(magnitudes[magnitudes > 0], 0.1)) if magnitudes.any() else 0.0
+        magnitudes = np.abs(self.returns[representatives(self.ambiguity_set.observed_rows)])
+        magnitudes = magnitudes[magnitudes > 0]
+        small_return = float(order_statistic(magnitudes, _SMALL_RETURN_LEVEL)) if len(magnitudes) else 0.0
         if sizes.size >= SMALL_SHARE * small_return:
             return sizes.size
         spread = float(self.targets().spreads[0])

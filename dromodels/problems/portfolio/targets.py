@@ -50,5 +50,5 @@ class Returns(Targets):
     @cached_property
     def spreads(self) -> Array:
         """That of the returns of all assets together."""
-        distances = pair_distances(self.problem.returns, self.problem.ambiguity_set.rows)
+        distances = pair_distances(self.problem.returns, self.problem.ambiguity_set.observed_rows)
         return spreads_of(distances.reshape(-1, 1))

@@ -4,7 +4,6 @@ Such a limit would set a solver's scale. An answer without it is also the answer
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -66,15 +65,7 @@ def _facets(ambiguity_set: AmbiguitySet, columns: Array) -> list[list[float]]:
 
 
 def some_samples(ambiguity_set: AmbiguitySet) -> Array:
-    return ambiguity_set.samples[representatives(ambiguity_set.rows)]
-
-
-def _typical_move(ambiguity_set: AmbiguitySet) -> Any:
-    """About how far the ball can move all the mass in each coordinate."""
-    transport = ambiguity_set.transport
-    if transport is None:
-        return 0.0
-    return (transport.delta + transport.reach(ambiguity_set.budget)) * transport.norm.units
+    return ambiguity_set.samples[representatives(ambiguity_set.observed_rows)]
 
 
 def _near_part_of_support(ambiguity_set: AmbiguitySet) -> Support | None:
@@ -85,7 +76,7 @@ def _near_part_of_support(ambiguity_set: AmbiguitySet) -> Support | None:
     samples = some_samples(ambiguity_set)
     lowest = samples.min(axis=0)
     highest = samples.max(axis=0)
-    reach = LOOSE * (highest - lowest + _typical_move(ambiguity_set))
+    reach = LOOSE * (highest - lowest + ambiguity_set.common_distance * ambiguity_set.units)
     if isinstance(support, Polyhedron):
         is_near = support.bound - support.matrix @ lowest <= np.abs(support.matrix) @ reach
         if is_near.all():

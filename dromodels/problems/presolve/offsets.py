@@ -63,7 +63,7 @@ class Shift:
 
 
 def quartiles(ambiguity_set: AmbiguitySet) -> Array:
-    rows = ambiguity_set.rows
+    rows = ambiguity_set.observed_rows
     ordered = np.sort(ambiguity_set.samples[rows[:: len(rows) // _N_ROWS + 1]], axis=0)
     return ordered[[len(ordered) // 4, len(ordered) // 2, 3 * len(ordered) // 4]]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dromodels.ambiguity.transport_stages import FiniteTransport
 from dromodels.certificate.bounds import WorstCaseBounds
 from dromodels.inputs import Array
 from dromodels.interfaces import Decision
@@ -38,7 +39,10 @@ class Outliers:
         rows = takes_part[is_far[takes_part].any(axis=1)]
         if not len(rows):
             return None
-        weights = ambiguity_set.weights if ambiguity_set.arcs is None else np.full(len(deviations), 1 / len(deviations))
+        weights = ambiguity_set.weights
+        if isinstance(ambiguity_set.transport_stage, FiniteTransport):
+            # Mass can reach points that have no weight of their own.
+            weights = np.full(len(deviations), 1 / len(deviations))
         ordinary = weights @ np.abs(targets.losses(np.clip(deviations, -limits, limits))).sum(axis=1)
         heights = np.abs(targets.losses(deviations[rows])).sum(axis=1)
         # An adversary that shifts mass can give an outlier far more than its weight.

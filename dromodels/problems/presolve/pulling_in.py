@@ -9,20 +9,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from dromodels.certificate.bounds import WorstCaseBounds, gap_between
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.ambiguity.transport_stages import FiniteTransport
+from dromodels.certificate.bounds import CLOSED, WorstCaseBounds, gap_between
 from dromodels.certificate.optimality import Certificate, better
 from dromodels.certificate.worst_case import worst_case_bounds
-from dromodels.convex.penalties import HardPenalty
 from dromodels.deadline import Deadline
-from dromodels.inputs import Array
 from dromodels.interfaces import Candidate, SampledProblem
 from dromodels.problems.presolve.outliers import Outliers
 from dromodels.problems.presolve.pulled import Pulled
 from dromodels.problems.presolve.searcher import Searcher
 from dromodels.problems.presolve.targets import Targets
-from dromodels.problems.presolve.variants import with_ambiguity_set
+from dromodels.problems.presolve.variants import with_fields
 from dromodels.results.solution import TOLERANCE
-from dromodels.solvers.structured.barrier_function import has_curvature
 
 # Beside a dominant outlier, each round of reweighting gains at least a digit.
 _MOST_REWEIGHTINGS = 8
@@ -40,11 +39,10 @@ def solve_past_outliers(problem: SampledProblem, targets: Targets | None, search
 
 
 def _solve_pulled_in(outliers: Outliers, searcher: Searcher) -> Certificate | None:
-    ambiguity_set = outliers.targets.problem.ambiguity_set
-    has_soft_reweighting = ambiguity_set.divergence is not None and has_curvature(ambiguity_set.divergence)
+    reweights_smoothly = _reweights_smoothly(outliers.targets.problem.ambiguity_set)
     pulled = Pulled.of(outliers)
     while pulled is not None:
-        if has_soft_reweighting and ambiguity_set.arcs is None:
+        if reweights_smoothly:
             found = _solve_by_reweighting(pulled, searcher)
         else:
             found = searcher.solve(pulled.problem, outliers)
@@ -55,6 +53,12 @@ def _solve_pulled_in(outliers: Outliers, searcher: Searcher) -> Certificate | No
             return _restated(pulled, found, searcher.deadline)
         pulled = None if searcher.deadline.passed else pulled.let_out(is_reached)
     return None
+
+
+def _reweights_smoothly(ambiguity_set: AmbiguitySet) -> bool:
+    """Whether mass goes from one sample to another only by a divergence, and a smooth one."""
+    stage = ambiguity_set.reweighting_stage
+    return stage.draws_on_budget and stage.is_smooth and not isinstance(ambiguity_set.transport_stage, FiniteTransport)
 
 
 def _true_worst_case(original: SampledProblem, candidate: Candidate, deadline: Deadline) -> WorstCaseBounds:
@@ -92,7 +96,8 @@ def _solve_by_reweighting(pulled: Pulled, searcher: Searcher) -> Certificate | N
     spent = 0.0
     losses = None
     for _ in range(_MOST_REWEIGHTINGS):
-        found = searcher.solve(_with_fixed_masses(pulled.problem, masses, spent))
+        at_these_masses = pulled.problem.ambiguity_set.without_reweighting(masses, spent)
+        found = searcher.solve(with_fields(pulled.problem, ambiguity_set=at_these_masses))
         if found is None or pulled.reached(found.candidate).any():
             return found
         bounds = _true_worst_case(pulled.original, found.candidate, searcher.deadline)
@@ -104,26 +109,10 @@ def _solve_by_reweighting(pulled: Pulled, searcher: Searcher) -> Certificate | N
         if losses is not None:
             shortfall = np.abs(worst.sample_probabilities - masses) @ np.abs(sampled_loss.losses - losses)
             gap = found.gap + shortfall / sampled_loss.size
-        if gap <= found.gap + TOLERANCE / 10 or searcher.deadline.passed:
+        if gap <= found.gap + CLOSED or searcher.deadline.passed:
             break
         masses = worst.sample_probabilities
         spent = worst.transport_cost
         losses = sampled_loss.losses
     assert found is not None
     return replace(found, gap=gap)
-
-
-def _with_fixed_masses(problem: SampledProblem, masses: Array, budget: float) -> SampledProblem:
-    """The problem in which the samples have these masses, and only transport draws on this budget."""
-    ambiguity_set = problem.ambiguity_set
-    transport = ambiguity_set.transport
-    if transport is not None and budget == 0:
-        transport = replace(transport, penalty=HardPenalty()) if transport.delta else None
-    return with_ambiguity_set(
-        problem,
-        ball=ambiguity_set.ball.with_radius(budget),
-        weights=masses,
-        divergence=None,
-        transport=transport,
-        support=None if transport is None else ambiguity_set.support,
-    )

@@ -59,8 +59,8 @@ class Targets(ABC):
     @cached_property
     def centres(self) -> Array:
         """About the best constant fit; but the median if that fit lies among a few outliers, which it then follows."""
-        rows = self.problem.ambiguity_set.rows
-        weights = self.problem.ambiguity_set.weights[rows]
+        rows = self.problem.ambiguity_set.observed_rows
+        weights = self.problem.ambiguity_set.point_weights[rows]
         centres = []
         for values, share, spread in zip(self.observed[rows].T, self.shares, self.spreads, strict=True):
             centre = weighted_quantile(values, weights, share)
@@ -76,7 +76,7 @@ class Targets(ABC):
     @cached_property
     def spreads(self) -> Array:
         """A small, positive distance between targets that no wild one affects."""
-        return spreads_of(pair_distances(self.observed, self.problem.ambiguity_set.rows))
+        return spreads_of(pair_distances(self.observed, self.problem.ambiguity_set.observed_rows))
 
 
 def pair_distances(table: Array, rows: Array) -> Array:

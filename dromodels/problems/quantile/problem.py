@@ -10,21 +10,22 @@ from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball, WassersteinBall
 from dromodels.ambiguity.supports import Support
 from dromodels.convex.two_piece import TwoPiece
-from dromodels.inputs import Array, InputError, as_choice, as_flag, as_number, as_weights, shaped_as_vector, store
-from dromodels.interfaces import Decision, Request
+from dromodels.inputs import Array, InputError, as_choice, as_flag, as_number, shaped_as_vector, store
+from dromodels.interfaces import Candidate, Decision, Request
 from dromodels.labels import by_label, read_response, read_table
 from dromodels.losses.loss import Loss, SampledLoss
 from dromodels.losses.max_affine import MaxAffineLoss
 from dromodels.losses.pieces import Pieces
 from dromodels.problems.base import Labels
 from dromodels.problems.coefficient_bounds import CoefficientBound, regression_bound
-from dromodels.problems.linear import LinearModel, not_unique, variables
+from dromodels.problems.linear import LinearModel, variables
 from dromodels.problems.quantile.targets import Responses
 from dromodels.problems.quantile.units import with_regression_units
+from dromodels.problems.uniqueness import COLLINEAR, not_unique
 from dromodels.results.solution import Solution
 from dromodels.routes.driver import solve_problem
 from dromodels.solvers.structured.linear_algebra import whitening
-from dromodels.solvers.structured.margins import Margins
+from dromodels.solvers.structured.margins import Margins, TwoPieceLink
 
 
 class _Regression(LinearModel):
@@ -46,12 +47,9 @@ class _Regression(LinearModel):
         samples[:, :-1] = given.values
         samples[:, -1] = shaped_as_vector("y", y.checked("y", copy=False).cells, n_rows, "row of x")
         store(self, y_name=y.title)
-        self._store_data(samples)
+        samples.flags.writeable = False
+        store(self, samples=samples, x=samples[:, :-1], y=samples[:, -1])
         self._finish(self.x, given)
-
-    def _store_data(self, samples: Array) -> None:
-        self._store_samples(samples)
-        store(self, x=samples[:, :-1], y=samples[:, -1])
 
     def _check_changes(self, fields: Mapping[str, Any]) -> None:
         if "quantile" in fields:
@@ -88,6 +86,14 @@ class _Regression(LinearModel):
         intercept = variables(model, "intercept", doc="s, the intercept") if self.fit_intercept else 0.0
         return {"coef": coef, "intercept": intercept}
 
+    def feasible(self, decision: Decision) -> Decision:
+        """Where y is 0 and cannot move, the best fit is 0. A solver's remainder has no scale to be judged by."""
+        y = self.ambiguity_set.samples[:, -1]
+        # The first entry usually spares a pass over the others.
+        if self.ambiguity_set.units[-1] > 0 or y[0] or y.any():
+            return decision
+        return self.zero_decision()
+
     def _coefficient_bound(self, coef: Array, upper: float) -> CoefficientBound | None:
         return regression_bound(self, coef, upper)
 
@@ -99,11 +105,13 @@ class _Regression(LinearModel):
         return Responses(self)
 
     def margins(self) -> Margins:
-        intercept_column = np.ones(len(self.samples)) if self.fit_intercept else None
-        slopes = self.quantile - 1, self.quantile
-        targets = self.samples[:, -1].copy()
         return Margins(
-            self.samples[:, :-1], targets, intercept_column, self.ambiguity_set.weights, slopes, self._norm()
+            features=self.samples[:, :-1],
+            targets=self.samples[:, -1].copy(),
+            intercept_column=np.ones(len(self.samples)) if self.fit_intercept else None,
+            weights=self.ambiguity_set.weights,
+            link=TwoPieceLink(self.quantile - 1, self.quantile),
+            norm=self._norm(),
         )
 
     def _score_derivatives(self) -> Array:
@@ -111,8 +119,9 @@ class _Regression(LinearModel):
         return np.array([[-1.0]])
 
     def _theorem(self) -> TwoPiece:
-        if not isinstance(self.ambiguity, WassersteinBall) or self.ambiguity_set.support is not None:
+        if not self._has_closed_forms():
             raise InputError("The closed forms hold for a WassersteinBall without a support. Use dm.solve instead.")
+        assert isinstance(self.ambiguity, WassersteinBall)
         return TwoPiece(self.quantile - 1, self.quantile, 1 - self.quantile, self.ambiguity.order)
 
     def residual_radius(self, coef: Any) -> float:
@@ -132,12 +141,12 @@ class _Regression(LinearModel):
 
     def regularized_fit(self, solution: Solution | None = None) -> dict[str, Any]:
         """The minimiser of check loss + c · residual_radius. It has the robust fit's coefficients."""
+        theorem = self._theorem()
         if not self.fit_intercept:
             # Order 1 penalises by max(α, 1 − α), so a smaller radius gives the penalty c.
-            radius = self.ambiguity.radius * self.penalty_constant / self._theorem().steepest
+            radius = self.ambiguity.radius * theorem.constant / theorem.steepest
             penalised = self.changed(ambiguity=replace(self.ambiguity, radius=radius, order=1))  # type: ignore[call-arg]
             return dict(solve_problem(penalised, Request()).decision)
-        self._theorem()
         decision = (solution or solve_problem(self, Request())).decision
         return {**decision, "intercept": decision["intercept"] - self.intercept_shift(decision["coef"])}
 
@@ -147,12 +156,8 @@ class _Regression(LinearModel):
     def details(self, solution: Solution) -> list[tuple[str, str]]:
         if not (self._has_closed_forms() and self.fit_intercept and self.intercept_shift(solution.decision["coef"])):
             return []
-        return [
-            (
-                "regularized fit",
-                f"the same coef, intercept {self.regularized_fit(solution)['intercept']:.10g}",
-            )
-        ]
+        intercept = self.regularized_fit(solution)["intercept"]
+        return [("regularized fit", f"the same coef, intercept {intercept:.10g}")]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -225,20 +230,26 @@ class FixedDesign(_Regression):
         return ball.with_units((1.0,) * len(self.dims) + units) if len(units) == 1 else ball
 
     def _ambiguity_set(self) -> AmbiguitySet:
-        weights = as_weights(self.weights, len(self.samples))
-        centred = (self.samples - weights @ self.samples) * np.sqrt(weights)[:, None]
-        varies = np.ptp(self.samples[weights > 0, :-1], axis=0) > 0
-        rows = np.where(varies[:, None], centred[:, :-1].T, 0.0)
-        coef = np.zeros(len(self.dims))
-        basis = whitening(rows)
-        # The second pass removes the error of the normal equations.
-        for _ in range(2):
-            coef = coef + basis @ (basis.T @ (rows @ (centred[:, -1] - coef @ rows)))
-        store(self, fixed_vector=coef)
-        return AmbiguitySet.around(self.samples, self.ambiguity, self.weights, n_responses=1, frozen=slice(-1))
+        ambiguity_set = AmbiguitySet.around(self.samples, self.ambiguity, self.weights, n_responses=1, frozen=slice(-1))
+        store(self, fixed_vector=_least_squares(self.samples, ambiguity_set.point_weights))
+        return ambiguity_set
 
-    def caveats(self, sampled_loss: SampledLoss, candidate: Any) -> list[str]:
-        names = self._tied_columns(self.ambiguity_set.rows, np.ones(len(self.dims), bool))
+    def caveats(self, sampled_loss: SampledLoss, candidate: Candidate) -> list[str]:
+        names = self._tied_columns(self.ambiguity_set.observed_rows, np.ones(len(self.dims), bool))
         if names:
-            return [not_unique(names, "these columns are collinear on the samples")]
+            return [not_unique(names, COLLINEAR)]
         return super().caveats(sampled_loss, candidate)
+
+
+def _least_squares(samples: Array, weights: Array) -> Array:
+    """The coefficients of the last column on the others and an intercept. That of a constant column is 0."""
+    centred = (samples - weights @ samples) * np.sqrt(weights)[:, None]
+    varies = np.ptp(samples[weights > 0, :-1], axis=0) > 0
+    design = np.where(varies[:, None], centred[:, :-1].T, 0.0)
+    basis = whitening(design)
+    coef = np.zeros(len(design))
+    # The second pass removes the error of the normal equations.
+    for _ in range(2):
+        residuals = centred[:, -1] - coef @ design
+        coef = coef + basis @ (basis.T @ (design @ residuals))
+    return coef

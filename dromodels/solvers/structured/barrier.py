@@ -24,6 +24,12 @@ _SMALLEST_LOSS = 1e-4
 # A point is centred once its squared Newton decrement is this share of μ, and almost exactly so at the second share.
 _CENTRED = 0.3
 _WELL_CENTRED = 0.01
+# μ falls by the first factor after a centring of more than so many steps. After a quicker one it falls by the second,
+# or by the third if the point is well centred. These are tuned on the benchmarks.
+_QUICK_CENTRING_STEPS = 2
+_CAUTIOUS_REDUCTION = 0.1
+_USUAL_REDUCTION = 0.02
+_BOLD_REDUCTION = 0.001
 # The last centring goes on until the squared decrement is this share of μ, since the lower bound pays for what is left
 # of the gradient. Below the second share, a decrement that no longer halves is taken for rounding.
 _CONVERGED = 1e-13
@@ -37,6 +43,9 @@ _STEP_FRACTION = 0.99
 # Armijo's condition: a step must achieve this share of the decrease that the gradient predicts.
 _SUFFICIENT_DECREASE = 0.05
 _MOST_BACKTRACKS = 30
+# A backtrack keeps between these shares of the step, so that a poor parabola neither stalls it nor wastes a trial.
+_SHORTEST_BACKTRACK = 0.1
+_LONGEST_BACKTRACK = 0.6
 # The relative error of φ's computed value.
 _ROUNDING = 1e-14
 # Where a level may jump, a step may raise φ by this share of μ, or it could never cross the jump.
@@ -118,12 +127,12 @@ class BarrierMethod(NewtonMethod[_Direction, Point[LevelsT]]):
 
     def _reduce_mu(self) -> None:
         """The easier the last centring was, the further μ falls."""
-        if self.n_centring_steps > 2:
-            factor = 0.1
+        if self.n_centring_steps > _QUICK_CENTRING_STEPS:
+            factor = _CAUTIOUS_REDUCTION
         elif self.last_decrement > _WELL_CENTRED * self.mu:
-            factor = 0.02
+            factor = _USUAL_REDUCTION
         else:
-            factor = 0.001
+            factor = _BOLD_REDUCTION
         self.mu = max(factor * self.mu, self.final_mu)
         self.point = self.function.at(self.point.v, self.point.state, self.point.slack, self.mu)
         self.n_centring_steps = 0
@@ -205,4 +214,4 @@ class BarrierMethod(NewtonMethod[_Direction, Point[LevelsT]]):
 def _backtracking_factor(increase: float, predicted_decrease: float) -> float:
     """The minimum of the parabola through φ's value and slope at 0 and its value at 1, within the usual safeguards."""
     minimum = predicted_decrease / (2 * (increase + predicted_decrease)) if math.isfinite(increase) else 0.0
-    return min(max(minimum, 0.1), 0.6)
+    return min(max(minimum, _SHORTEST_BACKTRACK), _LONGEST_BACKTRACK)

@@ -94,14 +94,6 @@ class Point(Generic[LevelsT]):
         return self.state[-1]
 
 
-def has_curvature(divergence: Divergence | None) -> bool:
-    """Whether f*′ inverts f′ at ratios around 1, as Newton's method needs. Under total variation it does not."""
-    if divergence is None:
-        return True
-    ratios = np.array([0.5, 0.9, 1.1, 2.0])
-    return bool(np.allclose(divergence.conjugate_derivative(divergence.derivative(ratios)), ratios))
-
-
 def reweighting_price(ambiguity_set: AmbiguitySet, scale: float) -> float:
     """About the λ at which reweighting spends the budget r: in a small KL ball, the loss's deviation over √(2r)."""
     if ambiguity_set.divergence is None:

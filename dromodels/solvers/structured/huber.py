@@ -24,6 +24,9 @@ from dromodels.solvers.structured.preconditioner import Preconditioner
 
 # A cold start comes from a pilot fit to a few samples. Its sampling error exceeds what a tighter solve would gain.
 _PILOT_REDUCTION = 3e-2
+# The pilot has this many samples, and this many more for each parameter.
+_PILOT_SAMPLES = 100
+_PILOT_SAMPLES_PER_PARAMETER = 12
 # The preconditioner sees at least one sample in this many, so that it does not drop the direction of a rare dummy.
 _PRECONDITIONER_STRIDE = 25
 # About so many margins are enough to estimate the intercept, and the band's width.
@@ -32,6 +35,11 @@ _MARGINS_FOR_WIDTH = 4000
 # The share of the samples in the band: a wide band converges from afar, and a narrow one has little bias.
 _WIDEST_BAND = 0.3
 _NARROWEST_BAND = 0.02
+# The band holds this many times the samples that may change sides, and a step narrows it by at most this factor.
+_BAND_SAFETY = 3
+_MOST_NARROWING = 4
+# The share of the samples taken to lie on the rarer side of the kink, where no intercept forces one.
+_USUAL_TAIL = 0.25
 # A band narrower than this share of a typical margin holds only ties, and gives no curvature to work with.
 _DEGENERATE_WIDTH = 1e-9
 # The Hessian uses this many samples for each parameter, and at least one in _HESSIAN_STRIDE of all samples.
@@ -41,6 +49,7 @@ _HESSIAN_STRIDE = 40
 _HESSIAN_DAMPING = 0.05
 # A step under constraints solves a quadratic model, which is itself only an estimate.
 _MODEL_REDUCTION = 1e-3
+# The line search tries these in turn.
 _STEP_LENGTHS = 0.3 ** np.arange(8)
 
 
@@ -61,7 +70,8 @@ class _Direction(NamedTuple):
 
 def estimate_fit(margins: Margins, penalty: float, deadline: Deadline, start: Array | None, n_kept: int) -> Fit:
     """A θ so close to the optimum that only about `n_kept` samples are on the wrong side of the kink."""
-    pilot = _subsample(margins, min(12 * margins.n_parameters + 100, margins.n_samples // 2))
+    n_pilot = _PILOT_SAMPLES + _PILOT_SAMPLES_PER_PARAMETER * margins.n_parameters
+    pilot = _subsample(margins, min(n_pilot, margins.n_samples // 2))
     narrowest, widest = _band_limits(margins, n_kept)
     if start is None:
         theta = solve_cold(pilot, penalty, deadline, _PILOT_REDUCTION).theta
@@ -96,8 +106,8 @@ def _with_best_intercept(margins: Margins, theta: Array) -> Fit:
 def _band_limits(margins: Margins, n_kept: int) -> tuple[float, float]:
     """The least and the greatest share of the samples in the band. At an extreme quantile, it fits within the tail."""
     share = margins.forced_share
-    tail = min(share, 1 - share) if share else 0.25
-    narrowest = max(3 * n_kept / margins.n_samples, _NARROWEST_BAND)
+    tail = min(share, 1 - share) if share else _USUAL_TAIL
+    narrowest = max(_BAND_SAFETY * n_kept / margins.n_samples, _NARROWEST_BAND)
     narrowest = min(narrowest, max(tail, n_kept / margins.n_samples))
     return narrowest, max(narrowest, min(_WIDEST_BAND, 2 * tail))
 
@@ -118,7 +128,6 @@ class _HuberMethod(NewtonMethod[_Direction, Fit]):
         band_limits: tuple[float, float],
     ) -> None:
         super().__init__(deadline)
-        assert margins.slopes is not None
         low, high = margins.slopes
         self.margins = margins
         self.preconditioner = preconditioner
@@ -156,9 +165,9 @@ class _HuberMethod(NewtonMethod[_Direction, Fit]):
 
     def _narrow_band(self, n_crossing: float) -> bool:
         """Fit the band to the last step, and say whether another step is worth its time."""
-        if n_crossing < self.n_kept / 3 and self.band_share <= 2 * self.narrowest_band:
+        if n_crossing < self.n_kept / _BAND_SAFETY and self.band_share <= 2 * self.narrowest_band:
             return False
-        wanted = max(self.band_share / 4, 3 * n_crossing / self.margins.n_samples)
+        wanted = max(self.band_share / _MOST_NARROWING, _BAND_SAFETY * n_crossing / self.margins.n_samples)
         self.band_share = max(self.narrowest_band, min(self.band_share, wanted))
         return True
 

@@ -33,6 +33,8 @@ _DISTINCT_ROOTS = 0.2
 # Newton's method converges quadratically from the table, so a last change this small leaves only rounding.
 _ROOT_TOLERANCE = 1e-7
 _MOST_ROOT_STEPS = 12
+# The table is coarser far from 0, so a Newton step may be longer there by this share of |u|.
+_LONGEST_RELATIVE_STEP = 0.1
 # The equation's derivative vanishes where two roots merge. These floors bound a Newton step and the curvature there.
 _LEAST_DERIVATIVE_IN_STEP = 0.02
 _LEAST_DERIVATIVE_IN_HESSIAN = 0.01
@@ -100,8 +102,8 @@ def _refined_root(transport: Transport, margins: Array, moved: Array, gain: floa
         next_steps = transport.step(shares * (gain + DIFFERENCE_STEP * gain * (1 - shares)), price)
         derivative = 1 - gain * (next_steps - steps) / DIFFERENCE_STEP
         change = (margins + gain * steps - moved) / np.maximum(derivative, _LEAST_DERIVATIVE_IN_STEP)
-        # A longer step could cross to another root. The table is coarser far from 0, so steps may be longer there.
-        longest = _DISTINCT_ROOTS + np.abs(moved) / 10
+        # A longer step could cross to another root.
+        longest = _DISTINCT_ROOTS + np.abs(moved) * _LONGEST_RELATIVE_STEP
         moved = moved + np.clip(change, -longest, longest)
         if not np.abs(change).max() > _ROOT_TOLERANCE:
             break

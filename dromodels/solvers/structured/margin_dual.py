@@ -10,7 +10,7 @@ from dromodels.solvers.structured.barrier_function import BarrierFunction, rewei
 from dromodels.solvers.structured.logistic_levels import LogisticLevelFunction
 from dromodels.solvers.structured.margin_constraints import side_constraints, transport_direction
 from dromodels.solvers.structured.margin_levels import MarginLevelFunction
-from dromodels.solvers.structured.margins import Margins, Saddle
+from dromodels.solvers.structured.margins import LogisticLink, Margins, Saddle
 from dromodels.solvers.structured.preconditioner import Preconditioner
 from dromodels.solvers.structured.two_piece_levels import TwoPieceLevelFunction
 
@@ -22,12 +22,12 @@ _INITIAL_SLACK = 0.3
 
 def solve_dual(margins: Margins, ambiguity_set: AmbiguitySet, deadline: Deadline) -> Saddle:
     transport = ambiguity_set.transport
-    distance = 1.0 if transport is None else transport.delta + transport.reach(ambiguity_set.budget)
+    distance = 1.0 if transport is None else ambiguity_set.common_distance
     preconditioner = Preconditioner(margins, distance, margins.typical_margin(margins.centre()))
     origin = preconditioner.starting_point()
     moved_margin = margins.typical_margin(origin) + distance * margins.gain(origin)
     moved_margin = max(moved_margin, _SMALLEST_SCALE * preconditioner.typical_margin)
-    steepest = margins.steepest_slope
+    steepest = margins.link.steepest_slope
     scale = steepest * moved_margin
 
     constraints = side_constraints(preconditioner, origin, slack=_INITIAL_SLACK * moved_margin)
@@ -36,8 +36,8 @@ def solve_dual(margins: Margins, ambiguity_set: AmbiguitySet, deadline: Deadline
     rate = None if transport is None else transport.penalty.linear_rate
     constraints = with_price(constraints, price, rate * distance / steepest if rate else None)
 
-    link = LogisticLevelFunction if margins.slopes is None else TwoPieceLevelFunction
-    level_function: MarginLevelFunction = link(preconditioner, origin, constraints, transport, price)
+    level_type = LogisticLevelFunction if isinstance(margins.link, LogisticLink) else TwoPieceLevelFunction
+    level_function: MarginLevelFunction = level_type(preconditioner, origin, constraints, transport, price)
     method = BarrierMethod(BarrierFunction(level_function, constraints, ambiguity_set, scale), deadline)
     point = method.run()
 

@@ -92,7 +92,7 @@ class MarginLevelFunction(LevelFunction[MarginLevelsT]):
     ) -> None:
         margins = preconditioner.margins
         self.design = preconditioner.design
-        self.slopes = margins.slopes
+        self.margins = margins
         self.transport = transport
         gain = constraints.norm_bound / preconditioner.distance
         self.initial_state = np.concatenate([margins.at(origin), [gain, price]])

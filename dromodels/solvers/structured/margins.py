@@ -19,20 +19,36 @@ from dromodels.inputs import Array
 _SHARE_OF_CENTRE = 0.002
 
 
+class TwoPieceLink(NamedTuple):
+    """max(low · m, high · m)."""
+
+    low: float
+    high: float
+
+    @property
+    def steepest_slope(self) -> float:
+        return max(abs(self.low), abs(self.high))
+
+
+class LogisticLink:
+    """log(1 + exp(m))."""
+
+    steepest_slope = 1.0
+
+
 @dataclass(frozen=True, eq=False)
 class Margins:
     """A margin problem. Without `intercept_column`, θ is β alone.
 
-    The link is max(low · m, high · m) for `slopes` = (low, high), or log(1 + exp(m)) if that is None. `norm` covers
-    the features and then the target. The objective has intercept_cost · b added. β may be confined to the simplex,
-    or to ‖β‖₂ ≤ coef_bound.
+    `norm` covers the features and then the target. The objective has intercept_cost · b added. β may be confined to
+    the simplex, or to ‖β‖₂ ≤ coef_bound.
     """
 
     features: Array
     targets: Array
     intercept_column: Array | None
     weights: Array
-    slopes: tuple[float, float] | None
+    link: TwoPieceLink | LogisticLink
     norm: Norm | None = None
     intercept_cost: float = 0.0
     on_simplex: bool = False
@@ -59,16 +75,17 @@ class Margins:
         return self.on_simplex or bool(self.coef_bound)
 
     @property
-    def steepest_slope(self) -> float:
-        """The link's Lipschitz constant."""
-        return 1.0 if self.slopes is None else max(map(abs, self.slopes))
+    def slopes(self) -> TwoPieceLink:
+        """The link, for the methods that take only two pieces."""
+        assert isinstance(self.link, TwoPieceLink)
+        return self.link
 
     @property
     def forced_share(self) -> float | None:
         """The mass that an optimal intercept leaves on the high piece, if all margins fall as it rises."""
-        if self.intercept_column is None or self.slopes is None or self.intercept_column.min() <= 0:
+        if isinstance(self.link, LogisticLink) or self.intercept_column is None or self.intercept_column.min() <= 0:
             return None
-        low, high = self.slopes
+        low, high = self.link
         return (self.intercept_cost - low) / (high - low)
 
     def take(self, rows: Array | slice) -> "Margins":

@@ -15,6 +15,7 @@ import numpy as np
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.supports import Polyhedron
 from dromodels.ambiguity.transport_plan import Moves, TransportPlan, coupled
+from dromodels.ambiguity.transport_stages import NormTransport
 from dromodels.deadline import NEVER, Deadline
 from dromodels.inputs import Array
 from dromodels.losses.box_transform import best_moves, rooms_along
@@ -29,10 +30,12 @@ _BUDGET_ROUNDING = 1e-14
 
 def splits_by_item(ambiguity_set: AmbiguitySet) -> bool:
     """Whether, at a given price, each item has a worst case of its own."""
-    if ambiguity_set.divergence is not None or ambiguity_set.arcs is not None:
+    if ambiguity_set.shifts_mass:
         return False
-    transport = ambiguity_set.transport
-    return transport is None or (transport.splits_by_coordinate and not isinstance(ambiguity_set.support, Polyhedron))
+    stage = ambiguity_set.transport_stage
+    if isinstance(stage, NormTransport):
+        return stage.transport.splits_by_coordinate and not isinstance(stage.support, Polyhedron)
+    return True
 
 
 class _SaddleAtPrice(NamedTuple):

@@ -22,7 +22,6 @@ _SMALLEST_INITIAL_MU = 1e-7
 
 def penalised_preconditioner(margins: Margins, penalty: float) -> Preconditioner:
     """Its `distance` is the penalty after division by high − low."""
-    assert margins.slopes is not None
     low, high = margins.slopes
     return Preconditioner(margins, penalty / (high - low), margins.typical_margin(margins.centre()))
 
@@ -52,7 +51,6 @@ def _solve_from(
 ) -> Saddle:
     """`values` are the margins at `origin`."""
     margins = preconditioner.margins
-    assert margins.slopes is not None
     low, high = margins.slopes
     mu = max(mu, _SMALLEST_INITIAL_MU * preconditioner.typical_margin)
     constraints = side_constraints(preconditioner, origin, slack=mu)

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.ambiguity.transport_stages import NormTransport, NoTransport
 from dromodels.convex.two_piece import TwoPiece
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
-from dromodels.solvers.structured.barrier_function import has_curvature
 from dromodels.solvers.structured.margin_dual import solve_dual
-from dromodels.solvers.structured.margins import Margins, Saddle
+from dromodels.solvers.structured.margins import Margins, Saddle, TwoPieceLink
 from dromodels.solvers.structured.sample_reduction import solve_penalised
 
 # An interior-point method leaves less than this share of a sample on the piece that it is not on.
@@ -22,23 +22,22 @@ _PRICE_ROUNDING = 1e-14
 
 def is_structured(ambiguity_set: AmbiguitySet) -> bool:
     """Whether the structured methods can take this ball, if its support is ignored."""
-    transport = ambiguity_set.transport
-    if transport is not None and transport.norm.order not in (1, 2, math.inf):
-        return False
-    return ambiguity_set.arcs is None and has_curvature(ambiguity_set.divergence)
+    stage = ambiguity_set.transport_stage
+    has_simple_norm = isinstance(stage, NormTransport) and stage.transport.norm.order in (1, 2, math.inf)
+    return (has_simple_norm or isinstance(stage, NoTransport)) and ambiguity_set.reweighting_stage.is_smooth
 
 
 def theorem_for(margins: Margins, ambiguity_set: AmbiguitySet) -> TwoPiece | None:
     """The constants of Theorem 1, if by that theorem the worst case is the mean loss plus a norm penalty."""
-    if margins.slopes is None or ambiguity_set.divergence is not None or ambiguity_set.arcs is not None:
+    if not isinstance(margins.link, TwoPieceLink) or ambiguity_set.shifts_mass:
         return None
     order = ambiguity_set.wasserstein_order
     share = margins.forced_share
-    if ambiguity_set.transport is None or order == 1:
+    if isinstance(ambiguity_set.transport_stage, NoTransport) or order == 1:
         # At order 1 the constants do not depend on the share, so no intercept need force one.
-        return TwoPiece(*margins.slopes, share or 0.5, 1)
+        return TwoPiece(*margins.link, share or 0.5, 1)
     if order and share:
-        return TwoPiece(*margins.slopes, share, order)
+        return TwoPiece(*margins.link, share, order)
     return None
 
 
@@ -49,7 +48,7 @@ def solve_margins(
     theorem = theorem_for(margins, ambiguity_set)
     if theorem is None:
         return solve_dual(margins, ambiguity_set, deadline)
-    radius = 0.0 if ambiguity_set.transport is None else ambiguity_set.budget
+    radius = 0.0 if isinstance(ambiguity_set.transport_stage, NoTransport) else ambiguity_set.budget
     penalised = solve_penalised(margins, theorem.constant * radius, deadline, start)
     return _robust_saddle(penalised, margins, theorem, radius)
 

@@ -7,7 +7,7 @@ import numpy as np
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.transport_plan import VANISHING, Moves, TransportPlan
 from dromodels.inputs import Array
-from dromodels.solvers.structured.margins import Margins, Saddle
+from dromodels.solvers.structured.margins import LogisticLink, Margins, Saddle
 
 _LOW_SLOT = 0
 _HIGH_SLOT = 1
@@ -17,9 +17,9 @@ def plan_of(
     saddle: Saddle, margins: Margins, ambiguity_set: AmbiguitySet, directions: Array | None, direction_numbers: Array
 ) -> TransportPlan:
     """The margin of the sample in position i rises along directions[direction_numbers[i]]."""
-    if margins.slopes is None:
+    if isinstance(margins.link, LogisticLink):
         return _logistic_plan(saddle, ambiguity_set.rows, directions, direction_numbers)
-    return _two_piece_plan(saddle, margins.slopes, ambiguity_set.rows, directions, direction_numbers)
+    return _two_piece_plan(saddle, margins.link, ambiguity_set.rows, directions, direction_numbers)
 
 
 def _two_piece_plan(

@@ -24,6 +24,12 @@ _CROSSING_TOLERANCE = 1e-12
 # A merged sample weighs this share of the kept ones. The loss is homogeneous, so any weight is exact, and a small one
 # keeps its huge margin from steering the barrier.
 _MERGED_WEIGHT = 0.02
+# The terms of the number of samples to keep, and its growth after a reduced problem ran away. They are tuned on the
+# benchmarks, and affect only speed.
+_LEAST_KEPT = 50
+_KEPT_PER_PARAMETER = 6
+_KEPT_PER_ROOT = 0.6
+_GROWTH = 1.5
 
 
 def solve_penalised(margins: Margins, penalty: float, deadline: Deadline, start: Array | None = None) -> Saddle:
@@ -52,15 +58,15 @@ def solve_penalised(margins: Margins, penalty: float, deadline: Deadline, start:
         else:
             # The reduced problem ran away. The samples that it crossed first would have stopped it.
             is_kept |= _first_to_cross(estimated, found, has_crossed, len(rows) // 2)
-            n_kept = 3 * n_kept // 2
+            n_kept = int(_GROWTH * n_kept)
             is_kept |= _nearest_zero(estimated, min(n_kept, n_samples - 1))
     return solve_cold(margins, penalty, deadline)
 
 
 def _number_to_keep(margins: Margins) -> int:
-    """Of the order of √(samples × parameters), as in the paper. The factors are tuned on the benchmarks."""
-    n_parameters = margins.n_parameters
-    return int(6 * n_parameters + 0.6 * math.sqrt(margins.n_samples * n_parameters)) + 50
+    """Of the order of √(samples × parameters), as in the paper."""
+    root = math.sqrt(margins.n_samples * margins.n_parameters)
+    return _LEAST_KEPT + _KEPT_PER_PARAMETER * margins.n_parameters + int(_KEPT_PER_ROOT * root)
 
 
 def _nearest_zero(values: Array, count: int) -> Array:

@@ -68,9 +68,8 @@ class TwoPieceLevelFunction(MarginLevelFunction[TwoPieceLevels]):
     estimated_shares: Array | None = None
 
     def levels(self, state: Array, mu: float) -> TwoPieceLevels:
-        assert self.slopes is not None
         gain, price = state[-2:]
-        return two_piece_levels(self.slopes, self.transport, state[:-2], gain, price, mu)
+        return two_piece_levels(self.margins.slopes, self.transport, state[:-2], gain, price, mu)
 
     def hessian_terms(self, levels: TwoPieceLevels) -> list[RankOneTerm]:
         shares = self.estimated_shares

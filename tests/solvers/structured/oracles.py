@@ -11,9 +11,9 @@ def jacobian(function, point, step=1e-5):
     return np.array([(function(point + change) - function(point - change)) / (2 * step) for change in changes])
 
 
-def regression_margins(n_samples, slopes, norm=None, seed=0, **options):
+def regression_margins(n_samples, link, norm=None, seed=0, **options):
     rng = np.random.default_rng(seed)
     features = rng.normal(size=(n_samples, 3))
     targets = features @ [1.0, -0.5, 0.0] + rng.standard_t(3, n_samples)
     weights = rng.uniform(0.5, 1.5, n_samples)
-    return Margins(features, targets, np.ones(n_samples), weights / weights.sum(), slopes, norm, **options)
+    return Margins(features, targets, np.ones(n_samples), weights / weights.sum(), link, norm, **options)

@@ -10,10 +10,11 @@ import dromodels as dm
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.convex.norms import Norm
 from dromodels.deadline import NEVER
-from dromodels.solvers.structured.barrier_function import BarrierFunction, has_curvature, with_price
+from dromodels.solvers.structured.barrier_function import BarrierFunction, with_price
 from dromodels.solvers.structured.logistic_levels import LogisticLevelFunction
 from dromodels.solvers.structured.margin_constraints import side_constraints
 from dromodels.solvers.structured.margin_dual import solve_dual
+from dromodels.solvers.structured.margins import LogisticLink, TwoPieceLink
 from dromodels.solvers.structured.preconditioner import Preconditioner
 from dromodels.solvers.structured.saddle import solve_margins
 from dromodels.solvers.structured.side_constraints import SideConstraints
@@ -23,7 +24,7 @@ from tests.solvers.structured.oracles import jacobian, regression_margins
 
 MU = 0.05
 PRICE = 2.0
-SLOPES = (-0.3, 0.7)
+SLOPES = TwoPieceLink(-0.3, 0.7)
 KL_BALL = dm.DivergenceBall(0.1, dm.KL())
 BALLS = {
     "KL": KL_BALL,
@@ -56,26 +57,26 @@ def assert_derivatives_match(function):
 
 @pytest.mark.parametrize("ball", BALLS)
 @pytest.mark.parametrize(
-    ("link", "slopes", "options"),
+    ("level_type", "link", "options"),
     [
         (TwoPieceLevelFunction, SLOPES, {"on_simplex": True, "intercept_cost": 0.1}),
-        (LogisticLevelFunction, None, {"coef_bound": 0.5}),
+        (LogisticLevelFunction, LogisticLink(), {"coef_bound": 0.5}),
     ],
     ids=["two pieces on a simplex", "logistic in a ball"],
 )
-def test_derivatives_of_a_margin_problem(link, slopes, options, ball):
-    ambiguity_set = around(regression_margins(30, slopes), BALLS[ball])
+def test_derivatives_of_a_margin_problem(level_type, link, options, ball):
+    ambiguity_set = around(regression_margins(30, link), BALLS[ball])
     transport = ambiguity_set.transport
-    margins = regression_margins(30, slopes, transport and transport.norm, **options)
+    margins = regression_margins(30, link, transport and transport.norm, **options)
     preconditioner = Preconditioner(margins, distance=0.5, typical_margin=1.0)
     origin = preconditioner.starting_point()
     constraints = with_price(side_constraints(preconditioner, origin, slack=0.5), PRICE)
-    level_function = link(preconditioner, origin, constraints, transport, PRICE)
+    level_function = level_type(preconditioner, origin, constraints, transport, PRICE)
     assert_derivatives_match(BarrierFunction(level_function, constraints, ambiguity_set, scale=1.0))
 
 
 def test_derivatives_of_softmax():
-    margins = regression_margins(30, None)
+    margins = regression_margins(30, LogisticLink())
     level_function = SoftmaxLevelFunction(margins.design(), IS_OWN_CLASS, PRICE)
     constraints = with_price(SideConstraints.from_blocks(len(level_function.cost) - 1, [], []), PRICE)
     assert_derivatives_match(BarrierFunction(level_function, constraints, around(margins, KL_BALL), scale=1.0))
@@ -99,7 +100,7 @@ def test_the_dual_has_the_value_that_theorem_1_gives(order, norm):
 
 
 def test_softmax_under_kl_matches_the_log_sum_exp_dual():
-    margins = regression_margins(30, None)
+    margins = regression_margins(30, LogisticLink())
 
     def dual(theta, price):
         scores = theta.reshape(3, 4) @ margins.design()
@@ -111,8 +112,3 @@ def test_softmax_under_kl_matches_the_log_sum_exp_dual():
     expected = minimize(lambda x: dual(x[:-1], np.exp(x[-1])), np.zeros(13), tol=1e-10).fun
     saddle = solve_softmax(margins, IS_OWN_CLASS, around(margins, KL_BALL), NEVER)
     assert dual(saddle.theta, saddle.price) == pytest.approx(expected, rel=1e-7)
-
-
-def test_only_total_variation_lacks_curvature():
-    assert not has_curvature(dm.TotalVariation())
-    assert all(map(has_curvature, [dm.KL(), dm.AlphaDivergence(1.5), dm.ChiSquared(), dm.Hellinger(), dm.Burg()]))

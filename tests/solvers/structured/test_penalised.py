@@ -8,13 +8,14 @@ from dromodels.convex.norms import Norm
 from dromodels.deadline import NEVER
 from dromodels.solvers.structured import sample_reduction
 from dromodels.solvers.structured.huber import Fit, estimate_fit
+from dromodels.solvers.structured.margins import TwoPieceLink
 from dromodels.solvers.structured.penalised import solve_cold
 from dromodels.solvers.structured.sample_reduction import solve_penalised
 from tests.helpers import check_loss, quantile_regression_by_lp
 from tests.solvers.structured.oracles import regression_margins
 
 QUANTILE = 0.8
-SLOPES = (QUANTILE - 1, QUANTILE)
+SLOPES = TwoPieceLink(QUANTILE - 1, QUANTILE)
 PENALTY = 0.05
 # Features move in the ∞-norm and the target stays, so the penalty is the lasso's.
 LASSO = Norm(np.inf, np.array([1.0, 1.0, 1.0, 0.0]))
