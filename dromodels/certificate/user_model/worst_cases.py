@@ -7,7 +7,6 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
-from dromodels.ambiguity.transport_stages import FiniteTransport
 from dromodels.inputs import Array
 from dromodels.interfaces import Request
 from dromodels.losses.loss import Loss, SampledLoss
@@ -57,7 +56,7 @@ def worst_case_of(
         at_threshold(minimize_scalar(at_threshold, (guess, guess + step), tol=1e-10).x)
 
     solution = solved()
-    weights = _point_weights(ambiguity_set)
+    weights = ambiguity_set.point_weights
     averaged = block.averaged(loss, ambiguity_set).on(ambiguity_set)
     premium = solution.upper - float(weights @ averaged.losses)
     changes = sampled_loss.losses - at_origin.on(ambiguity_set).losses
@@ -66,15 +65,6 @@ def worst_case_of(
     size = max(premium, _typical(changes[weights > 0]), _typical(deviations[weights > 0]))
     whole = max(abs(solution.upper), float(weights @ np.abs(sampled_loss.losses)))
     return WorstCase(solution, min(size, whole) or whole, ROUNDING * _terms_size(averaged, weights))
-
-
-def _point_weights(ambiguity_set: AmbiguitySet) -> Array:
-    """The samples' weights. With candidate points, each sample's lies on its first candidate of cost 0."""
-    stage = ambiguity_set.transport_stage
-    if len(ambiguity_set.weights) == len(ambiguity_set.samples) or not isinstance(stage, FiniteTransport):
-        return ambiguity_set.weights
-    homes = stage.free_destinations(ambiguity_set.rows)
-    return np.bincount(homes, ambiguity_set.weights[ambiguity_set.rows], len(ambiguity_set.samples))
 
 
 def _typical(values: Array) -> float:
