@@ -3,18 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
 from dromodels.inputs import InputError
 from dromodels.io.values import EXACT_INTEGERS, Values
-from dromodels.losses.public import MaxAffine, ScenarioLoss
-from dromodels.problems.classification import Classification
-from dromodels.problems.fixed_loss import FixedLoss
-from dromodels.problems.newsvendor import Newsvendor
-from dromodels.problems.portfolio import Portfolio
-from dromodels.problems.quantile import FixedDesign, QuantileRegression
 
 
 @dataclass(frozen=True)
@@ -40,18 +35,29 @@ class Field:
 
 @dataclass(frozen=True)
 class Format:
-    """One value of `param problem`. The ball, the weights and the support are the same for all, and not listed."""
+    """One value of `param problem`. The ball, the weights and the support are the same for all, and not listed.
 
-    problem: type
+    Classes are given by name, so that a file imports only its own problem.
+    """
+
+    problem_name: str
     fields: Sequence[Field]
     # The class and the fields of the argument `loss`, if the problem takes one.
-    loss: type | None = None
+    loss_name: str | None = None
     loss_fields: Sequence[Field] = ()
     # The field that a table's target column fills.
     target: Field | None = None
     # Whether y is one more coordinate that can move, with the unit `y_unit`.
     has_response: bool = False
     takes_support: bool = True
+
+    @property
+    def problem(self) -> type:
+        return resolve_name(self.problem_name)
+
+    @property
+    def loss(self) -> type | None:
+        return None if self.loss_name is None else resolve_name(self.loss_name)
 
     @property
     def has_coordinates(self) -> bool:
@@ -86,7 +92,7 @@ def _one_of(*options: str) -> Callable[[Values, str], str]:
     return partial(Values.choice, options=options)
 
 
-def _require_storable_classes(problem: Classification) -> None:
+def _require_storable_classes(problem: Any) -> None:
     for label in problem.classes.tolist():
         is_exact_integer = isinstance(label, int) and abs(label) < EXACT_INTEGERS
         if not (is_exact_integer or isinstance(label, str | float)):
@@ -102,24 +108,24 @@ _FIT_INTERCEPT = Field("fit_intercept", Values.flag, is_optional=True)
 
 FORMATS = {
     "worst_case": Format(
-        FixedLoss,
+        "dromodels:FixedLoss",
         [_samples("samples")],
-        loss=MaxAffine,
+        loss_name="dromodels:MaxAffine",
         loss_fields=[
             Field("slope", Values.array, ("PIECES", "DIMS"), "slopes"),
             Field("intercept", Values.array, ("PIECES",), "intercepts"),
         ],
     ),
     "finite_support": Format(
-        FixedLoss,
+        "dromodels:FixedLoss",
         [],
-        loss=ScenarioLoss,
+        loss_name="dromodels:ScenarioLoss",
         loss_fields=[_LOSSES],
         target=_LOSSES,
         takes_support=False,
     ),
     "quantile_regression": Format(
-        QuantileRegression,
+        "dromodels:QuantileRegression",
         [
             Field("quantile"),
             Field("perturb", _one_of("all", "features"), is_optional=True),
@@ -131,14 +137,14 @@ FORMATS = {
         has_response=True,
     ),
     "fixed_design": Format(
-        FixedDesign,
+        "dromodels:FixedDesign",
         [Field("quantile"), _samples("x"), _RESPONSE],
         target=_RESPONSE,
         has_response=True,
         takes_support=False,
     ),
     "classification": Format(
-        Classification,
+        "dromodels:Classification",
         [
             Field("loss_function", _one_of("hinge", "logistic")),
             Field("coef_bound", is_optional=True),
@@ -149,11 +155,11 @@ FORMATS = {
         target=_CLASS_LABELS,
     ),
     "portfolio": Format(
-        Portfolio,
+        "dromodels:Portfolio",
         [Field("risk_aversion"), Field("cvar_level"), _samples("returns")],
     ),
     "newsvendor": Format(
-        Newsvendor,
+        "dromodels:Newsvendor",
         [
             Field("capacity", is_optional=True),
             Field("holding", _non_negative, ("DIMS",)),

@@ -3,11 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import zip_longest
-from statistics import mode
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from dromodels.io.cells import folded, marks_of, matches
 _HEAD = 60
 SAMPLE = 500
 _ONE_ROW = "If the header has several rows, merge them into one."
+
+_Item = TypeVar("_Item")
 
 
 class TableOptions(NamedTuple):
@@ -126,18 +128,24 @@ class Table:
         return min(self._shown_marks, default=".")
 
 
+def _commonest(items: Iterable[_Item]) -> _Item:
+    """The first, if several are. `statistics.mode` would add a hundredth to the time of every command."""
+    ((item, _),) = Counter(items).most_common(1)
+    return item
+
+
 def _delimiter(text: str) -> str:
     """The one that splits the most lines alike, apart from lone numbers such as 1,5."""
     unquoted = re.sub(r'"[^"]*"', "", text[:1_000_000])
     lines = [line for line in unquoted.split("\n")[:_HEAD] if not marks_of(line)]
     splits = [(each, line.count(each)) for each in "\t;|," for line in lines if each in line]
-    return mode(splits)[0] if splits else "\t"
+    return _commonest(splits)[0] if splits else "\t"
 
 
 def _header_position(rows: list[list[str]], wanted: Sequence[str]) -> int:
     """The first full row among those with the most wanted names."""
     keys = set(map(folded, wanted))
-    width = mode(map(len, reversed(rows)))
+    width = _commonest(map(len, reversed(rows)))
     n_filled = [sum(map(bool, row)) for row in rows]
     most = max(n for n in n_filled if n <= width)
     # An index column has no name.

@@ -10,7 +10,6 @@ from dromodels.inputs import Array
 from dromodels.interfaces import Candidate, Problem, Request
 from dromodels.routes.margins import HasMargins
 from dromodels.routes.structured import STRUCTURED, StructuredRoute
-from dromodels.solvers.structured.softmax import solve_softmax
 
 
 class HasClasses(HasMargins):
@@ -33,6 +32,9 @@ class SoftmaxRoute(StructuredRoute):
         return isinstance(ambiguity_set.transport_stage, NoTransport) and ambiguity_set.reweighting_stage.is_smooth
 
     def candidate(self, problem: HasClasses, request: Request) -> Candidate:
+        # Every solve lists this route, and few need its solver.
+        from dromodels.solvers.structured.softmax import solve_softmax
+
         ambiguity_set = problem.ambiguity_set
         margins = problem.margins().take(ambiguity_set.active)
         saddle = solve_softmax(margins, problem.memberships()[:, ambiguity_set.active], ambiguity_set, request.deadline)

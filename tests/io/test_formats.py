@@ -32,7 +32,7 @@ class TaxedNewsvendor(dm.Newsvendor):
 
 def test_one_entry_lets_files_hold_a_new_problem(tmp_path, monkeypatch):
     own = [Field("tax", Values.array, ("DIMS",), "tax_rates"), Field("allowance", is_optional=True)]
-    entry = Format(TaxedNewsvendor, [*FORMATS["newsvendor"].fields, *own])
+    entry = Format(f"{__name__}:TaxedNewsvendor", [*FORMATS["newsvendor"].fields, *own])
     monkeypatch.delitem(FORMATS, "newsvendor")
     monkeypatch.setitem(FORMATS, "taxed", entry)
     path = tmp_path / "taxed.dat"

@@ -10,7 +10,6 @@ from dromodels.ambiguity.transport_stages import NormTransport, NoTransport
 from dromodels.convex.two_piece import TwoPiece
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
-from dromodels.solvers.structured.margin_dual import solve_dual
 from dromodels.solvers.structured.margins import Margins, Saddle, TwoPieceLink
 from dromodels.solvers.structured.sample_reduction import solve_penalised
 
@@ -47,6 +46,9 @@ def solve_margins(
     """The saddle point without the support. `start` is the θ of a nearby problem."""
     theorem = theorem_for(margins, ambiguity_set)
     if theorem is None:
+        # Most fits need none of the barrier method's modules, and the command line would wait for them.
+        from dromodels.solvers.structured.margin_dual import solve_dual
+
         return solve_dual(margins, ambiguity_set, deadline)
     radius = 0.0 if isinstance(ambiguity_set.transport_stage, NoTransport) else ambiguity_set.budget
     penalised = solve_penalised(margins, theorem.constant * radius, deadline, start)
