@@ -12,7 +12,7 @@ from dromodels.inputs import Array
 from dromodels.losses.c_transform import Atoms, CTransformValue
 from dromodels.losses.piece_transform import PieceTransform, best_slots, empty_slots
 from dromodels.losses.piecewise import SampledPieces
-from dromodels.losses.sampling import blocks
+from dromodels.losses.sampling import blocks, fits_one_block
 
 
 def rooms_along(ambiguity_set: AmbiguitySet, slopes: Array, points: Array, columns: Array) -> Array:
@@ -59,22 +59,36 @@ class WithinBox(PieceTransform):
             self.unbounded_gains.append(np.where(np.isinf(bounds), np.abs(slopes), 0.0))
         self.steepest_gain = max(float(gains.max(initial=0)) for gains in self.unbounded_gains)
         self.lowest_price = transport.lowest_price(self.steepest_gain)
+        # Finding the slacks takes half of a pass, and no price changes them. They are kept if that takes little memory.
+        cells_per_sample = sum(len(term.offered) * len(term.columns) for term in self.terms)
+        self._keeps_slacks = fits_one_block(len(self.ambiguity_set.rows) * cells_per_sample)
+        self._kept: dict[tuple[int, int, int], tuple[Array, Array]] = {}
 
     def blocks(self, term: int) -> Iterator[slice]:
         pieces = self.terms[term]
         return blocks(len(self.ambiguity_set.rows), len(pieces.offered) * len(pieces.columns))
 
-    def _best_moves(self, term: int, pieces: Array, rows: Array, price: float) -> tuple[Array, Array, Array]:
-        """`best_moves` up these pieces of a term. Their last axis goes with `rows`."""
+    def _gains_and_slacks(self, term: int, pieces: Array, rows: Array) -> tuple[Array, Array]:
+        """Those of each coordinate, up these pieces of a term. The pieces' last axis goes with `rows`."""
         columns = self.terms[term].columns
         slopes = self.slopes[term][pieces]
         slacks = rooms_along(self.ambiguity_set, slopes, self.ambiguity_set.samples[np.ix_(rows, columns)], columns)
-        return best_moves(self.transport, np.abs(slopes), slacks, price)
+        return np.abs(slopes), slacks
+
+    def _in_every_slot(self, term: int, samples: slice) -> tuple[Array, Array]:
+        """`_gains_and_slacks` of all the pieces that a block of samples is offered."""
+        key = term, samples.start, samples.stop
+        if key in self._kept:
+            return self._kept[key]
+        rows = self.ambiguity_set.rows[samples]
+        found = self._gains_and_slacks(term, self.terms[term].offered_at(rows), rows)
+        if self._keeps_slacks:
+            self._kept[key] = found
+        return found
 
     def _after_moves(self, term: int, samples: slice, price: float) -> tuple[Array, Array]:
         """The c-transform of the piece in each slot, and the cost of its move."""
-        rows = self.ambiguity_set.rows[samples]
-        _, costs, net_gains = self._best_moves(term, self.terms[term].offered_at(rows), rows, price)
+        _, costs, net_gains = best_moves(self.transport, *self._in_every_slot(term, samples), price)
         return self.piece_values(term, samples) + net_gains.sum(axis=-1), costs.sum(axis=-1)
 
     def at(self, price: float) -> CTransformValue:
@@ -86,7 +100,7 @@ class WithinBox(PieceTransform):
             for block in self.blocks(term):
                 slot_values, slot_costs = self._after_moves(term, block, price)
                 # An endless move gives ∞ − ∞, and pays.
-                slot_values = np.nan_to_num(slot_values, nan=np.inf, posinf=np.inf)
+                slot_values = np.where(np.isnan(slot_values), np.inf, slot_values)
                 best, slots = best_slots(slot_values, np.zeros((len(slot_values), 1)))
                 values[block] += best
                 costs[block] += slot_costs[slots, np.arange(len(slots))]
@@ -106,7 +120,7 @@ class WithinBox(PieceTransform):
             for block in blocks(len(samples), len(term.columns)):
                 rows = self.ambiguity_set.rows[samples[block]]
                 pieces = term.piece_in(choices[number][block], rows)
-                distances, _, _ = self._best_moves(number, pieces, rows, price)
+                distances, _, _ = best_moves(self.transport, *self._gains_and_slacks(number, pieces, rows), price)
                 steps[term.columns, block] += (np.sign(self.slopes[number][pieces]) * distances).T
         return steps
 

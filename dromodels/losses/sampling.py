@@ -24,6 +24,10 @@ def blocks(n_samples: int, cells_per_sample: int) -> Iterator[slice]:
         yield slice(start, start + length)
 
 
+def fits_one_block(n_cells: int) -> bool:
+    return n_cells <= _BLOCK_CELLS
+
+
 def representatives(rows: Array) -> Array:
     """All of the rows if they are few, or else a few hundred that are spread evenly over them."""
     if len(rows) <= _REPRESENTATIVES:

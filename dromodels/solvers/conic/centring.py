@@ -12,6 +12,7 @@ from scipy import sparse
 from dromodels.inputs import Array
 from dromodels.solvers.conic.program import Outcome, Program
 from dromodels.solvers.conic.reformulation import substituted
+from dromodels.solvers.conic.sparse_rows import row_of_entry, with_entries
 
 # Columns are nearly parallel if the ratios of their entries agree this well, but not to rounding.
 _PARALLEL = 1e-4
@@ -35,11 +36,14 @@ class Centred:
 
     @classmethod
     def of(cls, program: Program) -> "Centred":
-        affine_map = _centring_map(program)
+        offsets = _offsets(program)
+        if not offsets:
+            identity = sparse.eye_array(program.n_columns, format="csr")
+            return cls(program, np.zeros(program.n_columns), identity, program.n_rows)
+        affine_map = sparse.eye_array(program.n_columns + 1, format="csr")
+        affine_map -= sparse.csr_array((list(offsets.values()), tuple(np.array(list(offsets)).T)), affine_map.shape)
         basis = affine_map[:-1, :-1]
         origin = affine_map[:-1, [-1]].toarray()[:, 0]
-        if affine_map.nnz == affine_map.shape[0]:
-            return cls(program, origin, basis, program.n_rows)
         mixed = np.diff(basis.indptr) > 1
         lower = program.lower - origin
         upper = program.upper - origin
@@ -55,21 +59,15 @@ class Centred:
         return replace(outcome, x=x, row_duals=row_duals)
 
 
-def _centring_map(program: Program) -> sparse.csr_array:
-    """The identity, less a multiple of each intercept in each column that is nearly parallel to it.
+def _offsets(program: Program) -> dict[tuple[int, int], float]:
+    """For each intercept and each column that is nearly parallel to it, the multiple of the one that the other is.
 
     The rows' constants count as one more column, whose variable is always 1.
     """
-    basis = sparse.eye_array(program.n_columns + 1, format="csr")
     if program.smooth is not None or program.own_columns.all():
-        return basis
-    limits = np.where(np.isfinite(program.row_upper), program.row_upper, program.row_lower)
-    bounded = np.flatnonzero(np.isfinite(limits))
-    rows = sparse.vstack([program.matrix[bounded], program.cone_matrix, sparse.csr_array([program.cost])])
-    users = rows @ sparse.diags_array(np.where(program.own_columns, 0.0, 1.0))
-    columns = sparse.hstack([users, np.r_[-limits[bounded], program.cone_offset, 0][:, None]], format="csc")
-    columns.eliminate_zeros()
-    columns.sort_indices()
+        return {}
+    bounded = np.flatnonzero(np.isfinite(program.row_lower) | np.isfinite(program.row_upper))
+    columns = _users_columns(program, bounded)
     holds_at_zero = (program.row_lower < 0) & (program.row_upper > 0) & ~program.own_rows
     may_be_loose = np.r_[holds_at_zero[bounded], np.zeros(len(program.cone_offset) + 1, bool)]
     signs = np.c_[np.r_[program.lower < 0, False], np.r_[program.upper > 0, True]]
@@ -86,9 +84,19 @@ def _centring_map(program: Program) -> sparse.csr_array:
                 offsets[intercept, slope] = offset
                 intercepts.add(intercept)
                 slopes.add(slope)
-    if not offsets:
-        return basis
-    return basis - sparse.csr_array((list(offsets.values()), tuple(np.array(list(offsets)).T)), basis.shape)
+    return offsets
+
+
+def _users_columns(program: Program, rows: Array) -> sparse.csc_array:
+    """The user's coefficients in these rows, the cones and the cost; and last the constants. Ours are left empty."""
+    limits = np.where(np.isfinite(program.row_upper), program.row_upper, program.row_lower)
+    constants = np.r_[-limits[rows], program.cone_offset, 0]
+    # SciPy stacks far faster if all parts have the result's format.
+    stacked = sparse.vstack([program.matrix[rows], program.cone_matrix, sparse.csr_array(program.cost[None, :])], "csr")
+    users = with_entries(stacked, np.where(program.own_columns[stacked.indices], 0.0, stacked.data))
+    columns = sparse.hstack([users.tocsc(), sparse.csc_array(constants[:, None])], "csc")
+    columns.sort_indices()
+    return columns
 
 
 def _suspect_pairs(columns: sparse.csc_array, may_shift: Array) -> list[tuple[int, int]]:
@@ -103,20 +111,26 @@ def _suspect_pairs(columns: sparse.csc_array, may_shift: Array) -> list[tuple[in
     work = np.diff(rows.indptr)[columns.indices[np.array(samples)]].sum(axis=0)
     cheapest = np.argsort(work)
     cheapest = cheapest[np.cumsum(work[cheapest]) <= _MOST_COMPARISONS]
-    ratios = [
-        sparse.diags_array(1 / columns.data[entries[cheapest]]) @ rows[columns.indices[entries[cheapest]]]
-        for entries in samples
-    ]
+    # Each tested column is compared with all others in three of its rows.
+    ratios = [_divided_rows(rows, columns, entries[cheapest]) for entries in samples]
     pairs = set()
     for one, other in zip(ratios, [*ratios[1:], ratios[0]], strict=True):
-        quotients = one.multiply(other.power(-1)).tocoo()
+        quotients = one.multiply(other.power(-1))
         close = _nearly_one(quotients.data)
-        pairs |= set(zip(tested[cheapest][quotients.row[close]].tolist(), quotients.col[close].tolist(), strict=True))
+        intercepts = tested[cheapest][row_of_entry(quotients)[close]]
+        pairs |= set(zip(intercepts.tolist(), quotients.indices[close].tolist(), strict=True))
 
     def distinct_sizes(column: int) -> int:
         return len(np.unique(np.abs(columns.data[columns.indptr[column] : columns.indptr[column + 1]])))
 
     return sorted(pairs, key=lambda pair: (distinct_sizes(pair[0]), pair))
+
+
+def _divided_rows(rows: sparse.csr_array, columns: sparse.csc_array, entries: Array) -> sparse.csr_array:
+    """For each of these stored entries of `columns`, its row divided by it."""
+    divided = rows[columns.indices[entries]]
+    divided.data /= columns.data[entries][row_of_entry(divided)]
+    return divided
 
 
 def _nearly_one(quotients: Array) -> Array:

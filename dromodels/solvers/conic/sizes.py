@@ -7,10 +7,11 @@ any change of units leaves alone. The sizes only scale a program for a solver: n
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import aslinearoperator, cg
+from scipy.sparse.linalg import LinearOperator, cg
 
 from dromodels.convex.cones import EXPONENTIAL, POWER
 from dromodels.inputs import Array
@@ -29,6 +30,9 @@ _PENALTY = 1e2
 _MOST_SHRINKAGE = 1e-6
 # Settles the sizes that no constant determines.
 _PRIOR_WEIGHT = 1e-7
+# Sizes are rounded to powers of 2, so conjugate gradients need find only a few digits.
+_FIT_TOLERANCE = 1e-5
+_MOST_FIT_STEPS = 200
 
 
 class _Role(IntEnum):
@@ -59,7 +63,7 @@ def variable_sizes(program: Program, *, trust_constants: bool = False) -> Array:
     # The last column holds the constants. Binaries, and the arguments of smooth terms, keep their units as those do.
     groups = np.where(program.binary | program.smooth_columns, n_groups, groups)
     by_group = indicator(np.r_[groups, n_groups], n_groups + 1)
-    matrix = sparse.hstack([terms.coefficients, constants[:, None]], format="csr") @ by_group
+    matrix = sparse.hstack([terms.coefficients, sparse.csr_array(constants[:, None])], format="csr") @ by_group
     relations, targets = _power_cone_relations(program)
     exponents = _balancing_exponents(matrix, terms.cost_weight, (relations @ by_group)[:, :-1], targets)
     sizes = 2.0 ** np.round(np.clip(exponents, -400, 400))[groups]
@@ -94,7 +98,7 @@ def _linear_terms(program: Program) -> _Terms:
     limits = np.minimum(*(np.where(side == 0, np.inf, np.abs(side)) for side in (lower, upper)))
     limits[np.isinf(limits)] = 0
     is_own = np.r_[program.own_rows, program.own_columns]
-    rows = sparse.vstack([abs(program.matrix), sparse.eye_array(program.n_columns)], format="csr")
+    rows = sparse.vstack([abs(program.matrix), sparse.eye_array(program.n_columns, format="csr")], format="csr")
 
     # In a user's inequality, a binary's coefficient is a limit that can be switched on: it may be a big-M.
     is_inequality = ~is_own & (lower < upper)
@@ -153,23 +157,25 @@ def _power_cone_relations(program: Program) -> tuple[sparse.csr_array, Array]:
 
     An argument is represented by its first term. The last column stands for the constants.
     """
+    families = [family for family in program.cones if family.kind == POWER and not family.is_own]
+    if not families:
+        return sparse.csr_array((0, program.n_columns + 1)), np.zeros(0)
     arguments = sparse.hstack([program.cone_matrix, program.cone_offset[:, None]], format="csr")
     arguments.sort_indices()
-    relations = [sparse.csr_array((0, program.n_columns + 1))]
-    targets = [np.zeros(0)]
-    for family in program.cones:
-        if family.kind == POWER and not family.is_own:
-            is_whole = family.of(np.diff(arguments.indptr)).all(axis=1)
-            first = family.of(arguments.indptr)[is_whole]
-            shares = np.array([family.exponent, 1 - family.exponent, -1])
-            summing = sparse.kron(sparse.eye_array(len(first)), shares[None, :], format="csr")
-            relations.append(summing @ indicator(arguments.indices[first.ravel()], program.n_columns + 1))
-            targets.append(-np.log2(np.abs(arguments.data[first])) @ shares)
+    relations = []
+    targets = []
+    for family in families:
+        is_whole = family.of(np.diff(arguments.indptr)).all(axis=1)
+        first = family.of(arguments.indptr)[is_whole]
+        shares = np.array([family.exponent, 1 - family.exponent, -1])
+        summing = sparse.kron(sparse.eye_array(len(first)), shares[None, :], format="csr")
+        relations.append(summing @ indicator(arguments.indices[first.ravel()], program.n_columns + 1))
+        targets.append(-np.log2(np.abs(arguments.data[first])) @ shares)
     return sparse.vstack(relations, format="csr"), np.concatenate(targets)
 
 
 def _balancing_exponents(
-    matrix: sparse.csr_array, cost_weight: float, relations: Array, targets: Array, rounds: int = 4
+    matrix: sparse.csr_array, cost_weight: float, relations: sparse.csr_array, targets: Array, rounds: int = 4
 ) -> Array:
     """Column exponents, the last 0, that make each row's entries about equal and meet the relations.
 
@@ -193,7 +199,7 @@ def _balancing_exponents(
 
 
 def _least_squares(
-    entries: sparse.coo_array, logs: Array, weights: Array, relations: Array, targets: Array, guess: Array
+    entries: sparse.coo_array, logs: Array, weights: Array, relations: sparse.csr_array, targets: Array, guess: Array
 ) -> Array:
     """Minimises Σ weight · (log + column's exponent − its row's mean)² + ‖relations @ exponents − targets‖²."""
     n_rows, n_columns = entries.shape
@@ -202,10 +208,18 @@ def _least_squares(
     right_side = relations.T @ targets
     right_side -= np.bincount(entries.col, weights * (logs - row_means[entries.row]), n_columns)[:-1]
 
+    # The last column's exponent is 0, so it drops out of the normal equations.
     pattern = sparse.csr_array((weights, (entries.row, entries.col)), entries.shape)[:, :-1]
-    sparse_part = sparse.diags_array(pattern.sum(axis=0) + _PRIOR_WEIGHT) + relations.T @ relations
-    # Multiplied out, one long row would make this product dense.
-    coupling = aslinearoperator(pattern.T.tocsr()) @ aslinearoperator(sparse.diags_array(per_row) @ pattern)
-    normal = aslinearoperator(sparse_part) - coupling
-    preconditioner = sparse.diags_array(1 / sparse_part.diagonal())
-    return cg(normal, right_side, guess, rtol=1e-5, maxiter=200, M=preconditioner)[0]
+    pattern_transposed = pattern.T
+    relations_transposed = relations.T
+    column_weights = np.bincount(entries.col, weights, n_columns)[:-1] + _PRIOR_WEIGHT
+    diagonal = column_weights + np.bincount(relations.indices, relations.data**2, n_columns - 1)
+
+    def normal(exponents: Array) -> Array:
+        # Multiplied out, one long row would make this matrix dense.
+        coupling = pattern_transposed @ (per_row * (pattern @ exponents))
+        return column_weights * exponents - coupling + relations_transposed @ (relations @ exponents)
+
+    operator = partial(LinearOperator, (n_columns - 1, n_columns - 1), dtype=float)
+    preconditioner = operator(lambda residual: residual / diagonal)
+    return cg(operator(normal), right_side, guess, rtol=_FIT_TOLERANCE, maxiter=_MOST_FIT_STEPS, M=preconditioner)[0]
