@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from dromodels.certificate.bounds import CLOSED
+from dromodels.certificate.bounds import closed_gap
 from dromodels.certificate.from_multipliers import candidate_of
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
@@ -49,7 +49,8 @@ class StatedDual:
 
     def candidates(self, solver: str, deadline: Deadline) -> Iterator[Candidate]:
         compiled = self.compiled()
-        for outcome in outcomes(compiled.program, solver, deadline):
+        # The certificate takes its lower bound from the candidate's plan.
+        for outcome in outcomes(replace(compiled.program, needs_bound=False), solver, deadline):
             if outcome.x is not None:
                 compiled.load(outcome.x)
                 values = np.vectorize(pyo.value, otypes=[float])
@@ -103,7 +104,7 @@ def _refined_candidates(problem: SampledProblem, approximation: Approximation, r
                 least_solver_error = solver_error
                 refine = partial(approximation.refined, sampled_loss, candidate.plan, errors)
             # Try no other solver while it is the approximation that keeps the gap open.
-            if errors.sum() > max(_DOMINANT * solver_error, CLOSED * sampled_loss.size):
+            if errors.sum() > max(_DOMINANT * solver_error, closed_gap() * sampled_loss.size):
                 break
         else:
             # Every solver fell short. More pieces only make the program harder, so try that once.

@@ -61,7 +61,7 @@ def _solve(program: Program, backend: str, deadline: Deadline, cautious: bool) -
         continuous = partial(_solve_continuous, backend=backend, cautious=cautious)
         return integer.solve(program, deadline, continuous, cautious)
     outcome = _BACKENDS[backend](program, deadline, cautious)
-    return replace(outcome, bound=dual_bound(program, outcome))
+    return replace(outcome, bound=dual_bound(program, outcome) if program.needs_bound else -np.inf)
 
 
 def _solve_continuous(program: Program, deadline: Deadline, backend: str, cautious: bool) -> Outcome:

@@ -41,6 +41,7 @@ class Program:
     `own_rows` and `own_columns` mark a primal or dual that we stated; the rest is the user's.
     Columns with the same number in `groups` have values of about the same size.
     `start` holds values that the user gave, and NaN elsewhere.
+    `needs_bound` is false if the caller proves its own lower bound, so that the multipliers need not be checked.
     """
 
     cost: Array
@@ -59,6 +60,7 @@ class Program:
     groups: Array
     start: Array
     smooth: Any = None
+    needs_bound: bool = True
 
     @property
     def n_rows(self) -> int:
