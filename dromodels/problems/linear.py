@@ -10,7 +10,7 @@ import numpy as np
 
 from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.ambiguity.transport_stages import NormTransport, NoTransport
-from dromodels.certificate.bounds import CLOSED
+from dromodels.certificate.bounds import closed_gap
 from dromodels.certificate.minorant import LinearMinorant, without_negligible_mass
 from dromodels.certificate.rebalancing import alternatives, rebalanced
 from dromodels.convex.norms import Norm
@@ -150,7 +150,7 @@ class LinearModel(MarginProblem):
         """The gradient is charged against the coefficients that are proved to be bounded, or else cancelled."""
         n_features = len(self.dims)
         n_parameters = minorant.theta.shape[1]
-        enough = upper * (1 - CLOSED)
+        enough = upper * (1 - closed_gap())
         best = 0.0
         known = self._coefficient_bound(np.atleast_2d(decision["coef"]), upper)
         if known is not None:

@@ -5,7 +5,7 @@ import math
 from dromodels.certificate.optimality import Certificate
 from dromodels.interfaces import SampledProblem
 from dromodels.problems.scales import wild_rows
-from dromodels.results.solution import TOLERANCE, Status
+from dromodels.results.solution import Status
 
 # Solvers work to about 1e-9, so they misplace the mass of samples that are this much lighter than others.
 _NEGLIGIBLE_WEIGHT = 1e-7
@@ -15,6 +15,9 @@ def reason(problem: SampledProblem, found: Certificate | None, solver: str, stat
     """The note for a solve that ended with this status."""
     if status == Status.TIME_LIMIT:
         return f"The time limit ended the solve. {_what_is_open(found)} Raise time_limit."
+    if status == Status.FEASIBLE and not ignores_support(problem, solver):
+        # A route refused the problem, and its own note gives the remedy.
+        return _what_is_open(found)
     return f"{_what_is_open(found)} {_remedy(problem, found, solver, advice)}{_solver_words(found)}"
 
 
@@ -32,7 +35,7 @@ def _what_is_open(found: Certificate | None) -> str:
     if found is None:
         return "No solver returned a decision."
     bounds = found.bounds
-    if found.worst_case_gap > TOLERANCE:
+    if not found.knows_worst_case:
         return f"The worst case is known only to lie between {bounds.lower:.10g} and {bounds.upper:.10g}."
     if math.isfinite(found.gap):
         return f"The decision guarantees this value, but is proved to be the best only to a gap of {found.gap:.1e}."
@@ -48,7 +51,7 @@ def _remedy(problem: SampledProblem, found: Certificate | None, solver: str, adv
     is_wild = wild_rows(ambiguity_set.samples, ambiguity_set.point_weights)
     if is_wild.any():
         return f"Row {is_wild.argmax()} holds a value far beyond the others in its column. Correct it or drop the row."
-    is_bounded = found is not None and found.worst_case_gap <= TOLERANCE
+    is_bounded = found is not None and found.knows_worst_case
     if is_bounded and advice is not None:
         return advice
     weights = ambiguity_set.weights[ambiguity_set.rows]

@@ -11,6 +11,7 @@ import numpy as np
 from dromodels.ambiguity.supports import Box, Support
 from dromodels.certificate.bounds import gap_between
 from dromodels.certificate.optimality import Certificate, better
+from dromodels.controls import current_controls
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.problems.presolve.outliers import Outliers
@@ -18,7 +19,6 @@ from dromodels.problems.presolve.pulling_in import solve_past_outliers
 from dromodels.problems.presolve.searcher import Searcher
 from dromodels.problems.presolve.targets import FAR
 from dromodels.problems.presolve.variants import with_ambiguity_set, with_fields
-from dromodels.results.solution import TOLERANCE
 
 # Capped returns range over this factor, so that the wildest still outweighs the others.
 _RANGE = 100
@@ -86,7 +86,7 @@ def _with_refined_threshold(problem: Any, found: Certificate, searcher: Searcher
     if outliers is None or not outliers.dominate or not problem.risk_aversion:
         return found
     gap = outliers.gap_without_them(found.lower, found.bounds, found.candidate.decision)
-    if found.is_optimal and gap <= TOLERANCE:
+    if found.is_optimal and gap <= current_controls().gap:
         return found
     refined = solve_past_outliers(fixed_problem, fixed_problem.targets(), searcher)
     if refined is None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.transport_stages import FiniteTransport
-from dromodels.certificate.bounds import CLOSED, WorstCaseBounds, gap_between
+from dromodels.certificate.bounds import WorstCaseBounds, closed_gap, gap_between
 from dromodels.certificate.optimality import Certificate, better
 from dromodels.certificate.worst_case import worst_case_bounds
 from dromodels.deadline import Deadline
@@ -109,7 +109,7 @@ def _solve_by_reweighting(pulled: Pulled, searcher: Searcher) -> Certificate | N
         if losses is not None:
             shortfall = np.abs(worst.sample_probabilities - masses) @ np.abs(sampled_loss.losses - losses)
             gap = found.gap + shortfall / sampled_loss.size
-        if gap <= found.gap + CLOSED or searcher.deadline.passed:
+        if gap <= found.gap + closed_gap() or searcher.deadline.passed:
             break
         masses = worst.sample_probabilities
         spent = worst.transport_cost
