@@ -21,6 +21,8 @@ _ROUNDING = 1e-13
 _FEWEST_ENTRIES = 3
 # The share of an intercept's entries that must agree. The others must be in rows that may be loose.
 _AGREEING_SHARE = 0.7
+# The tested entries lie this far along a column, away from the bounds and other odd rows at its ends.
+_TESTED_POSITIONS = (0.3, 0.5, 0.7)
 # The search compares at most this many pairs of coefficients.
 _MOST_COMPARISONS = 20_000_000
 
@@ -107,18 +109,18 @@ def _suspect_pairs(columns: sparse.csc_array, may_shift: Array) -> list[tuple[in
     counts = np.diff(columns.indptr)
     tested = np.flatnonzero(may_shift & (counts >= _FEWEST_ENTRIES))
     rows = columns.tocsr()
-    samples = [columns.indptr[tested] + (share * counts[tested]).astype(int) for share in (0.3, 0.5, 0.7)]
-    work = np.diff(rows.indptr)[columns.indices[np.array(samples)]].sum(axis=0)
+    # Each tested column is compared with all others in three of its rows.
+    entries = columns.indptr[tested] + np.outer(_TESTED_POSITIONS, counts[tested]).astype(int)
+    work = np.diff(rows.indptr)[columns.indices[entries]].sum(axis=0)
     cheapest = np.argsort(work)
     cheapest = cheapest[np.cumsum(work[cheapest]) <= _MOST_COMPARISONS]
-    # Each tested column is compared with all others in three of its rows.
-    ratios = [_divided_rows(rows, columns, entries[cheapest]) for entries in samples]
-    pairs = set()
-    for one, other in zip(ratios, [*ratios[1:], ratios[0]], strict=True):
-        quotients = one.multiply(other.power(-1))
-        close = _nearly_one(quotients.data)
-        intercepts = tested[cheapest][row_of_entry(quotients)[close]]
-        pairs |= set(zip(intercepts.tolist(), quotients.indices[close].tolist(), strict=True))
+    entries = entries[:, cheapest]
+    ratios = _divided_rows(rows, columns, entries.ravel())
+    next_ratios = _divided_rows(rows, columns, np.roll(entries, -1, axis=0).ravel())
+    quotients = ratios.multiply(next_ratios.power(-1))
+    close = _nearly_one(quotients.data)
+    intercepts = np.tile(tested[cheapest], len(entries))[row_of_entry(quotients)[close]]
+    pairs = set(zip(intercepts.tolist(), quotients.indices[close].tolist(), strict=True))
 
     def distinct_sizes(column: int) -> int:
         return len(np.unique(np.abs(columns.data[columns.indptr[column] : columns.indptr[column + 1]])))

@@ -16,7 +16,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from dromodels.convex.cones import EXPONENTIAL, POWER
 from dromodels.inputs import Array
 from dromodels.solvers.conic.program import ConeFamily, Program
-from dromodels.solvers.conic.sparse_rows import indicator, maxima_by, row_maxima, row_of_entry, with_entries
+from dromodels.solvers.conic.sparse_rows import indicator, maxima_by, row_of_entry, with_entries
 
 # A constant that asks for sizes 2¹⁰ times what the others ask for is a loose limit or an outlier.
 _OUTLYING_BITS = 10
@@ -103,8 +103,8 @@ def _linear_terms(program: Program) -> _Terms:
     # In a user's inequality, a binary's coefficient is a limit that can be switched on: it may be a big-M.
     is_inequality = ~is_own & (lower < upper)
     is_switch = program.binary[rows.indices] & is_inequality[row_of_entry(rows)]
-    limits = np.maximum(limits, row_maxima(with_entries(rows, rows.data * is_switch)))
-    rows = with_entries(rows, rows.data * ~is_switch)
+    limits = np.maximum(limits, maxima_by(row_of_entry(rows), np.where(is_switch, rows.data, 0.0), len(limits)))
+    rows = with_entries(rows, np.where(is_switch, 0.0, rows.data))
 
     constants = np.where(demands > 0, demands, limits)
     roles = np.where(is_own, _Role.DATA, np.where(demands > 0, _Role.DEMAND, _Role.LIMIT))
@@ -134,7 +134,8 @@ def _telling_constants(program: Program, terms: _Terms, groups: Array, n_groups:
     """
     coefficients = terms.coefficients @ indicator(groups, n_groups + 1)
     exponents = _balancing_exponents(coefficients, terms.cost_weight, sparse.csr_array((0, n_groups)), np.zeros(0), 2)
-    row_sizes = row_maxima(coefficients @ sparse.diags_array(2.0**exponents))
+    term_sizes = coefficients.data * (2.0**exponents)[coefficients.indices]
+    row_sizes = maxima_by(row_of_entry(coefficients), term_sizes, len(terms.constants))
     voting = np.flatnonzero((terms.constants > 0) & (row_sizes > 0))
     votes = np.log2(terms.constants[voting] / row_sizes[voting])
     roles = terms.roles[voting]
@@ -209,7 +210,9 @@ def _least_squares(
     right_side -= np.bincount(entries.col, weights * (logs - row_means[entries.row]), n_columns)[:-1]
 
     # The last column's exponent is 0, so it drops out of the normal equations.
-    pattern = sparse.csr_array((weights, (entries.row, entries.col)), entries.shape)[:, :-1]
+    is_free = entries.col < n_columns - 1
+    places = entries.row[is_free], entries.col[is_free]
+    pattern = sparse.csr_array((weights[is_free], places), (n_rows, n_columns - 1))
     pattern_transposed = pattern.T
     relations_transposed = relations.T
     column_weights = np.bincount(entries.col, weights, n_columns)[:-1] + _PRIOR_WEIGHT
