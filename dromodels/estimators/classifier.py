@@ -10,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from dromodels.ambiguity.balls import Ball, WassersteinBall
 from dromodels.ambiguity.costs import as_norm, as_units
+from dromodels.ambiguity.transport_stages import FiniteTransport
 from dromodels.convex.norms import Norm
 from dromodels.estimators.validation import new_data, scoring_data, training_data, warn_unless_certified
 from dromodels.inputs import Array, InputError, as_number, as_vector, as_weights
@@ -131,6 +132,9 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
 
 def _with_repeats_merged(problem: Classification) -> Classification:
     """Give each repeated row's weight to its first copy, so that weights and repeats give one and the same fit."""
+    if isinstance(problem.ambiguity_set.transport_stage, FiniteTransport):
+        # Each row has costs of its own, so equal rows are not repeats.
+        return problem
     # Rows sort much faster as strings of bytes. Adding 0 turns −0 into 0, whose bytes differ.
     rows = np.c_[problem.samples, problem.codes] + 0.0
     keys = rows.view(np.dtype((np.void, rows.itemsize * rows.shape[1]))).ravel()

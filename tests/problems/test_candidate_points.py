@@ -48,3 +48,19 @@ def test_a_plot_draws_each_sample_on_its_own_point():
     ax = dm.plots.worst_case(solution, dm.plots.blank())
     (samples,) = (each for each in ax.collections if each.get_label() == "samples")
     assert set(map(tuple, samples.get_offsets().tolist())) == set(map(tuple, POINTS[own_points].tolist()))
+
+
+@pytest.mark.parametrize(
+    "cost",
+    [
+        dm.CandidateCost([0, 1, 1, 2], [0, 0, 1, 0]),
+        dm.MatrixCost([[0, 9, 9, 9], [9, 0, 1, 9], [9, 9, 0, 9], [9, 9, 9, 0]]),
+    ],
+    ids=["candidates", "matrix"],
+)
+def test_the_classifier_keeps_equal_rows_apart_when_their_costs_differ(cost):
+    x = np.array([[1.0], [1.0], [-2.0], [-1.0]])
+    y = [1, 1, 1, 0]
+    options = {"loss_function": "logistic", "ambiguity": dm.TransportBall(0.1, cost), "coef_bound": 3}
+    fitted = dm.RobustClassifier(**options).fit(x, y)
+    assert fitted.solution_.value == close(solved(dm.Classification(x, y, **options)).value)
