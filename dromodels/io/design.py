@@ -15,6 +15,11 @@ from dromodels.io.values import Values
 MOST_CATEGORIES = 500
 # Fewer rows may be in order by chance.
 _LONG_RUN = 5
+# A column is of the kind that this share of its cells is, so that a few stray cells do not decide.
+_MAJORITY = 0.5
+# So few different words may be categories even if most of them occur once.
+_FEW_CATEGORIES = 12
+# Column names that suggest identifiers, dates, periods and codes. "to date" is an amount.
 _ID_NAME = r"|unnamed.*|#|(?-i:[Nn][or]\.?|.*[a-z]I[dD])|index|obs|row(names)?|uuid|(.*[\W_])?id"
 _DATE_NAME = r"(.*[\W_])?(?<!to.)(date(time)?|timestamp)"
 _PERIOD_NAME = r"(year|quarter|month|week|day|time|period|scenario)s?"
@@ -53,6 +58,7 @@ class Feature(NamedTuple):
 
 
 def matrix_of(features: Sequence[Feature], columns: Iterable[Array], n_rows: int) -> Array:
+    """The design matrix, with a dummy for each category but the base."""
     parts = [
         column[:, None] if feature.categories is None else column[:, None] == np.arange(1, len(feature.categories))
         for feature, column in zip(features, columns, strict=True)
@@ -71,6 +77,7 @@ def read_columns(table: Table, features: Sequence[Feature]) -> tuple[Array, Arra
 
 
 def dropped(rows: Array) -> list[str]:
+    """A note, unless every row is kept."""
     return [] if rows.all() else [f"{sum(~rows)} of {len(rows)} rows have empty cells and were dropped."]
 
 
@@ -85,20 +92,24 @@ def _categories(table: Table, name: str, base: str = "") -> Feature:
 
 
 def _rarely_repeats(column: list[str]) -> bool:
-    return len(set(column)) > max(len(column) / 2, 12) or len(set(column)) == len(column) > 2
+    n_distinct = len(set(column))
+    never_repeats = n_distinct == len(column) > 2
+    return never_repeats or n_distinct > max(_MAJORITY * len(column), _FEW_CATEGORIES)
 
 
 def _is_numeric(table: Table, name: str) -> bool:
     """Amounts such as 12kg count, lest they pass for identifiers."""
     sample = table.sample(name)
-    return share(NUMERAL, sample) >= 0.5 or (share(AMOUNT, sample) >= 0.5 and _rarely_repeats(table.text(name)))
+    if share(NUMERAL, sample) >= _MAJORITY:
+        return True
+    return share(AMOUNT, sample) >= _MAJORITY and _rarely_repeats(table.text(name))
 
 
 def _reason_to_skip(table: Table, name: str) -> str | None:
     sample = table.sample(name)
     if not sample:
         return "is empty"
-    if matches(_DATE_NAME, name) or share(cells.DATE, sample) > 0.5 or share(cells.PERIOD_CODE, sample) == 1:
+    if matches(_DATE_NAME, name) or share(cells.DATE, sample) > _MAJORITY or share(cells.PERIOD_CODE, sample) == 1:
         return "holds dates"
     is_named_id = matches(_ID_NAME, name) and not share(cells.FRACTION, sample)
     is_rare_text = not _is_numeric(table, name) and _rarely_repeats(table.text(name))
@@ -108,7 +119,9 @@ def _reason_to_skip(table: Table, name: str) -> str | None:
 def _may_be_labels(table: Table, name: str, has_target: bool) -> bool:
     """Codes and counters; without a target, years and months too."""
     sample = table.sample(name)
-    if not name or share(r"0\d{3,}", sample) or (matches(_CODE_NAME, name) and share(r"\d{5,}", sample) == 1):
+    has_leading_zeros = share(r"0\d{3,}", sample) > 0
+    is_long_code = matches(_CODE_NAME, name) and share(r"\d{5,}", sample) == 1
+    if not name or has_leading_zeros or is_long_code:
         return True
     steps = np.diff(cells.as_numbers(table.text(name)[:SAMPLE], ".").clip(-LARGEST_ENTRY, LARGEST_ENTRY))
     are_years = share(r"(18|19|20)\d\d(\.\d+)?", sample) == 1
@@ -120,6 +133,7 @@ def _may_be_labels(table: Table, name: str, has_target: bool) -> bool:
 
 
 def _default_columns(table: Table, taken: Sequence[str], settled: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The columns to use, and notes on the rest. `taken` have another use, and the user has vouched for `settled`."""
     ignored = [*taken, *map(table.name, table.options.ignore)]
     names = [name for name in table.columns if name not in ignored]
     reasons = {name: _reason_to_skip(table, name) for name in names if name not in settled}

@@ -16,8 +16,10 @@ from dromodels.inputs import LARGEST_ENTRY, Array, InputError, nearest
 from dromodels.io import cells
 from dromodels.io.cells import folded, marks_of, matches
 
-# Rows that show the header, and what a column holds.
+# The header and the delimiter are sought in this many rows, within this many characters.
 _HEAD = 60
+_HEAD_CHARACTERS = 1_000_000
+# This many cells show what a column holds.
 SAMPLE = 500
 _ONE_ROW = "If the header has several rows, merge them into one."
 
@@ -39,7 +41,10 @@ class Table:
         self.path = path
         self.options = options
         rows = self._rows(wanted)
-        self._check_rows(*rows)
+        header, *body = rows
+        self._require_full_rows(header, body)
+        self._require_no_total(body)
+        self._require_one_header(body)
         columns = (list(map(str.strip, each)) for each in zip_longest(*rows, fillvalue=""))
         self.columns: dict[str, list[str]] = {}
         self._names: dict[str, str] = {}
@@ -52,6 +57,7 @@ class Table:
         self.numeric = list(map(self.name, options.numeric))
 
     def _rows(self, wanted: Sequence[str]) -> list[list[str]]:
+        """The header and the rows below it. This also sets `delimiter`, and each row's number in `lines`."""
         text = read_text(self.path)
         self.delimiter = _delimiter(text)
         reader = csv.reader(io.StringIO(text), delimiter=self.delimiter, skipinitialspace=True, strict=True)
@@ -66,7 +72,7 @@ class Table:
             raise InputError(f"{self.path} has no rows of data. Add some below a header.")
         return rows[start:]
 
-    def _check_rows(self, header: list[str], *rows: list[str]) -> None:
+    def _require_full_rows(self, header: list[str], rows: list[list[str]]) -> None:
         named = max(place for place, name in enumerate(header, 1) if name.strip())
         for line, row in zip(self.lines, rows, strict=True):
             if len(row) < named or any(row[len(header) :]):
@@ -74,9 +80,14 @@ class Table:
                     f"{self.path}, line {line}: this row has {len(row)} cells, but the header has {named}. "
                     f"Remove notes, and quote cells that hold {self.delimiter!r}. {_ONE_ROW}"
                 )
+
+    def _require_no_total(self, rows: list[list[str]]) -> None:
         label = next(filter(str.strip, rows[-1]))
         if matches(r"(grand )?(totals?|sum)\W*", label) and sum(label in row for row in rows) == 1:
             raise InputError(f"{self.path}, line {self.lines[-1]}: this row looks like a total. Remove it.")
+
+    def _require_one_header(self, rows: list[list[str]]) -> None:
+        """A first row without any number, and with text above later rows' numbers or dates, continues the header."""
         value = f"{cells.DATE}|{cells.NUMERAL}"
         above_values = [top for top, low in zip(rows[0], rows[:_HEAD][-1], strict=False) if matches(value, low)]
         if cells.share(value, cells.filled(above_values)) < 1 and not any(map(marks_of, rows[0])):
@@ -93,6 +104,7 @@ class Table:
         return self.columns[self.name(name)]
 
     def sample(self, name: str) -> list[str]:
+        """Some of the column's distinct cells that are filled."""
         return cells.filled(self.text(name)[:: len(self.lines) // SAMPLE + 1]) or cells.filled(self.text(name))
 
     def error(self, row: int | np.intp, name: str, cause: str) -> InputError:
@@ -117,12 +129,14 @@ class Table:
         return {cells.shown_mark(self.sample(name)) for name in self.columns} - {""}
 
     def _decimal_mark(self, name: str) -> str:
+        """The mark that the column shows. If all its cells are like 1,234, the one that the other columns show."""
         marked = [cell for cell in self.text(name) if "." in cell or "," in cell]
         mark = cells.shown_mark(marked[:SAMPLE])
         doubtful = next(filter(marks_of, marked), None)
         if mark or not doubtful:
             return mark or "."
-        if len(self._shown_marks) > 1 or (not self._shown_marks and (self.delimiter == ";" or "," in doubtful)):
+        may_be_comma = self.delimiter == ";" or "," in doubtful
+        if len(self._shown_marks) > 1 or (not self._shown_marks and may_be_comma):
             cause = f"{doubtful!r} may have decimals or thousands. Give the decimal mark with --decimal."
             raise self.error(self.text(name).index(doubtful), name, cause)
         return min(self._shown_marks, default=".")
@@ -136,7 +150,7 @@ def _commonest(items: Iterable[_Item]) -> _Item:
 
 def _delimiter(text: str) -> str:
     """The one that splits the most lines alike, apart from lone numbers such as 1,5."""
-    unquoted = re.sub(r'"[^"]*"', "", text[:1_000_000])
+    unquoted = re.sub(r'"[^"]*"', "", text[:_HEAD_CHARACTERS])
     lines = [line for line in unquoted.split("\n")[:_HEAD] if not marks_of(line)]
     splits = [(each, line.count(each)) for each in "\t;|," for line in lines if each in line]
     return _commonest(splits)[0] if splits else "\t"

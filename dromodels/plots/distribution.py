@@ -14,8 +14,11 @@ from dromodels.results.distribution import Distribution
 _MOST_ATOMS = 2000
 _MOST_BARS = 100
 _BAR_WIDTH = 0.4
-# In square points.
+# Markers' areas, in square points. The average one shrinks as the atoms share the ink, from the usual to the smallest.
 _LARGEST_MARKER = 900
+_USUAL_MARKER = 70
+_SMALLEST_MARKER = 6
+_INK = 4000
 # An atom with a smaller share of its sample's mass lies so far away that it would shrink everything else to a dot.
 _LEAST_SHARE = 1e-6
 # In place of a constant coordinate's range of 0, so that any move of it stands out.
@@ -75,8 +78,8 @@ def _scatter(distribution: Distribution, ax: Axes, columns: Sequence[str] | None
         ends = np.column_stack([ends, distribution.losses[atoms]])
         labels.append("loss")
 
-    # The more atoms there are, the smaller the marker of a sample of average weight.
-    area_of_all_mass = min(70, 4000 / len(atoms) + 6) * len(ambiguity_set.rows)
+    average_area = min(_USUAL_MARKER, _SMALLEST_MARKER + _INK / len(atoms))
+    area_of_all_mass = average_area * len(ambiguity_set.rows)
     areas_before = np.minimum(area_of_all_mass * ambiguity_set.weights[plan.origins], _LARGEST_MARKER)
     areas_after = np.minimum(area_of_all_mass * plan.mass, _LARGEST_MARKER)
     label = "worst case" if distribution.plan.attained else "worst case (and a trace far away)"

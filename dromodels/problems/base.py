@@ -168,7 +168,10 @@ class ReadyProblem(PresolvedProblem):
     def as_decision(self, given: Any, optional: Sequence[str] = ()) -> Decision:
         """A user's decision as arrays. It may be a solution, a dict, or the one vector that a decision has."""
         axes = self.axes
-        given = given.decision if isinstance(given, Solution) else {} if given is None else given
+        if isinstance(given, Solution):
+            given = given.decision
+        elif given is None:
+            given = {}
         if axes and self._is_bare_vector(given):
             given = {next(iter(axes)): given}
         for name in given:

@@ -71,5 +71,6 @@ class FixedLoss(ReadyProblem, WithoutDecision):
 
 
 def _per_radius(price: float, ambiguity_set: AmbiguitySet) -> float:
+    """The price of `Transport`'s cost, which for a Wasserstein ball is the user's divided by radiusᵖ⁻¹."""
     order = ambiguity_set.wasserstein_order
     return price * ambiguity_set.budget ** (order - 1) if order and order < np.inf else price

@@ -75,6 +75,7 @@ class Newsvendor(ReadyProblem, HasItems):
                 f"Holding {self.dims[self.holding.argmin()]!r} costs nothing, so no order is too large. "
                 "Give it a positive cost, or set a capacity."
             )
+        # This refuses a loss that must be multiplied out into too many pieces.
         self.loss_of({"quantities": self.demand[0]})
 
     def _ambiguity_set(self) -> AmbiguitySet:
@@ -124,6 +125,7 @@ class Newsvendor(ReadyProblem, HasItems):
         mean_demand = self.ambiguity_set.point_weights @ self.demand
         with np.errstate(divide="ignore", invalid="ignore"):
             most = np.where(self.holding > 0, mean_demand + upper / self.holding, np.inf)
+        # The minorant is least if the capacity goes to the items in the order in which they lower it fastest.
         order = np.argsort(slopes)[: np.count_nonzero(slopes < 0)]
         filled = np.minimum(np.maximum(most, 0)[order].cumsum(), np.inf if self.capacity is None else self.capacity)
         least = slopes[order] @ np.diff(filled, prepend=0)

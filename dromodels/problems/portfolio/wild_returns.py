@@ -68,6 +68,7 @@ def _with_capped_returns(problem: Any) -> Any:
     cap = FAR * float(problem.targets().spreads[0])
     if weights.max() * max(returns.max(), -returns.min()) <= (1 + _RANGE) * cap:
         return None
+    # A return's effect is its size times its weight. The caps keep the order of the wild effects.
     effects = weights[:, None] * np.abs(returns)
     capped_effects = cap * (1 + _RANGE * effects / effects.max())
     capped = np.where(effects > capped_effects, np.sign(returns) * capped_effects / weights[:, None], returns)

@@ -18,7 +18,7 @@ def with_fields(problem: AnyProblem, **fields: Any) -> AnyProblem:
 
 
 def with_ambiguity_set(problem: AnyProblem, **fields: Any) -> AnyProblem:
-    """The problem with these fields of its adversary replaced, such as `samples` or `support`."""
+    """The problem with these fields of its ambiguity set replaced, such as `samples` or `support`."""
     ambiguity_set = replace(problem.ambiguity_set, **fields)
     tables = {name: ambiguity_set.samples for name in ("samples", "returns", "demand") if hasattr(problem, name)}
     return with_fields(problem, ambiguity_set=ambiguity_set, **tables)

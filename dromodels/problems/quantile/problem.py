@@ -61,7 +61,7 @@ class _Regression(LinearModel):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return (*self.dims, self.response + "_" * (self.response in self.dims))
+        return (*self.dims, f"{self.response}_" if self.response in self.dims else self.response)
 
     @property
     def axes(self) -> dict[str, tuple[Sequence[Any], ...]]:
