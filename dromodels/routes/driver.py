@@ -16,7 +16,7 @@ from dromodels.controls import (
     is_solving,
 )
 from dromodels.inputs import InputError
-from dromodels.interfaces import Judge, Problem, Request, Route
+from dromodels.interfaces import Judge, Problem, Request, Route, SampledProblem
 from dromodels.progress import Progress, shown_progress
 from dromodels.results.solution import Solution, Status
 from dromodels.routes.listing import ROUTES
@@ -67,7 +67,7 @@ class Driver:
         request = self.request
         status = solution.status
         is_gap_too_tight = min(request.gap, self.controls.gap) < solution.gap <= DEFAULT_GAP
-        if is_gap_too_tight:
+        if is_gap_too_tight or (status == Status.INACCURATE and self._was_cut_short(solution)):
             status = Status.FEASIBLE
         if status in (Status.FEASIBLE, Status.INACCURATE) and request.deadline.passed:
             status = Status.TIME_LIMIT
@@ -81,6 +81,10 @@ class Driver:
         if request.solver_options and status == Status.INACCURATE:
             reasons.append("The solver_options may have stopped the solver early. To accept a wider gap, set gap.")
         return replace(solution, status=status, notes=(*solution.notes, *reasons, *self.refusals))
+
+    def _was_cut_short(self, solution: Solution) -> bool:
+        """Whether a decision's value is guaranteed, and the route that might have closed the gap refused to try."""
+        return bool(self.refusals) and isinstance(self.problem, SampledProblem) and solution.upper < math.inf
 
     def search(self, problem: Problem, *, from_start: bool = True) -> Any:
         self.controls.progress.sign = problem.sign if problem is self.problem else None

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import dromodels as dm
+from dromodels.models import layout
 from dromodels.routes.explicit_dual import ExplicitDualRoute
 from tests.helpers import DATA, classification_data, close, regression_data, solved
 
@@ -73,3 +74,16 @@ def test_no_program_is_built_after_the_time_limit(monkeypatch, height):
     assert solution.status == "time_limit"
     assert solution.lower <= solved(problem).value <= solution.upper
     assert all(note.endswith("Raise time_limit.") for note in solution.notes[-2:])
+
+
+def test_a_guarantee_is_feasible_if_the_program_that_could_improve_it_is_too_large(monkeypatch):
+    returns = np.random.default_rng(0).normal(0.01, 0.05, (30, 3))
+    ball = dm.WassersteinBall(0.5, 1, 1)
+    problem = dm.Portfolio(returns, risk_aversion=1, cvar_level=0.8, ambiguity=ball, support=dm.Box([-0.2, -0.5, -1]))
+    optimum = solved(problem).value
+    monkeypatch.setattr(layout, "MOST_COEFFICIENTS", 10)
+    solution = dm.solve(problem)
+    assert solution.status == "feasible"
+    assert solution.lower < optimum < solution.upper
+    assert "the limit is 10. Use fewer samples" in solution.notes[-1]
+    assert "could get no closer" not in " ".join(solution.notes)
