@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.inputs import Array, InputError, nearest
 from dromodels.plots.canvas import SAMPLE_COLOUR, WORST_CASE_COLOUR, axes_for, literal
 from dromodels.results.distribution import Distribution
@@ -15,8 +14,11 @@ from dromodels.results.distribution import Distribution
 _MOST_ATOMS = 2000
 _MOST_BARS = 100
 _BAR_WIDTH = 0.4
-# In square points.
+# Markers' areas, in square points. The average one shrinks as the atoms share the ink, from the usual to the smallest.
 _LARGEST_MARKER = 900
+_USUAL_MARKER = 70
+_SMALLEST_MARKER = 6
+_INK = 4000
 # An atom with a smaller share of its sample's mass lies so far away that it would shrink everything else to a dot.
 _LEAST_SHARE = 1e-6
 # In place of a constant coordinate's range of 0, so that any move of it stands out.
@@ -43,7 +45,7 @@ def worst_case(solution: Any, ax: Axes | None = None, columns: Sequence[str] | N
 
 def _bars(distribution: Distribution, ax: Any) -> None:
     n_points = len(distribution.ambiguity_set.samples)
-    before = _nominal_probabilities(distribution.ambiguity_set)
+    before = distribution.ambiguity_set.point_weights
     after = np.bincount(distribution.plan.destinations, distribution.plan.mass, n_points)
     if n_points <= _MOST_BARS:
         places = np.arange(n_points)
@@ -56,23 +58,13 @@ def _bars(distribution: Distribution, ax: Any) -> None:
     ax.set(xlabel="point", ylabel="probability")
 
 
-def _nominal_probabilities(ambiguity_set: AmbiguitySet) -> Array:
-    """Those of the points. Where points and samples differ, each sample stands on a point that it reaches for free."""
-    n_points = len(ambiguity_set.samples)
-    arcs = ambiguity_set.arcs
-    if arcs is None or len(ambiguity_set.weights) == n_points:
-        return ambiguity_set.weights
-    free = arcs.where(arcs.costs == 0)
-    points = free.destinations[np.searchsorted(free.origins, ambiguity_set.rows)]
-    return np.bincount(points, ambiguity_set.weights[ambiguity_set.rows], n_points)
-
-
 def _scatter(distribution: Distribution, ax: Axes, columns: Sequence[str] | None) -> None:
     ambiguity_set = distribution.ambiguity_set
     names = list(distribution.columns or (f"z{j}" for j in range(ambiguity_set.samples.shape[1])))
     atoms = _atoms_to_show(distribution)
     plan = distribution.plan.take(atoms)
-    starts = ambiguity_set.samples[plan.origins]
+    own_points = ambiguity_set.own_points[plan.origins]
+    starts = ambiguity_set.samples[own_points]
     ends = plan.points(ambiguity_set.samples)
     if columns is None:
         picked = _most_moved(starts, ends, plan.mass, ambiguity_set.n_responses)
@@ -82,12 +74,12 @@ def _scatter(distribution: Distribution, ax: Axes, columns: Sequence[str] | None
     ends = ends[:, picked]
     labels = [names[j] for j in picked]
     if len(picked) == 1:
-        starts = np.column_stack([starts, distribution.sample_losses[plan.origins]])
+        starts = np.column_stack([starts, distribution.sample_losses[own_points]])
         ends = np.column_stack([ends, distribution.losses[atoms]])
         labels.append("loss")
 
-    # The more atoms there are, the smaller the marker of a sample of average weight.
-    area_of_all_mass = min(70, 4000 / len(atoms) + 6) * len(ambiguity_set.rows)
+    average_area = min(_USUAL_MARKER, _SMALLEST_MARKER + _INK / len(atoms))
+    area_of_all_mass = average_area * len(ambiguity_set.rows)
     areas_before = np.minimum(area_of_all_mass * ambiguity_set.weights[plan.origins], _LARGEST_MARKER)
     areas_after = np.minimum(area_of_all_mass * plan.mass, _LARGEST_MARKER)
     label = "worst case" if distribution.plan.attained else "worst case (and a trace far away)"

@@ -67,7 +67,7 @@ class ReadyProblem(PresolvedProblem):
 
     def score(self, decision: Decision) -> float:
         """The problem's objective under the samples' own distribution."""
-        return float(self.ambiguity_set.weights @ self.loss_of(decision).on(self.ambiguity_set).losses)
+        return float(self.ambiguity_set.point_weights @ self.loss_of(decision).on(self.ambiguity_set).losses)
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -144,7 +144,7 @@ class ReadyProblem(PresolvedProblem):
 
     def rows_with_wild_features(self) -> Array:
         """Which samples hold a wild value other than a target."""
-        return wild_rows(self.ambiguity_set.samples[:, : len(self.dims)], self.ambiguity_set.weights)
+        return wild_rows(self.ambiguity_set.samples[:, : len(self.dims)], self.ambiguity_set.point_weights)
 
     def on_rows(self, rows: Array) -> Self:
         """The problem with only these samples, each counted as often as it is listed."""
@@ -168,7 +168,10 @@ class ReadyProblem(PresolvedProblem):
     def as_decision(self, given: Any, optional: Sequence[str] = ()) -> Decision:
         """A user's decision as arrays. It may be a solution, a dict, or the one vector that a decision has."""
         axes = self.axes
-        given = given.decision if isinstance(given, Solution) else {} if given is None else given
+        if isinstance(given, Solution):
+            given = given.decision
+        elif given is None:
+            given = {}
         if axes and self._is_bare_vector(given):
             given = {next(iter(axes)): given}
         for name in given:

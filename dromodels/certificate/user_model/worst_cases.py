@@ -7,12 +7,11 @@ from functools import partial
 import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
-from dromodels.ambiguity.transport_stages import FiniteTransport
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.interfaces import Candidate, Request
 from dromodels.losses.loss import Loss, SampledLoss
-from dromodels.losses.sampling import order_statistic, representatives
+from dromodels.losses.sampling import order_statistic
 from dromodels.losses.tail import tail_of
 from dromodels.models.user_model import CompiledBlock
 from dromodels.results.solution import ROUNDING, TOLERANCE, Solution
@@ -82,7 +81,7 @@ def _as_it_is(solution: Solution) -> Solution:
 
 def _scale(term: RiskTerm, sampled_loss: SampledLoss, losses_at_origin: Array, upper: float, threshold: float) -> float:
     """How much of the worst case the decision and the ball can change, unless rounding hides even that."""
-    weights = _point_weights(term.ambiguity_set)
+    weights = term.ambiguity_set.point_weights
     losses = averaged = sampled_loss.losses
     if term.cvar_level is not None:
         averaged = threshold + term.steepness * np.maximum(losses - threshold, 0)
@@ -92,17 +91,8 @@ def _scale(term: RiskTerm, sampled_loss: SampledLoss, losses_at_origin: Array, u
     # Medians, since a constant in the loss, or the height of an outlier, is nothing that a decision can change.
     size = max(premium, _typical(changes), _typical(weighted - order_statistic(weighted, 0.5)))
     whole = max(abs(upper), float(weights @ np.abs(losses)))
-    noise = ROUNDING * (term.steepness * _products_size(sampled_loss, weights) + float(weights @ np.abs(averaged)))
+    noise = ROUNDING * (term.steepness * _products_size(sampled_loss) + float(weights @ np.abs(averaged)))
     return max(min(size, whole) or whole, noise / TOLERANCE)
-
-
-def _point_weights(ambiguity_set: AmbiguitySet) -> Array:
-    """The samples' weights. With candidate points, each sample's lies on its first candidate of cost 0."""
-    stage = ambiguity_set.transport_stage
-    if len(ambiguity_set.weights) == len(ambiguity_set.samples) or not isinstance(stage, FiniteTransport):
-        return ambiguity_set.weights
-    homes = stage.free_destinations(ambiguity_set.rows)
-    return np.bincount(homes, ambiguity_set.weights[ambiguity_set.rows], len(ambiguity_set.samples))
 
 
 def _typical(values: Array) -> float:
@@ -110,9 +100,8 @@ def _typical(values: Array) -> float:
     return float(order_statistic(magnitudes, 0.5)) if len(magnitudes) else 0.0
 
 
-def _products_size(sampled_loss: SampledLoss, weights: Array) -> float:
+def _products_size(sampled_loss: SampledLoss) -> float:
     """The mean magnitude of the products that the loss adds up, before they cancel."""
-    rows = representatives(np.flatnonzero(weights))
-    typical_sample = weights[rows] @ np.abs(sampled_loss.ambiguity_set.samples[rows]) / weights[rows].sum()
+    typical_sample = sampled_loss.ambiguity_set.mean_magnitudes
     terms = sampled_loss.loss.epigraph().terms
     return float(sum((np.abs(term.directions) @ typical_sample[term.columns]).max() for term in terms))

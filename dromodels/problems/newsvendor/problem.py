@@ -75,6 +75,7 @@ class Newsvendor(ReadyProblem, HasItems):
                 f"Holding {self.dims[self.holding.argmin()]!r} costs nothing, so no order is too large. "
                 "Give it a positive cost, or set a capacity."
             )
+        # This refuses a loss that must be multiplied out into too many pieces.
         self.loss_of({"quantities": self.demand[0]})
 
     def _ambiguity_set(self) -> AmbiguitySet:
@@ -121,8 +122,10 @@ class Newsvendor(ReadyProblem, HasItems):
         for term, slots in zip(sampled_loss.loss.epigraph().terms, plan.slots, strict=True):
             slopes[term.columns] -= np.bincount(slots, plan.mass, len(term.factors)) @ term.slopes_on(term.columns)
         # No optimal order is so large that holding it costs more than the whole objective.
+        mean_demand = self.ambiguity_set.point_weights @ self.demand
         with np.errstate(divide="ignore", invalid="ignore"):
-            most = np.where(self.holding > 0, self.ambiguity_set.weights @ self.demand + upper / self.holding, np.inf)
+            most = np.where(self.holding > 0, mean_demand + upper / self.holding, np.inf)
+        # The minorant is least if the capacity goes to the items in the order in which they lower it fastest.
         order = np.argsort(slopes)[: np.count_nonzero(slopes < 0)]
         filled = np.minimum(np.maximum(most, 0)[order].cumsum(), np.inf if self.capacity is None else self.capacity)
         least = slopes[order] @ np.diff(filled, prepend=0)

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from dromodels.ambiguity.supports import Box
+from dromodels.ambiguity.supports import Box, Support
 from dromodels.certificate.bounds import gap_between
 from dromodels.certificate.optimality import Certificate, better
+from dromodels.controls import current_controls
 from dromodels.deadline import Deadline
+from dromodels.inputs import Array
 from dromodels.problems.presolve.outliers import Outliers
 from dromodels.problems.presolve.pulling_in import solve_past_outliers
 from dromodels.problems.presolve.searcher import Searcher
 from dromodels.problems.presolve.targets import FAR
 from dromodels.problems.presolve.variants import with_ambiguity_set, with_fields
-from dromodels.results.solution import TOLERANCE
 
 # Capped returns range over this factor, so that the wildest still outweighs the others.
 _RANGE = 100
@@ -42,13 +43,21 @@ def _judged_uncapped(problem: Any, capped: Any, found: Certificate, deadline: De
     decision = found.candidate.decision
     allocation = decision["allocation"]
     is_capped = (capped.returns != problem.returns).any(axis=0)
-    if not allocation[is_capped].any():
-        # The loss is the same with and without the caps.
+    if not allocation[is_capped].any() and not _shares_a_facet(is_capped, problem.ambiguity_set.support):
+        # The loss and the moves that change it are the same with and without the caps.
         return judge.add(found.candidate, found.bounds.upper)
     judge.add(found.candidate)
     # A tiny share in a capped asset shrinks with the height of its returns, so 0 is nearer to the truth.
     rounded = np.where(is_capped & (allocation < 1 / _RANGE), 0.0, allocation)
     return judge.add(replace(found.candidate, decision=decision | {"allocation": rounded}))
+
+
+def _shares_a_facet(is_capped: Array, support: Support | None) -> bool:
+    """Whether a facet ties a capped asset to another, so that the cap changes how far that one can move."""
+    if support is None:
+        return False
+    normals, _ = support.facets(np.flatnonzero(is_capped))
+    return bool(normals[:, ~is_capped].any())
 
 
 def _with_capped_returns(problem: Any) -> Any:
@@ -59,6 +68,7 @@ def _with_capped_returns(problem: Any) -> Any:
     cap = FAR * float(problem.targets().spreads[0])
     if weights.max() * max(returns.max(), -returns.min()) <= (1 + _RANGE) * cap:
         return None
+    # A return's effect is its size times its weight. The caps keep the order of the wild effects.
     effects = weights[:, None] * np.abs(returns)
     capped_effects = cap * (1 + _RANGE * effects / effects.max())
     capped = np.where(effects > capped_effects, np.sign(returns) * capped_effects / weights[:, None], returns)
@@ -77,7 +87,7 @@ def _with_refined_threshold(problem: Any, found: Certificate, searcher: Searcher
     if outliers is None or not outliers.dominate or not problem.risk_aversion:
         return found
     gap = outliers.gap_without_them(found.lower, found.bounds, found.candidate.decision)
-    if found.is_optimal and gap <= TOLERANCE:
+    if found.is_optimal and gap <= current_controls().gap:
         return found
     refined = solve_past_outliers(fixed_problem, fixed_problem.targets(), searcher)
     if refined is None:

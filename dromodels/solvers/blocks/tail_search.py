@@ -117,7 +117,7 @@ class _Ladder:
         values = self.values
         rung = 0
         if self.stage.draws_on_budget:
-            rung = bisect_left(range(len(values)), True, key=lambda rung: self._surplus(float(values[rung]), price) <= 0)
+            rung = bisect_left(values, True, key=lambda threshold: self._surplus(threshold, price) <= 0)
         top = float(values[rung])
         width = top - values[rung - 1] if rung else values[-1] - top
         step = max(10 * _THRESHOLD_ERROR * width, 4 * np.spacing(abs(top)))

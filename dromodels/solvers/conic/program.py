@@ -49,6 +49,7 @@ class Program:
     Columns with the same number in `groups` have values of about the same size.
     `start` holds values that the user gave, and NaN elsewhere.
     A `proximal` term steers Clarabel. It is no part of the objective that a bound refers to.
+    `needs_bound` is false if the caller proves its own lower bound, so that the multipliers need not be checked.
     """
 
     cost: Array
@@ -68,6 +69,7 @@ class Program:
     start: Array
     smooth: Any = None
     proximal: Proximal | None = None
+    needs_bound: bool = True
 
     @property
     def n_rows(self) -> int:
