@@ -1,13 +1,14 @@
 """Finds a model's blocks, and reads each as a fixed loss at the variables' current values."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.repn import generate_standard_repn
 
-from dromodels.inputs import Array, InputError, nearest
+from dromodels.inputs import Array, Expr, InputError, nearest
 from dromodels.labels import Table
 from dromodels.losses.public import MaxAffine, ScenarioLoss, Summand
 from dromodels.models.current_values import NumericLoss, at_current_values
@@ -96,15 +97,21 @@ class BlockLoss:
     def size(self, problem: FixedLoss) -> float:
         """What an error in the worst case of `problem` is measured against."""
         ambiguity_set = problem.ambiguity_set
-        uncancelled = _terms_size(self.in_variables, np.abs(ambiguity_set.samples))
-        return max(problem.loss_of({}).on(ambiguity_set).size, _CANCELLING_SHARE * uncancelled)
+        typical = np.median(np.abs(ambiguity_set.samples), axis=0)
+        uncancelled = _summed(terms_size, self.in_variables, typical)
+        size = max(problem.loss_of({}).on(ambiguity_set).size, _CANCELLING_SHARE * uncancelled)
+        # A decision to do nothing can leave a loss of exactly 0, which has no size.
+        return size or _CANCELLING_SHARE * _summed(_coefficients_size, self.in_variables, typical)
 
 
-def _terms_size(loss: Summand | ScenarioLoss, magnitudes: Array) -> float:
-    """The size of the variables' terms that the loss adds up, at a typical one of the samples' `magnitudes`."""
-    sizes_of = np.vectorize(terms_size, otypes=[float])
+def _coefficients_size(entry: Expr) -> float:
+    return float(np.abs(generate_standard_repn(entry, quadratic=False).linear_coefs).sum())
+
+
+def _summed(size_of: Callable[[Expr], float], loss: Summand | ScenarioLoss, typical: Array) -> float:
+    """The size of the loss at a `typical` sample, from the sizes of its entries, with nothing cancelling."""
+    sizes_of = np.vectorize(size_of, otypes=[float])
     if isinstance(loss, ScenarioLoss):
         return float(np.median(sizes_of(loss.losses)))
-    typical = np.median(magnitudes, axis=0)
     affine_parts = [part for part in loss.parts if isinstance(part, MaxAffine)]
     return float(sum((sizes_of(part.slopes) @ typical + sizes_of(part.intercepts)).max() for part in affine_parts))

@@ -87,6 +87,14 @@ def with_param_radius(radius):
     return m
 
 
+def all_in_cash():
+    m = allocation()
+    m.invested.deactivate()
+    m.risk = dm.WorstCaseCVaR(cvar_level=0.7, **on_returns(m, dm.WassersteinBall(1, norm=1), FEW))
+    m.cost = pyo.Objective(expr=m.risk.bound)
+    return m
+
+
 CANDIDATES = dm.TransportBall(0.3, dm.CandidateCost([0, 0, 1, 1, 2, 2] * 2, [0, 1, 0, 2, 0, 3] + [1.5] * 6))
 MODELS = {
     "maximised, with a binding cap": capped_return,
@@ -100,6 +108,7 @@ MODELS = {
     "the CVaR of a sum that is reweighted": lambda: cvar_of_a_sum(KL),
     "the CVaR of scenarios": lambda: cvar_of_scenarios(dm.TransportBall(1, DISTANCES), weights=np.arange(12)),
     "the CVaR of candidates": lambda: cvar_of_scenarios(CANDIDATES),
+    "a loss of 0": all_in_cash,
     "a Param radius of 0": lambda: with_param_radius(0),
 }
 
