@@ -1,13 +1,21 @@
 """Cones as ordinary smooth Pyomo constraints that remember which cone they are."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import pyomo.environ as pyo
 from pyomo.core.base.constraint import IndexedConstraint
+from pyomo.core.expr.numeric_expr import MonomialTermExpression
 
-from dromodels.convex.cones import EXPONENTIAL, POWER, SECOND_ORDER
-from dromodels.inputs import Expr
+from dromodels.convex.cones import EXPONENTIAL, POWER, SECOND_ORDER, above
+from dromodels.inputs import Expr, is_symbolic
+
+# A power cone of this exponent is the rotated second-order cone z² ≤ xy.
+ROTATED_EXPONENT = 0.5
+# At the apex, a solver that lets a square exceed its limit by 1e-8 lets the root exceed it by 1e-4. This factor on both
+# sides leaves Ipopt errors of 1e-6. At 1e6, Gurobi's branch and bound begins to lose optima.
+_SQUARES_FACTOR = 1e4
 
 
 class ConeConstraint(IndexedConstraint):
@@ -15,6 +23,7 @@ class ConeConstraint(IndexedConstraint):
 
     second_order (t, u...): ‖u‖₂ ≤ t.  power (x, y, z): z ≤ xᵃ y¹⁻ᵃ.  exponential (x, y, z): y eˣᐟʸ ≤ z.
     Pyomo holds the last as x ≤ y log(z / y), which needs y, z > 0. Conic solvers get its closure.
+    It holds second-order cones, rotated ones too, as quadratic constraints, which LP and MPS files can state.
     """
 
     def __init__(self, *sets: Any, kind: str, exponent: float = 0.0, doc: str | None = None) -> None:
@@ -25,7 +34,10 @@ class ConeConstraint(IndexedConstraint):
 
     def state(self, index: Any, *arguments: Expr) -> None:
         if self.kind == SECOND_ORDER:
-            self[index] = sum(entry**2 for entry in arguments[1:]) <= arguments[0] ** 2
+            self[index] = _squares_at_most(arguments[1:], arguments[0] ** 2)
+        elif self.kind == POWER and self.exponent == ROTATED_EXPONENT:
+            x, y, z = arguments
+            self[index] = _squares_at_most([z], x * y)
         elif self.kind == POWER:
             x, y, z = arguments
             self[index] = z <= x**self.exponent * y ** (1 - self.exponent)
@@ -33,6 +45,10 @@ class ConeConstraint(IndexedConstraint):
             x, y, z = arguments
             self[index] = x <= y * pyo.log(z / y)
         self.arguments[self[index].index()] = arguments
+
+
+def _squares_at_most(entries: Iterable[Expr], product: Expr) -> Expr:
+    return _SQUARES_FACTOR * (sum(entry**2 for entry in entries) - product) <= 0
 
 
 class ConeWriter:
@@ -70,10 +86,31 @@ class ConeWriter:
         self._component(name, ConeConstraint, kind=SECOND_ORDER).state(self.index, bound, *entries)
 
     def power(self, name: str, x: Expr, y: Expr, z: Expr, exponent: float) -> None:
+        if exponent == ROTATED_EXPONENT:
+            x = self._factor(f"{name}_x", x)
+            y = self._factor(f"{name}_y", y)
+            z = z if _is_plainly_nonnegative(z) else above(self, f"{name}_z", z)
         self._component(name, ConeConstraint, kind=POWER, exponent=exponent).state(self.index, x, y, z)
 
     def exponential(self, name: str, x: Expr, y: Expr, z: Expr) -> None:
         self._component(name, ConeConstraint, kind=EXPONENTIAL).state(self.index, x, y, z)
+
+    def _factor(self, name: str, argument: Expr) -> Expr:
+        """z² ≤ xy is a cone only where x and y cannot be negative, and solvers read that from the bounds alone."""
+        if _is_plainly_nonnegative(argument):
+            return argument
+        factor = self.variable(name)
+        self.at_most(f"{name}_ceiling", factor, argument)
+        return factor
+
+
+def _is_plainly_nonnegative(argument: Expr) -> bool:
+    """Whether it is a number, or a variable times a number, with neither below 0."""
+    if not is_symbolic(argument):
+        return argument >= 0
+    if isinstance(argument, MonomialTermExpression):
+        return all(map(_is_plainly_nonnegative, argument.args))
+    return argument.is_variable_type() and argument.domain is pyo.NonNegativeReals
 
 
 def bound_norm(block: Any, name: str, keys: Any, dims: Any, vector: Any, bound: Any, order: float) -> None:
