@@ -17,6 +17,7 @@ from dromodels.models.convexity import Affine, Cone, ConicForm, NotProved, const
 from dromodels.models.layout import without_collection
 from dromodels.models.linear_forms import Columns, LinearForm, SparseRows
 from dromodels.models.smooth import SmoothRows
+from dromodels.models.special_sets import special_sets_of
 from dromodels.solvers.conic.program import ConeFamily, Outcome, Program
 
 
@@ -48,6 +49,7 @@ class Compiled:
         for component in model.component_objects(pyo.Constraint, active=True):
             self._add_component(component)
         self.objective_form = self.columns.read(self.objective.expr, self.objective)
+        self.special_sets = special_sets_of(model, self.columns)
         self.program = self._assembled(self._cost(self.objective_form), own_variables)
         self._require_finite_data()
 

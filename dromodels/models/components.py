@@ -11,6 +11,7 @@ _ACCEPTED = {
     pyo.Block,
     pyo.Constraint,
     pyo.Objective,
+    pyo.SOSConstraint,
     pyo.Var,
     # These impose nothing by themselves.
     pyo.BooleanVar,
@@ -46,9 +47,6 @@ def require_supported(model: Any) -> None:
         for component in model.component_objects(kind, active=True):
             if _imposes_something(component):
                 raise InputError(f"{component.name} is {_described(kind.__name__)}")
-    for suffix in model.component_objects(pyo.Suffix, active=True):
-        if suffix.local_name == "sosno" and len(suffix):
-            raise InputError(f"{suffix.name} declares {_described('SOSConstraint')}")
 
 
 def _imposes_something(component: Any) -> bool:

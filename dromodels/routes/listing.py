@@ -4,8 +4,9 @@ from dromodels.interfaces import Route
 from dromodels.routes.explicit_dual import ExplicitDualRoute
 from dromodels.routes.fixed_loss import FixedLossRoute
 from dromodels.routes.margins import MarginRoute
+from dromodels.routes.named_solver import NamedSolverRoute
 from dromodels.routes.newsvendor import NewsvendorRoute
-from dromodels.routes.pyomo_model import ConicRoute, LocalRoute, NamedSolverRoute
+from dromodels.routes.pyomo_model import ConicRoute, LocalRoute
 from dromodels.routes.softmax import SoftmaxRoute
 
 ROUTES: list[Route] = [

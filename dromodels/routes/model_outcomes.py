@@ -1,25 +1,17 @@
 """Runs the solvers on a user's model. `infeasible` and `unbounded` come out only if they are proved for it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
 
 from dromodels.deadline import Deadline
 from dromodels.inputs import InputError
+from dromodels.interfaces import Request
 from dromodels.models import external
 from dromodels.models.user_model import UserModel
 from dromodels.results.solution import Status
+from dromodels.routes.named_outcomes import solver_outcome
 from dromodels.solvers.conic import ipopt
 from dromodels.solvers.conic.backends import outcomes
 from dromodels.solvers.conic.program import Outcome
-
-
-def named_solver_outcome(model: UserModel, solver: Any, deadline: Deadline) -> Outcome:
-    """Its `infeasible` or `unbounded` is only its word, and may be a local one."""
-    outcome = external.solve(model.model, model.compiled, solver, deadline)
-    if outcome.status in (Status.INFEASIBLE, Status.UNBOUNDED):
-        return replace(outcome, status=Status.INACCURATE)
-    return outcome
 
 
 def conic_outcomes(model: UserModel, solver: str, deadline: Deadline) -> Iterator[Outcome]:
@@ -57,4 +49,4 @@ def local_outcomes(model: UserModel, solver: str, deadline: Deadline) -> Iterato
     executable = external.find("ipopt")
     if executable is None:
         raise InputError(f"{cause} These need Ipopt, or another Pyomo solver as solver=. {ipopt.HOW_TO_INSTALL}")
-    yield named_solver_outcome(model, executable, deadline)
+    yield solver_outcome(model, executable, Request(deadline=deadline))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from dromodels.interfaces import Problem, Request, Route
+from dromodels.results.solution import Status
 
 
 class HasModel(Problem):
@@ -16,20 +17,11 @@ class HasModel(Problem):
 
 
 def _is_ours_to_solve(request: Request) -> bool:
-    """We also step in where a named solver found no point: its `infeasible` may be only local."""
-    return isinstance(request.solver, str) or (request.earlier is not None and request.earlier.x is None)
-
-
-class NamedSolverRoute(Route):
-    """Any solver that Pyomo knows."""
-
-    def takes(self, problem: Problem, request: Request) -> bool:
-        return isinstance(problem, HasModel) and not isinstance(request.solver, str)
-
-    def candidates(self, problem: HasModel, request: Request) -> Iterator[Any]:
-        from dromodels.routes.model_outcomes import named_solver_outcome
-
-        yield named_solver_outcome(problem.model, request.solver, request.deadline)
+    """We also step in where a named solver found no point or left the gap open, unless the user's limit stopped it."""
+    if isinstance(request.solver, str):
+        return True
+    earlier = request.earlier
+    return earlier is not None and (earlier.x is None or earlier.status not in (Status.FEASIBLE, Status.TIME_LIMIT))
 
 
 class ConicRoute(Route):

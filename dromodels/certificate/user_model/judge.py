@@ -54,12 +54,15 @@ class ModelJudge:
         return self.verdict is not None or self._closes(self.best) or self._has_local_optimum()
 
     def add(self, outcome: Outcome) -> None:
+        if outcome.status == Status.UNBOUNDED and self.model.compiled.special_sets:
+            # The ray is one of the model without its sets.
+            return
         self.last = outcome
         if outcome.status in (Status.INFEASIBLE, Status.UNBOUNDED):
             self.verdict = outcome
             return
         self.bounds.append(outcome.bound)
-        if outcome.x is not None:
+        if outcome.x is not None and not self._closes(self.best):
             self._keep(self.assessor.of_outcome(outcome, self.deadline))
 
     def add_start(self) -> None:
@@ -99,7 +102,7 @@ class ModelJudge:
             return (
                 replace(solution, status=Status.FEASIBLE) if model.compiled.unproved or self.big_m_names else solution
             )
-        if has_named_solver or model.program.integer.any():
+        if has_named_solver or model.program.integer.any() or model.compiled.special_sets:
             source = best.solver if has_named_solver else "branch and bound"
             return replace(
                 solution, notes=(f"The bound on the best possible objective rests on the word of {source}.",)

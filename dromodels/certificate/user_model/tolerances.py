@@ -85,6 +85,9 @@ class Tolerances:
         beyond = np.maximum(x - program.upper, program.lower - x) > TOLERANCE * sizes + ROUNDING * np.abs(x)
         for column in np.flatnonzero(beyond & ~self.model.is_auxiliary & (with_bounds | ~self.is_derived)):
             return f"the bounds of {compiled.variables[column].name}"
+        for special_set in compiled.special_sets:
+            if len(special_set.excess_columns(program, x)):
+                return special_set.name
         if math.isnan(value_or_nan(compiled.objective)):
             return f"the domain of {compiled.objective.name}"
         return self._broken_nonlinear_constraint(x, sizes)

@@ -131,10 +131,6 @@ def grey_box(m):
     m.odd = ExternalGreyBoxBlock()
 
 
-def special_ordered_set(m):
-    m.odd = pyo.SOSConstraint(var=m.buy, sos=1)
-
-
 def logic(m):
     m.flag = pyo.BooleanVar()
     m.odd = pyo.LogicalConstraint(expr=~m.flag)
@@ -144,7 +140,7 @@ def time_set(m):
     m.odd = ContinuousSet(bounds=(0, 1))
 
 
-@pytest.mark.parametrize("add", [arc, disjunction, grey_box, special_ordered_set, logic, time_set])
+@pytest.mark.parametrize("add", [arc, disjunction, grey_box, logic, time_set])
 def test_other_kinds_of_component_are_refused_by_name(add):
     m = supplier()
     add(m)

@@ -1,0 +1,20 @@
+"""The route through any solver that Pyomo knows: one that the user names, or one that takes special ordered sets."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from dromodels.interfaces import Problem, Request, Route
+from dromodels.routes.pyomo_model import HasModel
+
+
+class NamedSolverRoute(Route):
+    def takes(self, problem: Problem, request: Request) -> bool:
+        if not isinstance(problem, HasModel):
+            return False
+        return not isinstance(request.solver, str) or bool(problem.model.compiled.special_sets)
+
+    def candidates(self, problem: HasModel, request: Request) -> Iterator[Any]:
+        # Listing the routes must not import Pyomo.
+        from dromodels.routes.named_outcomes import named_outcomes
+
+        return named_outcomes(problem.model, request)
