@@ -6,7 +6,6 @@ from typing import Any
 
 import pyomo.environ as pyo
 from pyomo.core.base.constraint import IndexedConstraint
-from pyomo.core.expr.numeric_expr import MonomialTermExpression
 
 from dromodels.convex.cones import EXPONENTIAL, POWER, SECOND_ORDER, above
 from dromodels.inputs import Expr, is_symbolic
@@ -105,11 +104,12 @@ class ConeWriter:
 
 
 def _is_plainly_nonnegative(argument: Expr) -> bool:
-    """Whether it is a number, or a variable times a number, with neither below 0."""
+    """Whether it is a number or a variable, and not below 0.
+
+    A multiple of a variable would do for solvers. But it may stand in no linear row, and MPS files then omit it.
+    """
     if not is_symbolic(argument):
         return argument >= 0
-    if isinstance(argument, MonomialTermExpression):
-        return all(map(_is_plainly_nonnegative, argument.args))
     return argument.is_variable_type() and argument.domain is pyo.NonNegativeReals
 
 
