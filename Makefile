@@ -17,12 +17,12 @@ fi; \
 $(1) >/dev/null 2>&1 || { echo "Install $(3), then run this again." >&2; exit 1; }
 endef
 
-.PHONY: demo test lint docs ipopt
+.PHONY: demo test lint docs ipopt solvers
 
 demo: .venv/installed
 	$(BIN)/dromodels verify instances/engel.dat
 
-test: .venv/installed-for-tests
+test: .venv/installed-for-tests solvers
 	$(BIN)/pytest -n auto --maxprocesses 4
 
 lint: .venv/installed-for-tests
@@ -40,6 +40,11 @@ ipopt: .venv/installed
 	$(call require,pkg-config --exists ipopt,$(IPOPT_PACKAGES),Ipopt and pkg-config (conda install -c conda-forge ipopt pkg-config))
 	$(call require,command -v cc,g++,a C compiler)
 	$(call require,$(HAS_HEADERS),$(PYTHON_PACKAGE)-dev,the headers of $(PYTHON) (python3-dev or python3-devel))
+
+# The tests hand models to these two through Pyomo.
+solvers:
+	$(call require,command -v glpsol,glpk-utils,GLPK (conda install -c conda-forge glpk))
+	$(call require,command -v cbc,coinor-cbc,CBC (conda install -c conda-forge coin-or-cbc))
 
 .venv/installed: pyproject.toml
 	$(call require,$(HAS_VENV),$(PYTHON_PACKAGE)-venv,Python 3.11 or later with its venv module (python3-venv))
