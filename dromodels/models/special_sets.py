@@ -43,6 +43,14 @@ def rounded_to_sets(special_sets: Iterable[SpecialSet], program: Program, x: Arr
     return x
 
 
+def zero_members(special_sets: Iterable[SpecialSet], x: Array) -> Array:
+    """Which columns are members at 0. If x meets the sets, so does every point that keeps those at 0."""
+    is_member = np.zeros(len(x), bool)
+    for special_set in special_sets:
+        is_member[special_set.columns] = True
+    return is_member & (x == 0)
+
+
 def special_sets_of(model: Any, columns: Columns) -> list[SpecialSet]:
     """The model's sets that restrict anything. Their members get columns, if they have none yet."""
     special_sets = []

@@ -1,4 +1,4 @@
-"""Runs a Pyomo solver on a user's model, and once more in better units if the judge is not content."""
+"""Runs a Pyomo solver on a user's model. If the judge is not content, it runs once more in better units."""
 
 import math
 from collections.abc import Iterator
@@ -10,9 +10,12 @@ import numpy as np
 from dromodels.inputs import InputError
 from dromodels.interfaces import Request
 from dromodels.models import external
+from dromodels.models.special_sets import zero_members
 from dromodels.models.user_model import UserModel
 from dromodels.results.solution import Status
+from dromodels.solvers.conic.backends import best_outcome
 from dromodels.solvers.conic.program import Outcome
+from dromodels.solvers.conic.residuals import snapped
 
 # Beside an objective of this many times the largest variable, a solver's absolute tolerances are negligible.
 _AMPLE_OBJECTIVE = 1e3
@@ -23,13 +26,13 @@ _WITHOUT_SETS = "or state the sets with binary variables, as pyo.Piecewise does 
 
 def named_outcomes(model: UserModel, request: Request) -> Iterator[Outcome]:
     solver, outcome = _first_outcome(model, request)
-    yield outcome
+    yield from _with_polish(model, outcome, request)
     if outcome.status == Status.OPTIMAL and outcome.x is not None and outcome.bound > -math.inf:
         # The solver measures its gap against the whole objective, which may be far more than a decision can change.
         closer = replace(request, gap=request.gap**2)
         again = solver_outcome(model, solver, closer, _magnification(model, outcome))
         if again.x is not None:
-            yield again
+            yield from _with_polish(model, replace(again, status=outcome.status, message=outcome.message), request)
 
 
 def solver_outcome(model: UserModel, solver: Any, request: Request, magnification: float | None = None) -> Outcome:
@@ -72,6 +75,22 @@ def _first_outcome_with_sets(model: UserModel, request: Request) -> tuple[Any, O
         "with it. Install one: CBC for a linear model (apt install coinor-cbc, or conda install -c conda-forge "
         f"coin-or-cbc), and Gurobi or SCIP for others; {_WITHOUT_SETS}.{''.join(refusals)}"
     )
+
+
+def _with_polish(model: UserModel, outcome: Outcome, request: Request) -> Iterator[Outcome]:
+    """The outcome, and then the best point with its integers and with the same members of each set at 0.
+
+    A search meets the rows only to its tolerances, and CBC prints only eight digits.
+    """
+    yield outcome
+    if outcome.x is None or model.compiled.unproved:
+        return
+    program = model.program
+    x = snapped(program, outcome, 0.0)
+    held = program.integer | zero_members(model.compiled.special_sets, x)
+    polished = best_outcome(program.fixing(held, x), request.deadline.with_grace()) if held.any() else None
+    if polished is not None:
+        yield replace(outcome, x=polished.x, row_duals=polished.row_duals, sizes=polished.sizes)
 
 
 def _magnification(model: UserModel, outcome: Outcome) -> float:

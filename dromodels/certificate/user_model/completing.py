@@ -4,6 +4,7 @@ import numpy as np
 
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
+from dromodels.models.special_sets import zero_members
 from dromodels.models.user_model import UserModel
 from dromodels.solvers.conic.backends import best_outcome
 from dromodels.solvers.conic.program import Outcome
@@ -23,8 +24,7 @@ def with_best_recourse(model: UserModel, x: Array, deadline: Deadline) -> Outcom
         is_all_linear = model.compiled.linear_rows(each.block.scenario_losses).shape[0] == len(each.block.loss_entries)
         if not is_all_linear:
             held |= magnitudes @ each.rows > 0
-    for special_set in model.compiled.special_sets:
-        held[special_set.columns] |= x[special_set.columns] == 0
+    held |= zero_members(model.compiled.special_sets, x)
     no_worse = program.part(own=False).fixing(held, x).with_rows(losses, upper=losses @ x)
     no_worse = no_worse.with_cost_at_most(float(program.cost @ x)).admitting(x)
     return best_outcome(no_worse.minimising(losses.sum(axis=0)).starting_at(x), deadline)

@@ -102,7 +102,8 @@ class ModelJudge:
             return (
                 replace(solution, status=Status.FEASIBLE) if model.compiled.unproved or self.big_m_names else solution
             )
-        if has_named_solver or model.program.integer.any() or model.compiled.special_sets:
+        has_named_solver |= bool(model.compiled.special_sets)
+        if has_named_solver or model.program.integer.any():
             source = best.solver if has_named_solver else "branch and bound"
             return replace(
                 solution, notes=(f"The bound on the best possible objective rests on the word of {source}.",)

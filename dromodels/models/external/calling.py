@@ -18,6 +18,7 @@ from pyomo.opt import SolverStatus
 from pyomo.opt.solver import SystemCallSolver
 
 from dromodels.models.external.dialects import IPOPT, dialect_of
+from dromodels.models.external.editing import deactivated, objective_of
 from dromodels.models.external.options import Options
 
 
@@ -85,7 +86,7 @@ class Legacy(Interface):
             duals = dict(model.dual)
             model.dual.clear()
         bounds = [results.problem.lower_bound, results.problem.upper_bound]
-        bound, value = bounds if is_minimised(model) else reversed(bounds)
+        bound, value = bounds if objective_of(model).is_minimizing() else reversed(bounds)
         return Answer(str(results.solver.termination_condition), has_point, value, bound, duals or None, log)
 
     def _results_and_log(self, model: Any, options: Options) -> tuple[Any, str]:
@@ -132,6 +133,9 @@ class ContribSolver(Interface):
     def own_options(self) -> dict[str, Any]:
         dialect = self.dialect
         configured = self._configured(time_limit=dialect.time_limit, rel_gap=dialect.gap, abs_gap=dialect.absolute_gap)
+        if dialect is IPOPT:
+            # This is its default, but makes Pyomo write an options file. Otherwise it would read an ipopt.opt.
+            configured["recalc_y"] = "no"
         return configured | self.solver.config.solver_options.value()
 
     def _solve(self, model: Any, options: Options, with_duals: bool) -> Answer:
@@ -156,21 +160,6 @@ def interface_of(solver: Any) -> Interface:
     if isinstance(solver, SolverBase):
         return ContribSolver(solver)
     return Appsi(solver) if isinstance(solver, appsi.Solver) else Legacy(solver)
-
-
-def is_minimised(model: Any) -> bool:
-    return next(model.component_data_objects(pyo.Objective, active=True)).is_minimizing()
-
-
-@contextmanager
-def deactivated(components: list[Any]) -> Iterator[None]:
-    for component in components:
-        component.deactivate()
-    try:
-        yield
-    finally:
-        for component in components:
-            component.activate()
 
 
 def _unwrapped(solver: Any, wrapper: type) -> Any:

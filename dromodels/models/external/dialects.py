@@ -67,7 +67,7 @@ CPLEX = Dialect(
     time_limit="timelimit",
     gap="mip_tolerances_mipgap",
     absolute_gap="mip_tolerances_absmipgap",
-    tolerances={"simplex_tolerances_optimality": 1e-9, "barrier_qcpconvergetol": 1e-8},
+    tolerances={"simplex_tolerances_optimality": 1e-9, "barrier_qcpconvergetol": 1e-10},
     settings={"mip_tolerances_integrality": 1e-8},
     synonyms={"mipgap": "mip_tolerances_mipgap"},
 )
@@ -78,7 +78,7 @@ GUROBI = Dialect(
     time_limit="TimeLimit",
     gap="MIPGap",
     absolute_gap="MIPGapAbs",
-    tolerances={"OptimalityTol": 1e-9, "BarConvTol": 1e-8, "BarQCPConvTol": 1e-8},
+    tolerances={"OptimalityTol": 1e-9, "BarConvTol": 1e-8, "BarQCPConvTol": 1e-10},
     settings={"IntFeasTol": 1e-8, "FeasibilityTol": 1e-8},
 )
 HIGHS = Dialect(
@@ -133,8 +133,8 @@ _BY_KEYWORD = {
 }
 # The interfaces that pass on less than their solvers take, by their modules.
 _LINEAR_INTERFACES = {"pyomo.contrib.appsi.solvers.cbc", "pyomo.contrib.solver.solvers.gurobi.gurobi_direct"}
-# These run the solvers whose names they hold, but with options of their own.
-_FOREIGN_INTERFACES = re.compile(r"\basl\b|cyipopt|scipy")
+# These hold the name of a solver that we know, but take other options.
+_FOREIGN_INTERFACES = re.compile(r"\b(asl|scipy)\b|\b(pyomo)?cyipopt")
 
 
 def name_of(solver: Any) -> str:

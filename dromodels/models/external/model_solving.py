@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
-from pyomo.common.modeling import unique_component_name
 
 from dromodels.inputs import Array
 from dromodels.models.compiling import Compiled
-from dromodels.models.external.calling import deactivated
+from dromodels.models.cones import ConeConstraint
 from dromodels.models.external.dialects import dialect_of, name_of
+from dromodels.models.external.editing import added, deactivated, minimising
 from dromodels.models.external.options import Controls
 from dromodels.models.external.running import Run, run
 from dromodels.models.special_sets import declaring_components, rounded_to_sets, state_special_sets
@@ -21,6 +21,9 @@ from dromodels.solvers.conic.sizes import variable_sizes
 
 # Solvers drop coefficients below about this, however large the objective is.
 _DROPPED_COEFFICIENT = 1e-12
+# Squares of small numbers drown in a solver's tolerances. With an objective below this share of the variables, we have
+# seen Gurobi's bound above the optimum.
+_LEAST_CONIC_OBJECTIVE = 1e-3
 
 
 def model_outcome(
@@ -32,37 +35,36 @@ def model_outcome(
     """
     program = compiled.program
     is_discrete = bool(program.integer.any() or compiled.special_sets)
-    is_restated = magnification is not None or (compiled.sign < 0 and dialect_of(solver).must_minimise)
-    factor = magnification or 1.0
-    constant = 0.0 if magnification is None else compiled.sign * compiled.objective_form.constant
-    objective = factor * (compiled.sign * compiled.objective.expr - constant) if is_restated else None
-    with _prepared(model, compiled, objective):
+    with _with_sets_restated(model, compiled), _with_objective_for(solver, model, compiled, magnification):
         found = run(model, solver, controls, is_discrete=is_discrete, with_duals=_imports_duals(model, is_discrete))
 
     x = None
     if found.has_point:
         x = rounded_to_sets(compiled.special_sets, program, np.nan_to_num(compiled.values()))
-    row_duals = None if found.duals is None else _row_duals(compiled, found.duals) / factor
-    bound = -math.inf if compiled.unproved else constant + _bound(found, compiled, x, magnification)
+    row_duals = None if found.duals is None else _row_duals(compiled, found.duals) / (magnification or 1.0)
+    bound = _bound(model, compiled, found, x, magnification)
     return Outcome(name_of(solver), found.status, x, row_duals, bound=bound, message=found.message)
 
 
 @contextmanager
-def _prepared(model: Any, compiled: Compiled, objective: Any) -> Iterator[None]:
-    """The model with its special ordered sets restated, and with this objective to minimise if it is not None."""
+def _with_sets_restated(model: Any, compiled: Compiled) -> Iterator[None]:
     block = pyo.Block(concrete=True)
-    replaced = declaring_components(model)
     if compiled.special_sets:
         state_special_sets(block, compiled.special_sets, compiled.program, compiled.variables)
-    if objective is not None:
-        block.objective = pyo.Objective(expr=objective)
-        replaced.append(compiled.objective)
-    model.add_component(unique_component_name(model, "for_solver"), block)
-    try:
-        with deactivated(replaced):
-            yield
-    finally:
-        model.del_component(block)
+    with deactivated(declaring_components(model)), added(model, block):
+        yield
+
+
+def _with_objective_for(
+    solver: Any, model: Any, compiled: Compiled, magnification: float | None
+) -> AbstractContextManager[None]:
+    """The objective stays as the user wrote it if it can, since the solver's log and options refer to it."""
+    objective = compiled.objective.expr
+    if magnification is not None:
+        return minimising(model, magnification * compiled.sign * (objective - compiled.objective_form.constant))
+    if compiled.sign < 0 and dialect_of(solver).must_minimise:
+        return minimising(model, -objective)
+    return nullcontext()
 
 
 def _imports_duals(model: Any, is_discrete: bool) -> bool:
@@ -77,16 +79,23 @@ def _row_duals(compiled: Compiled, duals: Mapping[Any, float]) -> Array:
     return np.array([math.nan if id(owner) in restated else duals.get(owner, 0.0) for owner in compiled.owners])
 
 
-def _bound(found: Run, compiled: Compiled, x: Array | None, magnification: float | None) -> float:
+def _bound(model: Any, compiled: Compiled, found: Run, x: Array | None, magnification: float | None) -> float:
     """The solver's claim, less what its absolute tolerances amount to in the model's units."""
-    if found.claim == -math.inf:
+    if compiled.unproved or found.claim == -math.inf or found.error == math.inf:
         return -math.inf
     program = compiled.program
     sizes = variable_sizes(program) if x is None else np.maximum(variable_sizes(program), np.abs(x))
     reach = 1 + sizes[~program.own_columns].max(initial=0)
+    constant = compiled.sign * compiled.objective_form.constant
     if magnification is None:
-        return found.bound(reach)
+        is_unresolved = abs(found.claim - constant) < _LEAST_CONIC_OBJECTIVE * reach and _has_cones(model, compiled)
+        return -math.inf if is_unresolved else found.bound(reach)
     if x is not None and found.claim == 0 and not (program.cost * x).any():
         # Any allowance would keep the gap open at an optimum of exactly 0.
-        return 0.0
-    return found.bound(reach) / magnification - _DROPPED_COEFFICIENT * reach
+        return constant
+    return constant + found.bound(reach) / magnification - _DROPPED_COEFFICIENT * reach
+
+
+def _has_cones(model: Any, compiled: Compiled) -> bool:
+    constraints = model.component_objects(pyo.Constraint, active=True)
+    return bool(compiled.program.cones) or any(isinstance(each, ConeConstraint) for each in constraints)

@@ -13,8 +13,9 @@ from pyomo.common.log import LoggingIntercept
 from pyomo.common.tempfiles import TempfileManager
 
 from dromodels.inputs import InputError
-from dromodels.models.external.calling import Answer, Interface, interface_of, is_minimised
+from dromodels.models.external.calling import Answer, Interface, interface_of
 from dromodels.models.external.dialects import CBC, GLPK, GUROBI, Dialect, name_of
+from dromodels.models.external.editing import minimising, objective_of
 from dromodels.models.external.options import Controls, Options
 from dromodels.results.solution import Status
 
@@ -72,6 +73,8 @@ def run(model: Any, solver: Any, controls: Controls, *, is_discrete: bool, with_
     if controls.deadline.passed:
         return Run(Status.TIME_LIMIT, "")
     answer = _answer(interface, model, options, with_duals)
+    if answer.condition == "infeasibleOrUnbounded":
+        answer = _infeasible_or_unbounded(interface, model, options)
     if dialect is GLPK:
         answer = _with_glpk_log(answer)
     status = _STATUS.get(answer.condition, Status.INACCURATE)
@@ -81,7 +84,7 @@ def run(model: Any, solver: Any, controls: Controls, *, is_discrete: bool, with_
     if status in (Status.INFEASIBLE, Status.UNBOUNDED):
         return Run(status, answer.condition)
 
-    sign = 1 if is_minimised(model) else -1
+    sign = 1 if objective_of(model).is_minimizing() else -1
     value = _minimised(answer.value, sign)
     bound = _minimised(answer.bound, sign)
     if is_discrete:
@@ -110,6 +113,13 @@ def _answer(interface: Interface, model: Any, options: Options, with_duals: bool
             # Interfaces raise if the solver could not compute the duals.
             return _answer(interface, model, options, with_duals=False)
         raise _refusal(interface.solver, error, complaints.getvalue()) from None
+
+
+def _infeasible_or_unbounded(interface: Interface, model: Any, options: Options) -> Answer:
+    """A presolve may not tell which. Without an objective, the model cannot be unbounded."""
+    with minimising(model, 0):
+        condition = _answer(interface, model, options, with_duals=False).condition
+    return Answer({"optimal": "unbounded", "infeasibleOrUnbounded": "infeasible"}.get(condition, condition))
 
 
 def _refusal(solver: Any, error: Exception, log: str) -> Refusal:

@@ -59,6 +59,19 @@ def test_an_infeasible_program_has_an_infinite_bound(solver, row):
     assert (outcome.status, outcome.bound) == (Status.INFEASIBLE, np.inf)
 
 
+@pytest.mark.parametrize(("least", "status"), [(-1, Status.UNBOUNDED), (1, Status.INFEASIBLE)])
+def test_a_presolve_that_cannot_tell_infeasible_from_unbounded(least, status):
+    class Undecided:
+        def solve(self, model, **keywords):
+            results = pyo.SolverFactory("cbc").solve(model, **keywords)
+            if results.solver.termination_condition != "optimal":
+                results.solver.termination_condition = pyo.TerminationCondition.infeasibleOrUnbounded
+            return results
+
+    m = plain_model(lambda x, y: -x, lambda x, y: x <= y, lambda x, y: x - y >= least, bounds=(0, None))
+    assert outcome_of(Compiled(m).program, Undecided()).status == status
+
+
 def test_special_ordered_sets():
     m = two_products()
     m.either = pyo.SOSConstraint(rule=lambda m: [m.x, m.y], sos=1)
