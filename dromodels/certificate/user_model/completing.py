@@ -5,6 +5,7 @@ from scipy import sparse
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.losses.scenario import ListedLoss
+from dromodels.models.special_sets import zero_members
 from dromodels.models.user_model import UserModel
 from dromodels.solvers.conic.backends import best_outcome
 from dromodels.solvers.conic.program import Outcome
@@ -14,7 +15,7 @@ def with_best_recourse(model: UserModel, x: Array, deadline: Deadline) -> Outcom
     """A point that lowers the scenarios' losses, and makes nothing worse."""
     program = model.program
     held = program.own_columns | ((program.cost != 0) & ~model.is_auxiliary)
-    held |= model.in_nonlinear_losses
+    held |= model.in_nonlinear_losses | zero_members(model.compiled.special_sets, x)
     parts = []
     for each in model.blocks:
         if isinstance(each.term.numbered_loss, ListedLoss) and not each.nonlinear_losses:
