@@ -1,5 +1,6 @@
 """A block's worst case at the variables' current values, as a model of its own."""
 
+from dataclasses import replace
 from typing import Any
 
 import pyomo.environ as pyo
@@ -35,7 +36,8 @@ def _state_cvar_primal(model: Any, loss: Loss, ambiguity_set: AmbiguitySet, nami
     # With candidate points there are fewer samples than labels.
     weights = dict(zip(labels, ambiguity_set.weights.tolist(), strict=False))
     if isinstance(ambiguity_set.transport_stage, NormTransport):
-        tail = tail_loss(as_one_term(joined(loss, ambiguity_set), ambiguity_set), 0.0, level)
+        term = as_one_term(joined(loss, ambiguity_set), ambiguity_set)
+        tail = tail_loss(replace(term, names=labels_for(term.names, len(term.factors), "piece")), 0.0, level)
         state_primal(model, tail.on(ambiguity_set), naming)
         state_tail_of_pieces(model, model.mass, weights, "threshold", level)
     else:

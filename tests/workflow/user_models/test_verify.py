@@ -7,7 +7,6 @@ import pyomo.environ as pyo
 import pytest
 
 import dromodels as dm
-from dromodels.models import tail
 from tests.helpers import balls, close, solved
 from tests.workflow.test_verify_faults import FAULTS
 from tests.workflow.user_models.examples import (
@@ -145,12 +144,14 @@ def test_a_fault_in_the_ball_of_a_slack_block_fails_the_model(fault, monkeypatch
     assert any(note.startswith("In watched") for note in result.notes)
 
 
-def test_a_wrong_level_in_the_solvers_tail_is_noticed(monkeypatch):
-    def faulty(term, threshold, level):
-        return tail.tail_loss(term, threshold, level - 0.1)
+def test_a_solve_at_the_wrong_level_is_noticed(monkeypatch):
+    def spoil(m, solution):
+        m.risk.level = 0.7
+        return solution
 
-    monkeypatch.setattr("dromodels.models.risk.tail_loss", faulty)
+    misreport(monkeypatch, spoil)
     m = least_cvar()
+    m.risk.level = 0.6
     result = dm.verify(m)
     assert not result.verified
     assert values_of(result)["primal"] == close(cvar(-RETURNS @ shares_of(m), 0.7) + 0.02 * shares_of(m).max() / 0.3)
