@@ -9,8 +9,6 @@ from dromodels.losses.public import MaxAffine, Maximum, ScenarioLoss, Summand, S
 from dromodels.models.expressions import nodes_of, value_or_nan
 from dromodels.models.uncertain import entries_of
 
-NumericLoss = SumOfMaxima | ScenarioLoss
-
 
 def require_values(expressions: Iterable[Expr]) -> None:
     for node in nodes_of(expressions):
@@ -18,7 +16,7 @@ def require_values(expressions: Iterable[Expr]) -> None:
             raise InputError(f"{node.name} has no value. Solve the model first, or give the variable one.")
 
 
-def at_current_values(loss: Summand | ScenarioLoss, block_name: str) -> NumericLoss:
+def at_current_values(loss: Summand | ScenarioLoss, block_name: str) -> SumOfMaxima | ScenarioLoss:
     """`loss` is given by slopes and intercepts, as `in_slopes` returns it."""
     require_values(entries_of(loss))
 

@@ -10,8 +10,8 @@ from pyomo.repn import generate_standard_repn
 
 from dromodels.inputs import Array, Expr, InputError, nearest
 from dromodels.labels import Table
-from dromodels.losses.public import MaxAffine, ScenarioLoss, Summand
-from dromodels.models.current_values import NumericLoss, at_current_values
+from dromodels.losses.public import MaxAffine, ScenarioLoss, Summand, points_of
+from dromodels.models.current_values import at_current_values
 from dromodels.models.expressions import terms_size
 from dromodels.models.naming import labels_for
 from dromodels.models.risk import RiskData
@@ -47,14 +47,8 @@ def is_block(item: Any) -> bool:
     return getattr(item, "ctype", None) is pyo.Block
 
 
-def points_of(block: RiskData) -> Array:
-    """The block's samples. Scenarios without any are points of no coordinates."""
-    inputs = block.inputs
-    return np.zeros((inputs.rows.size, 0)) if inputs.samples is None else inputs.samples
-
-
 class BlockLoss:
-    """A block's loss, which can be read again whenever the variables have changed."""
+    """A block's loss, read from the user's expressions apart from the solver."""
 
     def __init__(self, block: RiskData) -> None:
         self.block = block
@@ -63,16 +57,13 @@ class BlockLoss:
     def in_variables(self) -> Summand | ScenarioLoss:
         return in_slopes(self.block.inputs.loss, self.block.inputs.params)
 
-    def numbers(self) -> NumericLoss:
-        return at_current_values(self.in_variables, self.block.name)
-
     def problem(self) -> FixedLoss:
         """The worst case of the loss itself, not of its tail, on the block's own data."""
         inputs = self.block.inputs
-        values = points_of(self.block)
+        values = points_of(inputs.loss, inputs.samples, inputs.ball)
         names = labels_for(inputs.columns, values.shape[1], "x")
         return FixedLoss(
-            self.numbers(),
+            at_current_values(self.in_variables, self.block.name),
             Table(values, inputs.rows, inputs.column_axis),
             ambiguity=inputs.ball,
             weights=inputs.weights,

@@ -14,7 +14,7 @@ from dromodels.interfaces import Request
 from dromodels.labels import Names, Table
 from dromodels.losses.public import ScenarioLoss
 from dromodels.losses.sampling import weighted_quantile
-from dromodels.losses.tail import as_one_term, tail_loss
+from dromodels.losses.tail import tail_of
 from dromodels.models.blocks import WorstCaseCVaR
 from dromodels.models.risk import CVaRData, RiskData, risk_blocks
 from dromodels.problems.fixed import Fixed
@@ -109,7 +109,7 @@ def _plain_cvar(problem: FixedLoss, level: float, request: Request) -> Solution:
     ambiguity_set = problem.ambiguity_set
     loss = problem.loss_of({})
     threshold = weighted_quantile(loss.on(ambiguity_set).losses, ambiguity_set.weights, level)
-    tail = tail_loss(as_one_term(loss, ambiguity_set), threshold, level)
+    tail = tail_of(loss, ambiguity_set, threshold, level)
     return solve_problem(Fixed(tail, ambiguity_set, problem.columns), request)
 
 

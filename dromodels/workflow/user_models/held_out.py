@@ -1,6 +1,7 @@
 """Splits the rows that a model's blocks share, and scores a fit on those that it did not see."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,7 @@ from dromodels.models.risk import CVaRData, RiskData
 from dromodels.models.uncertain import entries_of
 from dromodels.problems.portfolio.problem import conditional_value_at_risk
 from dromodels.workflow.subject import CANNOT_SPLIT_CANDIDATES, Trial
-from dromodels.workflow.user_models.blocks import BlockLoss
-from dromodels.workflow.user_models.trial_point import TrialPoint, trial_point
+from dromodels.workflow.user_models.trial_point import ByBlock, TrialPoint, trial_point
 
 # A block's bound, from its losses at the samples and their weights.
 Measure = Callable[[RiskData, Array, Array], float]
@@ -59,47 +59,40 @@ def _require_best_recourse(block: RiskData, is_proved_convex: bool) -> None:
         )
 
 
-class Scorer:
-    """Scores the decision that a model holds, with `test_weights` on the samples of some blocks.
+def held_out_trial(model: Any, value: float, test_weights: Mapping[RiskData, Array]) -> Trial:
+    """Score the decision that a model holds, whose objective in sample is `value`.
 
-    The other blocks keep their worst cases.
+    Blocks without `test_weights` keep their worst cases.
     """
+    with trial_point(model) as point:
+        in_sample = {block: block.bound.value for block in point.blocks}
+        bounds_by = partial(_held_out_bounds, point, in_sample, test_weights)
+        sign = point.model.compiled.sign
+        score = point.objective(bounds_by(_plain_risk))
+        excesses = {}
+        if point.has_limits:
+            # What the solve's own tolerance allowed in sample does not count against it.
+            allowed = point.excesses(in_sample)
+            found = point.excesses(bounds_by(_risk_at_threshold))
+            excesses = {name: excess - max(allowed[name], 0.0) for name, excess in found.items()}
+    return Trial(sign * value, sign * score, excesses)
 
-    def __init__(self, model: Any, test_weights: Mapping[RiskData, Array]) -> None:
-        self.model = model
-        self.test_weights = test_weights
-        self.losses = {block: BlockLoss(block) for block in test_weights}
 
-    def trial(self, value: float) -> Trial:
-        """`value` is the objective in sample."""
-        with trial_point(self.model) as point:
-            in_sample = {block: block.bound.value for block in point.blocks}
-            score = point.objective(self._bounds(point, in_sample, _plain_risk))
-            sign = point.model.compiled.sign
-            return Trial(sign * value, sign * score, self._excesses(point, in_sample) if point.has_limits else {})
-
-    def _excesses(self, point: TrialPoint, in_sample: dict[RiskData, float]) -> dict[str, float]:
-        """What the solve's own tolerance allowed in sample does not count against it."""
-        allowed = point.excesses(in_sample)
-        found = point.excesses(self._bounds(point, in_sample, _risk_at_threshold))
-        return {name: excess - max(allowed[name], 0.0) for name, excess in found.items()}
-
-    def _bounds(self, point: TrialPoint, in_sample: dict[RiskData, float], measure: Measure) -> dict[RiskData, float]:
-        bounds = dict(in_sample)
-        for block in point.blocks:
-            if block in self.test_weights:
-                weights = self.test_weights[block]
-                rows = np.flatnonzero(weights)
-                bounds[block] = measure(block, self._losses_at(block, rows), weights[rows])
-            point.set_bound(block, bounds[block])
-        return bounds
-
-    def _losses_at(self, block: RiskData, rows: Array) -> Array:
-        loss = self.losses[block].numbers()
-        if isinstance(loss, ScenarioLoss):
-            return loss.losses[rows]
-        assert block.inputs.samples is not None
-        return loss(block.inputs.samples[rows])
+def _held_out_bounds(
+    point: TrialPoint, in_sample: ByBlock, test_weights: Mapping[RiskData, Array], measure: Measure
+) -> ByBlock:
+    bounds = dict(in_sample)
+    for each in point.model.blocks:
+        block = each.block
+        if block in test_weights:
+            # The loss may hold the bounds of earlier blocks.
+            x = point.model.compiled.values()
+            each.put_nonlinear_losses(x)
+            losses = each.term.loss_at(x).on(each.term.ambiguity_set).losses
+            rows = np.flatnonzero(test_weights[block])
+            bounds[block] = measure(block, losses[rows], test_weights[block][rows])
+        point.set_bound(block, bounds[block])
+    return bounds
 
 
 def _plain_risk(block: RiskData, losses: Array, weights: Array) -> float:

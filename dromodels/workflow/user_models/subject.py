@@ -9,16 +9,14 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.inputs import Array, InputError, as_weights
 from dromodels.models.risk import RiskData, risk_blocks
 from dromodels.results.solution import Solution
 from dromodels.workflow.radius_scale import radius_scale
 from dromodels.workflow.solving import solve
 from dromodels.workflow.subject import SampleRows, Split, Subject, Trial
-from dromodels.workflow.user_models.blocks import points_of
 from dromodels.workflow.user_models.describing import described_model
-from dromodels.workflow.user_models.held_out import Scorer, shared_weights
+from dromodels.workflow.user_models.held_out import held_out_trial, shared_weights
 from dromodels.workflow.user_models.radii import RadiusSetter
 from dromodels.workflow.user_models.trial_point import trial_point
 
@@ -58,13 +56,15 @@ class ModelSubject(Subject):
         return self._copy()._solve_in_place(radii, solver, time_limit, **controls)
 
     def radius_scale(self) -> float:
-        return max(radius_scale(_at_radius_one(block)) for block in self._chosen_blocks)
+        every_inputs = [block.inputs for block in self._chosen_blocks]
+        return max(radius_scale(inputs.ambiguity_set(inputs.ball.with_radius(1.0))) for inputs in every_inputs)
 
     def sample_rows(self) -> SampleRows:
         by_block = np.array(list(self._split_weights.values()))
         # Where blocks give weight to different rows, each must find some of its own in every fold.
         _, strata = np.unique(by_block > 0, axis=1, return_inverse=True)
-        return SampleRows(points_of(self._chosen_blocks[0]), by_block.mean(axis=0), strata=strata.ravel())
+        samples = self._chosen_blocks[0].current_ambiguity_set().samples
+        return SampleRows(samples, by_block.mean(axis=0), strata=strata.ravel())
 
     def usable(self, splits: list[Split]) -> list[Split]:
         every_block = self._split_weights.values()
@@ -80,9 +80,8 @@ class ModelSubject(Subject):
             block = copy._blocks[position]
             block.update(weights=_on_rows(weights, split.train))
             test_weights[block] = _on_rows(weights, split.test)
-        scorer = Scorer(copy.model, test_weights)
         return [
-            Trial(math.nan, math.nan) if math.isnan(fit.value) else scorer.trial(fit.value)
+            Trial(math.nan, math.nan) if math.isnan(fit.value) else held_out_trial(copy.model, fit.value, test_weights)
             for fit in copy._solve_in_place(radii, "auto", None)
         ]
 
@@ -135,11 +134,6 @@ class ModelSubject(Subject):
 
 def _unpickled(values: list[Any]) -> ModelSubject:
     return ModelSubject(*values)
-
-
-def _at_radius_one(block: RiskData) -> AmbiguitySet:
-    inputs = block.inputs
-    return AmbiguitySet.around(points_of(block), inputs.ball.with_radius(1.0), inputs.weights, inputs.support)
 
 
 def _on_rows(weights: Array, rows: Array) -> Array:
