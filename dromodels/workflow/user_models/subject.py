@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.core.base.PyomoModel import ModelSolutions
 
 from dromodels.inputs import Array, InputError, as_weights
 from dromodels.models.risk import RiskData, risk_blocks
@@ -23,7 +24,7 @@ from dromodels.workflow.user_models.trial_point import trial_point
 
 @dataclass(frozen=True, eq=False)
 class ModelSubject(Subject):
-    """`model` may be a block of `root`, whose other parts it can refer to."""
+    """`model` is a copy of the user's. It may be a block of `root`, whose other parts it can refer to."""
 
     root: Any
     model: Any
@@ -38,7 +39,7 @@ class ModelSubject(Subject):
             compiled = point.model.compiled
             has_limits = point.has_limits
         setter = RadiusSetter.of(risk_blocks(model), blocks)
-        return cls(model.model(), model, setter, not compiled.unproved, compiled.sign, has_limits)
+        return cls(*_cloned(model), setter, not compiled.unproved, compiled.sign, has_limits)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Send the model in one piece, lambdas included.
@@ -120,8 +121,7 @@ class ModelSubject(Subject):
         return shared_weights(self._blocks, self._chosen_blocks, self.is_proved_convex)
 
     def _copy(self) -> "ModelSubject":
-        root = self.root.clone()
-        model = root if self.model is self.root else pyo.ComponentUID(self.model).find_component_on(root)
+        root, model = _cloned(self.model)
         return replace(self, root=root, model=model)
 
     def _solve_in_place(
@@ -130,6 +130,15 @@ class ModelSubject(Subject):
         for radius in radii.tolist():
             self.setter.apply(self._chosen_blocks, radius)
             yield solve(self.model, solver, time_limit, **controls)
+
+
+def _cloned(model: Any) -> tuple[Any, Any]:
+    """A copy of the whole that `model` belongs to, and `model` within that."""
+    root = model.model()
+    # Other solvers' results can name components that have since been deleted, which cannot be copied or pickled.
+    copy = root.clone({id(getattr(root, "solutions", None)): None})
+    copy.solutions = ModelSolutions(copy)
+    return copy, copy if model is root else pyo.ComponentUID(model).find_component_on(copy)
 
 
 def _unpickled(values: list[Any]) -> ModelSubject:

@@ -10,9 +10,11 @@ import numpy as np
 
 from dromodels.certificate.user_model.tolerances import Tolerances
 from dromodels.deadline import Deadline
+from dromodels.inputs import Array
 from dromodels.losses.max_affine import multiplied_out
 from dromodels.models.compiling import Compiled
 from dromodels.models.risk import CVaRData, RiskData, risk_blocks
+from dromodels.models.special_sets import zero_members
 from dromodels.models.statement import Statement
 from dromodels.models.vector_primal import vector_primal
 from dromodels.problems.fixed_loss import FixedLoss
@@ -27,6 +29,7 @@ from dromodels.workflow.verifying.tail import cvar_primal, tail_at
 from dromodels.workflow.verifying.verification import Check, Verification
 
 _MOST_BLOCKS_IN_NOTES = 5
+_WITHIN_SETS = "The dual keeps the zeros of each special ordered set, so it does not check which members were chosen."
 
 
 def verify_model(model: Any, solver: str, deadline: Deadline) -> Verification:
@@ -121,9 +124,18 @@ def _solve_dual(model: Any, blocks: list[RiskData], checks: Checks) -> None:
             name = compiled.unproved[0][0].name
             checks.notes.append(f"{name} is not proved convex, so the dual leaves it out, and is only a bound.")
             compiled.program = compiled.relaxation
+        if compiled.special_sets:
+            checks.notes.append(_WITHIN_SETS)
+            x = np.nan_to_num(compiled.values())
+            compiled.program = compiled.program.fixing(_idle_members(compiled, x), x)
         return compiled
 
     checks.solve("dual", explicit_dual)
+
+
+def _idle_members(compiled: Compiled, x: Array) -> Array:
+    """The members of special ordered sets that are 0 at x. A fixed one has a column with bounds, and no value."""
+    return zero_members(compiled.special_sets, x) & (compiled.program.lower < compiled.program.upper)
 
 
 def _with_blocks(whole: Verification, blocks: Mapping[str, Verification], broken: str | None) -> Verification:

@@ -57,6 +57,14 @@ def test_a_param_that_is_the_radius_is_set_wherever_it_stands():
     assert m.radius.value == 0.5
 
 
+def test_another_solvers_old_results_do_not_hinder_a_sweep(caplog):
+    m = service()
+    pyo.SolverFactory("cbc").solve(m)
+    m.short.update(samples=DEMAND[:6])
+    assert dm.sweep(m, [1], "cbc")["value"][0] == close(solved(service(1, DEMAND[:6])).value)
+    assert not caplog.records
+
+
 def test_a_block_of_a_larger_model_is_swept_on_a_copy_of_the_whole():
     whole = pyo.ConcreteModel()
     whole.stock = pyo.Var(initialize=0)

@@ -205,6 +205,14 @@ def test_a_decision_that_breaks_a_constraint_is_noticed(monkeypatch):
     assert any("break tied" in note for note in result.notes)
 
 
+def test_a_special_ordered_set_keeps_its_choice_in_the_dual():
+    m = least_cvar()
+    m.one_asset = pyo.SOSConstraint(var=m.share, sos=1)
+    result = dm.verify(m)
+    assert result.verified
+    assert values_of(result)["dual"] == close(min(cvar(-RETURNS[asset], 0.7) for asset in RETURNS) + 0.02 / 0.3)
+
+
 def test_an_infeasible_model_is_not_verified():
     result = dm.verify(service(most=5))
     assert (result.status, result.verified, result.checks) == ("infeasible", False, ())
