@@ -1,6 +1,6 @@
 """Solves seeded random instances, and checks each answer against the explicit primal and dual.
 
-    python -m benchmarks.reliability [COUNT] [--first SEED] [--jobs N] [--only ready|models] [--rewrites [NAME ...]]
+    python -m benchmarks.reliability [COUNT] [--first SEED] [--jobs N] [--only PART] [--rewrites [NAME ...]]
 
 It prints a line for each trial that is slow, or not certified and right.
 """
@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from joblib import Parallel, delayed
 
-from benchmarks.reliability import ready_problems, user_models
+from benchmarks.reliability import ready_problems, routes, user_models
 from benchmarks.reliability.trials import FAILURES, Trial, Verdict
 
 LEAST_CERTIFIED_SHARE = 0.995
@@ -36,7 +36,7 @@ def main() -> int:
     parser.add_argument("count", type=int, nargs="?", default=5000, help="how many seeds")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--jobs", type=int, default=-1, help="how many processes")
-    parser.add_argument("--only", choices=["ready", "models"], help="ready problems or users' models, not both")
+    parser.add_argument("--only", choices=["ready", "models", "routes"], help="one of the three parts")
     parser.add_argument(
         "--rewrites",
         nargs="*",
@@ -48,12 +48,15 @@ def main() -> int:
 
     seeds = range(options.first, options.first + options.count)
     passed = []
-    if options.only != "models":
+    if options.only in (None, "ready"):
         print("Ready problems", flush=True)
         passed.append(passes(ready_problems.run, seeds, options.jobs))
-    if options.only != "ready":
+    if options.only in (None, "models"):
         print("Users' models", flush=True)
         passed.append(passes(functools.partial(user_models.run, rewrites=options.rewrites), seeds, options.jobs))
+    if options.only in (None, "routes"):
+        print("Users' models with many samples, by each route", flush=True)
+        passed.append(passes(routes.run, seeds, options.jobs))
     return 0 if all(passed) else 1
 
 

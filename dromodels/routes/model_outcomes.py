@@ -10,16 +10,9 @@ from dromodels.models.compiling import Compiled
 from dromodels.models.user_model import UserModel
 from dromodels.results.solution import Status
 from dromodels.routes.named_outcomes import solver_outcome
-from dromodels.solvers.blocks.rounds import Rounds
 from dromodels.solvers.conic import ipopt
 from dromodels.solvers.conic.backends import outcomes
 from dromodels.solvers.conic.program import Outcome
-
-
-def block_outcomes(model: UserModel, deadline: Deadline) -> Iterator[Outcome]:
-    rounds = Rounds(model.program, [each.term for each in model.blocks], deadline)
-    for outcome in rounds.outcomes():
-        yield rounds.master.for_user(outcome)
 
 
 def conic_outcomes(model: UserModel, solver: str, deadline: Deadline) -> Iterator[Outcome]:

@@ -33,9 +33,9 @@ class BlockRoute(Route):
         return _is_ours_to_solve(request) and _own_solver(request) in ("auto", "structured")
 
     def candidates(self, problem: HasModel, request: Request) -> Iterator[Any]:
-        from dromodels.routes.model_outcomes import block_outcomes
+        from dromodels.solvers.blocks.solving import block_outcomes
 
-        return block_outcomes(problem.model, request.deadline)
+        return block_outcomes(problem.model.program, [each.term for each in problem.model.blocks], request.deadline)
 
 
 class ConicRoute(Route):

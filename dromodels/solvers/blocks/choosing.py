@@ -6,16 +6,14 @@ from functools import partial
 import numpy as np
 
 from dromodels.ambiguity.transport_stages import FiniteTransport
-from dromodels.inputs import Array
 from dromodels.losses.scenario import ListedLoss
-from dromodels.solvers.blocks.dormant import Dormant
+from dromodels.solvers.blocks.dormant import Dormant, may_be_dormant
 from dromodels.solvers.blocks.merged_dual import MergedDual
 from dromodels.solvers.blocks.point_dual import PointDual
 from dromodels.solvers.blocks.relaxation import Relaxation
 from dromodels.solvers.blocks.reweighting_cuts import ReweightingCuts
 from dromodels.solvers.blocks.risk_term import RiskTerm
 from dromodels.solvers.conic.program import Program
-from dromodels.solvers.conic.sparse_rows import maxima_by
 
 # Up to this many rows for samples or arcs, one solve of the whole dual is quicker than a dozen rounds.
 FEW_ROWS = 600
@@ -27,7 +25,7 @@ MANY_POINTS = 20_000
 
 def first_relaxations(program: Program, terms: Sequence[RiskTerm]) -> list[Relaxation]:
     relaxations: list[Relaxation] = []
-    may_sleep = _only_limited(program, terms) & (len(terms) > FEW_BLOCKS)
+    may_sleep = may_be_dormant(program, terms) & (len(terms) > FEW_BLOCKS)
     for term, is_dormant in zip(terms, may_sleep, strict=True):
         relaxation = partial(_relaxation, term, program)
         relaxations.append(Dormant(term, program.n_columns, relaxation) if is_dormant else relaxation())
@@ -45,22 +43,3 @@ def _relaxation(term: RiskTerm, program: Program) -> Relaxation:
         return PointDual(term, program.n_columns, has_all_arcs=True)
     merges = len(ambiguity_set.rows) * term.numbered_loss.n_pieces > FEW_ROWS
     return MergedDual(term, program.n_columns, merges=merges, is_continuous=not program.integer.any())
-
-
-def _only_limited(program: Program, terms: Sequence[RiskTerm]) -> Array:
-    """Whether each term's bound stands only in inequalities of the user's."""
-    is_pushed = (program.cost != 0) | (abs(program.matrix).T @ (program.row_lower == program.row_upper) > 0)
-    for term in terms:
-        is_pushed[term.entries.columns] = True
-    return ~is_pushed[[term.bound for term in terms]]
-
-
-def headroom(program: Program, x: Array, columns: Sequence[int]) -> Array:
-    """How far all these columns can rise together from x. Those in one row share its slack evenly."""
-    entries = program.matrix[:, columns].tocoo()
-    activities = program.matrix @ x
-    slacks = np.where(
-        entries.data > 0, (program.row_upper - activities)[entries.row], (activities - program.row_lower)[entries.row]
-    )
-    rises = np.maximum(slacks, 0) / np.abs(entries.data) / np.bincount(entries.row)[entries.row]
-    return np.minimum(-maxima_by(entries.col, -rises, len(columns), -np.inf), program.upper[columns] - x[columns])

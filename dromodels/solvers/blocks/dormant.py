@@ -1,6 +1,8 @@
 """Leaves a block out of the master until a solution violates it. Of many limits, such as a grid's, few ever bind."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from dromodels.deadline import NEVER
 from dromodels.inputs import Array
@@ -8,6 +10,8 @@ from dromodels.solvers.blocks.relaxation import Relaxation
 from dromodels.solvers.blocks.risk_term import RiskTerm
 from dromodels.solvers.blocks.statement import Statement
 from dromodels.solvers.blocks.tail_search import best_dual_point
+from dromodels.solvers.conic.program import Program
+from dromodels.solvers.conic.sparse_rows import maxima_by
 
 
 class Dormant(Relaxation):
@@ -26,3 +30,25 @@ class Dormant(Relaxation):
         point = best_dual_point(sampled_loss, sampled_loss.c_transform(), self.term.cvar_level, NEVER)
         worst_case = self.term.ambiguity_set.dual_value(point.values, point.prices)
         return None if worst_case <= x[self.term.bound] else self.woken()
+
+
+def may_be_dormant(program: Program, terms: Sequence[RiskTerm]) -> Array:
+    """Whether each term's bound stands only in inequalities of the user's."""
+    is_pushed = (program.cost != 0) | (abs(program.matrix).T @ (program.row_lower == program.row_upper) > 0)
+    is_pushed |= program.in_own_constraints
+    for term in terms:
+        is_pushed[term.entries.columns] = True
+    return ~is_pushed[[term.bound for term in terms]]
+
+
+def with_highest_bounds(program: Program, x: Array, bounds: Sequence[int]) -> Array:
+    """x with these columns raised as far as the program allows. Those in one row share its slack evenly."""
+    entries = program.matrix[:, bounds].tocoo()
+    activities = program.matrix @ x[: program.n_columns]
+    slacks_above = (program.row_upper - activities)[entries.row]
+    slacks_below = (activities - program.row_lower)[entries.row]
+    slacks = np.maximum(np.where(entries.data > 0, slacks_above, slacks_below), 0)
+    rises = slacks / np.abs(entries.data) / np.bincount(entries.row)[entries.row]
+    raised = x.copy()
+    raised[bounds] = np.minimum(x[bounds] - maxima_by(entries.col, -rises, len(bounds), -np.inf), program.upper[bounds])
+    return raised

@@ -17,9 +17,9 @@ from dromodels.inputs import Array
 from dromodels.losses.sampling import blocks
 from dromodels.solvers.blocks.forms import Forms
 from dromodels.solvers.blocks.merged_sum import Evaluation, MergedSum
-from dromodels.solvers.blocks.relaxation import Curvature, DualRelaxation, Relaxation
+from dromodels.solvers.blocks.relaxation import DualRelaxation, Relaxation
 from dromodels.solvers.blocks.risk_term import RiskTerm
-from dromodels.solvers.blocks.statement import Statement
+from dromodels.solvers.blocks.statement import Curvature, Statement
 from dromodels.solvers.structured.price_search import PriceSearch, Probe
 
 # Newton's method takes about fifteen rounds, the splitting of groups included. After this many it has failed.
@@ -67,23 +67,21 @@ class LinearisedDual(DualRelaxation):
 
     def state(self, statement: Statement) -> None:
         partition = self.merged.partition
-        self.entries = self.term.entries.stated(statement)
-        levels = self.merged.state(statement, self.entries, self.state_price(statement))
-        self.baseline = statement.variables("baseline", signed=True)
+        entries = self.term.entries.stated(statement)
+        levels = self.merged.state(statement, entries, self.state_price(statement))
+        baseline = statement.variables("baseline", signed=True)
         tangent_mass = partition.weights.copy()
         tangent_mass[partition.group_of[self.heavy]] = 0
         # In a row of their own, the tangents' terms in ρ and λ show how large the terms are that cancel.
         tangents = statement.variables("tangents", signed=True)
-        statement.at_most("tangents", (levels - self.baseline).mean(tangent_mass) - self.cost * self.price, tangents)
-        mean_level = self.baseline + tangents
+        statement.at_most("tangents", (levels - baseline).mean(tangent_mass) - self.cost * self.price, tangents)
+        mean_level = baseline + tangents
         if len(self.heavy):
             heavy_levels = levels.take(partition.group_of[self.heavy])
-            conjugates = self.state_conjugates(statement, heavy_levels - self.baseline, None)
+            conjugates = self.state_conjugates(statement, heavy_levels - baseline, None)
             mean_level += conjugates.mean(self.stage.positive_weights[self.heavy])
         statement.at_most("bound", self.dual_objective(mean_level), self.bound)
-
-    def curvature(self) -> Curvature:
-        return Curvature([*self._level_arguments(self.entries), self.baseline, self.price], self.root, self.anchor)
+        statement.curvature = Curvature([*self._level_arguments(entries), baseline, self.price], self.root, self.anchor)
 
     def _level_arguments(self, entries: Forms) -> list[Forms]:
         """What a level depends on: the entries, each piece's gain from moving, and τ."""

@@ -1,6 +1,6 @@
 """The user's program joined with the statement of each block's relaxation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
@@ -9,10 +9,10 @@ import numpy as np
 from scipy import sparse
 
 from dromodels.inputs import Array
-from dromodels.solvers.blocks.forms import Forms, Terms
+from dromodels.solvers.blocks.forms import Terms
 from dromodels.solvers.blocks.risk_term import COMBINATIONS
 from dromodels.solvers.blocks.statement import Family, Statement
-from dromodels.solvers.conic.program import ConeFamily, Outcome, Program
+from dromodels.solvers.conic.program import ConeFamily, Outcome, Program, Proximal
 
 # A block's number, and the name of one of its families.
 FamilyKey = tuple[int, str]
@@ -107,9 +107,19 @@ class Master:
         matrix.eliminate_zeros()
         return matrix
 
-    def matrix_of(self, number: int, forms: Forms) -> sparse.csr_array:
-        """The coefficients of forms in the columns of one statement."""
-        return self._stacked(sparse.csr_array((0, self.n_columns)), [(number, forms.packed(len(forms)))])
+    def proximal(self, bound_prices: Mapping[int, float]) -> Proximal | None:
+        """The statements' curvature, each weighted by what a rise in its bound costs."""
+        matrices = []
+        targets = []
+        no_rows = sparse.csr_array((0, self.n_columns))
+        for number, statement in enumerate(self.statements):
+            if statement.curvature is not None:
+                arguments, root, anchor = statement.curvature
+                root = np.sqrt(bound_prices.get(number, 0.0)) * root
+                coefficients = self._stacked(no_rows, [(number, forms.packed(len(forms))) for forms in arguments])
+                matrices.append(sparse.csr_array(root) @ coefficients)
+                targets.append(root @ (anchor - np.concatenate([forms.constants for forms in arguments])))
+        return Proximal(sparse.vstack(matrices, format="csr"), np.concatenate(targets)) if matrices else None
 
     def bound_prices(self, row_duals: Array) -> dict[int, float]:
         """What a rise in each statement's bound costs, by its number."""

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,14 +13,6 @@ from dromodels.solvers.blocks.risk_term import RiskTerm
 from dromodels.solvers.blocks.statement import Epigraphs, Statement
 
 
-class Curvature(NamedTuple):
-    """½ ‖root (y − anchor)‖², where y lists the `arguments`."""
-
-    arguments: list[Forms]
-    root: Array
-    anchor: Array
-
-
 class Relaxation(ABC):
     """Constraints that let the block's bound be its worst case, and perhaps less.
 
@@ -31,6 +22,8 @@ class Relaxation(ABC):
     def __init__(self, term: RiskTerm, n_user_columns: int) -> None:
         self.term = term
         self.n_user_columns = n_user_columns
+        # At most this was the worst case at the last point that `tightened` saw.
+        self.last_worst_case = np.inf
 
     @property
     def is_exact(self) -> bool:
@@ -52,10 +45,6 @@ class Relaxation(ABC):
 
     def sturdier(self, x: Array) -> "Relaxation | None":
         """A slower relaxation to start from x, if there is one that a solver is less likely to fail on."""
-        return None
-
-    def curvature(self) -> Curvature | None:
-        """How the worst case curves away from this relaxation, if that is known."""
         return None
 
     def changed(self) -> "Relaxation":
@@ -124,7 +113,10 @@ class DualRelaxation(Relaxation):
         price = max(float(self.price.at(x)[0]), TINY)
         reweighting = ambiguity_set.reweighting_stage.best(levels, price)
         value = ambiguity_set.dual_value(levels, Prices(price, reweighting.shift))
-        bound = x[term.bound]
-        if term.threshold is not None:
-            bound = x[term.threshold] + (bound - x[term.threshold]) / term.steepness
-        return value - bound, self.changeable_size(levels, price), reweighting.mass
+        threshold = 0.0 if term.threshold is None else x[term.threshold]
+        self.last_worst_case = value + (term.steepness - 1) * (value - threshold)
+        return (
+            (self.last_worst_case - x[term.bound]) / term.steepness,
+            self.changeable_size(levels, price),
+            reweighting.mass,
+        )

@@ -19,7 +19,7 @@ from dromodels.solvers.blocks.stated_pieces import StatedPieces
 from dromodels.solvers.blocks.statement import Statement
 
 # The shares of the way to the master's solution at which a cut is sought, until one cuts that solution off.
-STEPS = [0.2, 0.5, 1.0]
+_STEPS = (0.2, 0.5, 1.0)
 # A cut has an entry for each piece and coordinate. Beyond this many, cuts are no smaller than groups.
 _MOST_ENTRIES = 2000
 
@@ -34,6 +34,7 @@ class ReweightingCuts(DualRelaxation):
         self.start_price = price
         # The point of the last cut. Each cut has the same columns, with its own coefficients and constant.
         self.centre = np.zeros(0)
+        self.last_point = np.zeros(0)
         self.columns = np.zeros((1, 0), np.intp)
         self.coefficients: list[Array] = []
         self.constants: list[float] = []
@@ -68,7 +69,11 @@ class ReweightingCuts(DualRelaxation):
         self.constants.append(float(cut.constants[0]))
 
     def tightened(self, x: Array, tolerance: float) -> Relaxation | None:
-        for step in STEPS:
+        # The solver's tolerance can leave x where it was, in spite of the last cut.
+        if np.array_equal(x, self.last_point):
+            return None
+        self.last_point = x
+        for step in _STEPS:
             self.centre = self.centre + step * (x - self.centre)
             cut, size = self._cut_at(self.centre)
             if tolerance * size < cut.at(x)[0] - x[self.term.bound] < np.inf:

@@ -44,6 +44,14 @@ class Cones(NamedTuple):
     constants: Array
 
 
+class Curvature(NamedTuple):
+    """½ ‖root (y − anchor)‖², where y lists the `arguments`. By about this much the worst case exceeds the bound."""
+
+    arguments: list[Forms]
+    root: Array
+    anchor: Array
+
+
 @dataclass
 class Statement:
     """Columns from `first_column` on are the block's own, and those before are the user's. Rows count from 0."""
@@ -56,6 +64,7 @@ class Statement:
     signed_families: set[str] = field(default_factory=set)
     rows: list[Rows] = field(default_factory=list)
     cones: list[Cones] = field(default_factory=list)
+    curvature: Curvature | None = None
 
     def columns(self, name: str, count: int, *, signed: bool = False, parents: Array | None = None) -> Array:
         """The numbers of new columns, which are non-negative unless `signed`."""

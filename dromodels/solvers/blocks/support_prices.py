@@ -29,11 +29,10 @@ def multipliers_at(term: RiskTerm, x: Array, deadline: Deadline) -> Multipliers 
     """Solve for the block's least bound, with its loss fixed at x."""
     alone = term.alone_at(x)
     rounds = Rounds(_least_bound(1 if alone.threshold is None else 2), [alone], deadline)
-    outcome = next((each for each in rounds.outcomes() if each.x is not None and each.row_duals is not None), None)
+    master, outcome = next((each for each in rounds.solutions() if each.outcome.row_duals is not None), (None, None))
     dual = rounds.relaxations[0]
-    if outcome is None or outcome.x is None or len(outcome.x) != rounds.master.n_columns:
+    if master is not rounds.master or outcome is None or outcome.x is None or not isinstance(dual, MergedDual):
         return None
-    assert isinstance(dual, MergedDual)
     threshold = 0.0 if alone.threshold is None else float(outcome.x[alone.threshold])
     multipliers = Multipliers(threshold, term.steepness * float(dual.price.at(outcome.x)[0]))
     if term.numbered_loss.n_terms > 1 or not dual.sums[0].terms[0].pieces.has_own_slacks:

@@ -3,6 +3,8 @@
 Nothing here is checked. These solutions only show where the relaxations must be tightened.
 """
 
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +12,17 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
+from dromodels.results.solution import Status
 from dromodels.solvers.blocks.master import FamilyKey, Master
 from dromodels.solvers.blocks.statement import Family
 from dromodels.solvers.conic import clarabel, highs
 from dromodels.solvers.conic.loose_limits import solve_scaled
 from dromodels.solvers.conic.program import Outcome, Program
 from dromodels.solvers.conic.sizes import variable_sizes
+
+# An unbounded master is solved within this many times its columns' sizes; and if need be, again that much wider.
+_BOX = 1e3
+_WIDEST_BOX = 1e9
 
 
 class _ByColumn(NamedTuple):
@@ -28,20 +35,52 @@ class _ByColumn(NamedTuple):
 class WarmSolver:
     def __init__(self, deadline: Deadline) -> None:
         self.deadline = deadline
+        self._box = _BOX
         self._sized: _ByColumn | None = None
         self._basis: tuple[Master, highs.Basis] | None = None
+        self._bound_prices: dict[int, float] = {}
 
-    def solve(self, master: Master, program: Program) -> Outcome:
-        """`program` is the master's, without integers and perhaps with other bounds."""
+    def solve(self, master: Master, choice: Array | None) -> Outcome:
+        """The master with the integers at their values in `choice`, or else relaxed. The outcome has no bound."""
+        program = master.program
+        if choice is not None:
+            program = program.fixing(program.integer, np.pad(choice.round(), (0, program.n_columns - len(choice))))
+        program = replace(program.continuous(), proximal=master.proximal(self._bound_prices))
+        outcome = self._solved(master, program)
+        if outcome.status == Status.UNBOUNDED:
+            outcome = self._solved(master, self._boxed(master, program))
+        if outcome.row_duals is not None:
+            self._bound_prices = master.bound_prices(outcome.row_duals)
+        return outcome
 
-        def solve_once(scaled: Program) -> Outcome:
-            if not scaled.is_linear or scaled.proximal is not None:
-                return clarabel.solve(scaled, self.deadline)
+    def widen_box(self) -> bool:
+        """Returns whether it was not yet the widest."""
+        self._box *= _BOX
+        return self._box <= _WIDEST_BOX
+
+    def _boxed(self, master: Master, program: Program) -> Program:
+        reach = self._box * self.sizes(master)
+        reach[master.users.n_columns :] = np.inf
+        nearest = np.clip(0.0, program.lower, program.upper)
+        lower = np.maximum(program.lower, nearest - reach)
+        return replace(program, lower=lower, upper=np.minimum(program.upper, nearest + reach))
+
+    def _solved(self, master: Master, program: Program) -> Outcome:
+        solve = partial(self._solved_in_units, master)
+        return solve_scaled(program, self.sizes(master), np.zeros(program.n_columns), solve, self.deadline)[0]
+
+    def _solved_in_units(self, master: Master, scaled: Program) -> Outcome:
+        if scaled.is_linear and scaled.proximal is None:
             outcome, basis = highs.solve_from(scaled, self._basis_for(master), self.deadline)
             self._basis = None if basis is None else (master, basis)
             return outcome
-
-        return solve_scaled(program, self.sizes(master), np.zeros(program.n_columns), solve_once, self.deadline)[0]
+        for cautious in (False, True):
+            outcome = clarabel.solve(scaled, self.deadline, cautious)
+            if outcome.message == clarabel.ALMOST_SOLVED:
+                return replace(outcome, status=Status.OPTIMAL)
+            if outcome.status != Status.INACCURATE:
+                break
+        return outcome
 
     def sizes(self, master: Master) -> Array:
         """They are estimated anew only if the master has a new kind of column."""

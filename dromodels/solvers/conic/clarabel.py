@@ -18,6 +18,8 @@ from dromodels.results.solution import Status
 from dromodels.solvers.conic.program import ConeFamily, Outcome, Program
 from dromodels.solvers.conic.user_options import bad_value, unknown_option, user_options
 
+# It missed our tight tolerances, but met its own looser ones.
+ALMOST_SOLVED = "AlmostSolved"
 _STATUS = {
     "Solved": Status.OPTIMAL,
     "PrimalInfeasible": Status.INFEASIBLE,

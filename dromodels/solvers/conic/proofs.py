@@ -41,19 +41,26 @@ def conflict(program: Program, deadline: Deadline) -> Array | None:
 
 def improving_ray(program: Program, deadline: Deadline) -> Array | None:
     """A direction in which the cost falls and no constraint ever stops the way, if one is found."""
-    lower, upper = (np.where(np.isfinite(side), 0.0, side) for side in program.limits)
-    recession = replace(program.with_limits(lower, upper), cone_offset=np.zeros(len(program.cone_offset)))
-    recession = replace(recession, lower=np.maximum(recession.lower, -1), upper=np.minimum(recession.upper, 1))
-    recession = recession.minimising(program.cost).continuous()
+    recession = recession_of(program, 1.0)
     ray = checked_point(recession, _solved(recession, deadline))
     if ray is not None and program.cost @ ray < 0:
         ray = _sparser(recession, ray, deadline)
-    if ray is None or np.abs(ray).max(initial=0) < 0.5:
-        return None
+    return ray if ray is not None and np.abs(ray).max(initial=0) >= 0.5 and descends(program, ray) else None
+
+
+def recession_of(program: Program, reach: Array | float) -> Program:
+    """The program of the directions that no constraint stops, each column within its `reach`."""
+    lower, upper = (np.where(np.isfinite(side), 0.0, side) for side in program.limits)
+    recession = replace(program.with_limits(lower, upper), cone_offset=np.zeros(len(program.cone_offset)))
+    recession = replace(recession, lower=np.maximum(recession.lower, -reach), upper=np.minimum(recession.upper, reach))
+    return recession.minimising(program.cost).continuous()
+
+
+def descends(program: Program, ray: Array) -> bool:
     # A bound is a sum of our own variables, so it is no more exact than the largest of those.
     own_size = np.abs(ray[program.own_columns]).max(initial=0)
     terms = np.abs(program.cost) @ np.where(program.own_columns, own_size, np.abs(ray))
-    return ray if program.cost @ ray < -_LEAST_DESCENT * terms else None
+    return bool(program.cost @ ray < -_LEAST_DESCENT * terms)
 
 
 def _sparser(recession: Program, ray: Array, deadline: Deadline) -> Array:

@@ -1,0 +1,52 @@
+"""The outcomes of the rounds, for the user's program with its blocks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from dromodels.deadline import Deadline
+from dromodels.inputs import Array
+from dromodels.results.solution import TOLERANCE, Status
+from dromodels.solvers.blocks.risk_term import RiskTerm
+from dromodels.solvers.blocks.rounds import Rounds
+from dromodels.solvers.conic.program import Outcome, Program
+from dromodels.solvers.conic.proofs import checked_point, descends, recession_of
+
+
+def block_outcomes(program: Program, terms: Sequence[RiskTerm], deadline: Deadline) -> Iterator[Outcome]:
+    """Each `bound` is a lower bound on the optimum, and a status of `infeasible` or `unbounded` is proved."""
+    rounds = Rounds(program, terms, deadline)
+    for master, outcome in rounds.solutions():
+        if outcome.status != Status.UNBOUNDED or rounds.is_exact:
+            yield master.for_user(outcome)
+            continue
+        # A relaxation can be unbounded although the blocks are not.
+        sizes = rounds.warm.sizes(master)[: program.n_columns]
+        ray = _improving_ray(program, terms, sizes, deadline)
+        if ray is not None and _has_point(program, terms, deadline):
+            lengths = np.abs(ray) / sizes
+            culprits = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths > TOLERANCE)]
+            yield replace(master.for_user(outcome), culprits=tuple(culprits.tolist()))
+
+
+def _improving_ray(program: Program, terms: Sequence[RiskTerm], sizes: Array, deadline: Deadline) -> Array | None:
+    """Along a ray, a worst case rises at most as fast as the worst case of the loss's own rise."""
+    recession = recession_of(program, np.where(program.own_columns, np.inf, sizes))
+    rises = [replace(term, entries=replace(term.entries, constants=0 * term.entries.constants)) for term in terms]
+    ray = _settled_point(recession, rises, deadline)
+    return ray if ray is not None and np.abs(ray / sizes).max() > 0.5 and descends(program, ray) else None
+
+
+def _has_point(program: Program, terms: Sequence[RiskTerm], deadline: Deadline) -> bool:
+    return _settled_point(program.minimising(np.zeros(program.n_columns)), terms, deadline) is not None
+
+
+def _settled_point(program: Program, terms: Sequence[RiskTerm], deadline: Deadline) -> Array | None:
+    """A solution of a master that meets its constraints, and that no sample cuts off."""
+    rounds = Rounds(program, terms, deadline)
+    for master, outcome in rounds.solutions():
+        x = checked_point(master.program, outcome)
+        if x is not None and master is rounds.master and not deadline.passed and not rounds.tighten(x):
+            return x[: program.n_columns]
+    return None
