@@ -67,7 +67,7 @@ class LinearisedDual(DualRelaxation):
 
     def state(self, statement: Statement) -> None:
         partition = self.merged.partition
-        entries = self.term.entries.stated(statement)
+        entries = self.term.stated_entries(statement)
         levels = self.merged.state(statement, entries, self.state_price(statement))
         baseline = statement.variables("baseline", signed=True)
         tangent_mass = partition.weights.copy()

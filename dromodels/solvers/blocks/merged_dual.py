@@ -41,7 +41,7 @@ class MergedDual(DualRelaxation):
         return all(each.is_exact for each in self.sums)
 
     def state(self, statement: Statement) -> None:
-        entries = self.term.entries.stated(statement)
+        entries = self.term.stated_entries(statement)
         price = self.state_price(statement)
         mean_level = Forms.of(0.0)
         for each in self.sums:

@@ -6,10 +6,13 @@ import numpy as np
 from scipy import sparse
 
 from dromodels.inputs import Array
-from dromodels.losses.sampling import representatives, scattered
+from dromodels.losses.sampling import order_statistic, representatives, scattered
 
 # These many samples start in groups of their own. They show the solver how large the data are, which a mean may not.
 _FIRST_SINGLETONS = 8
+# A coordinate has an offset if it is this many times its spread, among about this many samples.
+_OFFSET = 100
+_TELLING_SAMPLES = 32
 
 
 class Partition:
@@ -45,11 +48,14 @@ class Partition:
     @cached_property
     def means(self) -> Array:
         """Each group's mean sample. Updating sums as samples leave would let an outlier's rounding stay behind."""
+        if self.merges_nothing:
+            return self.samples[self.group_of.argsort()]
         n_samples = len(self.group_of)
         shares = self.sample_weights / self.weights[self.group_of]
-        return (
-            sparse.csc_array((shares, self.group_of, np.arange(n_samples + 1)), (len(self), n_samples)) @ self.samples
-        )
+        averaging = sparse.csc_array((shares, self.group_of, np.arange(n_samples + 1)), (len(self), n_samples))
+        if has_offset(self.samples):
+            return self.samples[0] + averaging @ (self.samples - self.samples[0])
+        return averaging @ self.samples
 
     def totals(self, values: Array) -> Array:
         return np.bincount(self.group_of, values, len(self))
@@ -81,6 +87,13 @@ class Partition:
 
     def reweighted(self, weights: Array) -> "Partition":
         return Partition(self.samples, weights, self.group_of, self.parents)
+
+
+def has_offset(samples: Array) -> bool:
+    """Whether some coordinate is far larger than its spread, as Unix times are."""
+    some = samples[:: 1 + len(samples) // _TELLING_SAMPLES]
+    typical = order_statistic(some, 0.5)
+    return bool((np.abs(typical) > _OFFSET * order_statistic(np.abs(some - typical), 0.9)).any())
 
 
 def _numbered(keys: Array) -> Array:

@@ -50,7 +50,7 @@ class PointDual(DualRelaxation):
     def _state_point_levels(self, statement: Statement, price: Forms) -> Forms:
         term = self.term
         points = term.ambiguity_set.destinations
-        entries = term.entries.stated(statement)
+        entries = term.stated_entries(statement)
         if isinstance(term.numbered_loss, ListedLoss):
             levels = entries.take(term.numbered_loss.values[points])
             if term.threshold is None:

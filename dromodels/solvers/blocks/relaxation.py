@@ -113,10 +113,10 @@ class DualRelaxation(Relaxation):
         price = max(float(self.price.at(x)[0]), TINY)
         reweighting = ambiguity_set.reweighting_stage.best(levels, price)
         value = ambiguity_set.dual_value(levels, Prices(price, reweighting.shift))
+        size = self.changeable_size(levels, price)
         threshold = 0.0 if term.threshold is None else x[term.threshold]
         self.last_worst_case = value + (term.steepness - 1) * (value - threshold)
         return (
             (self.last_worst_case - x[term.bound]) / term.steepness,
-            self.changeable_size(levels, price),
-            reweighting.mass,
+            size, reweighting.mass,
         )

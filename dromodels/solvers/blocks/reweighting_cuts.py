@@ -48,7 +48,7 @@ class ReweightingCuts(DualRelaxation):
         return n_entries <= _MOST_ENTRIES and not any(pieces.has_own_slacks for pieces in maxima)
 
     def state(self, statement: Statement) -> None:
-        self.entries = self.term.entries.stated(statement)
+        self.entries = self.term.stated_entries(statement)
         price = self.state_price(statement)
         for pieces in self.maxima:
             pieces.state_moves(statement, self.entries, price, np.arange(len(pieces)))

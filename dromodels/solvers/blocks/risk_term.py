@@ -13,6 +13,7 @@ from dromodels.inputs import Array
 from dromodels.losses.loss import Loss
 from dromodels.losses.term_moves import TermMoves
 from dromodels.solvers.blocks.forms import Forms, Terms
+from dromodels.solvers.blocks.partition import has_offset
 from dromodels.solvers.blocks.statement import Statement
 
 
@@ -62,9 +63,24 @@ class Entries:
             (self.coefficients, (self.owners, self.columns)), (self.combination_of.max() + 1, n_columns)
         )
 
-    def stated(self, statement: Statement) -> Forms:
+    @cached_property
+    def lengths(self) -> Array:
+        """The number of terms in each combination."""
+        return np.bincount(self.owners, minlength=1)
+
+    def written_out(self) -> Forms:
+        """The entries with all their terms."""
+        lengths = self.lengths
+        positions = np.arange(len(self.owners)) - (lengths.cumsum() - lengths)[self.owners]
+        shape = (len(lengths), max(lengths.max(), 1))
+        terms = Terms(np.zeros(shape, np.intp), np.zeros(shape))
+        terms.columns[self.owners, positions] = self.columns
+        terms.coefficients[self.owners, positions] = self.coefficients
+        return Forms([terms], np.zeros(len(lengths))).take(self.combination_of) + self.constants
+
+    def abbreviated(self, statement: Statement) -> Forms:
         """The entries as forms of one term each. A longer combination gets a column, which keeps many rows short."""
-        lengths = np.bincount(self.owners, minlength=1)
+        lengths = self.lengths
         columns = np.zeros(len(lengths), np.intp)
         coefficients = np.zeros(len(lengths))
         columns[self.owners] = self.columns
@@ -80,7 +96,7 @@ class Entries:
     @cached_property
     def _long_combinations(self) -> list[tuple[int, Array, Forms]]:
         """Each length above 1, with the numbers of its combinations and their forms."""
-        lengths = np.bincount(self.owners, minlength=1)
+        lengths = self.lengths
         found = []
         for length in np.unique(lengths[lengths > 1]).tolist():
             is_member = lengths[self.owners] == length
@@ -91,6 +107,8 @@ class Entries:
 
 # The family of the columns that stand for combinations.
 COMBINATIONS = "combination"
+# Combinations of at most this many terms are not worth a column.
+_FEW_TERMS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +129,12 @@ class RiskTerm:
     def steepness(self) -> float:
         """How many times a rise of the loss in the tail counts."""
         return 1.0 if self.cvar_level is None else 1 / (1 - self.cvar_level)
+
+    def stated_entries(self, statement: Statement) -> Forms:
+        """An offset in the samples cancels against the intercepts only where the two meet in the same row."""
+        if self.entries.lengths.max() <= _FEW_TERMS or has_offset(self.ambiguity_set.samples):
+            return self.entries.written_out()
+        return self.entries.abbreviated(statement)
 
     def loss_with(self, entry_values: Array) -> Loss:
         return self.numbered_loss.evaluated(entry_values.take)

@@ -45,8 +45,11 @@ def _has_point(program: Program, terms: Sequence[RiskTerm], deadline: Deadline) 
 def _settled_point(program: Program, terms: Sequence[RiskTerm], deadline: Deadline) -> Array | None:
     """A solution of a master that meets its constraints, and that no sample cuts off."""
     rounds = Rounds(program, terms, deadline)
-    for master, outcome in rounds.solutions():
-        x = checked_point(master.program, outcome)
-        if x is not None and master is rounds.master and not deadline.passed and not rounds.tighten(x):
+    while not deadline.passed:
+        points = (checked_point(master.program, outcome) for master, outcome in rounds.solutions())
+        x = next((point for point in points if point is not None), None)
+        if x is None or len(x) != rounds.master.n_columns:
+            return None
+        if not rounds.tighten(x):
             return x[: program.n_columns]
     return None
