@@ -9,6 +9,7 @@ nav:
   - How to:
       - how-to/pyomo.md
       - how-to/model-workflow.md
+      - how-to/solvers.md
       - how-to/forecasts.md
       - how-to/classification.md
       - how-to/balls.md
