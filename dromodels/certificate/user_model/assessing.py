@@ -1,8 +1,9 @@
 """What a point guarantees in a user's model: each block's worst case is recomputed, and each constraint checked."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -59,7 +60,7 @@ class Assessor:
         if recourse is not None:
             polished, broken = self._cleaned(recourse)
             x = polished if broken is None else x
-        return self._assessed(x, outcome.solver, deadline)
+        return self._assessed(x, outcome.solver, deadline, outcome.block_multipliers)
 
     def of_start(self, deadline: Deadline) -> Assessment | None:
         """The plan that the model held before the solve, if it held one. Bounds and what they define may be stale."""
@@ -73,7 +74,7 @@ class Assessor:
         x[program.integer] = np.round(x[program.integer])
         if self._broken_apart_from_bounds(x) is not None:
             return None
-        return self._assessed(x, "start", deadline)
+        return self._assessed(x, "start", deadline, {})
 
     def _cleaned(self, outcome: Outcome) -> tuple[Array, str | None]:
         """The first reading of the solver's point that meets the constraints; or else one that it breaks."""
@@ -94,7 +95,7 @@ class Assessor:
         self.compiled.load(x)
         return self.tolerances.broken_constraint(x, np.abs(x - self.tolerances.origin), with_bounds=False)
 
-    def _assessed(self, x: Array, solver: str, deadline: Deadline) -> Assessment:
+    def _assessed(self, x: Array, solver: str, deadline: Deadline, multipliers: Mapping[int, Any]) -> Assessment:
         compiled = self.compiled
         x = x.copy()
         compiled.load(x)
@@ -102,7 +103,9 @@ class Assessor:
         scales = {}
         for each, at_origin in zip(self.model.blocks, self.losses_at_origin, strict=True):
             each.put_nonlinear_losses(x)
-            found = worst_case_of(each, x, at_origin, self.solve_fixed, deadline.with_grace())
+            found = worst_case_of(
+                each, x, at_origin, self.solve_fixed, deadline.with_grace(), multipliers.get(each.column)
+            )
             if found is None or not math.isfinite(found.upper):
                 return Assessment(x, solver, broken=f"the domain of the loss of {each.block.name}")
             worst_cases[each.block] = found

@@ -16,7 +16,7 @@ from dromodels.losses.tail import tail_of
 from dromodels.models.user_model import CompiledBlock
 from dromodels.results.solution import ROUNDING, TOLERANCE, Solution
 from dromodels.solvers.blocks.risk_term import RiskTerm
-from dromodels.solvers.blocks.support_prices import multipliers_at
+from dromodels.solvers.blocks.support_prices import Multipliers, multipliers_at
 from dromodels.solvers.blocks.tail_search import best_dual_point
 
 # Solves for the worst case of a numeric loss, whose columns have these names.
@@ -37,9 +37,17 @@ class WorstCase:
 
 
 def worst_case_of(
-    compiled: CompiledBlock, x: Array, losses_at_origin: Array, solve: SolveFixed, deadline: Deadline
+    compiled: CompiledBlock,
+    x: Array,
+    losses_at_origin: Array,
+    solve: SolveFixed,
+    deadline: Deadline,
+    given: Multipliers | None,
 ) -> WorstCase | None:
-    """None if the loss has no value here. The origin is the decision that does as little as it may."""
+    """None if the loss has no value here. The origin is the decision that does as little as it may.
+
+    Only a solver can heed some supports. Its multipliers, `given` or found here, are checked like any others.
+    """
     term = compiled.term
     sampled_loss = term.loss_at(x).on(term.ambiguity_set)
     if not np.isfinite(sampled_loss.losses).all():
@@ -52,16 +60,15 @@ def worst_case_of(
         upper = term.ambiguity_set.dual_value(values, prices)
         solution = partial(solve_at, threshold, Request())
     else:
-        threshold, hint = _by_solver(term, x, deadline)
+        threshold, hint = _as_hint(term, x, given or multipliers_at(term, x, deadline))
         found = solve_at(threshold, Request(deadline=deadline, hint=hint))
         upper = found.upper
         solution = partial(_as_it_is, found)
     return WorstCase(upper, threshold, solution, _scale(term, sampled_loss, losses_at_origin, upper, threshold))
 
 
-def _by_solver(term: RiskTerm, x: Array, deadline: Deadline) -> tuple[float, Candidate | None]:
+def _as_hint(term: RiskTerm, x: Array, found: Multipliers | None) -> tuple[float, Candidate | None]:
     """A threshold, and multipliers for the certificate to check."""
-    found = multipliers_at(term, x, deadline)
     if found is None:
         return 0.0 if term.threshold is None else float(x[term.threshold]), None
     return found.threshold, Candidate({}, "structured", found.plan, found.price, support_prices=found.support_prices)

@@ -114,10 +114,7 @@ class LinearisedDual(DualRelaxation):
             return self.sturdier(x)
 
         self._choose_heavy(mass / weights)
-        labels = evaluation.labels * is_wrong[partition.group_of] * (len(self.heavy) + 1)
-        labels[self.heavy] += 1 + np.arange(len(self.heavy))
-        is_wrong[partition.group_of[self.heavy]] = True
-        self.merged.split(evaluation, labels, is_wrong)
+        self.merged.split(evaluation, evaluation.labels, is_wrong, self.heavy)
         self.merged.partition = self.merged.partition.reweighted(mass)
 
         costs = weights * self.stage.divergence.value(mass / weights)

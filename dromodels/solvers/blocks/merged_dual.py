@@ -18,6 +18,8 @@ from dromodels.solvers.blocks.statement import Statement
 _TELLING_GROUPS = 60
 # Cuts pay only if there are this many for each coordinate.
 _SAMPLES_FOR_CUTS = 60
+# Moves for each group make the master far larger. Up to this many times the tolerance, the judge is asked first.
+_WORTH_OWN_MOVES = 30
 
 
 class MergedDual(DualRelaxation):
@@ -62,15 +64,15 @@ class MergedDual(DualRelaxation):
             return smoother
         is_changed = False
         for each, evaluation in zip(self.sums, evaluations, strict=True):
-            is_changed |= self._split(each, evaluation, mass, tolerance * size / len(self.sums))
-        if not is_changed:
+            is_changed |= self._split(each, x, evaluation, mass, tolerance * size / len(self.sums))
+        if not is_changed and shortfall > _WORTH_OWN_MOVES * tolerance * size:
             # Each group's samples agree on their pieces, so what falls short is the moves that they share.
             for each in self.sums:
                 is_changed |= each.move_by_pair()
         return self.changed() if is_changed else None
 
-    def _split(self, merged: MergedSum, evaluation: Evaluation, mass: Array, allowance: float) -> bool:
-        """Split the groups that err by their samples' pieces; and where more matters, also into high and low."""
+    def _split(self, merged: MergedSum, x: Array, evaluation: Evaluation, mass: Array, allowance: float) -> bool:
+        """Split the groups that err by their samples' pieces; and by their weights and slacks, where those matter."""
         partition = merged.partition
         levels = evaluation.sample_levels
         mean_levels = partition.means_of(levels)
@@ -86,9 +88,8 @@ class MergedDual(DualRelaxation):
             is_wrong = merged.is_material(from_shares, evaluation, allowance)
             dividing_ratios = np.where(is_wrong, ratios, np.inf)[partition.group_of]
             labels = 2 * labels + (mass > dividing_ratios * partition.sample_weights)
-        if any(term.moves_by_pair for term in merged.terms):
-            labels = 2 * labels + (levels > mean_levels[partition.group_of])
-        return merged.split(evaluation, labels, is_wrong | merged.is_material(errors, evaluation, allowance))
+        is_wrong |= merged.is_material(errors, evaluation, allowance)
+        return merged.split(evaluation, labels, is_wrong, merged.most_confined(x, evaluation, is_wrong))
 
     def _for_many_weights(self, x: Array, evaluation: Evaluation) -> Relaxation | None:
         """A better relaxation, if the worst case gives many samples weights of their own."""

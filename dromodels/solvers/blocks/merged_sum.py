@@ -16,6 +16,8 @@ from dromodels.solvers.conic.sparse_rows import maxima_by
 
 # Labels of several terms' pieces are combined by this odd factor. They may overflow, and then very rarely collide.
 _LABEL_FACTOR = 1_000_003
+# A support may stop a few samples or all. Each round sets this many times as many apart as the last.
+_CONFINED_GROWTH = 6
 # A group's error is rounding if it is below this share of its level.
 _ROUNDING = 1e-13
 
@@ -37,6 +39,7 @@ class MergedSum:
         self.partition = partition
         self.threshold = threshold
         self._pieces: list[Forms] = []
+        self._n_confined = _CONFINED_GROWTH
 
     @classmethod
     def of(cls, term: RiskTerm, partition: Partition) -> "MergedSum":
@@ -128,10 +131,24 @@ class MergedSum:
         changes = [term.move_by_pair(self.partition) for term in self.terms]
         return any(changes)
 
-    def split(self, evaluation: Evaluation, labels: Array, groups: Array) -> bool:
-        """Divide the masked groups by the labels, and offer them their samples' pieces. Returns whether that is new."""
+    def most_confined(self, x: Array, evaluation: Evaluation, groups: Array) -> Array:
+        """The samples in the masked groups that have the least slack to a facet with a price. Ever more are named."""
+        by_pair = [term for term in self.terms if term.moves_by_pair]
+        if not by_pair:
+            return np.zeros(0, np.intp)
+        samples = np.flatnonzero(groups[self.partition.group_of] & self.is_sloped(evaluation))
+        slacks = np.min([term.priced_slacks(x, self.partition, samples) for term in by_pair], axis=0)
+        samples = samples[slacks.argsort(kind="stable")[: np.isfinite(slacks).sum()]]
+        self._n_confined *= _CONFINED_GROWTH
+        return samples[: self._n_confined]
+
+    def split(self, evaluation: Evaluation, labels: Array, groups: Array, alone: Array) -> bool:
+        """Divide the masked groups by the labels, and offer them their samples' pieces. Returns whether that is new.
+
+        The samples in `alone` each get a group of their own.
+        """
         earlier = self.partition
-        self.partition = earlier.split(labels, groups)
+        self.partition = earlier.split(labels, groups, alone)
         is_changed = self.partition is not earlier
         for term, choices in zip(self.terms, evaluation.choices, strict=True):
             if self.partition is not earlier:

@@ -20,6 +20,8 @@ from dromodels.solvers.blocks.statement import Statement
 # Up to this many pieces, every group has a row for each. Beyond, it gets those that its samples have taken.
 _FEW_PIECES = 4
 _NO_PAIR = -1
+# Beside the highest price of a facet, an interior-point method leaves less than this on those that stop nothing.
+_NEGLIGIBLE_PRICE = 1e-4
 
 
 class Pairs(NamedTuple):
@@ -107,6 +109,13 @@ class MergedTerm:
         for piece, pairs in enumerate(self.pair_numbers(len(partition))[partition.group_of].T):
             values[piece] += conjugates[pairs] + np.einsum("if,if->i", facet_prices[pairs], self._sample_slacks)
         return values.max(axis=0), values.argmax(axis=0)
+
+    def priced_slacks(self, x: Array, partition: Partition, samples: Array) -> Array:
+        """Each of these samples' least slack to a facet that has a price in its group. Infinite if none has."""
+        assert self.pieces.gains is not None
+        facet_prices = self.pieces.gains.facet_prices_at(x)[self.pair_numbers(len(partition))].max(axis=1)
+        is_priced = facet_prices > _NEGLIGIBLE_PRICE * facet_prices.max(axis=1, keepdims=True)
+        return np.where(is_priced[partition.group_of[samples]], self._sample_slacks[samples], np.inf).min(axis=1)
 
     def follow(self, partition: Partition) -> None:
         """Give each new group the pairs of the group that it was split from."""

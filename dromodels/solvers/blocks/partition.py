@@ -68,21 +68,30 @@ class Partition:
         order = np.argsort(self.group_of, kind="stable")
         return np.minimum.reduceat(values[order], np.searchsorted(self.group_of[order], np.arange(len(self))))
 
-    def split(self, labels: Array, groups: Array) -> "Partition":
-        """Each of the masked groups, divided so that its samples have one label. Returns `self` if none divides."""
+    def split(self, labels: Array, groups: Array, alone: Array) -> "Partition":
+        """Each of the masked groups divided so that its samples have one label, and each sample in `alone` set apart.
+
+        Returns `self` if no group divides.
+        """
+        is_free = groups[self.group_of]
+        if len(alone):
+            labels = np.where(is_free, _numbered(labels) + len(alone), -1)
+            labels[alone] = np.arange(len(alone))
+            is_free[:] = True
+        # Each group keeps its number for the label of its last sample.
         kept_labels = np.empty(len(self), labels.dtype)
         kept_labels[self.group_of] = labels
-        leaving = np.flatnonzero((labels != kept_labels[self.group_of]) & groups[self.group_of])
+        leaving = np.flatnonzero((labels != kept_labels[self.group_of]) & is_free)
         if not len(leaving):
             return self
         label_numbers = _numbered(labels[leaving])
         n_labels = label_numbers.max() + 1
         keys = self.group_of[leaving] * n_labels + label_numbers
-        new_groups = _numbered(keys)
+        new_groups = len(self) + _numbered(keys)
         group_of = self.group_of.copy()
-        group_of[leaving] = len(self) + new_groups
-        parents = np.arange(len(self) + new_groups.max() + 1)
-        parents[len(self) + new_groups] = keys // n_labels
+        group_of[leaving] = new_groups
+        parents = np.arange(new_groups.max() + 1)
+        parents[new_groups] = keys // n_labels
         return Partition(self.samples, self.sample_weights, group_of, parents)
 
     def reweighted(self, weights: Array) -> "Partition":

@@ -118,5 +118,6 @@ class DualRelaxation(Relaxation):
         self.last_worst_case = value + (term.steepness - 1) * (value - threshold)
         return (
             (self.last_worst_case - x[term.bound]) / term.steepness,
-            size, reweighting.mass,
+            size,
+            reweighting.mass,
         )

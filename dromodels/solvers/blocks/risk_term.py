@@ -130,6 +130,11 @@ class RiskTerm:
         """How many times a rise of the loss in the tail counts."""
         return 1.0 if self.cvar_level is None else 1 / (1 - self.cvar_level)
 
+    @property
+    def columns(self) -> Array:
+        """The program's columns on which the dual's value depends, perhaps with repeats."""
+        return self.entries.columns if self.threshold is None else np.append(self.entries.columns, self.threshold)
+
     def stated_entries(self, statement: Statement) -> Forms:
         """An offset in the samples cancels against the intercepts only where the two meet in the same row."""
         if self.entries.lengths.max() <= _FEW_TERMS or has_offset(self.ambiguity_set.samples):

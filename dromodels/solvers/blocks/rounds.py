@@ -5,6 +5,7 @@ solved with every precaution of `conic/backends.py`, and quick rounds follow fro
 """
 
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +45,7 @@ class Rounds:
         self.deadline = deadline
         self.relaxations = first_relaxations(program, terms)
         self.master = self._new_master()
-        self.warm = WarmSolver(deadline)
+        self.warm = WarmSolver(np.concatenate([term.columns for term in terms]), deadline)
         self.tolerance = _FIRST_SHARE * current_controls().gap
 
     @property
@@ -93,7 +94,7 @@ class Rounds:
                 continue
             if outcome.x is None:
                 return last if self.deadline.passed else None
-            last = Solved(master, outcome)
+            last = Solved(master, replace(outcome, bound=-np.inf))
             if self.deadline.passed or not self.tighten(outcome.x):
                 break
             if choice is None:

@@ -10,6 +10,7 @@ from dromodels.inputs import Array
 from dromodels.results.solution import TOLERANCE, Status
 from dromodels.solvers.blocks.risk_term import RiskTerm
 from dromodels.solvers.blocks.rounds import Rounds
+from dromodels.solvers.blocks.support_prices import pushed_multipliers
 from dromodels.solvers.conic.program import Outcome, Program
 from dromodels.solvers.conic.proofs import checked_point, descends, recession_of
 
@@ -17,9 +18,10 @@ from dromodels.solvers.conic.proofs import checked_point, descends, recession_of
 def block_outcomes(program: Program, terms: Sequence[RiskTerm], deadline: Deadline) -> Iterator[Outcome]:
     """Each `bound` is a lower bound on the optimum, and a status of `infeasible` or `unbounded` is proved."""
     rounds = Rounds(program, terms, deadline)
-    for master, outcome in rounds.solutions():
+    for solved in rounds.solutions():
+        master, outcome = solved
         if outcome.status != Status.UNBOUNDED or rounds.is_exact:
-            yield master.for_user(outcome)
+            yield replace(master.for_user(outcome), block_multipliers=pushed_multipliers(rounds, solved))
             continue
         # A relaxation can be unbounded although the blocks are not.
         sizes = rounds.warm.sizes(master)[: program.n_columns]

@@ -1,5 +1,6 @@
 """The multipliers of a fixed loss's worst case, where only a solver can heed the support."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,10 @@ from dromodels.ambiguity.transport import TINY
 from dromodels.ambiguity.transport_plan import VANISHING, Moves, TransportPlan
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
-from dromodels.solvers.blocks.master import Master
 from dromodels.solvers.blocks.merged_dual import MergedDual
 from dromodels.solvers.blocks.risk_term import RiskTerm
-from dromodels.solvers.blocks.rounds import Rounds
-from dromodels.solvers.conic.program import Outcome, Program
+from dromodels.solvers.blocks.rounds import Rounds, Solved
+from dromodels.solvers.conic.program import Program
 
 
 class Multipliers(NamedTuple):
@@ -29,16 +29,37 @@ def multipliers_at(term: RiskTerm, x: Array, deadline: Deadline) -> Multipliers 
     """Solve for the block's least bound, with its loss fixed at x."""
     alone = term.alone_at(x)
     rounds = Rounds(_least_bound(1 if alone.threshold is None else 2), [alone], deadline)
-    master, outcome = next((each for each in rounds.solutions() if each.outcome.row_duals is not None), (None, None))
-    dual = rounds.relaxations[0]
-    if master is not rounds.master or outcome is None or outcome.x is None or not isinstance(dual, MergedDual):
+    solved = next((each for each in rounds.solutions() if each.outcome.row_duals is not None), None)
+    return None if solved is None else _multipliers(rounds, solved, 0)
+
+
+def pushed_multipliers(rounds: Rounds, solved: Solved) -> dict[int, Multipliers]:
+    """By the column of its bound, for each block in the objective that needs a solver. The others' may be slack."""
+    found = {}
+    for number, relaxation in enumerate(rounds.relaxations):
+        term = relaxation.term
+        if term.ambiguity_set.support is not None and rounds.users.cost[term.bound] > 0:
+            multipliers = _multipliers(rounds, solved, number)
+            if multipliers is not None and multipliers.plan is not None:
+                found[term.bound] = multipliers
+    return found
+
+
+def _multipliers(rounds: Rounds, solved: Solved, number: int) -> Multipliers | None:
+    master, outcome = solved
+    dual = rounds.relaxations[number]
+    is_current = master.statements[number] is dual.statement
+    if not (is_current and isinstance(dual, MergedDual)) or outcome.x is None or outcome.row_duals is None:
         return None
-    threshold = 0.0 if alone.threshold is None else float(outcome.x[alone.threshold])
-    multipliers = Multipliers(threshold, term.steepness * float(dual.price.at(outcome.x)[0]))
+    term = dual.term
+    x = master.point_of(number, outcome.x)
+    threshold = 0.0 if term.threshold is None else float(x[term.threshold])
+    multipliers = Multipliers(threshold, term.steepness * float(dual.price.at(x)[0]))
     if term.numbered_loss.n_terms > 1 or not dual.sums[0].terms[0].pieces.has_own_slacks:
         return multipliers
-    plan = _plan(dual, rounds.master, outcome)
-    return multipliers._replace(plan=plan, support_prices=(_support_prices(dual, outcome.x),))
+    row_duals = outcome.row_duals / max(term.steepness * master.bound_prices(outcome.row_duals)[number], TINY)
+    plan = _plan(dual, lambda name: row_duals[master.row_families[number, name].members])
+    return multipliers._replace(plan=plan, support_prices=(_support_prices(dual, x),))
 
 
 def _least_bound(n_columns: int) -> Program:
@@ -78,16 +99,11 @@ def _support_prices(dual: MergedDual, x: Array) -> Array:
     return np.pad(prices, ((0, n_flat_slots), (0, 0), (0, 0)))
 
 
-def _plan(dual: MergedDual, master: Master, outcome: Outcome) -> TransportPlan:
+def _plan(dual: MergedDual, multipliers: Callable[[str], Array]) -> TransportPlan:
     """The multiplier of a pair's row is its mass, and that of a slope's row is mass times move."""
     partition = dual.sums[0].partition
     term = dual.sums[0].terms[0]
     ambiguity_set = dual.term.ambiguity_set
-
-    def multipliers(name: str) -> Array:
-        assert outcome.row_duals is not None
-        return outcome.row_duals[master.row_families[0, name].members] / dual.term.steepness
-
     groups, pieces, _ = term.pairs
     group_mass = np.abs(multipliers("over baseline")) if dual.is_reweighted else partition.weights
     pair_mass = np.abs(multipliers(f"{term.pieces.name} covers"))

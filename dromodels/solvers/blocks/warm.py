@@ -16,6 +16,7 @@ from dromodels.results.solution import Status
 from dromodels.solvers.blocks.master import FamilyKey, Master
 from dromodels.solvers.blocks.statement import Family
 from dromodels.solvers.conic import clarabel, highs
+from dromodels.solvers.conic.backends import outcomes
 from dromodels.solvers.conic.loose_limits import solve_scaled
 from dromodels.solvers.conic.program import Outcome, Program
 from dromodels.solvers.conic.sizes import variable_sizes
@@ -33,7 +34,10 @@ class _ByColumn(NamedTuple):
 
 
 class WarmSolver:
-    def __init__(self, deadline: Deadline) -> None:
+    """`loss_columns` are the user's columns on which the blocks' losses depend."""
+
+    def __init__(self, loss_columns: Array, deadline: Deadline) -> None:
+        self.loss_columns = loss_columns
         self.deadline = deadline
         self._box = _BOX
         self._sized: _ByColumn | None = None
@@ -59,15 +63,20 @@ class WarmSolver:
         return self._box <= _WIDEST_BOX
 
     def _boxed(self, master: Master, program: Program) -> Program:
-        reach = self._box * self.sizes(master)
-        reach[master.users.n_columns :] = np.inf
+        reach = np.full(program.n_columns, np.inf)
+        reach[self.loss_columns] = self._box * self.sizes(master)[self.loss_columns]
         nearest = np.clip(0.0, program.lower, program.upper)
         lower = np.maximum(program.lower, nearest - reach)
         return replace(program, lower=lower, upper=np.minimum(program.upper, nearest + reach))
 
     def _solved(self, master: Master, program: Program) -> Outcome:
         solve = partial(self._solved_in_units, master)
-        return solve_scaled(program, self.sizes(master), np.zeros(program.n_columns), solve, self.deadline)[0]
+        outcome, _ = solve_scaled(program, self.sizes(master), np.zeros(program.n_columns), solve, self.deadline)
+        if outcome.status != Status.INFEASIBLE:
+            return outcome
+        # Poor units can make it seem so.
+        careful = outcomes(replace(program, proximal=None), "auto", self.deadline)
+        return next((each for each in careful if each.status != Status.INACCURATE), outcome)
 
     def _solved_in_units(self, master: Master, scaled: Program) -> Outcome:
         if scaled.is_linear and scaled.proximal is None:

@@ -1,5 +1,6 @@
 """An optimization problem as sparse matrices, and what a back end reports about it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -202,6 +203,7 @@ class Outcome:
     `bound` is a lower bound on the optimum. `sizes` are the units in which the solver saw x.
     `culprits` are the rows of a proof of infeasibility, or the columns of a ray, the weightiest first.
     `culprit_blocks` are the numbers of a model's blocks that such a proof rests on.
+    `block_multipliers` may spare the certificate a solve of its own for the block whose bound is in that column.
     """
 
     solver: str
@@ -214,6 +216,7 @@ class Outcome:
     sizes: Array | float = 1.0
     culprits: tuple[int, ...] = ()
     culprit_blocks: tuple[int, ...] = ()
+    block_multipliers: Mapping[int, Any] = field(default_factory=dict)
 
     def restricted(self, columns: Array, rows: Array, cone_rows: Array) -> "Outcome":
         """The outcome for a part of its program, given where each of the part's entries is. An entry at −1 gets 0."""
