@@ -11,11 +11,9 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable
 from functools import partial
 from importlib import resources
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pyomo.environ as pyo
@@ -23,20 +21,7 @@ import pyomo.environ as pyo
 import dromodels as dm
 from benchmarks import data, peers
 from benchmarks.models import mean_cvar_model
-from benchmarks.timing import certified, timed
-
-
-class Job(NamedTuple):
-    """`ours` returns the objective. `peer` returns its name, seconds and objective. None compares nothing."""
-
-    name: str
-    target: float
-    ours: Callable
-    peer: Callable
-
-
-def peer(name, function, *arguments):
-    return lambda: (name, *timed(partial(function, *arguments)))
+from benchmarks.timing import Job, certified, peer, report
 
 
 def regression_jobs(variant, seed):
@@ -217,27 +202,9 @@ def main():
     parser.add_argument("words", nargs="*")
     parser.add_argument("--variants", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
-    options, disagreements = parser.parse_args(), 0
+    options = parser.parse_args()
     warnings.simplefilter("ignore")
-    print("| Job | Peer | Peer, ms | Ours, ms | Peer / ours | Target |\n|---|---|--:|--:|--:|--:|")
-    for job in jobs(options.variants, options.seed):
-        if options.words and not any(word.lower() in job.name.lower() for word in options.words):
-            continue
-        (seconds, value), (name, their_seconds, their_value) = timed(job.ours), job.peer()
-        ratio, remark = their_seconds / seconds, ""
-        if their_value is not None and not abs(value - their_value) <= 1e-6 * max(1, abs(value)):
-            remark, disagreements = f" DISAGREE: {value} and {their_value}", disagreements + 1
-        target = f"{job.target:.2g}" if job.target < 1 else f"{job.target:g}"
-        cells = [
-            job.name,
-            name,
-            f"{1e3 * their_seconds:,.1f}",
-            f"{1e3 * seconds:,.1f}",
-            f"{ratio:.3g}" if ratio < 100 else f"{ratio:,.0f}",
-            target + " missed" * (ratio < job.target),
-        ]
-        print(f"| {' | '.join(cells)} |{remark}", flush=True)
-    return int(disagreements > 0)
+    return report(jobs(options.variants, options.seed), options.words)
 
 
 if __name__ == "__main__":

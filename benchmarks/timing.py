@@ -1,10 +1,26 @@
-"""The timer that the benchmarks share."""
+"""The timer and the table that the benchmarks share."""
 
 import time
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 import dromodels as dm
+
+
+class Job(NamedTuple):
+    """`ours` returns the objective. `peer` returns its name, seconds and objective. None compares nothing."""
+
+    name: str
+    target: float
+    ours: Callable
+    peer: Callable
+
+
+def peer(name, function, *arguments):
+    return lambda: (name, *timed(partial(function, *arguments)))
 
 
 def timed(function):
@@ -21,3 +37,28 @@ def certified(build, *arguments, **options):
     solution = dm.solve(build(*arguments, **options))
     assert solution.status == "optimal", solution
     return solution.value
+
+
+def report(jobs, words):
+    """Print a row for each job that one of the words selects. Returns 1 if any value differs from its peer's."""
+    print("| Job | Peer | Peer, ms | Ours, ms | Peer / ours | Target |\n|---|---|--:|--:|--:|--:|")
+    is_agreed = True
+    for job in jobs:
+        if words and not any(word.lower() in job.name.lower() for word in words):
+            continue
+        seconds, value = timed(job.ours)
+        name, their_seconds, their_value = job.peer()
+        ratio = their_seconds / seconds
+        target = f"{job.target:.2g}" if job.target < 1 else f"{job.target:g}"
+        cells = [
+            job.name,
+            name,
+            f"{1e3 * their_seconds:,.1f}",
+            f"{1e3 * seconds:,.1f}",
+            f"{ratio:.3g}" if ratio < 100 else f"{ratio:,.0f}",
+            f"{target} missed" if ratio < job.target else target,
+        ]
+        agrees = their_value is None or abs(value - their_value) <= 1e-6 * max(1, abs(value))
+        print(f"| {' | '.join(cells)} |", "" if agrees else f"DISAGREE: {value} and {their_value}", flush=True)
+        is_agreed &= agrees
+    return int(not is_agreed)

@@ -180,7 +180,10 @@ class Maximum(Summand):
         given = expressions[0] if is_collection else expressions
         if isinstance(given, list | tuple):
             given = [entry for argument in given for entry in _alternatives(argument)]
-        self.expressions = _as_vector_of_entries("The arguments of Maximum", given).cells
+        if isinstance(given, list) and all(is_symbolic(entry) and not entry.is_indexed() for entry in given):
+            self.expressions = entries(given)
+        else:
+            self.expressions = _as_vector_of_entries("The arguments of Maximum", given).cells
         if self.expressions.ndim != 1 or not self.expressions.size:
             raise InputError("Maximum needs one or more numbers or Pyomo expressions.")
 

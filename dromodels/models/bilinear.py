@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from pyomo.core.base.var import ScalarVar, VarData
 from pyomo.core.expr.numeric_expr import (
     DivisionExpression,
     MonomialTermExpression,
     NegationExpression,
+    NPV_ProductExpression,
     ProductExpression,
     SumExpression,
 )
@@ -23,7 +25,8 @@ from dromodels.models.convexity import Affine
 from dromodels.models.expressions import named_bodies, nodes_of, value_or_nan
 
 _VARIABLES = (VarData, ScalarVar)
-_NUMBERS = (float, int)
+_NUMBERS = (float, int, np.float64)
+_PRODUCTS = (MonomialTermExpression, NPV_ProductExpression)
 
 # The coefficient of each product, by the uncertain Param's column and then by the variable's number.
 Products = dict[int, dict[int, float]]
@@ -104,14 +107,17 @@ class BilinearReader:
     def _add_sum(self, terms: Sequence[Expr], factor: float, total: Products) -> None:
         certain = total.setdefault(ONE, {})
         for term in terms:
-            # Nearly every term is a number times a free variable.
-            if type(term) is MonomialTermExpression:
-                coefficient, variable = term.args
-                if type(coefficient) in _NUMBERS and not variable.fixed:
-                    number = self._number_of(variable)
-                    certain[number] = certain.get(number, 0.0) + factor * coefficient
-                    continue
-            self._add(term, factor, total)
+            # Nearly every term is a number times a free variable or an uncertain Param.
+            coefficient, leaf = term.args if type(term) in _PRODUCTS else (1.0, term)
+            if type(coefficient) not in _NUMBERS:
+                self._add(term, factor, total)
+            elif type(leaf) in _VARIABLES and not leaf.fixed:
+                number = self._numbers.get(id(leaf)) or self._number_of(leaf)
+                certain[number] = certain.get(number, 0.0) + factor * coefficient
+            elif id(leaf) in self._columns:
+                _add_term(total, self._columns[id(leaf)], ONE, factor * coefficient)
+            else:
+                self._add(leaf, factor * coefficient, total)
 
     def _add_leaf(self, leaf: Any, factor: float, total: Products) -> None:
         if id(leaf) in self._columns:
@@ -132,10 +138,15 @@ class BilinearReader:
         without_variables, other = sorted(sides, key=_has_variables)
         if _has_variables(without_variables) or all(map(_is_uncertain, sides)):
             raise NotBilinear
-        for column, constants in without_variables.items():
-            scale = factor * constants.get(ONE, 0.0)
-            for other_column, terms in other.items() if scale else ():
-                _add_terms(total, max(column, other_column), terms, scale)
+        for other_column, terms in other.items():
+            # A total of outcomes gives many columns the same multiple, which is worked out once.
+            multiples: dict[float, dict[int, float]] = {}
+            for column, constants in without_variables.items():
+                scale = factor * constants.get(ONE, 0.0)
+                if scale and scale not in multiples:
+                    multiples[scale] = _scaled(terms, scale)
+                if scale:
+                    _add_terms(total, max(column, other_column), multiples[scale])
 
     def _add_other(self, node: Expr, factor: float, total: Products) -> None:
         """Such as a power or a function, which Pyomo can read if it holds nothing uncertain."""
@@ -152,7 +163,7 @@ class BilinearReader:
         if form.nonlinear_expr is not None:
             raise NotBilinear
         terms = dict(zip(map(self._number_of, form.linear_vars), form.linear_coefs, strict=True))
-        _add_terms(total, ONE, terms | {ONE: form.constant}, factor)
+        _add_terms(total, ONE, _scaled(terms | {ONE: form.constant}, factor))
 
     def _number_of(self, variable: Any) -> int:
         number = self._numbers.get(id(variable))
@@ -172,13 +183,15 @@ def _add_term(total: Products, column: int, number: int, coefficient: float) -> 
     terms[number] = terms.get(number, 0.0) + coefficient
 
 
-def _add_terms(total: Products, column: int, terms: dict[int, float], factor: float) -> None:
-    earlier = total.get(column, {})
-    total.setdefault(column, earlier)
-    scaled = {number: factor * coefficient for number, coefficient in terms.items()}
-    for number in earlier.keys() & scaled.keys():
-        scaled[number] += earlier[number]
-    earlier.update(scaled)
+def _scaled(terms: dict[int, float], factor: float) -> dict[int, float]:
+    return {number: factor * coefficient for number, coefficient in terms.items()}
+
+
+def _add_terms(total: Products, column: int, terms: dict[int, float]) -> None:
+    earlier = total.setdefault(column, {})
+    sums = {number: earlier[number] + terms[number] for number in earlier.keys() & terms.keys()}
+    earlier.update(terms)
+    earlier.update(sums)
 
 
 def _has_variables(products: Products) -> bool:

@@ -11,10 +11,11 @@ from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
 from dromodels.inputs import InputError, nearest
 from dromodels.models.block_inputs import BlockInputs, has_no_labels
+from dromodels.models.layout import without_collection
 from dromodels.models.lazy_dual import duals_unseen
 from dromodels.models.risk import ChanceData, CVaRData, RiskData, refuse_assignment
 
-_DATA = ("samples", "weights", "support", "ambiguity", "uncertain_params")
+_DATA = {"samples", "weights", "support", "ambiguity", "uncertain_params"}
 
 _Value = TypeVar("_Value")
 # One value for every index, a rule, or a dict.
@@ -42,11 +43,13 @@ class _RiskBlock(pyo.Block):
 
     def _declare(self, sets: tuple[Any, ...], name: str | None, doc: str | None, **arguments: Any) -> None:
         self._arguments = arguments
+        self._by_index = [name for name, value in arguments.items() if _is_by_index(value, is_indexed=bool(sets))]
         self._shared_inputs: BlockInputs | None = None
         naming = {} if name is None else {"name": name}
         pyo.Block.__init__(self, *sets, rule=_build, doc=doc or self._default_doc, **naming)
 
     @duals_unseen()
+    @without_collection()
     def construct(self, data: Any = None) -> None:
         super().construct(data)
         self._shared_inputs = None
@@ -175,21 +178,24 @@ def _require_known(kind: type, arguments: Mapping[str, Any]) -> None:
 
 def _build(member: RiskData, *index: Any) -> None:
     block = member.parent_component()
-    given = {name: _argument_for(member, name, value) for name, value in block._arguments.items()}
+    given = block._arguments | {name: _argument_for(member, name, block._arguments[name]) for name in block._by_index}
     member.build(given, block._shared_inputs)
     # Members that differ only in their losses read and keep their data once.
-    if has_no_labels(given["loss"]) and all(given[name] is block._arguments[name] for name in _DATA):
+    if has_no_labels(given["loss"]) and _DATA.isdisjoint(block._by_index):
         block._shared_inputs = member.inputs
+
+
+def _is_by_index(value: Any, *, is_indexed: bool) -> bool:
+    is_rule = inspect.isroutine(value) or isinstance(value, functools.partial)
+    return is_rule or (is_indexed and isinstance(value, Mapping))
 
 
 def _argument_for(member: RiskData, name: str, value: Any) -> Any:
     """A rule is called as Pyomo calls rules, and a dict is looked up."""
     index = member.index()
-    if inspect.isroutine(value) or isinstance(value, functools.partial):
+    if callable(value):
         parts = () if index is None else index if isinstance(index, tuple) else (index,)
         return value(member.parent_block(), *parts)
-    if isinstance(value, Mapping) and index is not None:
-        if index not in value:
-            raise InputError(f"{name} has no entry for {member.name}. Give one for each index.")
-        return value[index]
-    return value
+    if index not in value:
+        raise InputError(f"{name} has no entry for {member.name}. Give one for each index.")
+    return value[index]

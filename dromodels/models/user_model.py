@@ -16,6 +16,7 @@ from dromodels.models.compiling import bounds_of
 from dromodels.models.components import require_supported
 from dromodels.models.explicit_model import ExplicitModel
 from dromodels.models.expressions import value_or_nan
+from dromodels.models.layout import without_collection
 from dromodels.models.lazy_dual import duals_unseen
 from dromodels.models.monotonicity import Definition, Monotonicity
 from dromodels.models.risk import Numbers, RiskData, risk_blocks
@@ -62,6 +63,7 @@ def user_model(model: Any) -> Iterator["UserModel"]:
 class UserModel:
     """`blocks` are in an order in which no loss holds the bound of a later block."""
 
+    @without_collection()
     def __init__(self, model: Any, stack: ExitStack) -> None:
         self.model = model
         self._stack = stack

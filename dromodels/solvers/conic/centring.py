@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from dromodels.inputs import Array
+from dromodels.losses.sampling import order_statistic
 from dromodels.solvers.conic.program import Outcome, Program
 from dromodels.solvers.conic.reformulation import substituted
 from dromodels.solvers.conic.sparse_rows import row_of_entry, with_entries
@@ -142,8 +143,11 @@ def _nearly_one(quotients: Array) -> Array:
 def _common_ratio(columns: sparse.csc_array, intercept: int, slope: int, may_be_loose: Array) -> float | None:
     """The multiple of the intercept's column that the slope's nearly is, in most of the intercept's rows."""
     entries = slice(*columns.indptr[intercept : intercept + 2])
-    ratios = columns[:, [slope]].toarray()[columns.indices[entries], 0] / columns.data[entries]
-    offset = float(np.quantile(ratios, 0.5, method="lower"))
+    in_slope = slice(*columns.indptr[slope : slope + 2])
+    slope_column = np.zeros(columns.shape[0])
+    slope_column[columns.indices[in_slope]] = columns.data[in_slope]
+    ratios = slope_column[columns.indices[entries]] / columns.data[entries]
+    offset = float(order_statistic(ratios, 0.5))
     agrees = np.abs(ratios - offset) < _PARALLEL * abs(offset)
     is_parallel = agrees.mean() >= _AGREEING_SHARE and (agrees | may_be_loose[columns.indices[entries]]).all()
     return offset if is_parallel else None
