@@ -61,7 +61,7 @@ def inputs_of(given: Mapping[str, Any], sibling: BlockInputs | None) -> BlockInp
         return replace(sibling, loss=loss)
     params = None if given["uncertain_params"] is None else listed_params(given["uncertain_params"])
     data = (given[name] for name in ("samples", "ambiguity", "weights", "support"))
-    return aligned_inputs(loss, params, *data)
+    return aligned_inputs(loss, params, *data, known_columns=given.get("known_columns"))
 
 
 def has_no_labels(loss: Any) -> bool:
@@ -71,11 +71,19 @@ def has_no_labels(loss: Any) -> bool:
 
 
 def aligned_inputs(
-    loss: Any, params: Sequence[Any] | None, samples: Any, ball: Any, weights: Any, support: Any
+    loss: Any,
+    params: Sequence[Any] | None,
+    samples: Any,
+    ball: Any,
+    weights: Any,
+    support: Any,
+    *,
+    known_columns: Axis | None = None,
 ) -> BlockInputs:
+    """`known_columns` are those that the block had before an update."""
     require_ball(ball)
     require_samples(loss, samples)
-    wanted = None if params is None else _axis_of(params)
+    wanted = known_columns or (None if params is None else _axis_of(params))
     given = None if samples is None else read_table("samples", samples, wanted, by_row=[weights, by_scenario(loss)])
     loss, table = aligned_loss(loss, given)
     ball, weights, support, copied = aligned(ball, weights, support, table.rows, table.columns)

@@ -27,6 +27,7 @@ from dromodels.models.loss_reading import LossReading, numbered
 from dromodels.models.naming import Naming
 from dromodels.models.tail import tail_loss_in
 from dromodels.models.uncertain import entries_of, in_slopes, require_convex_multiples
+from dromodels.models.updating import updated_arguments
 from dromodels.results.distribution import Distribution
 from dromodels.results.solution import Solution
 from dromodels.solvers.blocks.risk_term import Entries
@@ -104,9 +105,13 @@ class RiskData(LazyDualData):
         ambiguity: Ball = _UNCHANGED,
         support: Any = _UNCHANGED,
     ) -> None:
-        """Replace some of the block's data. If the new data is refused, the block stays as it was."""
-        given = {"samples": samples, "weights": weights, "ambiguity": ambiguity, "support": support}
-        self._take(self._built.given | {name: value for name, value in given.items() if value is not _UNCHANGED})
+        """Replace some of the block's data. If the new data is refused, the block stays as it was.
+
+        The block keeps the order of its columns: those of new samples are matched to it by their labels.
+        """
+        arguments = {"samples": samples, "weights": weights, "ambiguity": ambiguity, "support": support}
+        changed = {name: value for name, value in arguments.items() if value is not _UNCHANGED}
+        self._take(updated_arguments(self._built.given, changed, self.inputs))
 
     def primal_model(self) -> Any:
         """The block's worst case at the variables' current values, as a plain ConcreteModel."""
