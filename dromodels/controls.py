@@ -4,7 +4,7 @@ The driver makes one `Controls` current, so that the code between it and a solve
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -51,10 +51,19 @@ class EarlyStop:
 
 
 @dataclass(frozen=True)
+class BranchAndBound:
+    """`solve` is called as HiGHS's is. Its bounds may lie this relative `error` below an optimum that it has found."""
+
+    solve: Callable[..., Any]
+    error: float = 0.0
+
+
+@dataclass(frozen=True)
 class Controls:
     """`gap` is the largest that counts as optimal. It has no part in any check of feasibility.
 
     `options` are for the back end named `solver`. `notes` collects what back ends have to tell the user.
+    `branch_and_bound` takes the place of HiGHS's.
     """
 
     gap: float = DEFAULT_GAP
@@ -63,6 +72,7 @@ class Controls:
     progress: Progress = field(default_factory=Progress)
     early_stop: EarlyStop = field(default_factory=EarlyStop)
     notes: list[str] = field(default_factory=list)
+    branch_and_bound: BranchAndBound | None = None
 
     def options_for(self, backend: str) -> Mapping[str, Any]:
         return self.options if self.solver == backend else {}

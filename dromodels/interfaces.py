@@ -13,7 +13,7 @@ import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.transport_plan import TransportPlan
-from dromodels.controls import DEFAULT_GAP
+from dromodels.controls import DEFAULT_GAP, Controls
 from dromodels.deadline import NEVER, Deadline
 from dromodels.losses.loss import Approximation, Loss, SampledLoss, SupportPrices
 from dromodels.models.naming import Naming
@@ -128,6 +128,10 @@ class Route(ABC):
 
     @abstractmethod
     def takes(self, problem: Problem, request: Request) -> bool: ...
+
+    def controls_for(self, problem: Any, request: Request, controls: Controls) -> Controls:
+        """What the route runs under, given the solve's."""
+        return controls
 
     @abstractmethod
     def candidates(self, problem: Any, request: Request) -> Iterator[Any]:

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from dromodels.inputs import Array, Expr, InputError
 from dromodels.models.cones import ConeConstraint
-from dromodels.models.convexity import Affine, Cone, ConicForm, NotProved, constrain, upper_estimate
+from dromodels.models.convexity import Affine, Cone, ConicForm, NotProved, RestatedLimit, constrain, upper_estimate
 from dromodels.models.layout import without_collection
 from dromodels.models.linear_forms import Columns, LinearForm, SparseRows
 from dromodels.models.smooth import SmoothRows
@@ -36,6 +36,10 @@ class Compiled:
         self.owners: list[Any] = []
         self.nonlinear_constraints: list[Any] = []
         self.unproved: list[tuple[Any, str]] = []
+        # For shadow prices: each restated constraint's limit among the program's rows, and each convex side's among
+        # the rows that the relaxation adds.
+        self.restated_limits: list[tuple[Any, RestatedLimit]] = []
+        self.convex_side_limits: list[tuple[Any, RestatedLimit]] = []
         self._own_blocks = {id(inner) for block in own_blocks for inner in block.block_data_objects()}
         self._own_auxiliaries: list[int] = []
         self._rows = _LimitedRows()
@@ -128,13 +132,15 @@ class Compiled:
             return
         if not self._is_own(constraint):
             self.nonlinear_constraints.append(constraint)
+        n_rows = len(self.owners)
         with self._owned_by(constraint):
             try:
-                self._add_restated(constraint, partial(constrain, body, low, high))
+                limit = self._add_restated(constraint, partial(constrain, body, low, high))
+                self.restated_limits.append((constraint, limit.after(n_rows)))
             except NotProved as reason:
                 self._add_unproved(constraint, form, low, high, reason)
                 if math.isfinite(low) and math.isfinite(high):
-                    self._add_convex_sides(body, low, high)
+                    self._add_convex_sides(constraint, body, low, high)
 
     def _add_row(self, form: LinearForm, low: float, high: float, owner: Any) -> None:
         self._rows.add(form, low, high)
@@ -162,11 +168,11 @@ class Compiled:
         self._smooth.append((len(self.owners), form.nonlinear))
         self._add_row(form, low, high, owner)
 
-    def _add_convex_sides(self, body: Expr, low: float, high: float) -> None:
+    def _add_convex_sides(self, constraint: Any, body: Expr, low: float, high: float) -> None:
         """`t == x**2` implies `t >= x**2`, which is as good wherever t is pushed down."""
         for side in ((low, math.inf), (-math.inf, high)):
             try:
-                constrain(body, *side, self._convex_sides)
+                self.convex_side_limits.append((constraint, constrain(body, *side, self._convex_sides)))
             except NotProved:
                 continue
 

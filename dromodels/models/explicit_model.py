@@ -20,9 +20,12 @@ class ExplicitModel:
         self._block_numbers = {id(inner): n for n, dual in enumerate(duals) for inner in dual.block_data_objects()}
 
     def for_user(self, outcome: Outcome) -> Outcome:
+        """The multipliers of the rows that a relaxation has added stay, after the user's."""
         whole = self.compiled.program
         users = self.users.program
         rows = _matched(~users.own_rows, ~whole.own_rows)
+        if outcome.row_duals is not None:
+            rows = np.r_[rows, np.arange(whole.n_rows, len(outcome.row_duals))]
         cone_rows = _matched(_is_users_cone_row(users), _is_users_cone_row(whole))
         owners = [self.compiled.owners[row] for row in outcome.culprits if row < whole.n_rows]
         blocks = [self._block_numbers.get(id(owner.parent_block())) for owner in owners]

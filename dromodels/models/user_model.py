@@ -19,6 +19,7 @@ from dromodels.models.expressions import value_or_nan
 from dromodels.models.lazy_dual import duals_unseen
 from dromodels.models.monotonicity import Definition, Monotonicity
 from dromodels.models.risk import Numbers, RiskData, risk_blocks
+from dromodels.models.suffixes import dual_suffixes
 from dromodels.models.used_variables import checked_variables, is_in_dual
 from dromodels.models.without_duals import CompiledWithoutDuals
 from dromodels.results.solution import FrozenDict
@@ -78,6 +79,19 @@ class UserModel:
         self.blocks = self._in_order(blocks)
         self.is_auxiliary = np.array([variable is None for variable in self.compiled.variables], bool)
         self.is_decision = ~self.program.own_columns & ~self.is_auxiliary
+
+    @property
+    def is_discrete(self) -> bool:
+        return bool(self.program.integer.any() or self.compiled.special_sets)
+
+    @cached_property
+    def dual_suffixes(self) -> list[Any]:
+        return dual_suffixes(self.model)
+
+    @property
+    def needs_prices(self) -> bool:
+        """Whether the user asks for shadow prices, and the model has them."""
+        return bool(self.dual_suffixes) and not self.is_discrete
 
     @cached_property
     def explicit(self) -> ExplicitModel:

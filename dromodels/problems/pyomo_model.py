@@ -3,15 +3,18 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.certificate.user_model.judge import ModelJudge
 from dromodels.certificate.user_model.reasons import reasons
 from dromodels.deadline import Deadline
+from dromodels.inputs import InputError
 from dromodels.interfaces import Request, Search
 from dromodels.losses.loss import Loss
 from dromodels.models import external
+from dromodels.models.suffixes import load_prices
 from dromodels.models.user_model import UserModel, user_model
 from dromodels.problems.fixed import Fixed
 from dromodels.results.solution import Solution, Status
@@ -19,6 +22,11 @@ from dromodels.routes.driver import solve_problem
 from dromodels.routes.pyomo_model import HasModel
 
 _OWN_SOLVERS = ("auto", "structured", "highs", "ipopt", "clarabel")
+_DISCRETE_HAS_NO_PRICES = (
+    "The Suffix dual is empty, since a model with integers or special ordered sets has no shadow prices. "
+    "Fix those variables at their values, deactivate the sets, and solve again."
+)
+_NO_MULTIPLIERS = "The Suffix dual is empty, since no solver gave multipliers that belong to this answer."
 
 
 def as_model_solver(solver: Any) -> Any:
@@ -55,18 +63,44 @@ class ModelProblem(HasModel):
         return ModelJudge(self.model, _worst_case, deadline)
 
     def find_certificate(self, driver: Search) -> ModelJudge:
+        if driver.request.solver == "structured":
+            _require_structure(self.model)
         judge = driver.search(self)
         judge.add_start()
         return judge
 
     def solution(self, certificate: ModelJudge, request: Request) -> Solution:
-        """The variables and the blocks end with what is returned."""
+        """The variables, the blocks and any Suffix `dual` end with what is returned."""
         solution = certificate.loaded_solution(has_named_solver=not isinstance(request.solver, str))
         self.holds_decision = not math.isnan(solution.value)
+        if self.holds_decision and self.model.dual_suffixes:
+            solution = replace(solution, notes=(*solution.notes, *self._load_prices(certificate)))
         return solution if self.model.compiled.sign > 0 else solution.negated()
+
+    def _load_prices(self, certificate: ModelJudge) -> list[str]:
+        """Returns the notes on why there are none."""
+        prices = certificate.prices()
+        if prices is None:
+            return [_DISCRETE_HAS_NO_PRICES if self.model.is_discrete else _NO_MULTIPLIERS]
+        load_prices(self.model.dual_suffixes, prices)
+        return []
 
     def reasons(self, certificate: ModelJudge, status: Status, request: Request) -> list[str]:
         return reasons(certificate, status)
+
+
+def _require_structure(model: UserModel) -> None:
+    compiled = model.compiled
+    if not model.blocks:
+        cause = "works on blocks such as dm.WorstCaseExpectation, and this model has no active one"
+    elif compiled.special_sets:
+        cause = f"cannot take the special ordered set {compiled.special_sets[0].name}"
+    elif compiled.unproved:
+        owner, reason = compiled.unproved[0]
+        cause = f"needs a convex model, and {owner.name} is not proved convex: {reason}"
+    else:
+        return
+    raise InputError(f"The solver 'structured' {cause}. Use solver='auto'.")
 
 
 def _worst_case(loss: Loss, ambiguity_set: AmbiguitySet, names: Sequence[str] | None, request: Request) -> Solution:

@@ -107,7 +107,7 @@ class Driver:
         """Returns the request for the next route."""
         self.controls.progress.route(route.name)
         try:
-            with controlled_by(self.controls):
+            with controlled_by(route.controls_for(problem, request, self.controls)):
                 for candidate in route.candidates(problem, request):
                     request = replace(request, earlier=candidate)
                     self._certify(candidate, judge)

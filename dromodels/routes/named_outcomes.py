@@ -59,7 +59,8 @@ def _first_outcome(model: UserModel, request: Request) -> tuple[Any, Outcome]:
     solver = request.solver
     if solver == "auto":
         return _first_outcome_with_sets(model, request)
-    if model.compiled.special_sets and (isinstance(solver, str) or external.refuses_sets(solver)):
+    # Some solvers would ignore the sets in silence.
+    if model.compiled.special_sets and (isinstance(solver, str) or external.lacks(solver, external.SOS)):
         name = solver if isinstance(solver, str) else external.name_of(solver)
         raise InputError(
             f"{model.compiled.special_sets[0].name} is a special ordered set, which {name} cannot take. "
@@ -96,7 +97,7 @@ def _with_polish(model: UserModel, outcome: Outcome, request: Request) -> Iterat
     held = program.integer | zero_members(model.explicit.compiled.special_sets, x)
     polished = best_outcome(program.fixing(held, x), request.deadline.with_grace()) if held.any() else None
     if polished is not None:
-        yield replace(outcome, x=polished.x, row_duals=polished.row_duals, sizes=polished.sizes)
+        yield replace(outcome, x=polished.x, sizes=polished.sizes)
 
 
 def _magnification(model: UserModel, outcome: Outcome) -> float:

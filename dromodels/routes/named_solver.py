@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from dromodels.interfaces import Problem, Request, Route
-from dromodels.routes.pyomo_model import HasModel
+from dromodels.routes.pyomo_model import HasModel, is_beyond_named_solver
 
 
 class NamedSolverRoute(Route):
     def takes(self, problem: Problem, request: Request) -> bool:
-        if not isinstance(problem, HasModel):
+        if not isinstance(problem, HasModel) or is_beyond_named_solver(problem, request):
             return False
         return not isinstance(request.solver, str) or bool(problem.model.compiled.special_sets)
 

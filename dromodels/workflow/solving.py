@@ -32,15 +32,18 @@ def solve(
     `solver` is auto, structured, highs, ipopt or clarabel. For a model it may also be any Pyomo solver,
     by name or as an object. After `time_limit` seconds the best bounds so far are returned.
     `optimal` means within the relative `gap`. `solver_options` go to the solver that is named.
-    `tee` prints the routes, the bounds and the solver's log.
+    `tee` prints the routes, the bounds and the solver's log. A model's import Suffix `dual` gets the shadow prices.
     """
-    request = as_request(solver, time_limit, gap, solver_options, tee)
     if is_pyomo_model(problem):
+        from dromodels.models.suffixes import clear_results
         from dromodels.problems.pyomo_model import as_model_solver, model_problem
 
+        clear_results(problem)
+        request = as_request(solver, time_limit, gap, solver_options, tee)
         request = replace(request, solver=as_model_solver(solver))
         with model_problem(problem) as opened:
             return solve_problem(opened, request)
+    request = as_request(solver, time_limit, gap, solver_options, tee)
     require_problem(problem)
     as_choice("solver", solver, SOLVERS)
     return solve_problem(problem, request)

@@ -179,3 +179,16 @@ def test_a_set_of_type_3_is_refused():
     m.third = pyo.SOSConstraint(var=m.buy, sos=3)
     with pytest.raises(dm.InputError, match="third is a special ordered set of type 3"):
         dm.solve(m)
+
+
+def test_a_solved_model_can_be_cloned(caplog):
+    m = one_supplier()
+    dm.solve(m, "cbc")
+    copy = m.clone()
+    assert not caplog.records
+    assert pyo.check_optimal_termination(pyo.SolverFactory("cbc").solve(copy))
+
+
+def test_the_structured_solver_is_refused():
+    with pytest.raises(dm.InputError, match="'structured' cannot take the special ordered set single"):
+        dm.solve(one_supplier(), "structured")

@@ -3,8 +3,10 @@
 import math
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from dromodels.certificate.user_model.assessing import Assessment, Assessor
+from dromodels.certificate.user_model.prices import Pricing, shadow_prices
 from dromodels.certificate.user_model.worst_cases import SolveFixed
 from dromodels.deadline import Deadline
 from dromodels.models.user_model import UserModel
@@ -25,6 +27,7 @@ class ModelJudge:
         self.verdict: Outcome | None = None
         self.last: Outcome | None = None
         self.broken: str | None = None
+        self.pricing = Pricing(model) if model.needs_prices else None
         self.contradiction = model.contradiction()
         for each in model.blocks:
             each.block.keep_solution(None)
@@ -51,7 +54,12 @@ class ModelJudge:
 
     @property
     def is_settled(self) -> bool:
-        return self.verdict is not None or self._closes(self.best) or self._has_local_optimum()
+        if self.verdict is not None:
+            return True
+        if self._closes(self.best):
+            # A named solver may give no multipliers, and then our own routes must.
+            return self.pricing is None or self._priced_outcome() is not None
+        return self._has_local_optimum()
 
     def add(self, outcome: Outcome) -> None:
         if outcome.status == Status.UNBOUNDED and self.model.compiled.special_sets:
@@ -62,8 +70,12 @@ class ModelJudge:
             self.verdict = outcome
             return
         self.bounds.append(outcome.bound)
+        found = None
         if outcome.x is not None and not self._closes(self.best):
-            self._keep(self.assessor.of_outcome(outcome, self.deadline))
+            found = self.assessor.of_outcome(outcome, self.deadline)
+            self._keep(found)
+        if self.pricing is not None:
+            self.pricing.add(outcome, found)
 
     def add_start(self) -> None:
         """The plan that the model held competes too, unless the question is closed."""
@@ -109,6 +121,14 @@ class ModelJudge:
                 solution, notes=(f"The bound on the best possible objective rests on the word of {source}.",)
             )
         return solution
+
+    def prices(self) -> dict[Any, float] | None:
+        """The shadow prices at the best point, if they were asked for and some solver's multipliers belong to it."""
+        outcome = self._priced_outcome()
+        return None if outcome is None else shadow_prices(self.model.compiled, outcome)
+
+    def _priced_outcome(self) -> Outcome | None:
+        return None if self.pricing is None or self.best is None else self.pricing.outcome_for(self.best)
 
     def _keep(self, found: Assessment | None) -> None:
         if found is None:

@@ -7,6 +7,7 @@ atom a column, and has the atom bound it by rows and cones. `proving` holds the 
 
 from dromodels.models.convexity.affine import Affine
 from dromodels.models.convexity.form import Cone, ConicForm, NotProved
+from dromodels.models.convexity.limit import RestatedLimit
 from dromodels.models.convexity.proving import constrain, upper_estimate
 
-__all__ = ["Affine", "Cone", "ConicForm", "NotProved", "constrain", "upper_estimate"]
+__all__ = ["Affine", "Cone", "ConicForm", "NotProved", "RestatedLimit", "constrain", "upper_estimate"]

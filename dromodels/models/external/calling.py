@@ -10,16 +10,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import pyomo.environ as pyo
 from pyomo.contrib.appsi import base as appsi
 from pyomo.contrib.solver.common.base import LegacySolverWrapper, SolverBase
 from pyomo.contrib.solver.common.results import legacy_termination_condition_map
+from pyomo.core.base.PyomoModel import ModelSolutions
 from pyomo.opt import SolverStatus
 from pyomo.opt.solver import SystemCallSolver
 
 from dromodels.models.external.dialects import IPOPT, dialect_of
 from dromodels.models.external.editing import deactivated, objective_of
 from dromodels.models.external.options import Options
+from dromodels.models.suffixes import import_suffixes
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,7 @@ class Interface(ABC):
         """The options that the user has set on the solver object."""
 
     def solve(self, model: Any, options: Options, *, with_duals: bool) -> Answer:
-        with _set_aside(self.solver), deactivated(_import_suffixes(model)):
+        with _set_aside(self.solver), _without_trace(model):
             if hasattr(self.solver, "set_instance"):
                 self.solver.set_instance(model)
             return self._solve(model, options, with_duals)
@@ -193,6 +194,19 @@ def _set_aside(solver: Any) -> Iterator[None]:
         state.update(before)
 
 
-def _import_suffixes(model: Any) -> list[Any]:
-    """What a solver would write into these is of our run, whose objective may not be the user's."""
-    return [suffix for suffix in model.component_objects(pyo.Suffix, active=True) if suffix.import_enabled()]
+@contextmanager
+def _without_trace(model: Any) -> Iterator[None]:
+    """Keep our run out of the model's Suffixes and of its `solutions`.
+
+    Its objective may not be the user's, and its results name components that we delete, which `clone` cannot copy.
+    """
+    before = getattr(model, "solutions", None)
+    model.solutions = ModelSolutions(model)
+    try:
+        with deactivated(import_suffixes(model)):
+            yield
+    finally:
+        if before is None:
+            del model.solutions
+        else:
+            model.solutions = before

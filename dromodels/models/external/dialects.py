@@ -155,9 +155,9 @@ def takes(solver: Any) -> frozenset[str]:
     return dialect_of(solver).takes
 
 
-def refuses_sets(solver: Any) -> bool:
-    """Some would ignore special ordered sets in silence. A solver that we do not know may try."""
-    return dialect_of(solver) is not UNKNOWN and SOS not in takes(solver)
+def lacks(solver: Any, feature: str) -> bool:
+    """Whether the solver is known not to take this. One that we do not know may try."""
+    return dialect_of(solver) is not UNKNOWN and feature not in takes(solver)
 
 
 def cone_kind(cones: Any) -> str:

@@ -1,7 +1,7 @@
 """Hands a user's own model to a solver. What we change in it for the run is undone afterwards."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -16,6 +16,7 @@ from dromodels.models.external.editing import added, deactivated, minimising
 from dromodels.models.external.options import Controls
 from dromodels.models.external.running import Run, run
 from dromodels.models.special_sets import declaring_components, rounded_to_sets, state_special_sets
+from dromodels.models.suffixes import dual_suffixes
 from dromodels.solvers.conic.program import Outcome
 from dromodels.solvers.conic.sizes import variable_sizes
 
@@ -35,15 +36,16 @@ def model_outcome(
     """
     program = compiled.program
     is_discrete = bool(program.integer.any() or compiled.special_sets)
+    with_duals = not is_discrete and any(suffix.parent_block() is model for suffix in dual_suffixes(model))
     with _with_sets_restated(model, compiled), _with_objective_for(solver, model, compiled, magnification):
-        found = run(model, solver, controls, is_discrete=is_discrete, with_duals=_imports_duals(model, is_discrete))
+        found = run(model, solver, controls, is_discrete=is_discrete, with_duals=with_duals)
 
     x = None
     if found.has_point:
         x = rounded_to_sets(compiled.special_sets, program, np.nan_to_num(compiled.values()))
-    row_duals = None if found.duals is None else _row_duals(compiled, found.duals) / (magnification or 1.0)
+    duals = found.duals and {constraint: dual / (magnification or 1.0) for constraint, dual in found.duals.items()}
     bound = _bound(model, compiled, found, x, magnification)
-    return Outcome(name_of(solver), found.status, x, row_duals, bound=bound, message=found.message)
+    return Outcome(name_of(solver), found.status, x, bound=bound, message=found.message, constraint_duals=duals)
 
 
 @contextmanager
@@ -65,18 +67,6 @@ def _with_objective_for(
     if compiled.sign < 0 and dialect_of(solver).must_minimise:
         return minimising(model, -objective)
     return nullcontext()
-
-
-def _imports_duals(model: Any, is_discrete: bool) -> bool:
-    suffix = model.component("dual")
-    return not is_discrete and isinstance(suffix, pyo.Suffix) and suffix.active and suffix.import_enabled()
-
-
-def _row_duals(compiled: Compiled, duals: Mapping[Any, float]) -> Array:
-    """NaN for the rows that restate a convex constraint or objective, which the solver has not seen."""
-    unproved = {id(owner) for owner, _ in compiled.unproved}
-    restated = {id(owner) for owner in compiled.nonlinear_constraints} - unproved | {id(compiled.objective)}
-    return np.array([math.nan if id(owner) in restated else duals.get(owner, 0.0) for owner in compiled.owners])
 
 
 def _bound(model: Any, compiled: Compiled, found: Run, x: Array | None, magnification: float | None) -> float:

@@ -1,18 +1,19 @@
-"""Integer decisions: HiGHS chooses them, and cutting planes stand in for the cones.
+"""Integer decisions: HiGHS or a solver of the user's chooses them, and cutting planes stand in for the cones.
 
-Each round fixes HiGHS's integers and solves what is left exactly. That gives a feasible point, and
+Each round fixes those integers and solves what is left exactly. That gives a feasible point, and
 multipliers y with y·v ≥ 0 on each cone, which are the next cuts. They make the linear model exact
 for those integers, so no choice is made twice (Lubin, Yamangil, Bent and Vielma's outer
 approximation).
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
-from dromodels.controls import current_controls
+from dromodels.controls import BranchAndBound, current_controls
 from dromodels.convex.cones import SECOND_ORDER
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
@@ -62,20 +63,23 @@ def _outer_approximation(
     tried: dict[tuple[float, ...], float] = {}
     excluded = np.inf
     controls = current_controls()
+    search = controls.branch_and_bound or BranchAndBound(highs.solve)
     while True:
-        chosen = highs.solve(master, deadline, cautious)
+        chosen = search.solve(master, deadline, cautious)
         bound = max(bound, min(chosen.bound, excluded))
         if chosen.x is None:
             break
         x = np.where(program.integer, np.round(chosen.x), chosen.x)
         choice = tuple(x[program.integer].tolist())
         if choice in tried:
-            # A loose gap, or a limit among the user's options, may have stopped HiGHS short of a better choice.
-            if controls.early_stop.allows(bound, least) or controls.options_for("highs"):
+            # A loose gap, or a limit among the user's options, may have stopped the search short of a better choice.
+            is_cut_short = chosen.status in (Status.FEASIBLE, Status.TIME_LIMIT) or controls.options_for("highs")
+            if controls.early_stop.allows(bound, least) or is_cut_short:
+                break
+            is_priced = tried[choice] <= bound or math.isclose(tried[choice], bound, rel_tol=search.error)
+            if is_priced or (program.integer & ~program.binary).any():
                 break
             # The cuts for this choice are not exact enough to price it.
-            if tried[choice] <= bound or (program.integer & ~program.binary).any():
-                break
             excluded = min(excluded, tried[choice])
             master = _without_choice(master, x)
             continue
@@ -88,7 +92,8 @@ def _outer_approximation(
             least = program.objective(found.x)
         if not cautious and controls.early_stop.allows(bound, least):
             break
-        if program.is_linear or deadline.passed or (not cautious and least - bound <= _GAP * abs(bound)):
+        is_closed = least - bound <= max(_GAP, search.error) * abs(bound)
+        if program.is_linear or deadline.passed or (is_closed and not cautious):
             break
         master = _with_cuts(master, program, fixed.cone_duals)
 

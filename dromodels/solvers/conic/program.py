@@ -203,6 +203,7 @@ class Outcome:
     `bound` is a lower bound on the optimum. `sizes` are the units in which the solver saw x.
     `culprits` are the rows of a proof of infeasibility, or the columns of a ray, the weightiest first.
     `culprit_blocks` are the numbers of a model's blocks that such a proof rests on.
+    A solver that saw the user's model, and not its program, gives `constraint_duals` in place of `row_duals`.
     `block_multipliers` may spare the certificate a solve of its own for the block whose bound is in that column.
     """
 
@@ -216,6 +217,7 @@ class Outcome:
     sizes: Array | float = 1.0
     culprits: tuple[int, ...] = ()
     culprit_blocks: tuple[int, ...] = ()
+    constraint_duals: Mapping[Any, float] | None = None
     block_multipliers: Mapping[int, Any] = field(default_factory=dict)
 
     def restricted(self, columns: Array, rows: Array, cone_rows: Array) -> "Outcome":

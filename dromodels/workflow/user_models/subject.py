@@ -12,6 +12,7 @@ from pyomo.core.base.PyomoModel import ModelSolutions
 
 from dromodels.inputs import Array, InputError, as_weights
 from dromodels.models.risk import RiskData, risk_blocks
+from dromodels.models.suffixes import dual_suffixes
 from dromodels.results.solution import Solution
 from dromodels.workflow.radius_scale import radius_scale
 from dromodels.workflow.solving import solve
@@ -138,6 +139,9 @@ def _cloned(model: Any) -> tuple[Any, Any]:
     # Other solvers' results can name components that have since been deleted, which cannot be copied or pickled.
     copy = root.clone({id(getattr(root, "solutions", None)): None})
     copy.solutions = ModelSolutions(copy)
+    # Nobody sees a copy's shadow prices.
+    for suffix in dual_suffixes(copy):
+        suffix.deactivate()
     return copy, copy if model is root else pyo.ComponentUID(model).find_component_on(copy)
 
 

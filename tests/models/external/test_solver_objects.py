@@ -141,7 +141,8 @@ def test_multipliers_are_those_of_the_minimisation(name, sense):
     m.cost.sense = sense
     m.dual = pyo.Suffix(direction=pyo.Suffix.IMPORT)
     outcome = external.model_outcome(m, Compiled(m), SOLVERS[name](), Request())
-    assert outcome.row_duals == pytest.approx([-1 / 3, 4 / 3, 0])
+    duals = [outcome.constraint_duals.get(each, 0) for each in m.component_data_objects(pyo.Constraint)]
+    assert duals == pytest.approx([-1 / 3, 4 / 3, 0])
 
 
 @every_solver

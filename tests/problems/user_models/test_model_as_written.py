@@ -12,7 +12,7 @@ from pyomo.network import Arc, Port
 import dromodels as dm
 from tests.helpers import BALLS as EVERY_BALL
 from tests.helpers import close, solved
-from tests.problems.user_models.supplier import BALLS, PRICES, least_bill, supplier, worst_bill
+from tests.problems.user_models.supplier import BALLS, PRICES, least_bill, plain_model, supplier, worst_bill
 
 
 def in_a_constraint(m):
@@ -298,3 +298,12 @@ def test_a_factor_that_turns_negative_is_refused():
     m.fine = -1
     with pytest.raises(dm.InputError, match="multiplied by fine"):
         dm.solve(m)
+
+
+def test_the_structured_solver_names_what_it_cannot_take():
+    with pytest.raises(dm.InputError, match=r"'structured' works on blocks .* Use solver='auto'"):
+        dm.solve(plain_model(lambda x, y: x + y, bounds=(0, 1)), "structured")
+    m = supplier()
+    m.wavy = pyo.Constraint(expr=pyo.sin(m.buy["north"]) <= 0.5)
+    with pytest.raises(dm.InputError, match="'structured' needs a convex model, and wavy is not proved convex"):
+        dm.solve(m, "structured")
