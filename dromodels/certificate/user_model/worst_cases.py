@@ -58,10 +58,11 @@ def worst_case_of(
     if exact is not None:
         values, prices, threshold = best_dual_point(sampled_loss, exact, term.cvar_level, deadline)
         upper = term.ambiguity_set.dual_value(values, prices)
-        solution = partial(solve_at, threshold, Request())
+        hint = Candidate({}, "structured", price=prices.of_budget, heeds_support=has_support)
+        solution = partial(solve_at, threshold, Request(hint=hint))
     else:
-        threshold, hint = _as_hint(term, x, given or multipliers_at(term, x, deadline))
-        found = solve_at(threshold, Request(deadline=deadline, hint=hint))
+        threshold, proposed = _as_hint(term, x, given or multipliers_at(term, x, deadline))
+        found = solve_at(threshold, Request(deadline=deadline, hint=proposed))
         upper = found.upper
         solution = partial(_as_it_is, found)
     return WorstCase(upper, threshold, solution, _scale(term, sampled_loss, losses_at_origin, upper, threshold))

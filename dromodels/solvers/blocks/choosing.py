@@ -13,6 +13,7 @@ from dromodels.solvers.blocks.point_dual import PointDual
 from dromodels.solvers.blocks.relaxation import Relaxation
 from dromodels.solvers.blocks.reweighting_cuts import ReweightingCuts
 from dromodels.solvers.blocks.risk_term import RiskTerm
+from dromodels.solvers.blocks.scenario_cuts import ScenarioCuts
 from dromodels.solvers.conic.program import Program
 
 # Up to this many rows for samples or arcs, one solve of the whole dual is quicker than a dozen rounds.
@@ -21,6 +22,8 @@ FEW_ROWS = 600
 FEW_BLOCKS = 8
 # Beyond this many candidate points, cuts are quicker than a level for each.
 MANY_POINTS = 20_000
+# Up to this many integers we branch ourselves. Beyond, HiGHS's cuts and heuristics are worth their time.
+MOST_INTEGERS = 30
 
 
 def first_relaxations(program: Program, terms: Sequence[RiskTerm]) -> list[Relaxation]:
@@ -40,6 +43,8 @@ def _relaxation(term: RiskTerm, program: Program) -> Relaxation:
             return ReweightingCuts(term, program.n_columns, np.clip(0.0, program.lower, program.upper), 0.0)
         return PointDual(term, program.n_columns, has_all_arcs=len(stage.arcs.costs) <= FEW_ROWS)
     if isinstance(term.numbered_loss, ListedLoss):
+        if ambiguity_set.reweighting_stage.draws_on_budget and program.integer.sum() > MOST_INTEGERS:
+            return ScenarioCuts(term, program.n_columns)
         return PointDual(term, program.n_columns, has_all_arcs=True)
     merges = len(ambiguity_set.rows) * term.numbered_loss.n_pieces > FEW_ROWS
     return MergedDual(term, program.n_columns, merges=merges, is_continuous=not program.integer.any())

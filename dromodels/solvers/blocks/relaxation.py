@@ -19,6 +19,9 @@ class Relaxation(ABC):
     A point x has the user's `n_user_columns` first, and then the columns of this relaxation's own statement.
     """
 
+    # Whether to tighten it with the integers relaxed, before any are chosen.
+    gains_from_fractions = True
+
     def __init__(self, term: RiskTerm, n_user_columns: int) -> None:
         self.term = term
         self.n_user_columns = n_user_columns

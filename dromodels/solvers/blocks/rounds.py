@@ -19,7 +19,7 @@ from dromodels.solvers.blocks.dormant import Dormant, with_highest_bounds
 from dromodels.solvers.blocks.master import Master
 from dromodels.solvers.blocks.relaxation import Relaxation
 from dromodels.solvers.blocks.risk_term import RiskTerm
-from dromodels.solvers.blocks.warm import WarmSolver
+from dromodels.solvers.blocks.warm import Limits, WarmSolver
 from dromodels.solvers.conic.backends import checked_as_it_is, outcomes
 from dromodels.solvers.conic.program import Outcome, Program
 
@@ -55,9 +55,10 @@ class Rounds:
     def solutions(self) -> Iterator[Solved]:
         """Each `bound` and each `infeasible` holds for the blocks. `unbounded` does only if the master `is_exact`."""
         if not self.users.integer.any():
-            if (solved := self.converged()) is not None:
+            solved = self.converged()
+            if solved is not None and solved.outcome.x is not None:
                 yield solved._replace(outcome=checked_as_it_is(solved.master.program, solved.outcome))
-        elif not self.is_exact:
+        elif not self.is_exact and all(relaxation.gains_from_fractions for relaxation in self.relaxations):
             self.converged()
         while not self.deadline.passed:
             if not (yield from self._careful_round()):
@@ -76,29 +77,40 @@ class Rounds:
         else:
             if x is None or self.users.integer.any() or not self._make_sturdier(x):
                 return False
-        solved = self.converged(x[: self.users.n_columns])
-        if solved is not None and self.users.integer.any():
-            assert solved.outcome.x is not None
-            self.users = self.users.starting_at(solved.outcome.x[: self.users.n_columns])
-            self.master = self._new_master()
+        solved = self.converged(Limits.holding(self.users, x))
+        if solved is not None and solved.outcome.x is not None and self.users.integer.any():
             yield solved
+            self.start_at(solved.outcome.x)
         return True
 
-    def converged(self, choice: Array | None = None) -> Solved | None:
-        """The last solution of the quick rounds, with the integers at their values in `choice`, or else relaxed."""
+    def start_at(self, x: Array) -> None:
+        """Give branch and bound this solution to beat."""
+        self.users = self.users.starting_at(x[: self.users.n_columns])
+        self.master = self._new_master()
+
+    def converged(
+        self, limits: Limits | None = None, cutoff: float = np.inf, tolerance: float | None = None
+    ) -> Solved | None:
+        """The last of the quick rounds, which relax the integers. They stop early at a value that reaches `cutoff`.
+
+        The outcome has a point but no bound, or else is proved infeasible. None if the solver fails.
+        """
         last = None
         for _ in range(_MOST_ROUNDS):
             master = self.master
-            outcome = self.warm.solve(master, choice)
-            if outcome.x is not None and outcome.status == Status.INACCURATE and self._make_sturdier(outcome.x):
-                continue
+            outcome = self.warm.solve(master, limits)
+            if outcome.status == Status.INFEASIBLE:
+                return Solved(master, outcome)
             if outcome.x is None:
                 return last if self.deadline.passed else None
+            if outcome.status == Status.INACCURATE and self._make_sturdier(outcome.x):
+                continue
             last = Solved(master, replace(outcome, bound=-np.inf))
-            if self.deadline.passed or not self.tighten(outcome.x):
+            value = master.program.objective(outcome.x)
+            if self.deadline.passed or value >= cutoff or not self.tighten(outcome.x, tolerance):
                 break
-            if choice is None:
-                self._report(master.program.objective(outcome.x), outcome.x)
+            if not self.users.integer.any():
+                self._report(value, outcome.x)
         return last
 
     def _report(self, objective: float, x: Array) -> None:
@@ -115,18 +127,19 @@ class Rounds:
             self.tolerance = min(_SHRINKAGE * self.tolerance, _FIRST_SHARE * DEFAULT_GAP)
         return True
 
-    def tighten(self, x: Array) -> bool:
+    def tighten(self, x: Array, tolerance: float | None = None) -> bool:
         """Returns whether x was cut off. Dormant blocks are many, so they wait until the others are content."""
+        tolerance = tolerance or self.tolerance
         is_dormant = [isinstance(each, Dormant) for each in self.relaxations]
-        if self._tighten_some(np.flatnonzero(np.logical_not(is_dormant)), x):
+        if self._tighten_some(np.flatnonzero(np.logical_not(is_dormant)), x, tolerance):
             return True
         dormant = np.flatnonzero(is_dormant)
         bounds = [self.relaxations[number].term.bound for number in dormant]
-        return bool(bounds) and self._tighten_some(dormant, with_highest_bounds(self.users, x, bounds))
+        return bool(bounds) and self._tighten_some(dormant, with_highest_bounds(self.users, x, bounds), tolerance)
 
-    def _tighten_some(self, numbers: Array, x: Array) -> bool:
+    def _tighten_some(self, numbers: Array, x: Array, tolerance: float) -> bool:
         points = {number: self.master.point_of(number, x) for number in numbers.tolist()}
-        return self._replace({n: self.relaxations[n].tightened(point, self.tolerance) for n, point in points.items()})
+        return self._replace({n: self.relaxations[n].tightened(point, tolerance) for n, point in points.items()})
 
     def _make_sturdier(self, x: Array) -> bool:
         numbered = enumerate(self.relaxations)

@@ -1,5 +1,6 @@
 """The outcomes of the rounds, for the user's program with its blocks."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ import numpy as np
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.results.solution import TOLERANCE, Status
+from dromodels.solvers.blocks.branching import Tree, suits_branching
 from dromodels.solvers.blocks.risk_term import RiskTerm
 from dromodels.solvers.blocks.rounds import Rounds
 from dromodels.solvers.blocks.support_prices import pushed_multipliers
@@ -18,7 +20,8 @@ from dromodels.solvers.conic.proofs import checked_point, descends, recession_of
 def block_outcomes(program: Program, terms: Sequence[RiskTerm], deadline: Deadline) -> Iterator[Outcome]:
     """Each `bound` is a lower bound on the optimum, and a status of `infeasible` or `unbounded` is proved."""
     rounds = Rounds(program, terms, deadline)
-    for solved in rounds.solutions():
+    by_branching = Tree(rounds).solutions() if suits_branching(rounds) else ()
+    for solved in itertools.chain(by_branching, rounds.solutions()):
         master, outcome = solved
         if outcome.status != Status.UNBOUNDED or rounds.is_exact:
             yield replace(master.for_user(outcome), block_multipliers=pushed_multipliers(rounds, solved))

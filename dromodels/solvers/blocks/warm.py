@@ -26,6 +26,23 @@ _BOX = 1e3
 _WIDEST_BOX = 1e9
 
 
+class Limits(NamedTuple):
+    """Limits on the user's columns."""
+
+    lower: Array
+    upper: Array
+
+    @classmethod
+    def holding(cls, users: Program, x: Array) -> "Limits":
+        """The user's own, with the integers held at their values in x."""
+        held = users.fixing(users.integer, x[: users.n_columns].round())
+        return cls(held.lower, held.upper)
+
+    def applied_to(self, program: Program) -> Program:
+        lower = np.append(self.lower, program.lower[len(self.lower) :])
+        return replace(program, lower=lower, upper=np.append(self.upper, program.upper[len(self.upper) :]))
+
+
 class _ByColumn(NamedTuple):
     """One value for each column of a master."""
 
@@ -44,15 +61,14 @@ class WarmSolver:
         self._basis: tuple[Master, highs.Basis] | None = None
         self._bound_prices: dict[int, float] = {}
 
-    def solve(self, master: Master, choice: Array | None) -> Outcome:
-        """The master with the integers at their values in `choice`, or else relaxed. The outcome has no bound."""
-        program = master.program
-        if choice is not None:
-            program = program.fixing(program.integer, np.pad(choice.round(), (0, program.n_columns - len(choice))))
+    def solve(self, master: Master, limits: Limits | None) -> Outcome:
+        """The master with its integers relaxed, and within these limits. Only its `infeasible` is proved."""
+        program = master.program if limits is None else limits.applied_to(master.program)
         program = replace(program.continuous(), proximal=master.proximal(self._bound_prices))
         outcome = self._solved(master, program)
         if outcome.status == Status.UNBOUNDED:
-            outcome = self._solved(master, self._boxed(master, program))
+            boxed = self._solved(master, self._boxed(master, program))
+            outcome = outcome if boxed.x is None else boxed
         if outcome.row_duals is not None:
             self._bound_prices = master.bound_prices(outcome.row_duals)
         return outcome
@@ -76,7 +92,7 @@ class WarmSolver:
             return outcome
         # Poor units can make it seem so.
         careful = outcomes(replace(program, proximal=None), "auto", self.deadline)
-        return next((each for each in careful if each.status != Status.INACCURATE), outcome)
+        return next((each for each in careful if each.status != Status.INACCURATE), Outcome("numpy", Status.INACCURATE))
 
     def _solved_in_units(self, master: Master, scaled: Program) -> Outcome:
         if scaled.is_linear and scaled.proximal is None:

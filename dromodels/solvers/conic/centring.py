@@ -24,8 +24,10 @@ _FEWEST_ENTRIES = 3
 _AGREEING_SHARE = 0.7
 # The tested entries lie this far along a column, away from the bounds and other odd rows at its ends.
 _TESTED_POSITIONS = (0.3, 0.5, 0.7)
-# The search compares at most this many pairs of coefficients.
-_MOST_COMPARISONS = 20_000_000
+# The search compares at most this many pairs of coefficients, and this many more for each coefficient. An intercept
+# needs three comparisons for each slope, so that leaves out only columns that stand in little but very long rows.
+_FREE_COMPARISONS = 200_000
+_COMPARISONS_PER_ENTRY = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +116,7 @@ def _suspect_pairs(columns: sparse.csc_array, may_shift: Array) -> list[tuple[in
     entries = columns.indptr[tested] + np.outer(_TESTED_POSITIONS, counts[tested]).astype(int)
     work = np.diff(rows.indptr)[columns.indices[entries]].sum(axis=0)
     cheapest = np.argsort(work)
-    cheapest = cheapest[np.cumsum(work[cheapest]) <= _MOST_COMPARISONS]
+    cheapest = cheapest[np.cumsum(work[cheapest]) <= _FREE_COMPARISONS + _COMPARISONS_PER_ENTRY * columns.nnz]
     entries = entries[:, cheapest]
     ratios = _divided_rows(rows, columns, entries.ravel())
     next_ratios = _divided_rows(rows, columns, np.roll(entries, -1, axis=0).ravel())

@@ -20,6 +20,8 @@ from dromodels.solvers.conic.sparse_rows import indicator, maxima_by, with_entri
 
 # In a scaled program, an interior-point method leaves about this much where a value or a multiplier is 0.
 _NOISE = 1e-8
+# A bound this close to the objective, relatively, cannot be improved.
+_CLOSED = 1e-13
 # A reduced cost that carries this share of the Lagrangian's terms is never negligible.
 _MATERIAL = 10 * TOLERANCE
 
@@ -33,11 +35,15 @@ def dual_bound(program: Program, outcome: Outcome) -> float:
         return -np.inf
     row_duals = outcome.row_duals
     cone_duals = outcome.cone_duals if program.cones else np.zeros(0)
+    as_given = _least_lagrangian(program, outcome.x, row_duals, cone_duals)
+    changeable = abs(program.cost @ outcome.x)
+    if program.objective(outcome.x) - as_given < _CLOSED * changeable:
+        return as_given
     noise = _NOISE * np.abs(np.r_[row_duals, program.cost]).max(initial=0)
     clean_rows = np.where(np.abs(row_duals) > noise, row_duals, 0.0)
     clean_cones = np.where(_cone_norms(program, cone_duals)[program.cone_of_row] > noise, cone_duals, 0.0)
     return max(
-        _least_lagrangian(program, outcome.x, row_duals, cone_duals),
+        as_given,
         _least_lagrangian(program, snapped(program, outcome, _NOISE), clean_rows, clean_cones),
         float(program.constant + least_activities(sparse.csr_array([program.cost]), program.lower, program.upper)[0]),
     )
