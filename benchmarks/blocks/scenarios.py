@@ -76,13 +76,15 @@ def server_location(ball, seed, n_servers=5, n_clients=25, n_scenarios=50):
     def fits(m, s, j):
         return sum(demands[i][j] * m.serves[s, i, j] for i in m.CLIENTS) <= capacity * m.open[j] + m.overflow[s, j]
 
-    def recourse(s):
+    @m.Expression(m.SCENARIOS)
+    def recourse(m, s):
         revenue = sum(demands[i][j] * m.serves[s, i, j] for i in m.CLIENTS for j in m.SERVERS)
         return OVERFLOW_COST * sum(m.overflow[s, j] for j in m.SERVERS) - revenue
 
-    losses = [recourse(s) for s in m.SCENARIOS]
+    losses = list(m.recourse.values())
     if ball is not None:
         m.risk = dm.WorstCaseExpectation(loss=dm.ScenarioLoss(losses), ambiguity=ball)
     second_stage = sum(losses) / n_scenarios if ball is None else m.risk.bound
-    m.cost = pyo.Objective(expr=sum(fixed_costs[j] * m.open[j] for j in m.SERVERS) + second_stage)
+    m.fixed_cost = pyo.Expression(expr=sum(fixed_costs[j] * m.open[j] for j in m.SERVERS))
+    m.cost = pyo.Objective(expr=m.fixed_cost + second_stage)
     return m

@@ -4,6 +4,7 @@ One pass gives every slope, where symbolic differentiation would build an expres
 something that was copied changes.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -99,8 +100,8 @@ class BilinearReader:
         elif node.is_named_expression_type() and node.expr is not None:
             self.copied.bodies.append((node, node.expr))
             self._add(node.expr, factor, total)
-        elif isinstance(node, DivisionExpression) and type(node.args[1]) in _NUMBERS and node.args[1]:
-            self._add(node.args[0], factor / node.args[1], total)
+        elif isinstance(node, DivisionExpression):
+            self._add(node.args[0], factor / self._divisor(node.args[1]), total)
         else:
             self._add_other(node, factor, total)
 
@@ -148,6 +149,12 @@ class BilinearReader:
                 if scale:
                     _add_terms(total, max(column, other_column), multiples[scale])
 
+    def _divisor(self, node: Expr) -> float:
+        products = self._products(node)
+        if _has_variables(products) or _is_uncertain(products):
+            raise NotBilinear
+        return products.get(ONE, {}).get(ONE) or math.nan
+
     def _add_other(self, node: Expr, factor: float, total: Products) -> None:
         """Such as a power or a function, which Pyomo can read if it holds nothing uncertain."""
         if any(id(inner) in self._columns for inner in nodes_of([node])):
@@ -175,7 +182,7 @@ class BilinearReader:
     def _value_of(self, leaf: Any) -> float:
         value = leaf(exception=False)
         self.copied.values.append((leaf, value))
-        return float("nan") if value is None else value
+        return math.nan if value is None else value
 
 
 def _add_term(total: Products, column: int, number: int, coefficient: float) -> None:

@@ -28,6 +28,8 @@ class LazyDualData(BlockData):
 
     def _show_dual(self) -> None:
         if not _IS_UNSEEN.get():
+            # A parent's `collect_ctypes` looks at us from within a loop over this dict, which therefore may not grow.
+            self.__dict__["_ctypes"] = dict(self.__dict__["_ctypes"])
             with duals_unseen():
                 self.bring_dual_up_to_date()
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import dromodels as dm
+from benchmarks.reliability import routes
 from benchmarks.reliability.trials import FAILURES, Verdict
 from benchmarks.reliability.user_models import judge, reference, run
 from benchmarks.reliability.user_models.description import Block, ConvexTerm, Description, Piece, Symbol, Uncertainty
@@ -20,6 +21,11 @@ def test_rewritten_models_are_certified_and_right(first):
     uncertified = [str(trial) for trial in trials if trial.verdict != Verdict.AGREES]
     # The full run allows one in 200, so one among these is no sign of a fault.
     assert len(uncertified) <= 1, "\n".join(uncertified)
+
+
+def test_the_routes_agree_on_models_with_many_samples():
+    trials = [routes.run(seed) for seed in (0, 2, 3, 5, 6, 7)]
+    assert not [str(trial) for trial in trials if trial.verdict != Verdict.AGREES]
 
 
 def purchase(**options):

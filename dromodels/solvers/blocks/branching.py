@@ -18,17 +18,20 @@ from dromodels.results.solution import Status
 from dromodels.solvers.blocks.choosing import MOST_INTEGERS
 from dromodels.solvers.blocks.rounds import Rounds, Solved
 from dromodels.solvers.blocks.warm import Limits
-from dromodels.solvers.conic.backends import checked_as_it_is
+from dromodels.solvers.conic.backends import checked_as_it_is, outcomes
 from dromodels.solvers.conic.dual_bound import dual_bound
 from dromodels.solvers.conic.implied_bounds import implied_bounds
+from dromodels.solvers.conic.program import Program
 
 # After this many nodes, HiGHS takes over from the best solution so far.
 _MOST_NODES = 3000
 # A node with fractions will be split anyway, so its blocks may fall short by this share.
 _ROUGH_TOLERANCE = 1e-2
 _WHOLE = 1e-6
-# A checked bound this far below a node's value, relatively, shows that its units are poor.
-_POOR_BOUND = 1e-5
+# A checked bound this far below a node's value, relatively, would keep the gap open.
+_POOR_BOUND = 1e-7
+# Groups that suit one node only burden the others. With this many more rows than at first, the master starts afresh.
+_MOST_NEW_ROWS = 400
 
 
 @dataclass(order=True)
@@ -52,6 +55,7 @@ class Tree:
         self.rounds = rounds
         self.users = rounds.users
         self.best: Solved | None = None
+        self.most_rows = rounds.master.n_rows + _MOST_NEW_ROWS
         self.best_value = math.inf
         self.closed_bound = math.inf
         self.numbers = itertools.count(0, -1)
@@ -87,7 +91,9 @@ class Tree:
         return math.inf if self.best is None else self.best_value - gap * abs(self.best_value - self.users.constant)
 
     def _explore(self, node: _Node) -> bool:
-        """Close the node or split it. Returns False if its solves cannot be trusted."""
+        """Close the node or split it. Returns False if the solvers fail on it."""
+        if self.rounds.master.n_rows > self.most_rows:
+            self.rounds.start_afresh()
         limits = self._propagated(node.limits)
         is_leaf = (limits.lower == limits.upper)[self.users.integer].all()
         solved = self.rounds.converged(limits, self._cutoff, None if is_leaf else _ROUGH_TOLERANCE)
@@ -95,33 +101,38 @@ class Tree:
             solved = self.rounds.converged(limits, self._cutoff)
         if solved is None or self.rounds.deadline.passed:
             return False
-        if solved.outcome.status == Status.INFEASIBLE:
+        master, outcome = solved
+        if outcome.x is None:
             return True
-        value, bound = self._value_and_bound(solved, limits, is_root=node.bound == -math.inf)
-        if not value - bound <= _POOR_BOUND * abs(value - self.users.constant):
-            return False
-        assert solved.outcome.x is not None
-        x = solved.outcome.x[: self.users.n_columns]
-        is_cut_off = value >= self._cutoff
-        if self._is_whole(solved) and not is_cut_off:
+        value = master.program.objective(outcome.x)
+        x = outcome.x[: self.users.n_columns]
+        if self._is_whole(solved) and value < self._cutoff:
             self._keep(solved if is_leaf else self.rounds.converged(Limits.holding(self.users, x), self._cutoff))
-        if is_leaf or is_cut_off or value >= self._cutoff:
-            self.closed_bound = min(self.closed_bound, bound)
+        program = limits.applied_to(master.program).continuous()
+        if node.bound == -math.inf:
+            # The root's check also shows whether the program has an offset that could fool the others'.
+            bound = checked_as_it_is(program, outcome).bound
         else:
-            self._split(limits, x, max(bound, node.bound))
+            bound = max(node.bound, dual_bound(program, outcome))
+        if bound == -math.inf:
+            return False
+        if is_leaf or value >= self._cutoff:
+            self.closed_bound = min(self.closed_bound, self._sharpened(bound, value, program))
+        else:
+            self._split(limits, x, bound)
         return True
+
+    def _sharpened(self, bound: float, value: float, program: Program) -> float:
+        """The bound of a finished node counts, so if it is poor the node is solved again with every precaution."""
+        wanted = min(value, self._cutoff) - _POOR_BOUND * abs(value - self.users.constant)
+        attempts = outcomes(program, "auto", self.rounds.deadline)
+        while bound < wanted and (outcome := next(attempts, None)) is not None:
+            bound = math.inf if outcome.status == Status.INFEASIBLE else max(bound, outcome.bound)
+        return bound
 
     def _is_whole(self, solved: Solved) -> bool:
         x = solved.outcome.x
         return x is not None and bool((np.abs(x - x.round())[solved.master.program.integer] <= _WHOLE).all())
-
-    def _value_and_bound(self, solved: Solved, limits: Limits, *, is_root: bool) -> tuple[float, float]:
-        """The root's check also shows whether the program has an offset that could fool the others'."""
-        master, outcome = solved
-        assert outcome.x is not None
-        program = limits.applied_to(master.program)
-        bound = checked_as_it_is(program, outcome).bound if is_root else dual_bound(program, outcome)
-        return program.objective(outcome.x), bound
 
     def _keep(self, solved: Solved | None) -> None:
         if solved is not None and solved.outcome.x is not None:
@@ -139,12 +150,12 @@ class Tree:
         return Limits(lower, np.clip(upper, lower, limits.upper))
 
     def _split(self, limits: Limits, x: Array, bound: float) -> None:
-        """Branch on the most fractional integer. The nearer side comes last, so that a dive takes it."""
+        """Branch on the integer that is nearest to rounding up, and let a dive take that side. Most are switches."""
         is_free = self.users.integer & (limits.lower < limits.upper)
-        column = np.where(is_free, np.abs(x - x.round()), -1).argmax()
+        fractions = x - np.floor(x + _WHOLE)
+        column = np.where(is_free, fractions, -1).argmax()
         below = min(max(math.floor(x[column]), limits.lower[column]), limits.upper[column] - 1)
         is_column = np.arange(len(x)) == column
         down = Limits(limits.lower, np.where(is_column, below, limits.upper))
         up = Limits(np.where(is_column, below + 1, limits.lower), limits.upper)
-        for child in (down, up) if x[column] > below + 0.5 else (up, down):
-            self.nodes.append(_Node(bound, next(self.numbers), child))
+        self.nodes += [_Node(bound, next(self.numbers), child) for child in (down, up)]

@@ -6,6 +6,7 @@ import numpy as np
 
 from dromodels.deadline import NEVER
 from dromodels.inputs import Array
+from dromodels.losses.scenario import ListedLoss
 from dromodels.solvers.blocks.relaxation import Relaxation
 from dromodels.solvers.blocks.risk_term import RiskTerm
 from dromodels.solvers.blocks.statement import Statement
@@ -47,6 +48,8 @@ class Dormant(Relaxation):
         if self.last_entry_values is None:
             return False
         changes = np.abs(entry_values - self.last_entry_values)
+        if isinstance(self.term.numbered_loss, ListedLoss):
+            return self.last_worst_case + changes.max() <= bound
         typical_sample = self.term.ambiguity_set.mean_magnitudes
         rise = 0.0
         for pieces in self.term.numbered_loss.epigraph().terms:

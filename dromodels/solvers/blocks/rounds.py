@@ -43,10 +43,14 @@ class Rounds:
     def __init__(self, program: Program, terms: Sequence[RiskTerm], deadline: Deadline) -> None:
         self.users = program
         self.deadline = deadline
-        self.relaxations = first_relaxations(program, terms)
-        self.master = self._new_master()
+        self.terms = terms
+        self.start_afresh()
         self.warm = WarmSolver(np.concatenate([term.columns for term in terms]), deadline)
         self.tolerance = _FIRST_SHARE * current_controls().gap
+
+    def start_afresh(self) -> None:
+        self.relaxations = first_relaxations(self.users, self.terms)
+        self.master = self._new_master()
 
     @property
     def is_exact(self) -> bool:

@@ -79,8 +79,12 @@ class WarmSolver:
         return self._box <= _WIDEST_BOX
 
     def _boxed(self, master: Master, program: Program) -> Program:
-        reach = np.full(program.n_columns, np.inf)
-        reach[self.loss_columns] = self._box * self.sizes(master)[self.loss_columns]
+        """The program with limits on all that a block's bound depends on."""
+        is_boxed = np.arange(program.n_columns) >= master.users.n_columns
+        is_boxed[self.loss_columns] = True
+        # Ours follow the user's, so they get more room.
+        reach = np.where(is_boxed, self._box * self.sizes(master), np.inf)
+        reach[master.users.n_columns :] *= _BOX
         nearest = np.clip(0.0, program.lower, program.upper)
         lower = np.maximum(program.lower, nearest - reach)
         return replace(program, lower=lower, upper=np.minimum(program.upper, nearest + reach))
