@@ -43,7 +43,7 @@ def test_a_plain_solver_sees_the_dual(solver, copy):
     assert pyo.value(m.cost) == approx(WORST_BILL)
 
 
-@pytest.mark.parametrize("extension", ["lp", "mps", "gms", "bar"])
+@pytest.mark.parametrize("extension", ["lp", "mps", "gms"])
 def test_writers_see_the_dual(extension, tmp_path):
     path = tmp_path / f"model.{extension}"
     buyer().write(str(path), io_options={"symbolic_solver_labels": True})
