@@ -71,7 +71,7 @@ class ModelProblem(HasModel):
 
     def solution(self, certificate: ModelJudge, request: Request) -> Solution:
         """The variables, the blocks and any Suffix `dual` end with what is returned."""
-        solution = certificate.loaded_solution(has_named_solver=not isinstance(request.solver, str))
+        solution = certificate.loaded_solution()
         self.holds_decision = not math.isnan(solution.value)
         if self.holds_decision and self.model.dual_suffixes:
             solution = replace(solution, notes=(*solution.notes, *self._load_prices(certificate)))

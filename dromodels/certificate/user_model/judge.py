@@ -23,7 +23,8 @@ class ModelJudge:
         self.model = model
         self.deadline = deadline
         self.best: Assessment | None = None
-        self.bounds: list[float] = []
+        # Each lower bound, with whose word it rests on, if anybody's.
+        self.bounds: dict[float, str] = {}
         self.verdict: Outcome | None = None
         self.last: Outcome | None = None
         self.broken: str | None = None
@@ -69,7 +70,7 @@ class ModelJudge:
         if outcome.status in (Status.INFEASIBLE, Status.UNBOUNDED):
             self.verdict = outcome
             return
-        self.bounds.append(outcome.bound)
+        self.bounds[outcome.bound] = outcome.bound_source
         found = None
         if outcome.x is not None and not self._closes(self.best):
             found = self.assessor.of_outcome(outcome, self.deadline)
@@ -91,7 +92,7 @@ class ModelJudge:
         program = self.model.program
         return [self.model.compiled.owners[row].name for row in big_m_rows(program)] if program.integer.any() else []
 
-    def loaded_solution(self, *, has_named_solver: bool) -> Solution:
+    def loaded_solution(self) -> Solution:
         """What is proved. The best point, if there is one, is loaded into the model."""
         model = self.model
         best = self.best
@@ -114,9 +115,7 @@ class ModelJudge:
             return (
                 replace(solution, status=Status.FEASIBLE) if model.compiled.unproved or self.big_m_names else solution
             )
-        has_named_solver |= bool(model.compiled.special_sets)
-        if has_named_solver or model.program.integer.any():
-            source = best.solver if has_named_solver else "branch and bound"
+        if source := self.bounds[self._lower(best)]:
             return replace(
                 solution, notes=(f"The bound on the best possible objective rests on the word of {source}.",)
             )

@@ -45,7 +45,8 @@ def model_outcome(
         x = rounded_to_sets(compiled.special_sets, program, np.nan_to_num(compiled.values()))
     duals = found.duals and {constraint: dual / (magnification or 1.0) for constraint, dual in found.duals.items()}
     bound = _bound(model, compiled, found, x, magnification)
-    return Outcome(name_of(solver), found.status, x, bound=bound, message=found.message, constraint_duals=duals)
+    name = name_of(solver)
+    return Outcome(name, found.status, x, bound=bound, message=found.message, constraint_duals=duals, bound_source=name)
 
 
 @contextmanager

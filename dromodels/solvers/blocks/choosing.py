@@ -28,7 +28,7 @@ MOST_INTEGERS = 30
 
 def first_relaxations(program: Program, terms: Sequence[RiskTerm]) -> list[Relaxation]:
     relaxations: list[Relaxation] = []
-    may_sleep = may_be_dormant(program, terms) & (len(terms) > FEW_BLOCKS)
+    may_sleep = may_be_dormant(program, terms) if len(terms) > FEW_BLOCKS else np.zeros(len(terms), bool)
     for term, is_dormant in zip(terms, may_sleep, strict=True):
         relaxation = partial(_relaxation, term, program)
         relaxations.append(Dormant(term, program.n_columns, relaxation) if is_dormant else relaxation())

@@ -92,6 +92,8 @@ class Master:
 
     def _stacked(self, users: sparse.csr_array, parts: list[tuple[int, Terms]]) -> sparse.csr_array:
         """The user's rows, and then each part of the statement with that number."""
+        if not parts:
+            return sparse.csr_array((users.data, users.indices, users.indptr), (users.shape[0], self.n_columns))
         counts = [len(terms.columns) for _, terms in parts]
         widths = np.repeat(np.array([terms.columns.shape[1] for _, terms in parts], np.int32), counts)
         shifts = np.array([self.first_columns[number] - self.users.n_columns for number, _ in parts], np.int32)

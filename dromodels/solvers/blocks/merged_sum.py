@@ -16,6 +16,9 @@ from dromodels.solvers.conic.sparse_rows import maxima_by
 
 # Labels of several terms' pieces are combined by this odd factor. They may overflow, and then very rarely collide.
 _LABEL_FACTOR = 1_000_003
+# With fewer groups and samples than these, a round is mostly overhead, and it pays to split in four.
+_FEW_GROUPS = 250
+_FEW_SAMPLES = 20_000
 # A support may stop a few samples or all. Each round sets this many times as many apart as the last.
 _CONFINED_GROWTH = 6
 # A group's error is rounding if it is below this share of its level.
@@ -29,6 +32,8 @@ class Evaluation(NamedTuple):
     group_levels: Array
     labels: Array
     choices: list[Array]
+    # The samples' levels before they are raised to a threshold.
+    heights: Array
 
 
 class MergedSum:
@@ -110,12 +115,13 @@ class MergedSum:
         group_levels = np.zeros(n_groups)
         for term, pieces in zip(self.terms, self._pieces, strict=True):
             group_levels += maxima_by(term.pairs.groups, pieces.at(x), n_groups, -np.inf)
+        heights = sample_levels
         if self.threshold is not None:
             threshold = x[self.threshold]
             labels = (labels + 1) * (sample_levels > threshold)
             sample_levels = np.maximum(sample_levels, threshold)
             group_levels = np.maximum(group_levels, threshold)
-        return Evaluation(sample_levels, group_levels, labels, [choices for _, choices in by_term])
+        return Evaluation(sample_levels, group_levels, labels, [choices for _, choices in by_term], heights)
 
     def is_sloped(self, evaluation: Evaluation) -> Array:
         """Which samples take pieces of the loss, and not the threshold."""
@@ -148,6 +154,8 @@ class MergedSum:
         The samples in `alone` each get a group of their own.
         """
         earlier = self.partition
+        if len(earlier) < _FEW_GROUPS and len(labels) < _FEW_SAMPLES:
+            labels = earlier.halved(labels, evaluation.heights)
         self.partition = earlier.split(labels, groups, alone)
         is_changed = self.partition is not earlier
         for term, choices in zip(self.terms, evaluation.choices, strict=True):

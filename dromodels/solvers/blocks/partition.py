@@ -94,6 +94,13 @@ class Partition:
         parents[new_groups] = keys // n_labels
         return Partition(self.samples, self.sample_weights, group_of, parents)
 
+    def halved(self, labels: Array, values: Array) -> Array:
+        """Labels that also tell apart high and low values, among the samples of a group that have the same label."""
+        labels = _numbered(labels)
+        cells = _numbered(self.group_of * (labels.max() + 1) + labels)
+        means = np.bincount(cells, values) / np.bincount(cells)
+        return 2 * labels + (values > means[cells])
+
     def reweighted(self, weights: Array) -> "Partition":
         return Partition(self.samples, weights, self.group_of, self.parents)
 

@@ -136,10 +136,14 @@ class RiskTerm:
         return self.entries.columns if self.threshold is None else np.append(self.entries.columns, self.threshold)
 
     def stated_entries(self, statement: Statement) -> Forms:
+        return self.entries.abbreviated(statement) if self._written_out is None else self._written_out
+
+    @cached_property
+    def _written_out(self) -> Forms | None:
         """An offset in the samples cancels against the intercepts only where the two meet in the same row."""
         if self.entries.lengths.max() <= _FEW_TERMS or has_offset(self.ambiguity_set.samples):
             return self.entries.written_out()
-        return self.entries.abbreviated(statement)
+        return None
 
     def loss_with(self, entry_values: Array) -> Loss:
         return self.numbered_loss.evaluated(entry_values.take)

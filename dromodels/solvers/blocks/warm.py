@@ -15,10 +15,11 @@ from dromodels.inputs import Array
 from dromodels.results.solution import Status
 from dromodels.solvers.blocks.master import FamilyKey, Master
 from dromodels.solvers.blocks.statement import Family
-from dromodels.solvers.conic import clarabel, highs
+from dromodels.solvers.conic import clarabel
 from dromodels.solvers.conic.backends import outcomes
 from dromodels.solvers.conic.loose_limits import solve_scaled
 from dromodels.solvers.conic.program import Outcome, Program
+from dromodels.solvers.conic.simplex import Basis, Simplex
 from dromodels.solvers.conic.sizes import variable_sizes
 
 # An unbounded master is solved within this many times its columns' sizes; and if need be, again that much wider.
@@ -56,9 +57,10 @@ class WarmSolver:
     def __init__(self, loss_columns: Array, deadline: Deadline) -> None:
         self.loss_columns = loss_columns
         self.deadline = deadline
+        self._simplex = Simplex(deadline)
         self._box = _BOX
         self._sized: _ByColumn | None = None
-        self._basis: tuple[Master, highs.Basis] | None = None
+        self._basis: tuple[Master, Basis] | None = None
         self._bound_prices: dict[int, float] = {}
 
     def solve(self, master: Master, limits: Limits | None) -> Outcome:
@@ -100,7 +102,7 @@ class WarmSolver:
 
     def _solved_in_units(self, master: Master, scaled: Program) -> Outcome:
         if scaled.is_linear and scaled.proximal is None:
-            outcome, basis = highs.solve_from(scaled, self._basis_for(master), self.deadline)
+            outcome, basis = self._simplex.solve(scaled, self._basis_for(master))
             self._basis = None if basis is None else (master, basis)
             return outcome
         for cautious in (False, True):
@@ -123,7 +125,7 @@ class WarmSolver:
             sizes[family.members] = earlier if len(earlier) == family.size else earlier[0]
         return sizes
 
-    def _basis_for(self, master: Master) -> highs.Basis | None:
+    def _basis_for(self, master: Master) -> Basis | None:
         if self._basis is None:
             return None
         earlier, basis = self._basis
@@ -137,13 +139,15 @@ class WarmSolver:
         # A group on a kink has more tight rows than basic columns. What splits off from it may keep only one for each.
         tight = np.flatnonzero(is_new_row & ~rows)
         entering = np.flatnonzero(is_new_column & columns)
+        if len(tight) == len(entering):
+            return Basis(columns, rows)
         partners = np.full(len(tight), -1)
         if len(tight) and len(entering):
             partners = maximum_bipartite_matching(master.program.matrix[tight][:, entering], perm_type="column")
         rows[tight[partners < 0]] = True
         columns[entering] = False
         columns[entering[partners[partners >= 0]]] = True
-        return highs.Basis(columns, rows)
+        return Basis(columns, rows)
 
 
 def _inherit(

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import highspy
 import numpy as np
 
 from dromodels.controls import SOLVER_GAP, current_controls
 from dromodels.deadline import Deadline, deferred_interrupt
-from dromodels.inputs import Array
 from dromodels.results.solution import Status
 from dromodels.solvers.conic.program import Outcome, Program
 from dromodels.solvers.conic.sparse_rows import with_entries
@@ -45,57 +44,20 @@ _STATUS = {
     highspy.HighsModelStatus.kUnbounded: Status.UNBOUNDED,
     highspy.HighsModelStatus.kTimeLimit: Status.TIME_LIMIT,
 }
-_BEYOND_RANGE = Outcome("highs", Status.INACCURATE, message="a coefficient or a bound is beyond the range it takes")
-# Whether a column or a row is basic, in HiGHS's terms. It finds the right bound of one that is not.
-_BASIS_STATUS = np.array([highspy.HighsBasisStatus.kNonbasic, highspy.HighsBasisStatus.kBasic], object)
-# Steepest-edge weights for a given basis take longer to compute than the few pivots that follow. Devex's do not.
-_DEVEX = 1
-# Below this many rows, the presolve costs more than it saves.
-_MANY_ROWS = 500
-
-
-class Basis(NamedTuple):
-    """Which columns and rows are basic."""
-
-    columns: Array
-    rows: Array
+BEYOND_RANGE = Outcome("highs", Status.INACCURATE, message="a coefficient or a bound is beyond the range it takes")
 
 
 def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outcome:
     """Solve the program without its cones. `cautious` leaves out the presolve, and closes the gap entirely."""
     highs = configured(deadline, has_integers=bool(program.integer.any()), cautious=cautious)
-    if _pass_model(highs, program) != highspy.HighsStatus.kOk:
-        return _BEYOND_RANGE
+    if pass_model(highs, program) != highspy.HighsStatus.kOk:
+        return BEYOND_RANGE
     _pass_start(highs, program)
-    _run_interruptibly(highs)
-    return _outcome(highs, program, deadline, cautious)
+    run_interruptibly(highs)
+    return outcome_of(highs, program, deadline, cautious)
 
 
-def solve_from(program: Program, basis: Basis | None, deadline: Deadline) -> tuple[Outcome, Basis | None]:
-    """Solve a linear program without integers by the simplex method. HiGHS repairs a basis that does not quite fit."""
-    highs = configured(deadline, has_integers=False)
-    if _pass_model(highs, program) != highspy.HighsStatus.kOk:
-        return _BEYOND_RANGE, None
-    if basis is not None:
-        start = highspy.HighsBasis()
-        start.col_status = _BASIS_STATUS[basis.columns.view(np.int8)].tolist()
-        start.row_status = _BASIS_STATUS[basis.rows.view(np.int8)].tolist()
-        start.alien = bool(basis.columns.sum() + basis.rows.sum() != program.n_rows)
-        highs.setBasis(start)
-        highs.setOptionValue("simplex_dual_edge_weight_strategy", _DEVEX)
-    elif program.n_rows < _MANY_ROWS:
-        highs.setOptionValue("presolve", "off")
-    _run_interruptibly(highs)
-    outcome = _outcome(highs, program, deadline, cautious=False)
-    if outcome.status != Status.OPTIMAL:
-        return outcome, None
-    # HiGHS numbers row i as −1 − i.
-    is_basic = np.zeros(program.n_columns + program.n_rows, bool)
-    is_basic[highs.getBasicVariables()[1]] = True
-    return outcome, Basis(is_basic[: program.n_columns], is_basic[: program.n_columns - 1 : -1].copy())
-
-
-def _outcome(highs: highspy.Highs, program: Program, deadline: Deadline, cautious: bool) -> Outcome:
+def outcome_of(highs: highspy.Highs, program: Program, deadline: Deadline, cautious: bool) -> Outcome:
     reported = highs.getModelStatus()
     message = highs.modelStatusToString(reported)
     if reported == highspy.HighsModelStatus.kUnboundedOrInfeasible and program.cost.any():
@@ -184,7 +146,7 @@ def _print_message(event: Any) -> None:
         print(event.message, end="", flush=True)
 
 
-def _pass_model(highs: highspy.Highs, program: Program) -> highspy.HighsStatus:
+def pass_model(highs: highspy.Highs, program: Program) -> highspy.HighsStatus:
     cost_scale = _MIP_COST_SCALE if program.integer.any() else 1.0
     # Dropping what HiGHS would drop leaves its warnings for the cases that matter.
     matrix = program.matrix
@@ -217,7 +179,7 @@ def _pass_start(highs: highspy.Highs, program: Program) -> None:
         highs.setSolution(len(given), given.astype(np.int32), program.start[given])
 
 
-def _run_interruptibly(highs: highspy.Highs) -> None:
+def run_interruptibly(highs: highspy.Highs) -> None:
     with deferred_interrupt() as interrupted:
         for check in (highs.cbSimplexInterrupt, highs.cbIpmInterrupt, highs.cbMipInterrupt):
             check.subscribe(lambda event: interrupted() and event.interrupt())

@@ -49,7 +49,7 @@ def solve(program: Program, deadline: Deadline, continuous: SolveContinuous, cau
     # In units in which even the relaxation's bound cannot be checked, branch and bound is not to be trusted.
     if relaxed.bound == -np.inf:
         return replace(found, solver=name, bound=-np.inf, x=relaxed.x if found.x is None else found.x)
-    return replace(found, solver=name, bound=max(found.bound, relaxed.bound))
+    return replace(found, solver=name, bound=max(found.bound, relaxed.bound), bound_source="branch and bound")
 
 
 def _outer_approximation(

@@ -28,13 +28,13 @@ def solve_scaled(
 ) -> tuple[Outcome, Program]:
     """What `solve` finds, in the program's own units; and the scaled relaxation that it last saw."""
     # Smooth terms can be concave, and then a far bound is just where the solution lies.
-    binds = np.tile(np.r_[np.zeros(program.n_rows, bool), program.smooth_columns], (2, 1))
+    binds = np.array([np.append(np.zeros(program.n_rows, bool), program.smooth_columns)] * 2)
     for round_number in range(_MOST_ROUNDS + 1):
         scaled = Scaled.of(program, sizes, origin)
-        slacks = _slacks(scaled.program, np.zeros(program.n_columns))
-        is_loose = np.isfinite(slacks) & (slacks > _LOOSE * _term_sizes(scaled.program, sizes / scaled.sizes))
-        left_out = is_loose & ~binds & (round_number < _MOST_ROUNDS)
-        relaxed = scaled.program.with_limits(*np.where(left_out, [[-np.inf], [np.inf]], scaled.program.limits))
+        relaxed = scaled.program
+        left_out = _is_loose(relaxed, sizes / scaled.sizes) & ~binds & (round_number < _MOST_ROUNDS)
+        if left_out.any():
+            relaxed = relaxed.with_limits(*np.where(left_out, [[-np.inf], [np.inf]], relaxed.limits))
         outcome = solve(relaxed)
         if not left_out.any() or deadline.passed or outcome.status == Status.INFEASIBLE:
             break
@@ -52,10 +52,17 @@ def solve_scaled(
     return replace(scaled.restored(outcome), sizes=sizes), relaxed
 
 
+def _is_loose(program: Program, sizes: Array) -> Array:
+    """For the lower limits and then the upper ones."""
+    slacks = _slacks(program, np.zeros(program.n_columns))
+    is_far = np.isfinite(slacks) & (slacks > _LOOSE)
+    return is_far & (slacks > _LOOSE * _term_sizes(program, sizes)) if is_far.any() else is_far
+
+
 def _slacks(program: Program, x: Array) -> Array:
     """How far each row and column is above its lower limit, and then below its upper one."""
     lower, upper = program.limits
-    activities = np.r_[program.activities(x), x]
+    activities = np.concatenate([program.activities(x), x])
     return np.array([activities - lower, upper - activities])
 
 

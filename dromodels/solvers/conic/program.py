@@ -116,7 +116,7 @@ class Program:
     @property
     def limits(self) -> tuple[Array, Array]:
         """The lower and the upper limits of the rows, each followed by the bounds of the columns."""
-        return np.r_[self.row_lower, self.lower], np.r_[self.row_upper, self.upper]
+        return np.concatenate([self.row_lower, self.lower]), np.concatenate([self.row_upper, self.upper])
 
     def with_limits(self, lower: Array, upper: Array) -> "Program":
         rows = self.n_rows
@@ -200,7 +200,8 @@ class Outcome:
 
     Multipliers have one sign in every back end: cost = Aᵀ row_duals + Gᵀ cone_duals + reduced costs.
     If the program is infeasible, `cone_duals` may hold the cones' part of a proof.
-    `bound` is a lower bound on the optimum. `sizes` are the units in which the solver saw x.
+    `bound` is a lower bound on the optimum. If we cannot check it, `bound_source` says on whose word it rests.
+    `sizes` are the units in which the solver saw x.
     `culprits` are the rows of a proof of infeasibility, or the columns of a ray, the weightiest first.
     `culprit_blocks` are the numbers of a model's blocks that such a proof rests on.
     A solver that saw the user's model, and not its program, gives `constraint_duals` in place of `row_duals`.
@@ -217,6 +218,7 @@ class Outcome:
     sizes: Array | float = 1.0
     culprits: tuple[int, ...] = ()
     culprit_blocks: tuple[int, ...] = ()
+    bound_source: str = ""
     constraint_duals: Mapping[Any, float] | None = None
     block_multipliers: Mapping[int, Any] = field(default_factory=dict)
 
