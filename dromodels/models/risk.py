@@ -227,7 +227,8 @@ class RiskData(LazyDualData):
         state = self._follow_data()
         if state.dual is None or any(named.expr is not body for named, body in state.bodies):
             inputs = state.inputs
-            self.current_numbers()
+            # An edit may have brought the bound into its own loss, which reading it finds.
+            self.current_reading()
             dual = self._stated(_for_all_radii(inputs.ball), inputs.ball.radius)
             self._drop_dual()
             self.add_component("dual", dual.block)

@@ -116,9 +116,8 @@ class ModelJudge:
                 replace(solution, status=Status.FEASIBLE) if model.compiled.unproved or self.big_m_names else solution
             )
         if source := self.bounds[self._lower(best)]:
-            return replace(
-                solution, notes=(f"The bound on the best possible objective rests on the word of {source}.",)
-            )
+            note = f"The bound on the best possible objective rests on the word of {source}."
+            return replace(solution, notes=(note,))
         return solution
 
     def prices(self) -> dict[Any, float] | None:
