@@ -71,6 +71,7 @@ class UserModel:
         numbers = {block: block.current_numbers() for block in risk_blocks(model)}
         readings = {block: each.reading for block, each in numbers.items()}
         self.used_variables = checked_variables(model, readings)
+        self._used = set(map(id, self.used_variables))
         self.compiled = CompiledWithoutDuals(model, readings)
         self.program = self.compiled.program
         blocks = [self._compiled_block(block, each) for block, each in numbers.items()]
@@ -151,10 +152,14 @@ class UserModel:
         threshold = None if block.threshold is None else self._own_column(block.threshold)
         entries = replace(entries, columns=columns[entries.columns])
         bound = self._own_column(block.bound)
-        term = RiskTerm(numbers.numbered_loss, entries, numbers.ambiguity_set, bound, threshold, block.level)
+        is_free = threshold is None or self._is_left_alone(block.threshold)
+        term = RiskTerm(numbers.numbered_loss, entries, numbers.ambiguity_set, bound, threshold, block.level, is_free)
         nonlinear = numbers.reading.nonlinear_losses
         nonlinear_columns = columns[len(columns) - len(nonlinear) :].tolist()
         return CompiledBlock(block, term, dict(zip(nonlinear_columns, nonlinear, strict=True)))
+
+    def _is_left_alone(self, variable: Any) -> bool:
+        return id(variable) not in self._used and variable.bounds == (None, None)
 
     def _own_column(self, variable: Any) -> int:
         column = self.compiled.columns.find(variable)

@@ -84,7 +84,11 @@ class ConicRoute(_ConvexRoute):
     """The part of the model that is proved convex, which is usually all of it."""
 
     def takes(self, problem: Problem, request: Request) -> bool:
-        return isinstance(problem, HasModel) and _is_ours_to_solve(problem, request) and request.solver != "structured"
+        if not isinstance(problem, HasModel) or request.solver == "structured":
+            return False
+        # Stating the duals can take far longer than the time limit that another route has just used up.
+        is_too_late = request.deadline.passed and BlockRoute().takes(problem, request)
+        return not is_too_late and _is_ours_to_solve(problem, request)
 
     def _outcomes(self, model: Any, request: Request) -> Iterator[Any]:
         from dromodels.routes.model_outcomes import conic_outcomes

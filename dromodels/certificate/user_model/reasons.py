@@ -67,14 +67,12 @@ def _why_stopped(status: Status, last: Outcome | None, broken: str | None, has_p
     """For `time_limit` and `inaccurate`."""
     found = "the gap closed" if has_point else "a feasible point was found"
     if status == Status.TIME_LIMIT:
-        cause = f"The time limit passed before {found}. Allow more time."
-    else:
-        point = f" The last point breaks {broken}." if broken and not has_point else ""
-        cause = (
-            f"The solvers stopped before {found}.{point} Check that the model has an optimum, bring coefficients of "
-            "very different sizes closer together, or name another solver."
-        )
-    return cause + _solver_words(last)
+        return f"The time limit passed before {found}. Allow more time."
+    point = f" The last point breaks {broken}." if broken and not has_point else ""
+    return (
+        f"The solvers stopped before {found}.{point} Check that the model has an optimum, bring coefficients of "
+        f"very different sizes closer together, or name another solver.{_solver_words(last)}"
+    )
 
 
 def _listed(names: Iterable[str]) -> str:

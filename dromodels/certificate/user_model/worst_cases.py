@@ -55,17 +55,21 @@ def worst_case_of(
     solve_at = partial(_solution, solve, term, sampled_loss.loss, compiled.block.inputs.columns)
     has_support = term.ambiguity_set.support is not None
     exact = sampled_loss.c_transform_within_support() if has_support else sampled_loss.c_transform()
-    if exact is not None:
-        values, prices, threshold = best_dual_point(sampled_loss, exact, term.cvar_level, deadline)
+    if exact is not None and term.has_free_threshold:
+        values, prices, _, threshold = best_dual_point(sampled_loss, exact, term.cvar_level, deadline)
         upper = term.ambiguity_set.dual_value(values, prices)
         hint = Candidate({}, "structured", price=prices.of_budget, heeds_support=has_support)
         solution = partial(solve_at, threshold, Request(hint=hint))
     else:
-        threshold, proposed = _as_hint(term, x, given or multipliers_at(term, x, deadline))
+        threshold, proposed = _as_hint(term, x, given or _solved(term, x, deadline))
         found = solve_at(threshold, Request(deadline=deadline, hint=proposed))
         upper = found.upper
         solution = partial(_as_it_is, found)
     return WorstCase(upper, threshold, solution, _scale(term, sampled_loss, losses_at_origin, upper, threshold))
+
+
+def _solved(term: RiskTerm, x: Array, deadline: Deadline) -> Multipliers | None:
+    return multipliers_at(term, x, deadline) if term.has_free_threshold else None
 
 
 def _as_hint(term: RiskTerm, x: Array, found: Multipliers | None) -> tuple[float, Candidate | None]:

@@ -23,8 +23,10 @@ from dromodels.solvers.conic.dual_bound import dual_bound
 from dromodels.solvers.conic.implied_bounds import implied_bounds
 from dromodels.solvers.conic.program import Program
 
-# After this many nodes, HiGHS takes over from the best solution so far.
-_MOST_NODES = 3000
+# A larger tree shows a weak relaxation, which HiGHS's cuts may mend. It takes over from the best solution so far.
+# With cones that takes a loop of searches, so we go on for longer.
+_MOST_LINEAR_NODES = 80
+_MOST_CONIC_NODES = 600
 # A node with fractions will be split anyway, so its blocks may fall short by this share.
 _ROUGH_TOLERANCE = 1e-2
 _WHOLE = 1e-6
@@ -59,23 +61,23 @@ class Tree:
         self.best_value = math.inf
         self.closed_bound = math.inf
         self.numbers = itertools.count(0, -1)
-        self.nodes = [_Node(-math.inf, next(self.numbers), Limits(self.users.lower, self.users.upper))]
+        # Each dive starts from the open node of the lowest bound, and goes on through `next_node`.
+        self.nodes: list[_Node] = []
+        self.next_node: _Node | None = _Node(-math.inf, next(self.numbers), Limits(self.users.lower, self.users.upper))
 
     def solutions(self) -> Iterator[Solved]:
         """The best solution with the tree's bound, if the search finds one before it ends or gives up."""
-        for _ in range(_MOST_NODES):
-            if not self.nodes or self.rounds.deadline.passed:
+        for _ in range(_MOST_LINEAR_NODES if self.rounds.master.program.is_linear else _MOST_CONIC_NODES):
+            if not (self.nodes or self.next_node) or self.rounds.deadline.passed:
                 break
-            # Dive to a first solution, and then take the lowest bound.
-            node = self.nodes.pop() if self.best is None else heapq.heappop(self.nodes)
+            node = self.next_node or heapq.heappop(self.nodes)
+            self.next_node = None
             if node.bound >= self._cutoff:
                 self.closed_bound = min(self.closed_bound, node.bound)
             elif not self._explore(node):
-                self.nodes.append(node)
+                self.next_node = node
                 break
-            if self.best is not None:
-                heapq.heapify(self.nodes)
-                report_round(self._bound, self.best_value)
+            report_round(self._bound, self.best_value)
         if self.best is not None:
             assert self.best.outcome.x is not None
             self.rounds.start_at(self.best.outcome.x)
@@ -83,7 +85,8 @@ class Tree:
 
     @property
     def _bound(self) -> float:
-        return min([self.closed_bound, *(node.bound for node in self.nodes)])
+        open_nodes = filter(None, [self.next_node, *self.nodes[:1]])
+        return min([self.closed_bound, *(node.bound for node in open_nodes)])
 
     @property
     def _cutoff(self) -> float:
@@ -158,4 +161,5 @@ class Tree:
         is_column = np.arange(len(x)) == column
         down = Limits(limits.lower, np.where(is_column, below, limits.upper))
         up = Limits(np.where(is_column, below + 1, limits.lower), limits.upper)
-        self.nodes += [_Node(bound, next(self.numbers), child) for child in (down, up)]
+        heapq.heappush(self.nodes, _Node(bound, next(self.numbers), down))
+        self.next_node = _Node(bound, next(self.numbers), up)

@@ -14,6 +14,7 @@ from dromodels.solvers.blocks.relaxation import Relaxation
 from dromodels.solvers.blocks.reweighting_cuts import ReweightingCuts
 from dromodels.solvers.blocks.risk_term import RiskTerm
 from dromodels.solvers.blocks.scenario_cuts import ScenarioCuts
+from dromodels.solvers.blocks.shifted_loss import ShiftedLoss
 from dromodels.solvers.conic.program import Program
 
 # Up to this many rows for samples or arcs, one solve of the whole dual is quicker than a dozen rounds.
@@ -31,7 +32,8 @@ def first_relaxations(program: Program, terms: Sequence[RiskTerm]) -> list[Relax
     may_sleep = may_be_dormant(program, terms) if len(terms) > FEW_BLOCKS else np.zeros(len(terms), bool)
     for term, is_dormant in zip(terms, may_sleep, strict=True):
         relaxation = partial(_relaxation, term, program)
-        relaxations.append(Dormant(term, program.n_columns, relaxation) if is_dormant else relaxation())
+        shifted = ShiftedLoss.of(term, program.n_columns)
+        relaxations.append(shifted or (Dormant(term, program.n_columns, relaxation) if is_dormant else relaxation()))
     return relaxations
 
 

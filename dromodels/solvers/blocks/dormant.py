@@ -64,7 +64,7 @@ def may_be_dormant(program: Program, terms: Sequence[RiskTerm]) -> Array:
     is_pushed |= program.in_own_constraints
     for term in terms:
         is_pushed[term.entries.columns] = True
-    return ~is_pushed[[term.bound for term in terms]]
+    return np.array([term.has_free_threshold and not is_pushed[term.bound] for term in terms])
 
 
 def with_highest_bounds(program: Program, x: Array, bounds: Sequence[int]) -> Array:

@@ -124,6 +124,8 @@ class RiskTerm:
     bound: int
     threshold: int | None = None
     cvar_level: float | None = None
+    # False if the user's own constraints or objective hold τ, which then need not be the best.
+    has_free_threshold: bool = True
 
     @property
     def steepness(self) -> float:

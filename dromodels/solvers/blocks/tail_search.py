@@ -25,10 +25,14 @@ _THRESHOLD_ERROR = 1e-10
 
 
 class DualPoint(NamedTuple):
-    """Multipliers with the c-transform at their price. For a CVaR, that is the tail loss's at `threshold`."""
+    """Multipliers with the c-transform at their price. For a CVaR, that is the tail loss's at `threshold`.
+
+    `attained` is the value of a distribution in the ball.
+    """
 
     values: Array
     prices: Prices
+    attained: float
     threshold: float = 0.0
 
 
@@ -39,7 +43,7 @@ def best_dual_point(
     if cvar_level is not None:
         return _TailSearch(transform, 1 - cvar_level).best(deadline)
     search = MultiplierSearch(loss, transform, _likely_price(transform), deadline)
-    return DualPoint(search.c_transform_value.values, search.prices)
+    return DualPoint(search.c_transform_value.values, search.prices, search.found.attained)
 
 
 def _likely_price(transform: CTransform) -> float:
@@ -57,11 +61,12 @@ class _TailSearch:
     def best(self, deadline: Deadline) -> DualPoint:
         lowest = self.transform.lowest_price / self.tail_mass
         start = max(self._first_price(), TINY) if self.ambiguity_set.is_priced else 0.0
-        found = PriceSearch(self._probe, self.ambiguity_set.budget, start, lowest, deadline).best
+        search = PriceSearch(self._probe, self.ambiguity_set.budget, start, lowest, deadline)
+        found = search.best
         moved, threshold = found.details
         values = _tail_loss(moved.values, threshold, self.tail_mass)
         shift = self.stage.best(values, found.price).shift if values.max() < math.inf else 0.0
-        return DualPoint(values, Prices(found.price, shift), threshold)
+        return DualPoint(values, Prices(found.price, shift), search.attained, threshold)
 
     def _first_price(self) -> float:
         price = (_likely_price(self.transform) or self.transform.typical_price()) / self.tail_mass

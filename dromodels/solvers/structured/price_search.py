@@ -107,6 +107,16 @@ class PriceSearch:
             return 0.0
         return (self.budget - self.within.spent) / (self.over.spent - self.within.spent)
 
+    @property
+    def attained(self) -> float:
+        """What responses within the budget gain. At the lowest price, the rest of the budget gains that price."""
+        if self.within is None:
+            return -math.inf
+        gain = self.within.gain
+        if self.over is not None and self.share_over:
+            return gain + self.share_over * (self.over.gain - gain)
+        return gain + self.lowest * (self.budget - self.within.spent) if self.within.price == self.lowest else gain
+
     def _keep(self, probe: Probe) -> None:
         upper = probe.gain + probe.price * (self.budget - probe.spent)
         if probe.spent <= self.budget:
@@ -124,9 +134,7 @@ class PriceSearch:
             return False
         if self.within.price == self.lowest:
             return True
-        lower = self.within.gain
-        if self.over is not None and self.share_over:
-            lower += self.share_over * (self.over.gain - lower)
+        lower = self.attained
         allowed = _GAP * max(abs(lower), self.within.size)
         allowed_for_price = max(_PRICED_GAP * self.within.price * self.budget, _ROUNDING * abs(lower))
         return self.upper - lower <= min(allowed, allowed_for_price or math.inf)

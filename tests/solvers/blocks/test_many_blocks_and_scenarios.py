@@ -80,3 +80,46 @@ def test_a_choice_of_assets_matches_enumeration():
         worst = cvar + 0.01 / np.sqrt(0.1) * cp.norm(share)
         values.append(cp.Problem(cp.Minimize(worst), [cp.sum(share) == 1]).solve(cp.CLARABEL))
     assert fast_value(few_assets(returns, dm.WassersteinBall(0.01, order=2))) == approx(min(values), rel=2e-6)
+
+
+def staffing(need, ball):
+    """Whole shifts, each of which covers two days."""
+    days = range(need.shape[1])
+    m = pyo.ConcreteModel()
+    m.need = pyo.Param(days, initialize=0, mutable=True)
+    m.start = pyo.Var(days, domain=pyo.NonNegativeIntegers)
+    m.short = dm.WorstCaseCVaR(
+        days,
+        loss=lambda m, day: m.need[day] - m.start[day] - m.start[(day + 1) % len(days)],
+        uncertain_params=m.need,
+        samples=need,
+        ambiguity=ball,
+        cvar_level=0.9,
+    )
+    m.covered = pyo.Constraint(days, rule=lambda m, day: m.short[day].bound <= 0)
+    m.staff = pyo.Objective(expr=sum(m.start.values()))
+    return m
+
+
+def test_uncertain_right_hand_sides_match_their_closed_form():
+    need = np.random.default_rng(0).gamma(20, 1, (1000, 3))
+    worst_need = np.sort(need, axis=0)[-100:].mean(axis=0) + 0.3 / np.sqrt(0.1)
+    plans = np.array(list(itertools.product(range(35), repeat=3)))
+    least = plans[(plans + np.roll(plans, -1, axis=1) >= worst_need).all(axis=1)].sum(axis=1).min()
+    assert fast_value(staffing(need, dm.WassersteinBall(0.3, order=2))) == approx(least)
+
+
+def test_a_threshold_that_the_user_limits_is_not_chosen_freely():
+    m = pyo.ConcreteModel()
+    m.risk = dm.WorstCaseCVaR(
+        loss=dm.MaxAffine([1], [0]), samples=[1, 2, 3, 4], ambiguity=dm.WassersteinBall(0), cvar_level=0.5
+    )
+    m.low = pyo.Constraint(expr=m.risk.threshold <= 1)
+    m.cost = pyo.Objective(expr=m.risk.bound)
+    assert fast_value(m) == approx(1 + (0 + 1 + 2 + 3) / 4 / 0.5)
+
+
+def test_no_dual_is_stated_once_the_time_is_up():
+    m = portfolio.pyomo_model(portfolio.Market.drawn(5000, 8, seed=0), dm.WassersteinBall(0.01))
+    assert dm.solve(m, time_limit=0).status == "time_limit"
+    assert m.risk.stated_dual is None
