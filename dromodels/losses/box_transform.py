@@ -1,4 +1,4 @@
-"""The exact c-transform of affine pieces within a box, for a cost that is a sum over coordinates."""
+"""The exact c-transform of affine pieces within a box."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,11 +8,18 @@ from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.supports import Box
 from dromodels.ambiguity.transport import Transport
 from dromodels.ambiguity.transport_plan import Moves, TransportPlan
+from dromodels.convex.norms import Norm
 from dromodels.inputs import Array
+from dromodels.losses.box_paths import Paths
 from dromodels.losses.c_transform import Atoms, CTransformValue
 from dromodels.losses.piece_transform import PieceTransform, best_slots, empty_slots
 from dromodels.losses.piecewise import SampledPieces
 from dromodels.losses.sampling import blocks, fits_one_block
+
+# Paths take 60 bytes a cell, and most of a pass to find. No price changes them, so up to this many cells are kept.
+_MOST_KEPT_CELLS = 4_000_000
+# A path sums the gains that nothing stops in an order of its own, and can find their norm this much greater.
+_NORM_ROUNDING = 3e-13
 
 
 def rooms_along(ambiguity_set: AmbiguitySet, slopes: Array, points: Array, columns: Array) -> Array:
@@ -39,7 +46,7 @@ def best_moves(transport: Transport, gains: Array, slacks: Array, price: float) 
 
 
 class WithinBox(PieceTransform):
-    """Each coordinate moves by itself, until its gain stops paying or it meets the box.
+    """For a cost that is a sum over coordinates: each moves until its gain stops paying or it meets the box.
 
     The steps are the moves in each coordinate, in units. Arrays by slot, sample and coordinate are formed for
     one block of samples at a time.
@@ -57,12 +64,24 @@ class WithinBox(PieceTransform):
             bounds = np.where(slopes > 0, box.upper[term.columns], box.lower[term.columns])
             self.slopes.append(slopes)
             self.unbounded_gains.append(np.where(np.isinf(bounds), np.abs(slopes), 0.0))
-        self.steepest_gain = max(float(gains.max(initial=0)) for gains in self.unbounded_gains)
+        self.steepest_gain = max(float(self._ray_gains(gains).max()) for gains in self.unbounded_gains)
         self.lowest_price = transport.lowest_price(self.steepest_gain)
         # Finding the slacks takes half of a pass, and no price changes them. They are kept if that takes little memory.
         cells_per_sample = sum(len(term.offered) * len(term.columns) for term in self.terms)
-        self._keeps_slacks = fits_one_block(len(self.ambiguity_set.rows) * cells_per_sample)
+        self.n_cells = len(self.ambiguity_set.rows) * cells_per_sample
         self._kept: dict[tuple[int, int, int], tuple[Array, Array]] = {}
+
+    def _ray_gains(self, gains: Array) -> Array:
+        """The gain of each row of gains along its steepest direction."""
+        return gains.max(axis=-1, initial=0)
+
+    def _ray_directions(self, gains: Array) -> Array:
+        """That direction, with length 1."""
+        return np.where(np.arange(gains.shape[1]) == gains.argmax(axis=1)[:, None], 1.0, 0.0)
+
+    def _distances(self, gains: Array, slacks: Array, price: float) -> Array:
+        """How far each coordinate moves."""
+        return best_moves(self.transport, gains, slacks, price)[0]
 
     def blocks(self, term: int) -> Iterator[slice]:
         pieces = self.terms[term]
@@ -82,7 +101,7 @@ class WithinBox(PieceTransform):
             return self._kept[key]
         rows = self.ambiguity_set.rows[samples]
         found = self._gains_and_slacks(term, self.terms[term].offered_at(rows), rows)
-        if self._keeps_slacks:
+        if fits_one_block(self.n_cells):
             self._kept[key] = found
         return found
 
@@ -108,7 +127,7 @@ class WithinBox(PieceTransform):
         return CTransformValue(price, values, costs, choices)
 
     def typical_price(self) -> float:
-        steepest = max(float(np.abs(slopes).max(initial=0)) for slopes in self.slopes)
+        steepest = max(float(self._ray_gains(np.abs(slopes)).max()) for slopes in self.slopes)
         return steepest / self.transport.marginal_cost(self.ambiguity_set.budget)
 
     def steps(self, value: CTransformValue) -> Array:
@@ -120,7 +139,7 @@ class WithinBox(PieceTransform):
             for block in blocks(len(samples), len(term.columns)):
                 rows = self.ambiguity_set.rows[samples[block]]
                 pieces = term.piece_in(choices[number][block], rows)
-                distances, _, _ = best_moves(self.transport, *self._gains_and_slacks(number, pieces, rows), price)
+                distances = self._distances(*self._gains_and_slacks(number, pieces, rows), price)
                 steps[term.columns, block] += (np.sign(self.slopes[number][pieces]) * distances).T
         return steps
 
@@ -132,12 +151,56 @@ class WithinBox(PieceTransform):
     def rays(self, term: int, samples: slice) -> tuple[Array, Array]:
         values, _ = self._after_moves(term, samples, self.lowest_price)
         offered = self.terms[term].offered_at(self.ambiguity_set.rows[samples])
-        return values, self.unbounded_gains[term].max(axis=-1, initial=0)[offered]
+        return values, self._ray_gains(self.unbounded_gains[term])[offered]
 
     def steps_on_ray(self, term: int, choices: Array, samples: Array, length: float) -> Array:
         steps = self._steps(self.lowest_price, choices, samples)
         pieces = self.terms[term].piece_in(choices[term], self.ambiguity_set.rows[samples])
-        steepest = self.unbounded_gains[term].argmax(axis=1)[pieces]
-        columns = self.terms[term].columns[steepest]
-        steps[columns, np.arange(len(samples))] += length * np.sign(self.slopes[term][pieces, steepest])
+        directions = np.sign(self.slopes[term]) * self._ray_directions(self.unbounded_gains[term])
+        steps[self.terms[term].columns] += length * directions[pieces].T
         return steps
+
+
+class AlongPaths(WithinBox):
+    """For any other cost, which ties the coordinates of a move together. See `box_paths.py`."""
+
+    def __init__(self, sampled_loss: SampledPieces, transport: Transport, box: Box) -> None:
+        super().__init__(sampled_loss, transport, box)
+        self._paths: dict[tuple[int, int, int], Paths] = {}
+
+    def _norm_of(self, gains: Array) -> Norm:
+        return Norm(self.transport.norm.order, np.ones(gains.shape[-1]))
+
+    def _ray_gains(self, gains: Array) -> Array:
+        return self._norm_of(gains).dual(gains) * (1 + _NORM_ROUNDING)
+
+    def _ray_directions(self, gains: Array) -> Array:
+        return self._norm_of(gains).steepest(gains)
+
+    def _distances(self, gains: Array, slacks: Array, price: float) -> Array:
+        paths = Paths(self.transport, gains, slacks)
+        return paths.moves(paths.ends(price))
+
+    def _paths_of(self, term: int, slots: Array, samples: slice) -> Paths:
+        """By slot, and then by sample."""
+        key = term, samples.start, samples.stop
+        if key in self._paths:
+            return self._paths[key]
+        rows = self.ambiguity_set.rows[samples]
+        gains, slacks = self._gains_and_slacks(term, self.terms[term].offered_at(rows)[slots], rows)
+        gains = gains[0] if len(slots) == 1 else np.concatenate(np.broadcast_to(gains, slacks.shape))
+        paths = Paths(self.transport, gains, np.concatenate(slacks))
+        if self.n_cells <= _MOST_KEPT_CELLS:
+            self._paths[key] = paths
+        return paths
+
+    def _after_moves(self, term: int, samples: slice, price: float) -> tuple[Array, Array]:
+        values = self.piece_values(term, samples).copy()
+        costs = np.zeros(values.shape)
+        offered = self.terms[term].offered_at(self.ambiguity_set.rows[samples])
+        sloped = np.flatnonzero(self.slopes[term].any(axis=1)[offered].any(axis=1))
+        if len(sloped):
+            ends = self._paths_of(term, sloped, samples).ends(price)
+            values[sloped] += ends.net_gains.reshape(len(sloped), -1)
+            costs[sloped] = self.transport.cost(ends.distances).reshape(len(sloped), -1)
+        return values, costs

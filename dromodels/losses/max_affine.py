@@ -12,7 +12,7 @@ from dromodels.ambiguity.transport import Transport
 from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.ambiguity.transport_stages import NormTransport
 from dromodels.inputs import Array, InputError
-from dromodels.losses.box_transform import WithinBox
+from dromodels.losses.box_transform import AlongPaths, WithinBox
 from dromodels.losses.c_transform import CTransform
 from dromodels.losses.epigraph import Epigraph
 from dromodels.losses.limits import MOST_CELLS
@@ -50,10 +50,10 @@ class SampledMaxAffine(SampledPieces):
 
     def c_transform_within_support(self) -> CTransform | None:
         match self.ambiguity_set.transport_stage:
-            case NormTransport(transport=transport, support=Box() as box) if transport.splits_by_coordinate:
+            case NormTransport(transport=transport, support=Box() as box):
                 cells_per_sample = sum(len(term.offered) * len(term.columns) for term in self.loss.terms)
                 if len(self.ambiguity_set.rows) * cells_per_sample <= MOST_CELLS:
-                    return WithinBox(self, transport, box)
+                    return (WithinBox if transport.splits_by_coordinate else AlongPaths)(self, transport, box)
         return None
 
     def c_transform_with(self, support_prices: SupportPrices, approximation: Approximation | None) -> CTransform:
