@@ -42,7 +42,7 @@ class Ends(NamedTuple):
 class _Legs(NamedTuple):
     """By path and leg: the coordinate that stops at the leg's end, with its gain and room; and C, G and F.
 
-    On the last leg all coordinates have stopped.
+    On a path's last leg all coordinates have stopped. Legs are numbered on from one path to the next.
     """
 
     order: Array
@@ -103,7 +103,7 @@ class Paths:
         stopped_gains = np.zeros(rooms.shape)
         stopped_lengths[:, 1:] = _running_lengths(rooms[:, :-1], self.norm.order)
         stopped_gains[:, 1:] = (gains * rooms)[:, :-1].cumsum(axis=1)
-        free_gains = _running_lengths(gains[:, ::-1], self.norm.dual_order)[:, ::-1]
+        free_gains = np.ascontiguousarray(_running_lengths(gains[:, ::-1], self.norm.dual_order)[:, ::-1])
         return _Legs(order, gains, rooms, stopped_lengths, stopped_gains, free_gains)
 
     def _order_of_stops(self) -> Array:
@@ -115,8 +115,8 @@ class Paths:
 
     def _confined_ends(self, paths: Array, price: float) -> Ends:
         legs = self._last_legs(paths, price)
-        stopped = self._legs.stopped_lengths[paths, legs]
-        gains = self._legs.free_gains[paths, legs]
+        stopped = self._legs.stopped_lengths.take(legs)
+        gains = self._legs.free_gains.take(legs)
 
         # V is linear in D on a leg of the norms 1 and ∞, and where C or F is 0. The move may end at the leg's start.
         steps = np.where(gains > 0, self.transport.step(gains, price), 0.0)
@@ -132,40 +132,43 @@ class Paths:
         if 1 < self.norm.order < math.inf:
             curved = np.flatnonzero((stopped > 0) & (gains > 0) & (steps < np.inf))
             leg = _CurvedLegs(self.transport, price, stopped[curved], gains[curved])
-            first = self._log_free_lengths(paths[curved], legs[curved], legs[curved] - 1)
-            last = self._log_free_lengths(paths[curved], legs[curved], legs[curved])
+            first = self._log_free_lengths(legs[curved], legs[curved] - 1)
+            last = self._log_free_lengths(legs[curved], legs[curved])
             free_lengths[curved], distances[curved], net_gains[curved] = leg.best(first, last)
-        return Ends(gains, free_lengths, distances, net_gains + self._legs.stopped_gains[paths, legs])
+        return Ends(gains, free_lengths, distances, net_gains + self._legs.stopped_gains.take(legs))
 
     def _last_legs(self, paths: Array, price: float) -> Array:
         """By bisection, the first leg at whose end going on does not pay."""
-        low = np.zeros(len(paths), np.intp)
-        high = np.full(len(paths), self.rooms.shape[1])
+        n_legs = self.rooms.shape[1] + 1
+        low = paths * n_legs
+        high = low + n_legs - 1
         for _ in range(self.rooms.shape[1].bit_length()):
-            middle = (low + high) // 2
-            distances, slopes = self._at_stops(paths, middle)
+            middle = (low + high) >> 1
+            distances, slopes = self._at_stops(middle)
             goes_on = (distances == 0) | (self.transport.step(slopes, price) > distances)
             low = np.where(goes_on, middle + 1, low)
             high = np.where(goes_on, high, middle)
         return low
 
-    def _at_stops(self, paths: Array, legs: Array) -> tuple[Array, Array]:
+    def _at_stops(self, legs: Array) -> tuple[Array, Array]:
         """D and m at the end of these legs."""
         order = self.norm.order
-        rooms = self._legs.rooms[paths, legs]
-        stopped = self._legs.stopped_lengths[paths, legs]
-        gains = self._legs.free_gains[paths, legs]
-        if order in (1, math.inf):
-            return (stopped + rooms if order == 1 else rooms), gains
-        log_lengths = self._log_free_lengths(paths, legs, legs)
-        log_stretches = _softplus(order * (np.log(stopped) - log_lengths)) / order
-        distances = np.where(rooms > 0, np.exp(log_lengths + log_stretches), 0.0)
-        return distances, gains * np.exp((order - 1) * log_stretches)
+        rooms = self._legs.rooms.take(legs)
+        gains = self._legs.free_gains.take(legs)
+        if order == math.inf:
+            return rooms, gains
+        stopped = self._legs.stopped_lengths.take(legs)
+        if order == 1:
+            return stopped + rooms, gains
+        free = rooms * (gains / self._legs.gains.take(legs)) ** (self.norm.dual_order - 1)
+        longer = np.maximum(stopped, free)
+        distances = longer * (1 + (np.minimum(stopped, free) / longer) ** order) ** (1 / order)
+        return np.where(rooms > 0, distances, 0.0), gains * (distances / free) ** (order - 1)
 
-    def _log_free_lengths(self, paths: Array, legs: Array, stops: Array) -> Array:
+    def _log_free_lengths(self, legs: Array, stops: Array) -> Array:
         """log t on these legs, at the point where the coordinates at the ends of the legs `stops` have no more room."""
-        shares = self._legs.gains[paths, stops] / self._legs.free_gains[paths, legs]
-        return np.log(self._legs.rooms[paths, stops]) - (self.norm.dual_order - 1) * np.log(shares)
+        shares = self._legs.gains.take(stops) / self._legs.free_gains.take(legs)
+        return np.log(self._legs.rooms.take(stops)) - (self.norm.dual_order - 1) * np.log(shares)
 
 
 class _CurvedLegs(NamedTuple):

@@ -7,6 +7,8 @@ import numpy as np
 
 from dromodels.ambiguity.transport_stages import FiniteTransport
 from dromodels.losses.scenario import ListedLoss
+from dromodels.solvers.blocks.box_moves import has_box_moves
+from dromodels.solvers.blocks.boxed_dual import BoxedDual
 from dromodels.solvers.blocks.dormant import Dormant, may_be_dormant
 from dromodels.solvers.blocks.merged_dual import MergedDual
 from dromodels.solvers.blocks.point_dual import PointDual
@@ -42,4 +44,7 @@ def _relaxation(term: RiskTerm, program: Program) -> Relaxation:
     if isinstance(term.numbered_loss, ListedLoss):
         return PointDual(term, program.n_columns, has_all_arcs=True)
     merges = len(ambiguity_set.rows) * term.numbered_loss.n_pieces > FEW_ROWS
-    return MergedDual(term, program.n_columns, merges=merges, is_continuous=not program.integer.any())
+    is_continuous = not program.integer.any()
+    if merges and has_box_moves(term):
+        return BoxedDual(term, program.n_columns, is_continuous=is_continuous)
+    return MergedDual(term, program.n_columns, merges=merges, is_continuous=is_continuous)

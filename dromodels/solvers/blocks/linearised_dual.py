@@ -27,7 +27,7 @@ _MOST_ROUNDS = 40
 # It needs this many samples for each coordinate whose weights follow their levels. With fewer, cones are quick.
 _LEAST_SAMPLES = 3
 # The curvature is a dense matrix with a row for each entry of the loss.
-_MOST_ENTRIES = 600
+MOST_ENTRIES = 600
 # The price at which the tangents touch changes by at most this factor in a round.
 _PRICE_STEP = 4.0
 # A price is raised if the reweighting at it spends this many budgets. Tangents there would mislead.
@@ -61,7 +61,7 @@ class LinearisedDual(DualRelaxation):
     @staticmethod
     def takes(term: RiskTerm, merged: MergedSum, evaluation: Evaluation, mass: Array) -> bool:
         """`mass` is about the worst case's."""
-        if len(term.entries.constants) > _MOST_ENTRIES or any(each.pieces.moves.n_facets for each in merged.terms):
+        if len(term.entries.constants) > MOST_ENTRIES or any(each.pieces.moves.n_facets for each in merged.terms):
             return False
         return n_reweighted(term, merged, evaluation, mass) > _LEAST_SAMPLES * merged.partition.samples.shape[1]
 
@@ -123,7 +123,7 @@ class LinearisedDual(DualRelaxation):
         baseline = levels.max() + price * reweighting.shift
         arguments = self._level_arguments(Forms.of(self.term.entries.at(x)))
         self.anchor = np.concatenate([*(forms.at(x) for forms in arguments), [baseline, price]])
-        self.root = _square_root(self._hessian(evaluation, mass))
+        self.root = square_root(self._hessian(evaluation, mass))
         return self.changed()
 
     def sturdier(self, x: Array) -> Relaxation:
@@ -211,7 +211,7 @@ def curvature_weights(stage: DivergenceReweighting, mass: Array) -> Array:
     return np.where(ratios > 2 * _LEAST_RATIO, stage.positive_weights * ratios * _DIFFERENCE_STEP / rise, 0.0)
 
 
-def _square_root(hessian: Array) -> Array:
+def square_root(hessian: Array) -> Array:
     """R such that RᵀR is the Hessian. Its rank is found in units that give each argument the same curvature."""
     sizes = np.sqrt(hessian.diagonal())
     units = np.where(sizes > 0, sizes, 1.0)

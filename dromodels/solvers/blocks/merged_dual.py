@@ -43,11 +43,11 @@ class MergedDual(DualRelaxation):
         return all(each.is_exact for each in self.sums)
 
     def state(self, statement: Statement) -> None:
-        entries = self.term.stated_entries(statement)
+        self.entries = self.term.stated_entries(statement)
         price = self.state_price(statement)
         mean_level = Forms.of(0.0)
         for each in self.sums:
-            levels = each.state(statement, entries, price)
+            levels = each.state(statement, self.entries, price)
             mean_level += self.state_mean(statement, levels, each.partition.weights, each.partition.parents)
         statement.at_most("bound", self.dual_objective(mean_level), self.bound)
 
@@ -67,9 +67,13 @@ class MergedDual(DualRelaxation):
             is_changed |= self._split(each, x, evaluation, mass, tolerance * size / len(self.sums))
         if not is_changed and shortfall > _WORTH_OWN_MOVES * tolerance * size:
             # Each group's samples agree on their pieces, so what falls short is the moves that they share.
-            for each in self.sums:
-                is_changed |= each.move_by_pair()
+            return self.with_own_moves(x)
         return self.changed() if is_changed else None
+
+    def with_own_moves(self, x: Array) -> Relaxation | None:
+        """A relaxation in which the groups' moves differ, if the support makes them."""
+        changes = [each.move_by_pair() for each in self.sums]
+        return self.changed() if any(changes) else None
 
     def _split(self, merged: MergedSum, x: Array, evaluation: Evaluation, mass: Array, allowance: float) -> bool:
         """Split the groups that err by their samples' pieces; and by their weights and slacks, where those matter."""

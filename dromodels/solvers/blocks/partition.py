@@ -50,12 +50,16 @@ class Partition:
         """Each group's mean sample. Updating sums as samples leave would let an outlier's rounding stay behind."""
         if self.merges_nothing:
             return self.samples[self.group_of.argsort()]
+        if has_offset(self.samples):
+            return self.samples[0] + self.averaging @ (self.samples - self.samples[0])
+        return self.averaging @ self.samples
+
+    @property
+    def averaging(self) -> sparse.csc_array:
+        """Each sample's share of each group."""
         n_samples = len(self.group_of)
         shares = self.sample_weights / self.weights[self.group_of]
-        averaging = sparse.csc_array((shares, self.group_of, np.arange(n_samples + 1)), (len(self), n_samples))
-        if has_offset(self.samples):
-            return self.samples[0] + averaging @ (self.samples - self.samples[0])
-        return averaging @ self.samples
+        return sparse.csc_array((shares, self.group_of, np.arange(n_samples + 1)), (len(self), n_samples))
 
     def totals(self, values: Array) -> Array:
         return np.bincount(self.group_of, values, len(self))

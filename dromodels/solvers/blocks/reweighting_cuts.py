@@ -3,7 +3,11 @@
 Any probabilities q, with a piece for each sample, give the cut  λ (r − D_f(q)) + Σᵢ qᵢ pieceᵢ(zᵢ).  It is one row,
 whatever the number of samples. Kelley's method would cut at the master's solution, which leaps from corner to corner.
 Cutting between that and the last point (Neame's smoothing) takes a fraction of the rounds.
+
+Within a box, each sample's piece also has its best move, so the cuts serve as well where the moves are what differs.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,6 +16,7 @@ from dromodels.ambiguity.transport_stages import FiniteTransport
 from dromodels.inputs import Array
 from dromodels.losses.c_transform import AlongArcs
 from dromodels.losses.scenario import ListedLoss
+from dromodels.solvers.blocks.box_moves import BoxMoves
 from dromodels.solvers.blocks.forms import Forms, Terms
 from dromodels.solvers.blocks.relaxation import DualRelaxation, Relaxation
 from dromodels.solvers.blocks.risk_term import RiskTerm
@@ -25,10 +30,23 @@ _MOST_ENTRIES = 2000
 
 
 class ReweightingCuts(DualRelaxation):
-    """The first cut is made at the user's columns in `start`, and at this price."""
+    """The first cut is made at the user's columns in `start`, and at this price.
 
-    def __init__(self, term: RiskTerm, n_user_columns: int, start: Array, price: float) -> None:
+    `fallback` makes the relaxation that takes over if a solver fails on the cuts.
+    """
+
+    def __init__(
+        self,
+        term: RiskTerm,
+        n_user_columns: int,
+        start: Array,
+        price: float,
+        fallback: Callable[[], Relaxation] | None = None,
+    ) -> None:
         super().__init__(term, n_user_columns)
+        self.fallback = fallback
+        # The moves at the last cut, of each maximum that a box confines.
+        self.moves: dict[StatedPieces, BoxMoves] = {}
         self.maxima = [] if isinstance(term.numbered_loss, ListedLoss) else StatedPieces.of(term)
         self.start = start[:n_user_columns]
         self.start_price = price
@@ -43,15 +61,21 @@ class ReweightingCuts(DualRelaxation):
     def takes(term: RiskTerm) -> bool:
         if isinstance(term.numbered_loss, ListedLoss):
             return True
-        maxima = StatedPieces.of(term)
-        n_entries = sum(pieces.slopes.size + len(pieces) for pieces in maxima)
-        return n_entries <= _MOST_ENTRIES and not any(pieces.has_own_slacks for pieces in maxima)
+        return ReweightingCuts.are_short(term) and not any(pieces.has_own_slacks for pieces in StatedPieces.of(term))
+
+    @staticmethod
+    def are_short(term: RiskTerm) -> bool:
+        return sum(pieces.slopes.size + len(pieces) for pieces in StatedPieces.of(term)) <= _MOST_ENTRIES
 
     def state(self, statement: Statement) -> None:
         self.entries = self.term.stated_entries(statement)
         price = self.state_price(statement)
         for pieces in self.maxima:
-            pieces.state_moves(statement, self.entries, price, np.arange(len(pieces)))
+            if pieces.has_own_slacks:
+                pieces.state_slope_sizes(statement, self.entries)
+            # Within a box, a shared move serves only to keep the price so high that no move is endless.
+            if not pieces.has_own_slacks or pieces.moves.transport.is_linear:
+                pieces.state_moves(statement, self.entries, price, np.arange(len(pieces)))
         if not self.coefficients:
             self._start(statement)
         cuts = Forms([Terms(self.columns, np.array(self.coefficients))], np.array(self.constants))
@@ -81,12 +105,15 @@ class ReweightingCuts(DualRelaxation):
                 return self.changed()
         return None
 
+    def sturdier(self, x: Array) -> Relaxation | None:
+        return None if self.fallback is None else self.fallback()
+
     def _cut_at(self, x: Array) -> tuple[Forms, float]:
         """The cut that touches the dual's value at x, and how much of that value a decision can change."""
         term = self.term
         ambiguity_set = term.ambiguity_set
         price = max(float(self.price.at(x)[0]), TINY)
-        point_levels, choices = self._at_points(x)
+        point_levels, choices = self._at_points(x, price)
         points = ambiguity_set.rows
         levels = point_levels[ambiguity_set.active]
         costs = None
@@ -107,14 +134,21 @@ class ReweightingCuts(DualRelaxation):
             mean_level += (1 - mass.sum()) * self.threshold
         return self.dual_objective(mean_level), term.steepness * self.changeable_size(levels, price)
 
-    def _at_points(self, x: Array) -> tuple[Array, list[Array]]:
+    def _at_points(self, x: Array, price: float) -> tuple[Array, list[Array]]:
         """The level of every point, and the piece that it takes in each maximum."""
         term = self.term
         entry_values = term.entries.at(x)
         if isinstance(term.numbered_loss, ListedLoss):
             return entry_values[term.numbered_loss.values], []
-        by_maximum = [pieces.at_samples(x, entry_values, term.ambiguity_set.samples) for pieces in self.maxima]
+        by_maximum = [self._at_samples(pieces, x, entry_values, price) for pieces in self.maxima]
         return sum((values for values, _ in by_maximum[1:]), by_maximum[0][0]), [choices for _, choices in by_maximum]
+
+    def _at_samples(self, pieces: StatedPieces, x: Array, entry_values: Array, price: float) -> tuple[Array, Array]:
+        samples = self.term.ambiguity_set.samples
+        if not pieces.has_own_slacks:
+            return pieces.at_samples(x, entry_values, samples)
+        moves = self.moves[pieces] = BoxMoves(pieces, samples, entry_values, price)
+        return moves.levels, moves.choices
 
     def _total(self, points: Array, mass: Array, choices: list[Array]) -> Forms:
         """Σ mass · level at these points, with each level's pieces held fixed."""
@@ -129,5 +163,17 @@ class ReweightingCuts(DualRelaxation):
             mass_by_piece = mass * (chosen[points] == each[:, None])
             piece_mass = mass_by_piece.sum(axis=1)
             means = mass_by_piece @ locations / np.maximum(piece_mass, TINY)[:, None]
-            total += pieces.at_points(self.entries, each, means, each, pieces.moves.slacks_at(means)).mean(piece_mass)
+            if pieces.has_own_slacks:
+                total += pieces.unmoved(self.entries, each, means).mean(piece_mass)
+                total += self._from_moves(self.moves[pieces], points, mass_by_piece)
+            else:
+                slacks = pieces.moves.slacks_at(means)
+                total += pieces.at_points(self.entries, each, means, each, slacks).mean(piece_mass)
         return total
+
+    def _from_moves(self, moves: BoxMoves, points: Array, mass_by_piece: Array) -> Forms:
+        """What those moves within a box add that pay."""
+        mass = np.zeros(moves.net_gains.shape)
+        mass[:, points] = mass_by_piece
+        tangents = moves.summed(np.where(moves.net_gains > 0, mass, 0.0))
+        return moves.pieces.net_gains(self.entries, self.price, np.arange(len(tangents)), tangents).sums(1)

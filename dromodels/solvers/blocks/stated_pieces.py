@@ -90,10 +90,28 @@ class StatedPieces:
         coefficients = np.tile(np.take_along_axis(normals, facets, axis=1), (len(facet_prices), 1))
         return Forms([Terms(facet_prices[:, facets].reshape(-1, width), coefficients)], np.zeros(len(coefficients)))
 
+    def state_slope_sizes(self, statement: Statement, entries: Forms) -> None:
+        """State |a|, which `net_gains` needs."""
+        slopes = entries.take(self.slopes.ravel())
+        sizes = statement.columns(f"{self.name} slope size", len(slopes))
+        statement.norms_at_most(f"{self.name} slope size", slopes, Forms.of_columns(sizes), 1)
+        self._size_columns = sizes.reshape(self.slopes.shape)
+
+    def net_gains(self, entries: Forms, price: Forms, pieces: Array, tangents: Array) -> Forms:
+        """What moving adds to each of these pieces, given its row of coefficients for a, |a| and λ."""
+        of_slopes, of_sizes = np.split(tangents[:, :-1], 2, axis=1)
+        slopes = entries.take(self.slopes[pieces].ravel())
+        rises = slopes * of_slopes.ravel() + Forms.of_columns(self._size_columns[pieces]) * of_sizes.ravel()
+        return rises.sums(len(pieces)) + price * tangents[:, -1]
+
+    def unmoved(self, entries: Forms, pieces: Array, points: Array) -> Forms:
+        """a·z + b, for each piece with its point z."""
+        slopes = entries.take(self.slopes[pieces].ravel())
+        return (slopes * self.coordinates(points).ravel()).sums(len(pieces)) + entries.take(self.intercepts[pieces])
+
     def at_points(self, entries: Forms, pieces: Array, points: Array, moves: Array, slacks: Array) -> Forms:
         """a·z + b + γ·slack + δ g + λ ψ*(g / λ), for each piece with its point z, its move and its slacks."""
-        slopes = entries.take(self.slopes[pieces].ravel())
-        values = (slopes * self.coordinates(points).ravel()).sums(len(pieces)) + entries.take(self.intercepts[pieces])
+        values = self.unmoved(entries, pieces, points)
         if self.gains is None:
             return values
         priced_slacks = Terms(self.gains.facet_prices[moves], slacks * self.gains.is_moving[moves, None])

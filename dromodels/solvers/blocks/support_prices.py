@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from dromodels.ambiguity.supports import Polyhedron
 from dromodels.ambiguity.transport import TINY
 from dromodels.ambiguity.transport_plan import VANISHING, Moves, TransportPlan
 from dromodels.deadline import Deadline
@@ -38,7 +39,7 @@ def pushed_multipliers(rounds: Rounds, solved: Solved) -> dict[int, Multipliers]
     found = {}
     for number, relaxation in enumerate(rounds.relaxations):
         term = relaxation.term
-        if term.ambiguity_set.support is not None and rounds.users.cost[term.bound] > 0:
+        if isinstance(term.ambiguity_set.support, Polyhedron) and rounds.users.cost[term.bound] > 0:
             multipliers = _multipliers(rounds, solved, number)
             if multipliers is not None and multipliers.plan is not None:
                 found[term.bound] = multipliers
