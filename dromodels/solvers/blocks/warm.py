@@ -15,15 +15,33 @@ from dromodels.inputs import Array
 from dromodels.results.solution import Status
 from dromodels.solvers.blocks.master import FamilyKey, Master
 from dromodels.solvers.blocks.statement import Family
-from dromodels.solvers.conic import clarabel, highs
+from dromodels.solvers.conic import clarabel
 from dromodels.solvers.conic.backends import outcomes
 from dromodels.solvers.conic.loose_limits import solve_scaled
 from dromodels.solvers.conic.program import Outcome, Program
+from dromodels.solvers.conic.simplex import Basis, Simplex
 from dromodels.solvers.conic.sizes import variable_sizes
 
 # An unbounded master is solved within this many times its columns' sizes; and if need be, again that much wider.
 _BOX = 1e3
 _WIDEST_BOX = 1e9
+
+
+class Limits(NamedTuple):
+    """Limits on the user's columns."""
+
+    lower: Array
+    upper: Array
+
+    @classmethod
+    def holding(cls, users: Program, x: Array) -> "Limits":
+        """The user's own, with the integers held at their values in x."""
+        held = users.fixing(users.integer, x[: users.n_columns].round())
+        return cls(held.lower, held.upper)
+
+    def applied_to(self, program: Program) -> Program:
+        lower = np.append(self.lower, program.lower[len(self.lower) :])
+        return replace(program, lower=lower, upper=np.append(self.upper, program.upper[len(self.upper) :]))
 
 
 class _ByColumn(NamedTuple):
@@ -39,20 +57,20 @@ class WarmSolver:
     def __init__(self, loss_columns: Array, deadline: Deadline) -> None:
         self.loss_columns = loss_columns
         self.deadline = deadline
+        self._simplex = Simplex(deadline)
         self._box = _BOX
         self._sized: _ByColumn | None = None
-        self._basis: tuple[Master, highs.Basis] | None = None
+        self._basis: tuple[Master, Basis] | None = None
         self._bound_prices: dict[int, float] = {}
 
-    def solve(self, master: Master, choice: Array | None) -> Outcome:
-        """The master with the integers at their values in `choice`, or else relaxed. The outcome has no bound."""
-        program = master.program
-        if choice is not None:
-            program = program.fixing(program.integer, np.pad(choice.round(), (0, program.n_columns - len(choice))))
+    def solve(self, master: Master, limits: Limits | None) -> Outcome:
+        """The master with its integers relaxed, and within these limits. Only its `infeasible` is proved."""
+        program = master.program if limits is None else limits.applied_to(master.program)
         program = replace(program.continuous(), proximal=master.proximal(self._bound_prices))
         outcome = self._solved(master, program)
         if outcome.status == Status.UNBOUNDED:
-            outcome = self._solved(master, self._boxed(master, program))
+            boxed = self._solved(master, self._boxed(master, program))
+            outcome = outcome if boxed.x is None else boxed
         if outcome.row_duals is not None:
             self._bound_prices = master.bound_prices(outcome.row_duals)
         return outcome
@@ -63,8 +81,12 @@ class WarmSolver:
         return self._box <= _WIDEST_BOX
 
     def _boxed(self, master: Master, program: Program) -> Program:
-        reach = np.full(program.n_columns, np.inf)
-        reach[self.loss_columns] = self._box * self.sizes(master)[self.loss_columns]
+        """The program with limits on all that a block's bound depends on."""
+        is_boxed = np.arange(program.n_columns) >= master.users.n_columns
+        is_boxed[self.loss_columns] = True
+        # Ours follow the user's, so they get more room.
+        reach = np.where(is_boxed, self._box * self.sizes(master), np.inf)
+        reach[master.users.n_columns :] *= _BOX
         nearest = np.clip(0.0, program.lower, program.upper)
         lower = np.maximum(program.lower, nearest - reach)
         return replace(program, lower=lower, upper=np.minimum(program.upper, nearest + reach))
@@ -76,11 +98,11 @@ class WarmSolver:
             return outcome
         # Poor units can make it seem so.
         careful = outcomes(replace(program, proximal=None), "auto", self.deadline)
-        return next((each for each in careful if each.status != Status.INACCURATE), outcome)
+        return next((each for each in careful if each.status != Status.INACCURATE), Outcome("numpy", Status.INACCURATE))
 
     def _solved_in_units(self, master: Master, scaled: Program) -> Outcome:
         if scaled.is_linear and scaled.proximal is None:
-            outcome, basis = highs.solve_from(scaled, self._basis_for(master), self.deadline)
+            outcome, basis = self._simplex.solve(scaled, self._basis_for(master))
             self._basis = None if basis is None else (master, basis)
             return outcome
         for cautious in (False, True):
@@ -103,7 +125,7 @@ class WarmSolver:
             sizes[family.members] = earlier if len(earlier) == family.size else earlier[0]
         return sizes
 
-    def _basis_for(self, master: Master) -> highs.Basis | None:
+    def _basis_for(self, master: Master) -> Basis | None:
         if self._basis is None:
             return None
         earlier, basis = self._basis
@@ -117,13 +139,15 @@ class WarmSolver:
         # A group on a kink has more tight rows than basic columns. What splits off from it may keep only one for each.
         tight = np.flatnonzero(is_new_row & ~rows)
         entering = np.flatnonzero(is_new_column & columns)
+        if len(tight) == len(entering):
+            return Basis(columns, rows)
         partners = np.full(len(tight), -1)
         if len(tight) and len(entering):
             partners = maximum_bipartite_matching(master.program.matrix[tight][:, entering], perm_type="column")
         rows[tight[partners < 0]] = True
         columns[entering] = False
         columns[entering[partners[partners >= 0]]] = True
-        return highs.Basis(columns, rows)
+        return Basis(columns, rows)
 
 
 def _inherit(
