@@ -207,7 +207,7 @@ class _CurvedLegs(NamedTuple):
         )
 
     def _without_curved_cost(self) -> Array:
-        """A move goes on until D is δ, and under a linear cost until m has fallen to the price of a unit of distance."""
+        """A move goes on until D is δ, and under a linear cost until m falls to the price of a unit of distance."""
         norm = self.transport.norm
         at_delta = _inverse_softplus(norm.order * np.log(self.transport.delta / self.stopped_lengths)) / norm.order
         rate = self.transport.penalty.linear_rate

@@ -198,7 +198,7 @@ class AlongPaths(WithinBox):
         values = self.piece_values(term, samples).copy()
         costs = np.zeros(values.shape)
         offered = self.terms[term].offered_at(self.ambiguity_set.rows[samples])
-        sloped = np.flatnonzero(self.slopes[term].any(axis=1)[offered].any(axis=1))
+        sloped = np.flatnonzero(np.count_nonzero(self.slopes[term], axis=1)[offered].any(axis=1))
         if len(sloped):
             ends = self._paths_of(term, sloped, samples).ends(price)
             values[sloped] += ends.net_gains.reshape(len(sloped), -1)

@@ -17,7 +17,7 @@ from dromodels.solvers.blocks.risk_term import RiskTerm
 # While the Hessian foresees the steps, the damping falls by this factor in each round.
 _RELIEF = 4.0
 # At a kink the damping would grow without end and stop all progress. This is its limit, times the size of the levels.
-_MOST_DAMPING = float(__import__("os").environ.get("MU",1))
+_MOST_DAMPING = 1.0
 
 
 class Moved(NamedTuple):
@@ -63,13 +63,14 @@ class BoxCurvature:
         metric = np.zeros(len(self.anchor))
         metric[-1] = self.budget**2
         for moves, _, mass in maxima:
-            np.add.at(metric, moves.pieces.slopes, (moves.travel(mass) * moves.units) ** 2)
+            changes = np.tile(moves.travel(mass) * moves.units, len(mass))
+            metric += np.bincount(moves.pieces.slopes.ravel(), changes**2, len(metric))
         return np.where(self.is_variable, metric, 0.0)
 
     def _hessian(self, maxima: Sequence[Moved]) -> Array:
         hessian = np.zeros(self.hessian.shape)
         for moves, _, mass in maxima:
-            for piece in np.flatnonzero(mass.any(axis=1) & moves.is_sloped):
+            for piece in np.flatnonzero(mass.any(axis=1) & moves.is_sloped).tolist():
                 places = np.append(moves.pieces.slopes[piece], -1)
                 np.add.at(hessian, np.ix_(places, places), moves.hessian(piece, mass[piece]))
         # What is left of terms that cancel can be negative.

@@ -34,7 +34,7 @@ _TELLING_SAMPLES = 2000
 
 
 def n_confined_cells(term: RiskTerm) -> int:
-    """Samples times pieces times coordinates, for the maxima in which the support affects each sample in its own way."""
+    """Samples times pieces times coordinates, for the maxima whose samples the support confines each in its way."""
     confined = [pieces for pieces in StatedPieces.of(term) if pieces.has_own_slacks]
     return len(term.ambiguity_set.rows) * sum(pieces.slopes.size for pieces in confined)
 
@@ -60,7 +60,7 @@ class BoxMoves:
         self.is_sloped = (self.slopes * self.units).any(axis=1)
         self.tangents = np.zeros((len(pieces), len(samples), 2 * len(self.units) + 1))
         self.net_gains = np.zeros((len(pieces), len(samples)))
-        for piece in np.flatnonzero(self.is_sloped):
+        for piece in np.flatnonzero(self.is_sloped).tolist():
             self._find_moves(piece)
         values = self.slopes @ self.points.T + entry_values[pieces.intercepts, None] + self.net_gains
         self.levels = values.max(axis=0)

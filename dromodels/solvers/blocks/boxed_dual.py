@@ -31,6 +31,8 @@ _MOST_TANGENTS = 25
 _ROOM_FOR_TANGENTS = 4
 # A round makes progress if it cuts the least error so far to this share.
 _PROGRESS = 0.7
+# While the curvature pulls, a master's multipliers prove little. So no tolerance counts as rougher than this.
+_ROUGHEST = 1e-6
 # The solver's own error can keep the curvature's pull at this many times the tolerance. Then the judge is asked.
 _NOISE = 100
 # Tangents mislead at a price at which the moves spend this many budgets.
@@ -85,7 +87,7 @@ class BoxedDual(MergedDual):
             return super().tightened(x, tolerance)
         evaluations = self._evaluate(x)
         shortfall, size, maxima, _ = self._assess(x, evaluations)
-        allowance = tolerance * size
+        allowance = min(tolerance, _ROUGHEST) * size
         if shortfall < -_NOISE * allowance:
             # The bound is slack, so the curvature has no weight.
             return None
@@ -146,7 +148,7 @@ class BoxedDual(MergedDual):
         return [merged.evaluate(x, entry_values) for merged in self.sums]
 
     def _assess(self, x: Array, evaluations: list[Evaluation]) -> tuple[float, float, list[Moved], Array]:
-        """As `shortfall`, and each confined maximum's moves. A box can make all levels equal, so the size has the moves'."""
+        """As `shortfall`, with each confined maximum's moves."""
         shortfall, size, mass = self.shortfall(x, np.sum([each.sample_levels for each in evaluations], axis=0))
         maxima = []
         for each, number in self.confined.items():
@@ -154,6 +156,7 @@ class BoxedDual(MergedDual):
             is_taken = each.latest.choices == np.arange(len(each.pieces))[:, None]
             by_piece = np.where(is_taken & self.sums[number].is_sloped(evaluations[number]), mass, 0.0)
             maxima.append(Moved(each.latest, each.tangents[-1] if each.tangents else None, by_piece))
+            # A box can make all levels equal, however much the decision changes them.
             size += float(np.vdot(by_piece, each.latest.net_gains))
         return shortfall, size, maxima, mass
 

@@ -155,7 +155,8 @@ class MergedSum:
         """
         earlier = self.partition
         if len(earlier) < _FEW_GROUPS and len(labels) < _FEW_SAMPLES:
-            labels = earlier.halved(labels, evaluation.heights)
+            # What a group with one label lacks is a piece or a move, and halving gives it neither.
+            labels = earlier.halved(labels, np.where(_is_in_mixed_group(earlier, labels), evaluation.heights, 0.0))
         self.partition = earlier.split(labels, groups, alone)
         is_changed = self.partition is not earlier
         for term, choices in zip(self.terms, evaluation.choices, strict=True):
@@ -165,6 +166,13 @@ class MergedSum:
                 is_offered = groups[earlier.group_of] & self.is_sloped(evaluation)
                 is_changed |= term.offer(self.partition.group_of[is_offered], choices[is_offered], len(self.partition))
         return is_changed
+
+
+def _is_in_mixed_group(partition: Partition, labels: Array) -> Array:
+    """Whether each sample's group has more than one label."""
+    some_labels = np.empty(len(partition), labels.dtype)
+    some_labels[partition.group_of] = labels
+    return (partition.totals(labels != some_labels[partition.group_of]) > 0)[partition.group_of]
 
 
 def state_tail(statement: Statement, levels: Forms, threshold: Forms, parents: Array | None = None) -> Forms:

@@ -111,7 +111,9 @@ class Rounds:
                 continue
             last = Solved(master, replace(outcome, bound=-np.inf))
             value = master.program.objective(outcome.x)
-            if self.deadline.passed or value >= cutoff or not self.tighten(outcome.x, tolerance):
+            # Curvature holds a solution back, so that its value is no bound.
+            is_cut_off = value >= cutoff and all(each.curvature is None for each in master.statements)
+            if self.deadline.passed or is_cut_off or not self.tighten(outcome.x, tolerance):
                 break
             if not self.users.integer.any():
                 self._report(value, outcome.x)
