@@ -29,6 +29,8 @@ _FEWEST_TANGENTS = 2
 # With more tangents than this, cuts are quicker. There is room for the second number even if the samples are many.
 _MOST_TANGENTS = 25
 _ROOM_FOR_TANGENTS = 4
+# Under the 1-norm all samples have a kink wherever two slopes tie. Beyond this many coordinates, cuts are quicker.
+_FEW_COORDINATES = 3
 # A round makes progress if it cuts the least error so far to this share.
 _PROGRESS = 0.7
 # While the curvature pulls, a master's multipliers prove little. So no tolerance counts as rougher than this.
@@ -44,6 +46,8 @@ _FIRST_CUT_PRICE = 2.0
 
 
 class BoxedDual(MergedDual):
+    """It has a `curvature` from the round on in which the shared move falls short."""
+
     def __init__(self, term: RiskTerm, n_user_columns: int, *, is_continuous: bool) -> None:
         super().__init__(term, n_user_columns, merges=True, is_continuous=is_continuous)
         self.by_pair = partial(MergedDual, term, n_user_columns, merges=True, is_continuous=is_continuous)
@@ -73,10 +77,9 @@ class BoxedDual(MergedDual):
             statement.curvature = Curvature([self.entries, self.price], root, self.curvature.anchor)
 
     def with_own_moves(self, x: Array) -> Relaxation | None:
-        # Under the 1-norm all samples have a kink wherever two slopes tie, and no curvature.
-        transport = self.term.ambiguity_set.transport
-        assert transport is not None
-        if transport.norm.order == 1 or len(self.term.entries.constants) > MOST_ENTRIES:
+        moves = [each.pieces.moves for each in self.confined]
+        has_many_kinks = any(each.transport.norm.order == 1 and len(each.columns) > _FEW_COORDINATES for each in moves)
+        if has_many_kinks or len(self.term.entries.constants) > MOST_ENTRIES:
             return self.sturdier(x)
         x = self._with_best_multipliers(x)
         self.curvature = BoxCurvature(self.term, self._arguments(x))

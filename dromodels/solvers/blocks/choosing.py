@@ -7,7 +7,7 @@ import numpy as np
 
 from dromodels.ambiguity.transport_stages import FiniteTransport
 from dromodels.losses.scenario import ListedLoss
-from dromodels.solvers.blocks.box_moves import has_box_moves
+from dromodels.solvers.blocks.box_moves import has_box_moves, n_confined_cells
 from dromodels.solvers.blocks.boxed_dual import BoxedDual
 from dromodels.solvers.blocks.dormant import Dormant, may_be_dormant
 from dromodels.solvers.blocks.merged_dual import MergedDual
@@ -50,6 +50,7 @@ def _relaxation(term: RiskTerm, program: Program) -> Relaxation:
         return PointDual(term, program.n_columns, has_all_arcs=True)
     merges = len(ambiguity_set.rows) * term.numbered_loss.n_pieces > FEW_ROWS
     is_continuous = not program.integer.any()
-    if merges and has_box_moves(term):
+    # Within a box, the whole dual also has a few rows for each coordinate of each sample.
+    if has_box_moves(term) and (merges or n_confined_cells(term) > 2 * FEW_ROWS):
         return BoxedDual(term, program.n_columns, is_continuous=is_continuous)
     return MergedDual(term, program.n_columns, merges=merges, is_continuous=is_continuous)

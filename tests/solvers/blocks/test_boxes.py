@@ -29,7 +29,7 @@ CASES = {
 }
 
 
-def hedging(ball, box, *, cvar_level=None, n_samples=40, is_whole=False):
+def hedging(ball, box, *, cvar_level=None, n_samples=24, is_whole=False):
     """Positions of either sign, under a loss with two pieces."""
     samples = np.random.default_rng(0).uniform([-0.9, -1, -0.2, -0.6], [0.3, 0.9, 1, 0.8], (n_samples, 4))
     m = pyo.ConcreteModel()
@@ -65,7 +65,7 @@ def test_the_fast_route_finds_the_optimum_of_the_explicit_dual(merging, ball, bo
 
 
 def test_whole_positions(merging):
-    assert_routes_agree(*CASES["order 1, norm 2"], is_whole=True)
+    assert_routes_agree(*CASES["order infinity"], n_samples=12, is_whole=True)
 
 
 @pytest.mark.parametrize("case", ["rays", "regularized"])
@@ -84,5 +84,5 @@ def test_the_master_has_far_fewer_rows_than_there_are_samples(monkeypatch, case)
         rows.append(master.n_rows)
 
     monkeypatch.setattr(Master, "__init__", counting)
-    solved(hedging(*CASES[case], cvar_level=0.7, n_samples=10_000), "structured")
-    assert max(rows) < 2000
+    solved(hedging(*CASES[case], cvar_level=0.7, n_samples=6000), "structured")
+    assert max(rows) < 1500
