@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from dromodels.ambiguity.costs import Cost, SoftBallCost, as_norm, as_units
 from dromodels.convex.divergences import Divergence
 from dromodels.convex.penalties import HardPenalty, PowerPenalty
@@ -132,6 +134,8 @@ def _require_divergence(divergence: object) -> None:
 
 
 def _require_cost(cost: object) -> None:
+    if np.iterable(cost) and not isinstance(cost, str | Cost):
+        raise InputError("cost is a bare table. If it has the costs between points, give dm.MatrixCost(table).")
     require_type("cost", cost, Cost, "dm.SoftBallCost(0.1, dm.PowerPenalty())")
 
 

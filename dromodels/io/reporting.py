@@ -12,7 +12,7 @@ import numpy as np
 
 from dromodels import plots
 from dromodels.files import write_text
-from dromodels.inputs import InputError
+from dromodels.inputs import InputError, require_type
 from dromodels.results.printing import html_table
 from dromodels.results.solution import Solution
 from dromodels.workflow.subject import Subject
@@ -59,6 +59,13 @@ def report(
     The problem is verified, unless `solution` is the result of `verify` or the programs are too large.
     It may be a Pyomo model, which then holds the solution, as it does after `verify`.
     """
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(
+            f"path must be a file name, but it is a {type(path).__name__}. "
+            "The order is report(problem, path, solution)."
+        )
+    if solution is not None:
+        require_type("solution", solution, Solution, "the result of dm.solve or dm.verify")
     subject = subject_of(problem)
     refusal = ""
     try:

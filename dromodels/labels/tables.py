@@ -1,5 +1,6 @@
 """Tables of samples, with the axes that every other argument is matched to."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -46,6 +47,11 @@ def read_table(
     """
     if isinstance(data, Table):
         return replace(data, values=as_table(name, data.values, copy=copy))
+    if isinstance(data, str | os.PathLike):
+        raise InputError(
+            f"{name} must be a table, but it is {data!r:.60}. If that names a file, read it first, as with "
+            "pandas.read_csv."
+        )
     frame = as_frame(name, data)
     if frame is None:
         tagged = _laid_out(name, data, wanted, by_row, by_column)

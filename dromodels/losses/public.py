@@ -1,9 +1,11 @@
 """The losses that users write. Entries are numbers or affine Pyomo expressions."""
 
 import copy
+import numbers
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -64,6 +66,24 @@ def _as_vector_of_entries(name: str, data: Any) -> Tagged:
     return _as_entries(name, read_vector(name, _listed(data)))
 
 
+def require_one_expression(name: str, given: Any) -> None:
+    """Several expressions could mean their sum, their maximum or one for each scenario."""
+    _require_no_block(given)
+    is_several = not (is_symbolic(given) or isinstance(given, str)) and np.iterable(given)
+    if is_several:
+        what = f"the indexed {given.name}" if hasattr(given, "index_set") else f"a {type(given).__name__}"
+        raise InputError(
+            f"{name} must be one expression, but it is {what}. Write sum(...) of the entries for their total, "
+            "dm.Maximum(...) for the largest, or dm.ScenarioLoss(...) if each is a scenario's loss. For a worst case "
+            "of each entry, use an indexed block with a rule, such as loss=lambda m, i: m.cost[i]."
+        )
+
+
+def _require_no_block(given: Any) -> None:
+    if hasattr(given, "refuse_as_number"):
+        given.refuse_as_number()
+
+
 class Summand:
     """A loss that can be added to others, to numbers and to expressions, and multiplied by non-negative factors."""
 
@@ -84,7 +104,9 @@ class Summand:
             raise InputError("A ScenarioLoss cannot be added to a maximum. Add its values point by point.")
         if isinstance(other, int) and other == 0:
             return SumOfMaxima(self.parts, self.factors)
-        other = other if isinstance(other, Summand) else Maximum(other)
+        if not isinstance(other, Summand):
+            require_one_expression("What is added to a maximum", other)
+            other = Maximum(other)
         return SumOfMaxima(self.parts + other.parts, self.factors + other.factors)
 
     def __mul__(self, factor: Any) -> "SumOfMaxima":
@@ -93,7 +115,11 @@ class Summand:
             if factor < 0:
                 return -self
         elif factor.is_potentially_variable():
-            raise InputError(f"A maximum times the variable {factor} is not convex. Use a number or a Param.")
+            raise InputError(
+                f"A maximum times the variable {factor} is not convex. If the maximum is a payoff that depends only "
+                "on the data, as an option's does, add it to the samples as a column with an uncertain Param of its "
+                "own. Or give each sample's loss in a dm.ScenarioLoss."
+            )
         parts = tuple(part.times(factor) for part in self.parts)
         return SumOfMaxima(parts, (*self.factors, factor) if is_symbolic(factor) else self.factors)
 
@@ -115,7 +141,34 @@ class Summand:
     __radd__ = __add__
     __rmul__ = __mul__
 
+    def _refuse_outside_a_loss(self, *_: Any) -> NoReturn:
+        raise InputError(
+            "A dm.Maximum or dm.MaxAffine can only be a block's loss, not part of a Pyomo Expression, Objective or "
+            "Constraint. To name one, use a Python variable. To limit or minimise an uncertain one, make it a loss and "
+            "use the block's bound. For a certain one, add a variable that is at least each of its arguments."
+        )
+
+    __le__ = __ge__ = __lt__ = __gt__ = _refuse_outside_a_loss
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        if is_symbolic(other) or isinstance(other, numbers.Real):
+            self._refuse_outside_a_loss()
+        return self is other
+
+    def is_numeric_type(self) -> bool:
+        """Pyomo asks this of an operand, and then hands the operation to us.
+
+        It asks the same in `set_value` of an Expression or an Objective, and only the caller tells the two apart.
+        """
+        if sys._getframe(1).f_code.co_name == "set_value":
+            self._refuse_outside_a_loss()
+        return False
+
     def _values_at(self, samples: Any) -> Array:
+        if hasattr(samples, "component_data_objects"):
+            # Pyomo has taken this callable for a rule.
+            self._refuse_outside_a_loss()
         loss, table = aligned_loss(self, read_table("samples", samples, copy=False))
         total = np.zeros(len(table.values))
         for part in loss.parts:
@@ -176,6 +229,8 @@ class Maximum(Summand):
     """The maximum of Pyomo expressions in the uncertain Params that a block is given."""
 
     def __init__(self, *expressions: Expr) -> None:
+        for expression in expressions:
+            _require_no_block(expression)
         is_collection = len(expressions) == 1 and not is_symbolic(expressions[0]) and np.iterable(expressions[0])
         given = expressions[0] if is_collection else expressions
         if isinstance(given, list | tuple):

@@ -22,6 +22,9 @@ from dromodels.losses.public import (
 )
 from dromodels.models.uncertain import listed_params
 
+# The arguments that the members of an indexed block can share.
+DATA = frozenset({"samples", "weights", "support", "ambiguity", "uncertain_params"})
+
 
 @dataclass(frozen=True, eq=False)
 class BlockInputs:
@@ -62,6 +65,11 @@ def inputs_of(given: Mapping[str, Any], sibling: BlockInputs | None) -> BlockInp
     params = None if given["uncertain_params"] is None else listed_params(given["uncertain_params"])
     data = (given[name] for name in ("samples", "ambiguity", "weights", "support"))
     return aligned_inputs(loss, params, *data, known_columns=given.get("known_columns"))
+
+
+def data_key(given: Mapping[str, Any], earlier: BlockInputs) -> tuple[int, ...]:
+    """Equal for two blocks that are updated to the very same data, and whose columns went by the same names."""
+    return (id(earlier.column_axis), *(id(given[name]) for name in DATA))
 
 
 def has_no_labels(loss: Any) -> bool:

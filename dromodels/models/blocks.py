@@ -9,20 +9,29 @@ import pyomo.environ as pyo
 
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
-from dromodels.inputs import InputError, nearest
-from dromodels.models.block_inputs import BlockInputs, has_no_labels
+from dromodels.inputs import InputError
+from dromodels.labels.reading import is_indexed_component
+from dromodels.models.block_inputs import DATA, BlockInputs, has_no_labels
 from dromodels.models.layout import without_collection
 from dromodels.models.lazy_dual import duals_unseen
-from dromodels.models.risk import ChanceData, CVaRData, RiskData, refuse_assignment
-
-_DATA = {"samples", "weights", "support", "ambiguity", "uncertain_params"}
+from dromodels.models.risk import UNCHANGED, ChanceData, CVaRData, RiskData, changes, update_all
+from dromodels.models.slips import NotANumber, refuse_assignment, require_keywords, with_checked_keywords
 
 _Value = TypeVar("_Value")
 # One value for every index, a rule, or a dict.
 ByIndex: TypeAlias = _Value | Callable[..., _Value] | Mapping[Any, _Value]
 
 
-class _RiskBlock(pyo.Block):
+def _of_members(name: str) -> Any:
+    def read(block: "_RiskBlock") -> Any:
+        values = {index: getattr(member, name) for index, member in block.items()}
+        is_shared = len(set(map(id, values.values()))) == 1
+        return next(iter(values.values())) if is_shared else values
+
+    return property(read, doc=f"The {name} that all members were given, or else a dict by index.")
+
+
+class _RiskBlock(NotANumber, pyo.Block):
     """Index sets come first. Each other argument may be a rule, called with the parent and the index, or a dict."""
 
     _scalar_class: ClassVar[type]
@@ -31,22 +40,46 @@ class _RiskBlock(pyo.Block):
     if TYPE_CHECKING:
         # A block without an index is its own member, which a type checker cannot see.
         solution = RiskData.solution
-        update = RiskData.update
         primal_model = RiskData.primal_model
+
+    samples = _of_members("samples")
+    weights = _of_members("weights")
+    ambiguity = _of_members("ambiguity")
+    support = _of_members("support")
 
     def __new__(cls, *sets: Any, **arguments: Any) -> Any:
         # Cloning and unpickling call this without arguments, on the class that they need.
         if not (sets or arguments):
             return object.__new__(cls)
-        _require_known(cls, arguments)
+        require_keywords(cls, arguments)
         return object.__new__(cls if sets else cls._scalar_class)
 
     def _declare(self, sets: tuple[Any, ...], name: str | None, doc: str | None, **arguments: Any) -> None:
-        self._arguments = arguments
-        self._by_index = [name for name, value in arguments.items() if _is_by_index(value, is_indexed=bool(sets))]
+        self._keep(arguments, is_indexed=bool(sets))
         self._shared_inputs: BlockInputs | None = None
         naming = {} if name is None else {"name": name}
         pyo.Block.__init__(self, *sets, rule=_build, doc=doc or self._default_doc, **naming)
+
+    def _keep(self, arguments: dict[str, Any], *, is_indexed: bool) -> None:
+        """Members are built from these."""
+        self._arguments = arguments
+        self._by_index = [name for name, value in arguments.items() if _is_by_index(value, is_indexed=is_indexed)]
+
+    @with_checked_keywords
+    def update(
+        self,
+        *,
+        samples: Any = UNCHANGED,
+        weights: Any = UNCHANGED,
+        ambiguity: ByIndex[Ball] = UNCHANGED,
+        support: ByIndex[Support | None] = UNCHANGED,
+    ) -> None:
+        """Replace some of the data of every member. If any member refuses its new data, all stay as they were."""
+        changed = changes(samples=samples, weights=weights, ambiguity=ambiguity, support=support)
+        by_index = [name for name, value in changed.items() if _is_by_index(value, is_indexed=True)]
+        update_all({member: _arguments_for(member, changed, by_index) for member in self.values()})
+        self._keep(self._arguments | changed, is_indexed=True)
+        self._shared_inputs = None
 
     @duals_unseen()
     @without_collection()
@@ -166,28 +199,30 @@ class ScalarChanceConstraint(_Scalar, ChanceData, ChanceConstraint):
     pass
 
 
-def _require_known(kind: type, arguments: Mapping[str, Any]) -> None:
-    parameters = inspect.signature(kind.__init__).parameters  # type: ignore[misc]
-    keywords = {name: each for name, each in parameters.items() if each.kind == each.KEYWORD_ONLY}
-    for name in arguments.keys() - keywords.keys():
-        raise InputError(f"{kind.__name__} has no argument {name!r}.{nearest(name, keywords)}")
-    for name, parameter in keywords.items():
-        if parameter.default is parameter.empty and name not in arguments:
-            raise InputError(f"{kind.__name__} needs {name}=. Pass its arguments by keyword.")
-
-
 def _build(member: RiskData, *index: Any) -> None:
     block = member.parent_component()
-    given = block._arguments | {name: _argument_for(member, name, block._arguments[name]) for name in block._by_index}
+    given = _arguments_for(member, block._arguments, block._by_index)
+    if _has_a_loss_for_each(block):
+        given["loss"] = given["loss"][member.index()]
     member.build(given, block._shared_inputs)
     # Members that differ only in their losses read and keep their data once.
-    if has_no_labels(given["loss"]) and _DATA.isdisjoint(block._by_index):
+    if has_no_labels(given["loss"]) and DATA.isdisjoint(block._by_index):
         block._shared_inputs = member.inputs
+
+
+def _has_a_loss_for_each(block: _RiskBlock) -> bool:
+    """Whether the loss is a Pyomo component with the block's own indices."""
+    loss = block._arguments["loss"]
+    return block.is_indexed() and is_indexed_component(loss) and loss.index_set() == block.index_set()
 
 
 def _is_by_index(value: Any, *, is_indexed: bool) -> bool:
     is_rule = inspect.isroutine(value) or isinstance(value, functools.partial)
     return is_rule or (is_indexed and isinstance(value, Mapping))
+
+
+def _arguments_for(member: RiskData, arguments: dict[str, Any], by_index: list[str]) -> dict[str, Any]:
+    return arguments | {name: _argument_for(member, name, arguments[name]) for name in by_index}
 
 
 def _argument_for(member: RiskData, name: str, value: Any) -> Any:

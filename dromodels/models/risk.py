@@ -4,7 +4,7 @@
 The variable `bound` is at least the worst case, and equals it wherever the model pushes it down.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +17,7 @@ from dromodels.inputs import Expr, InputError, as_number, is_symbolic
 from dromodels.losses.loss import Loss
 from dromodels.losses.public import Summand, standard_form
 from dromodels.losses.tail import joined
-from dromodels.models.block_inputs import BlockInputs, inputs_of
+from dromodels.models.block_inputs import BlockInputs, data_key, has_no_labels, inputs_of
 from dromodels.models.block_primal import block_primal
 from dromodels.models.dual import Dual, state_dual
 from dromodels.models.dual_values import fill_dual
@@ -25,6 +25,7 @@ from dromodels.models.expressions import named_bodies, nodes_of, value_or_nan
 from dromodels.models.lazy_dual import LazyDualData, duals_unseen
 from dromodels.models.loss_reading import LossReading, numbered
 from dromodels.models.naming import Naming
+from dromodels.models.slips import NotANumber, refuse_assignment, with_checked_keywords
 from dromodels.models.tail import tail_loss_in
 from dromodels.models.uncertain import entries_of, in_slopes, require_convex_multiples
 from dromodels.models.updating import updated_arguments
@@ -32,20 +33,7 @@ from dromodels.results.distribution import Distribution
 from dromodels.results.solution import Solution
 from dromodels.solvers.blocks.risk_term import Entries
 
-# What `update` takes, and the other arguments of the blocks.
-_UPDATABLE = ("samples", "weights", "ambiguity", "support")
-_FIXED = ("loss", "uncertain_params", "cvar_level", "probability")
-_UNCHANGED: Any = object()
-
-
-def refuse_assignment(block: Any, name: str) -> None:
-    """Pyomo would store such a value on the block, where nothing reads it."""
-    if name in (*_UPDATABLE, "ball", "radius"):
-        argument = name if name in _UPDATABLE else "ambiguity"
-        member = f"{block.name}[index]" if block.is_indexed() else block.name
-        raise InputError(f"Assigning {block.name}.{name} would have no effect. Call {member}.update({argument}=...).")
-    if name in _FIXED:
-        raise InputError(f"Assigning {block.name}.{name} would have no effect. Delete the block and add a new one.")
+UNCHANGED: Any = object()
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +62,7 @@ class _State:
     dual_needs_values: bool = False
 
 
-class RiskData(LazyDualData):
+class RiskData(NotANumber, LazyDualData):
     """bound ≥ sup of E_Q[loss] over the ball. After `dm.solve`, `solution` holds this block's certified worst case."""
 
     bound: Any
@@ -87,6 +75,23 @@ class RiskData(LazyDualData):
         return self._built.inputs
 
     @property
+    def samples(self) -> Any:
+        """As it was given, like `weights`, `ambiguity` and `support`. Only `update` changes them."""
+        return self._built.given["samples"]
+
+    @property
+    def weights(self) -> Any:
+        return self._built.given["weights"]
+
+    @property
+    def ambiguity(self) -> Any:
+        return self._built.given["ambiguity"]
+
+    @property
+    def support(self) -> Any:
+        return self._built.given["support"]
+
+    @property
     def solution(self) -> Solution | None:
         state = self._built
         if callable(state.solution):
@@ -97,21 +102,20 @@ class RiskData(LazyDualData):
     def distribution(self) -> Distribution | None:
         return None if self.solution is None else self.solution.distribution
 
+    @with_checked_keywords
     def update(
         self,
         *,
-        samples: Any = _UNCHANGED,
-        weights: Any = _UNCHANGED,
-        ambiguity: Ball = _UNCHANGED,
-        support: Any = _UNCHANGED,
+        samples: Any = UNCHANGED,
+        weights: Any = UNCHANGED,
+        ambiguity: Any = UNCHANGED,
+        support: Any = UNCHANGED,
     ) -> None:
         """Replace some of the block's data. If the new data is refused, the block stays as it was.
 
         The block keeps the order of its columns: those of new samples are matched to it by their labels.
         """
-        arguments = {"samples": samples, "weights": weights, "ambiguity": ambiguity, "support": support}
-        changed = {name: value for name, value in arguments.items() if value is not _UNCHANGED}
-        self._take(updated_arguments(self._built.given, changed, self.inputs))
+        update_all({self: changes(samples=samples, weights=weights, ambiguity=ambiguity, support=support)})
 
     def primal_model(self) -> Any:
         """The block's worst case at the variables' current values, as a plain ConcreteModel."""
@@ -137,13 +141,19 @@ class RiskData(LazyDualData):
         return self._state
 
     def _take(self, given: dict[str, Any], sibling: BlockInputs | None = None) -> None:
-        """Nothing changes until the arguments have passed every check."""
+        self._adopt(self._state_for(given, sibling))
+
+    def _state_for(self, given: dict[str, Any], sibling: BlockInputs | None) -> _State:
+        """Runs every check on the arguments, and changes nothing."""
         inputs = inputs_of(given, sibling)
         require_convex_multiples(given["loss"], inputs.params)
         numbers = self._numbers(self._reading(inputs), inputs.ambiguity_set(_for_all_radii(inputs.ball)))
         factors = given["loss"].factors if isinstance(given["loss"], Summand) else ()
+        return _State(given, inputs, numbers, [*inputs.copied, *((factor, factor()) for factor in factors)])
+
+    def _adopt(self, state: _State) -> None:
         self._drop_dual()
-        self._state = _State(given, inputs, numbers, [*inputs.copied, *((factor, factor()) for factor in factors)])
+        self._state = state
 
     def _follow_data(self) -> _State:
         if any(param() != value for param, value in self._built.copied):
@@ -281,6 +291,29 @@ class ChanceData(CVaRData):
     def build(self, given: dict[str, Any], sibling: BlockInputs | None) -> None:
         super().build(given, sibling)
         self.holds = pyo.Constraint(expr=self.bound <= 0, doc="the worst-case CVaR is at most 0")
+
+
+def changes(**arguments: Any) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if value is not UNCHANGED}
+
+
+def update_all(changed: Mapping[RiskData, Mapping[str, Any]]) -> None:
+    """Change each block's arguments, or none if any is refused. Blocks with the same data read and keep it once."""
+    states = {}
+    shared: dict[tuple[int, ...], BlockInputs] = {}
+    for block, arguments in changed.items():
+        try:
+            given = updated_arguments(block._built.given, arguments, block.inputs)
+            key = data_key(given, block.inputs)
+            states[block] = block._state_for(given, shared.get(key))
+        except InputError as error:
+            if len(changed) == 1:
+                raise
+            raise InputError(f"For {block.name}: {error}") from None
+        if has_no_labels(given["loss"]):
+            shared[key] = states[block].inputs
+    for block, state in states.items():
+        block._adopt(state)
 
 
 def risk_blocks(model: Any) -> list[RiskData]:

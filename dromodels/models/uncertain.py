@@ -1,6 +1,6 @@
 """Losses written as Pyomo expressions in mutable Params that stand for the uncertain data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from pyomo.core.expr.numeric_expr import ProductExpression, SumExpression
 from pyomo.core.expr.visitor import ExpressionReplacementVisitor, identify_mutable_parameters, replace_expressions
 
 from dromodels.inputs import Expr, InputError, is_symbolic
-from dromodels.losses.public import MaxAffine, Maximum, ScenarioLoss, Summand, SumOfMaxima
+from dromodels.losses.public import MaxAffine, Maximum, ScenarioLoss, Summand, SumOfMaxima, require_one_expression
 from dromodels.models.expressions import nodes_of, value_or_nan
 
 
@@ -66,7 +66,8 @@ def as_summand(loss: Any, params: Sequence[Any] | None) -> Summand:
     if is_symbolic(loss) and loss.is_expression_type(ExpressionType.RELATIONAL):
         raise InputError(f"loss is the comparison {_named(loss)}. For `a <= b`, give the expression `a - b`.")
     if not isinstance(loss, Summand):
-        if params is None or isinstance(loss, Mapping):
+        require_one_expression("loss", loss)
+        if params is None:
             raise InputError(
                 "loss must be a dm.MaxAffine or a dm.ScenarioLoss. To write it as Pyomo expressions, also "
                 "name the mutable Params that stand for the samples' columns, with uncertain_params=."

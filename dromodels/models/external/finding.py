@@ -28,9 +28,15 @@ def find(name: Any) -> Any:
 
 
 def require(name: Any, own: tuple[str, ...]) -> Any:
-    if (solver := find(name)) is None:
+    solver = find(name)
+    if solver is not None:
+        return solver
+    if isinstance(name, str) and name in pyo.SolverFactory:
         raise InputError(
-            f"solver must be one of {', '.join(own)}, or an installed Pyomo solver, but it is {name!r:.60}."
-            + nearest(name, own)
+            f"Pyomo knows the solver {name!r}, but it is not installed here, or has no licence. Install its Python "
+            "package or put its executable on the PATH, or use solver='auto'."
         )
-    return solver
+    raise InputError(
+        f"solver must be one of {', '.join(own)}, or an installed Pyomo solver, but it is {name!r:.60}."
+        + nearest(name, [*own, *pyo.SolverFactory])
+    )
