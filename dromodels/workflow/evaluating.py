@@ -26,8 +26,9 @@ def evaluate(
     them, unless `ambiguity` is given too. The decision need not meet the problem's constraints.
 
     `problem` may be a Pyomo model, which stays as it is. The decision is then the variables' current values, as far
-    as it is not given. `held_out` and `ambiguity` serve every block, or are dicts by block. The result has each
-    block's own in `blocks`, and the constraints on them that fail in `broken`.
+    as it is not given; but in a model with recourse, what a given decision leaves out is optimised. `held_out` and
+    `ambiguity` serve every block, or are dicts by block. The result has each block's own in `blocks`, and the
+    constraints that fail in `broken`.
     """
     request = Request(as_choice("solver", solver, SOLVERS), Deadline.after(time_limit))
     if is_pyomo_model(problem):

@@ -1,12 +1,13 @@
 """Chooses the radius from the data: by cross-validation, or so that the bound holds out of sample."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dromodels.controls import DEFAULT_GAP
 from dromodels.inputs import Array, InputError, as_choice, as_count, as_number
 from dromodels.results.solution import Solution, Status
 from dromodels.workflow.splits import folds, resamples
@@ -43,6 +44,10 @@ def choose_radius(
     seed: int = 0,
     n_jobs: int | None = None,
     blocks: Any = None,
+    solver: Any = "auto",
+    time_limit: float | None = None,
+    gap: float = DEFAULT_GAP,
+    solver_options: Mapping[str, Any] | None = None,
 ) -> RadiusChoice:
     """Choose among `radii`, which by default run from the spread of the data down to 0.
 
@@ -54,6 +59,8 @@ def choose_radius(
 
     `problem` may be a Pyomo model, which stays as it is; `blocks` is then as for `sweep`. Its constraints on blocks
     must hold on the held-out rows too: on average over the folds, or in that share of the resamples.
+
+    `solver`, `time_limit`, `gap` and `solver_options` are those of `solve`, and apply to each fit.
     """
     import pandas as pd
 
@@ -62,17 +69,21 @@ def choose_radius(
     if radii is not None:
         radii = np.unique(as_radii(radii))
     generator = np.random.default_rng(as_count("seed", seed, 0))
+    controls = {"solver": solver, "time_limit": time_limit, "gap": gap, "solver_options": solver_options}
     if method == "cv":
         splits = folds(subject, cv, time_ordered, generator)
-        validation = Validation(subject, subject.usable(splits), n_jobs)
+        validation = Validation(subject, subject.usable(splits), n_jobs, **controls)
         curve = validation.search(subject.radius_scale()) if radii is None else validation.curve(radii)
-        radius, solution = _solved(subject, curve, _smallest_best_radius)
+        _require_a_decision(curve["score"], validation)
+        choose: Callable[[Curve], float] = _smallest_best_radius
     else:
         confidence = as_number("confidence", confidence, 0, 1, strict=True)
         splits = resamples(subject, as_count("n_resamples", n_resamples), generator)
-        validation = Validation(subject, subject.usable(splits), n_jobs)
+        validation = Validation(subject, subject.usable(splits), n_jobs, **controls)
         curve = _reliability_curve(validation, default_radii(subject) if radii is None else radii)
-        radius, solution = _solved(subject, curve, partial(_smallest_reliable_radius, confidence=confidence))
+        choose = partial(_smallest_reliable_radius, confidence=confidence)
+    radius, solution = _solved(subject, curve, choose, controls)
+    solution = replace(solution, notes=(*solution.notes, *_notes_on_time(validation)))
     in_users_sense = {name: subject.sign * curve[name] for name in ("value", "score")}
     return RadiusChoice(radius, solution, pd.DataFrame(curve | in_users_sense))
 
@@ -82,13 +93,15 @@ def default_radii(problem: Any) -> Array:
     return np.unique(np.append(0, subject_of(problem).radius_scale() * _BOOTSTRAP_RADII))
 
 
-def _solved(subject: Subject, curve: Curve, choose: Callable[[Curve], float]) -> tuple[float, Solution]:
+def _solved(
+    subject: Subject, curve: Curve, choose: Callable[[Curve], float], controls: Mapping[str, Any]
+) -> tuple[float, Solution]:
     """The choice and its solution on all samples. If those make it infeasible, choose again among smaller radii."""
     radius = choose(curve)
-    (solution,) = subject.path(np.array([radius]))
+    (solution,) = subject.path(np.array([radius]), **controls)
     is_smaller = curve["radius"] < radius
     if solution.status == Status.INFEASIBLE and is_smaller.any():
-        return _solved(subject, {name: column[is_smaller] for name, column in curve.items()}, choose)
+        return _solved(subject, {name: column[is_smaller] for name, column in curve.items()}, choose, controls)
     return radius, solution
 
 
@@ -96,7 +109,6 @@ def _smallest_best_radius(curve: Curve) -> float:
     best = best_radii(curve)
     if len(best):
         return float(best.min())
-    _require_a_decision(curve["score"])
     nearest = np.nanargmin(curve["violation"])
     remedy = "Larger radii leave no decision. Give" if np.isnan(curve["score"][-1]) else "Give larger radii, or"
     raise InputError(
@@ -106,12 +118,25 @@ def _smallest_best_radius(curve: Curve) -> float:
     )
 
 
-def _require_a_decision(scores: Array) -> None:
-    if not np.isfinite(scores).any():
-        raise InputError(
-            "At every radius, the model has no optimum on some of the training rows. Give smaller radii or use more "
-            "folds, and see what dm.solve says on all the rows."
-        )
+def _require_a_decision(scores: Array, validation: Validation) -> None:
+    if np.isfinite(scores).any():
+        return
+    if validation.statuses[Status.TIME_LIMIT]:
+        raise InputError("At every radius, some fit found no decision, and time ran out on some. Raise time_limit.")
+    raise InputError(
+        "At every radius, the model has no optimum on some of the training rows. Give smaller radii or use more "
+        "folds, and see what dm.solve says on all the rows."
+    )
+
+
+def _notes_on_time(validation: Validation) -> list[str]:
+    n_stopped = validation.statuses[Status.TIME_LIMIT]
+    if not n_stopped:
+        return []
+    return [
+        f"{n_stopped} of the {validation.statuses.total()} fits that chose the radius stopped at the time limit, so "
+        "their scores are those of unfinished decisions. Raise time_limit or gap."
+    ]
 
 
 def _reliability_curve(validation: Validation, radii: Array) -> Curve:
@@ -120,7 +145,7 @@ def _reliability_curve(validation: Validation, radii: Array) -> Curve:
     A resample without a decision, or whose decision breaks a constraint on the held-out rows, counts against it.
     """
     values, scores, excesses = validation.trials(radii)
-    _require_a_decision(scores)
+    _require_a_decision(scores, validation)
     holds = values >= scores - TIE * np.abs(scores)
     for excess in excesses.values():
         holds &= excess <= 0

@@ -53,14 +53,19 @@ class ReadySubject(Subject):
         trimmed = [Split(train, test[~is_wild[test]]) for train, test in splits]
         return [split for split in trimmed if self.problem.ambiguity_set.weights[split.test].any()] or splits
 
-    def for_validation(self) -> Self:
-        return replace(self, problem=_with_targets_pulled_in(self.problem))
+    def for_validation(self, **controls: Any) -> Self:
+        return replace(self, problem=_with_targets_pulled_in(self.problem, **controls))
 
-    def trials(self, radii: Array, split: Split) -> list[Trial]:
+    def trials(self, radii: Array, split: Split, **controls: Any) -> list[Trial]:
         problem = self.problem
         test = problem.on_rows(split.test)
-        fits = ReadySubject(problem.on_rows(split.train)).path(radii)
-        return [Trial(fit.value, test.score(problem.as_decision(fit))) for fit in fits]
+        fits = ReadySubject(problem.on_rows(split.train)).path(radii, **controls)
+        return [
+            Trial.undecided(fit)
+            if problem.axes and not fit.decision
+            else Trial(fit.value, test.score(problem.as_decision(fit)), fit.status)
+            for fit in fits
+        ]
 
     def described(self) -> list[str]:
         return [described(self.problem)]
@@ -73,12 +78,12 @@ class ReadySubject(Subject):
 
 
 @np.errstate(all="ignore")
-def _with_targets_pulled_in(problem: ReadyProblem) -> ReadyProblem:
+def _with_targets_pulled_in(problem: ReadyProblem, **controls: Any) -> ReadyProblem:
     """The problem to validate on. A wild target keeps its side of the fit, but its height cannot swamp the scores."""
     outliers = Outliers.of(problem.at_radius(0.0).targets())
     pulled = Pulled.of(outliers) if outliers is not None and outliers.dominate else None
     while pulled is not None:
-        solution = solve(pulled.problem)
+        solution = solve(pulled.problem, **controls)
         if not solution.decision:
             break
         is_reached = pulled.reached(Candidate(problem.as_decision(solution), solution.solver))

@@ -1,11 +1,12 @@
 """What `sweep`, `choose_radius` and `report` ask of the thing that they study: a ready problem or a user's model."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 from dromodels.inputs import Array
-from dromodels.results.solution import Solution
+from dromodels.results.solution import Solution, Status
 
 CANNOT_SPLIT_CANDIDATES = "Candidate points cannot be split into folds. Choose their radius with dm.sweep."
 
@@ -34,7 +35,12 @@ class Trial(NamedTuple):
 
     value: float
     score: float
+    status: Status
     excesses: Mapping[str, float] = {}
+
+    @classmethod
+    def undecided(cls, fit: Solution) -> "Trial":
+        return cls(math.nan, math.nan, fit.status)
 
 
 class Subject(ABC):
@@ -67,13 +73,13 @@ class Subject(ABC):
     def usable(self, splits: list[Split]) -> list[Split]:
         """The splits without what cannot be scored, or would swamp the scores."""
 
-    def for_validation(self) -> Self:
+    def for_validation(self, **controls: Any) -> Self:
         """What to fit and score in its place."""
         return self
 
     @abstractmethod
-    def trials(self, radii: Array, split: Split) -> list[Trial]:
-        """For each radius, fit on the split's training rows and score on its test rows."""
+    def trials(self, radii: Array, split: Split, **controls: Any) -> list[Trial]:
+        """For each radius, fit on the training rows, with the `controls` of `path`, and score on the test rows."""
 
     # In a report.
 

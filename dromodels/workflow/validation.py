@@ -1,11 +1,13 @@
 """Scores radii on held-out rows, and searches for the best. `choose_radius` and the estimators share this."""
 
+from collections import Counter
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dromodels.inputs import Array
+from dromodels.results.solution import Status
 from dromodels.workflow.parallel import run_all
 from dromodels.workflow.subject import Split
 from dromodels.workflow.subjects import subject_of
@@ -36,15 +38,21 @@ class Trials(NamedTuple):
 
 
 class Validation:
-    """Fits a problem to each split's training rows, and scores the fit on its test rows. Scores are minimised."""
+    """Fits a problem to each split's training rows, and scores the fit on its test rows. Scores are minimised.
 
-    def __init__(self, problem: Any, splits: list[Split], n_jobs: int | None) -> None:
-        self.subject = subject_of(problem).for_validation()
+    `controls` are the keywords of `solve`. `statuses` counts how the fits so far have ended.
+    """
+
+    def __init__(self, problem: Any, splits: list[Split], n_jobs: int | None, **controls: Any) -> None:
+        self.subject = subject_of(problem).for_validation(**controls)
+        self.controls = controls
+        self.statuses = Counter[Status]()
         self.splits = splits
         self.n_jobs = n_jobs
 
     def trials(self, radii: Array) -> Trials:
-        table = list(run_all(partial(self.subject.trials, radii), self.splits, self.n_jobs, "folds"))
+        table = list(run_all(partial(self.subject.trials, radii, **self.controls), self.splits, self.n_jobs, "folds"))
+        self.statuses.update(trial.status for row in table for trial in row)
         names = dict.fromkeys(name for row in table for trial in row for name in trial.excesses)
         return Trials(
             np.array([[trial.value for trial in row] for row in table]),

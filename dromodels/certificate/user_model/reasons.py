@@ -34,12 +34,12 @@ def _why_no_optimum(model: UserModel, outcome: Outcome) -> str:
     """For a proved `infeasible` or `unbounded`."""
     compiled = model.compiled
     if outcome.status == Status.UNBOUNDED:
-        names = _listed(compiled.variables[column].name for column in outcome.culprits if model.is_decision[column])
+        names = listed(compiled.variables[column].name for column in outcome.culprits if model.is_decision[column])
         along = f" along a ray that changes {names}" if names else ""
         return f"The objective improves without end{along}. Add the missing limit.{_solver_words(outcome)}"
     rows = [row for row in outcome.culprits if row < len(compiled.owners)]
     blocks = [model.blocks[number].block for number in outcome.culprit_blocks]
-    names = _listed(owner.name for owner in (*(compiled.owners[row] for row in rows), *blocks))
+    names = listed(owner.name for owner in (*(compiled.owners[row] for row in rows), *blocks))
     if names:
         cause = f"Within the variables' bounds, no point meets all of {names}. Relax one of them"
     elif model.program.integer.any():
@@ -58,7 +58,7 @@ def _obstacle(judge: ModelJudge) -> str | None:
             "is proved convex, or try other starting values."
         )
     if judge.big_m_names:
-        names = _listed(judge.big_m_names)
+        names = listed(judge.big_m_names)
         return f"The coefficient of a binary in {names} is too large for a solver's tolerances. Use a smaller one."
     return None
 
@@ -75,7 +75,7 @@ def _why_stopped(status: Status, last: Outcome | None, broken: str | None, has_p
     )
 
 
-def _listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(names))
     more = f" and {len(distinct) - _MOST_NAMES} more" if len(distinct) > _MOST_NAMES else ""
     return ", ".join(distinct[:_MOST_NAMES]) + more

@@ -6,6 +6,7 @@ So neither a loose bound, nor a big-M, nor a constant that the decision cannot c
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -89,13 +90,13 @@ class Tolerances:
                 return special_set.name
         if math.isnan(value_or_nan(compiled.objective)):
             return f"the domain of {compiled.objective.name}"
-        return self._broken_nonlinear_constraint(x, sizes)
+        return next((constraint.name for constraint in self.broken_nonlinear_constraints(x, sizes)), None)
 
-    def _broken_nonlinear_constraint(self, x: Array, sizes: Array) -> str | None:
+    def broken_nonlinear_constraints(self, x: Array, sizes: Array) -> list[Any]:
         """Each is evaluated as the user wrote it. Like a linear row, it may be off by what a tiny step changes."""
         constraints = self.model.compiled.nonlinear_constraints
         if not constraints:
-            return None
+            return []
         bodies = [constraint.body for constraint in constraints]
         values = np.array([value_or_nan(body) for body in bodies])
         lower = np.array([-math.inf if each.lb is None else each.lb for each in constraints])
@@ -106,7 +107,7 @@ class Tolerances:
         allowance = np.nan_to_num(np.abs(moved - values)).max(axis=0)
         allowance += TOLERANCE * np.array([terms_size(body) for body in bodies])
         is_met = np.maximum(lower - values, values - upper) <= allowance
-        return None if is_met.all() else constraints[is_met.argmin()].name
+        return [constraints[position] for position in np.flatnonzero(~is_met)]
 
     def gap_scale(self, x: Array, sizes: Array) -> float:
         """The part of the objective that the decision can change, unless rounding hides even that."""

@@ -11,8 +11,11 @@ from dromodels.models.risk import RiskData
 from dromodels.results.solution import Solution
 from dromodels.workflow.user_models.blocks import is_block, members_by_name, members_meant
 
+# Variables, each with a value.
+Values = list[tuple[Any, float | None]]
 
-def variable_values(model: Any, decision: Any) -> list[tuple[Any, float | None]]:
+
+def variable_values(model: Any, decision: Any) -> Values:
     """Each variable that the decision names, with its value. A decision is a solution, or a dict as a solution's."""
     given = decision.decision if isinstance(decision, Solution) else {} if decision is None else decision
     if not isinstance(given, Mapping) or (isinstance(decision, Solution) and not given):
@@ -30,7 +33,7 @@ def _variable(model: Any, name: Any) -> Any:
     return variable
 
 
-def _entries(variable: Any, values: Any) -> list[tuple[Any, float | None]]:
+def _entries(variable: Any, values: Any) -> Values:
     if not variable.is_indexed():
         return [(variable, _as_value(variable, values))]
     if not hasattr(values, "items") or not all(index in variable for index, _ in values.items()):

@@ -1,7 +1,7 @@
 """Scores the values that a model holds: under its own balls, under others, or on held-out rows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import pyomo.environ as pyo
 
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.transport_stages import NoTransport
+from dromodels.certificate.user_model.reasons import listed
 from dromodels.inputs import InputError
 from dromodels.interfaces import Request
 from dromodels.labels import Names, Table
@@ -22,8 +23,10 @@ from dromodels.problems.fixed_loss import FixedLoss
 from dromodels.results.solution import TOLERANCE, Solution, Status
 from dromodels.routes.driver import solve_problem
 from dromodels.workflow.solving import solve
-from dromodels.workflow.user_models.arguments import by_block, variable_values
+from dromodels.workflow.user_models.arguments import Values, by_block, variable_values
 from dromodels.workflow.user_models.blocks import BlockLoss
+from dromodels.workflow.user_models.breaches import breaches
+from dromodels.workflow.user_models.recourse import best_recourse
 from dromodels.workflow.user_models.trial_point import TrialPoint, trial_point
 
 
@@ -31,7 +34,7 @@ from dromodels.workflow.user_models.trial_point import TrialPoint, trial_point
 class Evaluation(Solution):
     """A model's objective at given values. `blocks` has each block's own solution, by its name.
 
-    `broken` has, by name, how far those values exceed each constraint on a block that they do not meet.
+    `broken` has, by name, how far those values exceed each constraint or bound that they do not meet.
     """
 
     blocks: Mapping[str, Solution] = field(default_factory=dict)
@@ -48,11 +51,49 @@ def _first(rows: list[tuple[str, str]], most: int, kind: str) -> list[tuple[str,
 
 
 def evaluate_model(model: Any, decision: Any, ambiguity: Any, held_out: Any, request: Request) -> Solution:
-    with trial_point(model) as point:
-        blocks = risk_blocks(model)
-        balls = by_block("ambiguity", ambiguity, blocks)
-        tables = by_block("held_out", held_out, blocks)
-        point.assign(variable_values(model, decision))
+    blocks = risk_blocks(model)
+    balls = by_block("ambiguity", ambiguity, blocks)
+    tables = by_block("held_out", held_out, blocks)
+    _require_held_out_rows(tables)
+    values = variable_values(model, decision)
+    recourse = best_recourse(model, decision, balls, request)
+    if recourse is None:
+        return _evaluate_at(model, values, balls, tables, request)
+    if math.isnan(recourse.value):
+        return Evaluation(recourse.status, solver=recourse.solver, notes=recourse.notes)
+    values += variable_values(model, recourse)
+    return _with_recourse(_evaluate_at(model, values, balls, tables, request), recourse)
+
+
+def _require_held_out_rows(blocks: Iterable[RiskData]) -> None:
+    for block in blocks:
+        if isinstance(block.inputs.loss, ScenarioLoss):
+            raise InputError(
+                f"The loss of {block.name} is a ScenarioLoss, which is known only in its own scenarios, so it has no "
+                "held-out rows. Build the model on the new scenarios, and evaluate the first stage there. To score "
+                "only other blocks, give held_out as a dict by block."
+            )
+
+
+def _with_recourse(evaluation: Evaluation, recourse: Solution) -> Evaluation:
+    """A recourse that is not proved best leaves the plan's value as uncertain as its own."""
+    evaluation = replace(evaluation, notes=(*recourse.notes, *evaluation.notes))
+    if recourse.status == Status.OPTIMAL:
+        return evaluation
+    return replace(
+        evaluation,
+        status=recourse.status,
+        lower=min(evaluation.lower, recourse.lower),
+        upper=max(evaluation.upper, recourse.upper),
+        gap=max(evaluation.gap, recourse.gap),
+    )
+
+
+def _evaluate_at(
+    model: Any, values: Values, balls: Mapping[RiskData, Ball], tables: Mapping[RiskData, Any], request: Request
+) -> Evaluation:
+    blocks = risk_blocks(model)
+    with trial_point(model, values) as point:
         point.clear_bounds()
         found = {}
         sizes = {}
@@ -76,12 +117,6 @@ def _problem_of(loss: BlockLoss, held_out: Any, ball: Ball | None) -> FixedLoss:
     """The block's loss at the current values, on the given rows and under the given ball."""
     block = loss.block
     problem = loss.problem()
-    if held_out is not None and isinstance(problem.loss, ScenarioLoss):
-        raise InputError(
-            f"The loss of {block.name} is a ScenarioLoss, which is known only in its own scenarios, so it has no "
-            "held-out rows. Build the model on the new scenarios, fix its first stage and solve it. To score only "
-            "other blocks, give held_out as a dict by block."
-        )
     try:
         if held_out is not None:
             return problem.on_samples(held_out, ball)
@@ -139,6 +174,7 @@ def _evaluation(point: TrialPoint, found: dict[RiskData, Solution], sizes: dict[
     # An infinite bound can meet a factor of 0.
     at_lower = -point.model.compiled.sign * math.inf if math.isnan(at_lower) else at_lower
     solutions = list(found.values())
+    broken = {name: excess for name, excess in excesses.items() if excess > 0} | breaches(point)
     return Evaluation(
         status=next((each.status for each in solutions if each.status != Status.OPTIMAL), Status.OPTIMAL),
         lower=min(at_lower, value),
@@ -148,10 +184,16 @@ def _evaluation(point: TrialPoint, found: dict[RiskData, Solution], sizes: dict[
         decision=point.model.decision(),
         distribution=solutions[0].distribution if len(solutions) == 1 else None,
         solver=", ".join(sorted({each.solver for each in solutions})) or "numpy",
-        notes=_notes_of(found),
+        notes=(*_notes_on(broken), *_notes_of(found)),
         blocks={block.name: each for block, each in found.items()},
-        broken={name: excess for name, excess in excesses.items() if excess > 0},
+        broken=broken,
     )
+
+
+def _notes_on(broken: Mapping[str, float]) -> tuple[str, ...]:
+    if not broken:
+        return ()
+    return (f"These values break {listed(broken)}, so this is not the value of a feasible plan. See `broken`.",)
 
 
 def _notes_of(found: dict[RiskData, Solution]) -> tuple[str, ...]:

@@ -8,12 +8,12 @@ import numpy as np
 
 from dromodels.ambiguity.costs import CandidateCost
 from dromodels.inputs import Array, InputError, as_weights
-from dromodels.losses.public import ScenarioLoss
-from dromodels.models.expressions import nodes_of
 from dromodels.models.risk import CVaRData, RiskData
 from dromodels.models.uncertain import entries_of
 from dromodels.problems.portfolio.problem import conditional_value_at_risk
+from dromodels.results.solution import Solution
 from dromodels.workflow.subject import CANNOT_SPLIT_CANDIDATES, Trial
+from dromodels.workflow.user_models.recourse import has_recourse
 from dromodels.workflow.user_models.trial_point import ByBlock, TrialPoint, trial_point
 
 # A block's bound, from its losses at the samples and their weights.
@@ -49,18 +49,17 @@ def _has_candidates(block: RiskData) -> bool:
 
 def _require_best_recourse(block: RiskData, is_proved_convex: bool) -> None:
     """A held-out scenario stays in the model with weight 0. A solve minimises its cost only if that is linear."""
-    losses = entries_of(block.inputs.loss) if isinstance(block.inputs.loss, ScenarioLoss) else []
-    variables = {frozenset(id(node) for node in nodes_of([loss]) if node.is_variable_type()) for loss in losses}
-    has_recourse = len(variables) > 1
-    if has_recourse and not (is_proved_convex and all(loss.polynomial_degree() in (0, 1) for loss in losses)):
+    if not has_recourse(block):
+        return
+    if not (is_proved_convex and all(loss.polynomial_degree() in (0, 1) for loss in entries_of(block.inputs.loss))):
         raise InputError(
             f"The scenarios of {block.name} cannot be held out: their best recourse is found only for linear losses, "
             "in a model that is proved convex. Bound each nonlinear cost by a variable, or compare radii with dm.sweep."
         )
 
 
-def held_out_trial(model: Any, value: float, test_weights: Mapping[RiskData, Array]) -> Trial:
-    """Score the decision that a model holds, whose objective in sample is `value`.
+def held_out_trial(model: Any, fit: Solution, test_weights: Mapping[RiskData, Array]) -> Trial:
+    """Score the decision that a model holds, which is that of `fit`.
 
     Blocks without `test_weights` keep their worst cases.
     """
@@ -75,7 +74,7 @@ def held_out_trial(model: Any, value: float, test_weights: Mapping[RiskData, Arr
             allowed = point.excesses(in_sample)
             found = point.excesses(bounds_by(_risk_at_threshold))
             excesses = {name: excess - max(allowed[name], 0.0) for name, excess in found.items()}
-    return Trial(sign * value, sign * score, excesses)
+    return Trial(sign * fit.value, sign * score, fit.status, excesses)
 
 
 def _held_out_bounds(

@@ -7,16 +7,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyomo.environ as pyo
-from pyomo.core.base.PyomoModel import ModelSolutions
 
 from dromodels.inputs import Array, InputError, as_weights
 from dromodels.models.risk import RiskData, risk_blocks
-from dromodels.models.suffixes import dual_suffixes
 from dromodels.results.solution import Solution
 from dromodels.workflow.radius_scale import radius_scale
 from dromodels.workflow.solving import solve
 from dromodels.workflow.subject import SampleRows, Split, Subject, Trial
+from dromodels.workflow.user_models.copies import cloned
 from dromodels.workflow.user_models.describing import described_model
 from dromodels.workflow.user_models.held_out import held_out_trial, shared_weights
 from dromodels.workflow.user_models.radii import RadiusSetter
@@ -40,7 +38,7 @@ class ModelSubject(Subject):
             compiled = point.model.compiled
             has_limits = point.has_limits
         setter = RadiusSetter.of(risk_blocks(model), blocks)
-        return cls(*_cloned(model), setter, not compiled.unproved, compiled.sign, has_limits)
+        return cls(*cloned(model), setter, not compiled.unproved, compiled.sign, has_limits)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Send the model in one piece, lambdas included.
@@ -75,7 +73,7 @@ class ModelSubject(Subject):
             raise InputError("No fold gives every block rows of positive weight both to fit and to test. Use others.")
         return kept
 
-    def trials(self, radii: Array, split: Split) -> list[Trial]:
+    def trials(self, radii: Array, split: Split, **controls: Any) -> list[Trial]:
         copy = self._copy()
         test_weights = {}
         for position, weights in self._split_weights.items():
@@ -83,8 +81,8 @@ class ModelSubject(Subject):
             block.update(weights=_on_rows(weights, split.train))
             test_weights[block] = _on_rows(weights, split.test)
         return [
-            Trial(math.nan, math.nan) if math.isnan(fit.value) else held_out_trial(copy.model, fit.value, test_weights)
-            for fit in copy._solve_in_place(radii, "auto", None)
+            Trial.undecided(fit) if math.isnan(fit.value) else held_out_trial(copy.model, fit, test_weights)
+            for fit in copy._solve_in_place(radii, **controls)
         ]
 
     def described(self) -> list[str]:
@@ -122,27 +120,15 @@ class ModelSubject(Subject):
         return shared_weights(self._blocks, self._chosen_blocks, self.is_proved_convex)
 
     def _copy(self) -> "ModelSubject":
-        root, model = _cloned(self.model)
+        root, model = cloned(self.model)
         return replace(self, root=root, model=model)
 
     def _solve_in_place(
-        self, radii: Array, solver: Any, time_limit: float | None, **controls: Any
+        self, radii: Array, solver: Any = "auto", time_limit: float | None = None, **controls: Any
     ) -> Iterator[Solution]:
         for radius in radii.tolist():
             self.setter.apply(self._chosen_blocks, radius)
             yield solve(self.model, solver, time_limit, **controls)
-
-
-def _cloned(model: Any) -> tuple[Any, Any]:
-    """A copy of the whole that `model` belongs to, and `model` within that."""
-    root = model.model()
-    # Other solvers' results can name components that have since been deleted, which cannot be copied or pickled.
-    copy = root.clone({id(getattr(root, "solutions", None)): None})
-    copy.solutions = ModelSolutions(copy)
-    # Nobody sees a copy's shadow prices.
-    for suffix in dual_suffixes(copy):
-        suffix.deactivate()
-    return copy, copy if model is root else pyo.ComponentUID(model).find_component_on(copy)
 
 
 def _unpickled(values: list[Any]) -> ModelSubject:

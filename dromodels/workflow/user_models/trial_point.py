@@ -1,17 +1,20 @@
 """A model at its variables' current values, with other numbers tried in place of its blocks' bounds."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyomo.environ as pyo
 
 from dromodels.inputs import Expr
 from dromodels.models.current_values import require_values
 from dromodels.models.expressions import terms_size, value_or_nan
+from dromodels.models.lazy_dual import duals_unseen
 from dromodels.models.risk import RiskData
+from dromodels.models.used_variables import is_in_dual
 from dromodels.models.user_model import UserModel, user_model
 from dromodels.results.solution import TOLERANCE
 
@@ -20,21 +23,34 @@ ByBlock = Mapping[RiskData, float]
 
 
 @contextmanager
-def trial_point(model: Any) -> Iterator["TrialPoint"]:
-    """On leaving, every variable has the value that it had."""
-    with user_model(model) as opened:
-        point = TrialPoint(opened)
-        try:
-            yield point
-        finally:
-            point.restore()
+def trial_point(model: Any, values: Iterable[tuple[Any, float | None]] = ()) -> Iterator["TrialPoint"]:
+    """The model with these values given to its variables. On leaving, every variable has the value that it had."""
+    saved = []
+    try:
+        # A fixed variable is compiled as a number, so the values come first.
+        for variable, value in values:
+            saved.append((variable, variable.value))
+            variable.set_value(value, skip_validation=True)
+        with user_model(model) as opened:
+            saved += opened.saved_values()
+            yield TrialPoint(opened)
+    finally:
+        for variable, value in reversed(saved):
+            variable.set_value(value, skip_validation=True)
 
 
-class _Limit(NamedTuple):
+class Limit(NamedTuple):
+    """`owner` is the constraint or the variable that sets it."""
+
     name: str
+    owner: Any
     body: Expr
     lower: float | None
     upper: float | None
+
+    @classmethod
+    def of(cls, constraint: Any) -> "Limit":
+        return cls(constraint.name, constraint, constraint.body, constraint.lb, constraint.ub)
 
     def excess(self) -> float:
         value = _value(self.body)
@@ -51,7 +67,6 @@ class TrialPoint:
 
     def __init__(self, model: UserModel) -> None:
         self.model = model
-        self._saved = model.saved_values()
         self.blocks = [each.block for each in model.blocks]
         self._definitions = {each.block: each.definitions for each in model.blocks}
         # How each derived column moves as the bounds rise. Only the sign matters.
@@ -66,14 +81,30 @@ class TrialPoint:
         others = coefficients @ self._rates - coefficients[column] * self._rates[column]
         return -others / coefficients[column]
 
-    def assign(self, values: list[tuple[Any, float | None]]) -> None:
-        self._saved += [(variable, variable.value) for variable, _ in values]
-        for variable, value in values:
-            variable.set_value(value, skip_validation=True)
+    @cached_property
+    def decisions(self) -> list[Any]:
+        """The variables in use, fixed ones too, but for the blocks' own and those that follow a bound."""
+        compiled = self.model.compiled
+        derived = [compiled.variables[column] for column in np.flatnonzero(self._rates)]
+        own = [variable for block in self.blocks for variable in block.own_variables]
+        others = set(map(id, (*derived, *own, None)))
+        in_use = {id(variable): variable for variable in (*self.model.used_variables, *compiled.variables)}
+        return [variable for variable in in_use.values() if id(variable) not in others]
 
-    def restore(self) -> None:
-        for variable, value in reversed(self._saved):
-            variable.set_value(value, skip_validation=True)
+    @property
+    def plain_constraints(self) -> list[Any]:
+        """The user's constraints that neither limit a bound nor define a variable from one."""
+        owners = self.model.compiled.owners
+        definitions = [owners[step.row] for steps in self._definitions.values() for step in steps]
+        others = set(map(id, (*definitions, *self.limit_owners)))
+        with duals_unseen():
+            components = list(self.model.model.component_objects(pyo.Constraint, active=True))
+        constraints = (each for component in components if not is_in_dual(component) for each in component.values())
+        return [each for each in constraints if each.active and id(each) not in others]
+
+    @property
+    def limit_owners(self) -> list[Any]:
+        return [limit.owner for limit in self._limits]
 
     def clear_bounds(self) -> None:
         """Start from 0 for all that is derived, which has no value before the first solve."""
@@ -110,15 +141,15 @@ class TrialPoint:
         return {limit.name: limit.excess() for limit in self._limits}
 
     @cached_property
-    def _limits(self) -> list[_Limit]:
+    def _limits(self) -> list[Limit]:
         """The constraints on derived variables, and those variables' own bounds on the side that they rise towards."""
-        limits = [_Limit(each.name, each.body, each.lb, each.ub) for each in self._constraints_on_derived()]
+        limits = list(map(Limit.of, self._constraints_on_derived()))
         for column in np.flatnonzero(self._rates):
             variable = self.model.compiled.variables[column]
             if self._rates[column] > 0 and variable.has_ub():
-                limits.append(_Limit(f"the upper bound of {variable.name}", variable, None, variable.ub))
+                limits.append(Limit(f"the upper bound of {variable.name}", variable, variable, None, variable.ub))
             elif self._rates[column] < 0 and variable.has_lb():
-                limits.append(_Limit(f"the lower bound of {variable.name}", variable, variable.lb, None))
+                limits.append(Limit(f"the lower bound of {variable.name}", variable, variable, variable.lb, None))
         return limits
 
     def _constraints_on_derived(self) -> list[Any]:

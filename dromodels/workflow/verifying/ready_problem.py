@@ -1,6 +1,5 @@
 """The checks of a ready problem."""
 
-from dromodels.deadline import Deadline
 from dromodels.interfaces import Decision, Request
 from dromodels.models.vector_primal import Atoms, vector_primal
 from dromodels.problems.base import ReadyProblem
@@ -9,14 +8,15 @@ from dromodels.routes.driver import solve_problem
 from dromodels.workflow.verifying.membership import lies_in_ball
 from dromodels.workflow.verifying.papers import paper_programs
 from dromodels.workflow.verifying.reading import statement_of
-from dromodels.workflow.verifying.running import OUT_OF_TIME, WRONG_SPLIT, Checks, components_of, unchecked
+from dromodels.workflow.verifying.running import WRONG_SPLIT, Checks, components_of, unchecked, unfinished
 from dromodels.workflow.verifying.verification import Verification
 
 
-def verify_problem(problem: ReadyProblem, solver: str, deadline: Deadline) -> Verification:
-    solution = solve_problem(problem, Request(deadline=deadline))
+def verify_problem(problem: ReadyProblem, request: Request) -> Verification:
+    deadline = request.deadline
+    solution = solve_problem(problem, Request(deadline=deadline, gap=request.gap))
     if deadline.passed:
-        return unchecked(solution, OUT_OF_TIME)
+        return unfinished(solution)
     worst_case = solution.distribution
     if worst_case is None:
         return unchecked(solution)
@@ -25,7 +25,7 @@ def verify_problem(problem: ReadyProblem, solver: str, deadline: Deadline) -> Ve
     if not statement.has_separate_terms:
         return unchecked(solution, WRONG_SPLIT)
 
-    checks = Checks(solver, deadline, problem.loss_of(decision).on(problem.ambiguity_set).size)
+    checks = Checks(request, problem.loss_of(decision).on(problem.ambiguity_set).size)
     centred, centred_decision, constant = _without_offsets(problem, decision)
     # The dual is built first because it refuses a problem whose programs would be too large.
     dual = tightened_dual(centred, centred_decision, worst_case.plan, deadline)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from dromodels.deadline import Deadline
+from dromodels.interfaces import Request
 from dromodels.models.compiling import Compiled
 from dromodels.models.statement import Statement
 from dromodels.results.solution import TOLERANCE, Solution, relative_gap
@@ -23,7 +23,7 @@ _MOST_FOR_IPOPT = 5_000
 # Beside the heaviest. Down to this share, a miss in a sample's multipliers is far above what counts as noise.
 _LIGHT_SAMPLE = 1e-3
 
-OUT_OF_TIME = "The time limit left some of the explicit programs unsolved. Raise time_limit."
+_OUT_OF_TIME = "The time limit left some of the explicit programs unsolved. Raise time_limit."
 WRONG_SPLIT = "The loss was split into terms that this ball does not keep apart, so no check was run. Report this."
 _NO_IPOPT = "Ipopt is not installed, so Clarabel solved the nonlinear programs."
 _STOOD_IN = "The first solver did not converge on every program, so Clarabel stood in."
@@ -35,12 +35,19 @@ def unchecked(solution: Solution, *notes: str) -> Verification:
     return Verification(**vars(replace(solution, notes=(*solution.notes, *notes))))
 
 
+def unfinished(solution: Solution) -> Verification:
+    return replace(unchecked(solution, _OUT_OF_TIME), unfinished=True)
+
+
 class Checks:
     """The checks of one value, in the order in which they are shown. Their spread is measured against `size`."""
 
-    def __init__(self, solver: str, deadline: Deadline, size: float) -> None:
-        self.solver = solver
-        self.deadline = deadline
+    def __init__(self, request: Request, size: float) -> None:
+        self.solver = request.solver
+        self.deadline = request.deadline
+        self.gap = request.gap
+        # Two values may each be a wide gap from the optimum, but on the same side of it.
+        self.tolerance = TOLERANCE + self.gap if self.gap > TOLERANCE else TOLERANCE
         self.size = size
         self.done: list[Check] = []
         self.notes: list[str] = []
@@ -63,7 +70,8 @@ class Checks:
         compiled = build()
         is_large = compiled.program.matrix.nnz + compiled.program.cone_matrix.nnz > _MOST_FOR_IPOPT
         prefers_ipopt = self.solver == "auto" and not (is_extra and is_large)
-        value, solver = confirmed_value(compiled, "check" if prefers_ipopt else self.solver, self.deadline, self.size)
+        backend = "check" if prefers_ipopt else self.solver
+        value, solver = confirmed_value(compiled, backend, self.deadline, self.size, self.gap)
         self.done.append(Check(name, solver or self.solver, value + constant))
         if prefers_ipopt and solver == "clarabel":
             self.notes.append(_STOOD_IN if ipopt.is_installed() else _NO_IPOPT)
@@ -75,21 +83,30 @@ class Checks:
         every = [solution.value, *values.values()]
         spread = relative_gap(min(every), max(every), self.size)
         notes = [*solution.notes, *self.notes, *self._missing_values()]
-        if spread > TOLERANCE:
+        has_failed = spread > self.tolerance or not is_in_ball
+        lacks_values = not values.keys() >= set(required)
+        if spread > self.tolerance:
             notes.append(f"The checks disagree. {_REMEDY}")
         if not is_in_ball:
             notes.append(_OUTSIDE)
-        if not (is_in_ball and values.keys() >= set(required)):
+        if lacks_values or not is_in_ball:
             spread = math.inf
         fields = vars(replace(solution, notes=tuple(notes)))
-        return Verification(**fields, checks=tuple(self.done), spread=spread, components=self.components)
+        return Verification(
+            **fields,
+            checks=tuple(self.done),
+            spread=spread,
+            tolerance=self.tolerance,
+            unfinished=lacks_values and self.deadline.passed and not has_failed,
+            components=self.components,
+        )
 
     def _missing_values(self) -> list[str]:
         missing = " or the ".join(check.title for check in self.done if not check.has_value)
         if not missing:
             return []
         if self.deadline.passed:
-            return [OUT_OF_TIME]
+            return [_OUT_OF_TIME]
         return [f"No solver found a value for the {missing} that its own bound confirms. {_REMEDY}"]
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from dromodels.certificate.user_model.tolerances import Tolerances
-from dromodels.deadline import Deadline
 from dromodels.inputs import Array
+from dromodels.interfaces import Request
 from dromodels.losses.max_affine import multiplied_out
 from dromodels.models.compiling import Compiled
 from dromodels.models.risk import CVaRData, RiskData, risk_blocks
@@ -18,13 +18,13 @@ from dromodels.models.special_sets import zero_members
 from dromodels.models.statement import Statement
 from dromodels.models.vector_primal import vector_primal
 from dromodels.problems.fixed_loss import FixedLoss
-from dromodels.results.solution import TOLERANCE, Solution
+from dromodels.results.solution import Solution
 from dromodels.workflow.solving import solve
 from dromodels.workflow.user_models.blocks import BlockLoss
 from dromodels.workflow.user_models.trial_point import TrialPoint, trial_point
 from dromodels.workflow.verifying.membership import lies_in_ball
 from dromodels.workflow.verifying.reading import statement_of, term_of
-from dromodels.workflow.verifying.running import OUT_OF_TIME, WRONG_SPLIT, Checks, components_of, unchecked
+from dromodels.workflow.verifying.running import WRONG_SPLIT, Checks, components_of, unchecked, unfinished
 from dromodels.workflow.verifying.tail import cvar_primal, tail_at
 from dromodels.workflow.verifying.verification import Check, Verification
 
@@ -32,29 +32,30 @@ _MOST_BLOCKS_IN_NOTES = 5
 _WITHIN_SETS = "The dual keeps the zeros of each special ordered set, so it does not check which members were chosen."
 
 
-def verify_model(model: Any, solver: str, deadline: Deadline) -> Verification:
-    solution = solve(model, "auto", deadline.remaining)
-    if deadline.passed:
-        return unchecked(solution, OUT_OF_TIME)
+def verify_model(model: Any, request: Request) -> Verification:
+    solution = solve(model, "auto", request.deadline.remaining, gap=request.gap)
+    if request.deadline.passed:
+        return unfinished(solution)
     if math.isnan(solution.value):
         return unchecked(solution)
 
     blocks = risk_blocks(model)
     sizes = {}
-    results = {}
+    problems = {}
     for block in blocks:
         loss = BlockLoss(block)
-        problem = loss.problem()
-        sizes[block] = loss.size(problem)
-        results[block] = _verify_block(block, problem, Checks(solver, deadline, sizes[block]))
+        problems[block] = loss.problem()
+        sizes[block] = loss.size(problems[block])
     with trial_point(model) as point:
         objective_size, broken = _measured(point, sizes)
+        checks = Checks(request, objective_size)
+        # The dual comes first because it refuses a model whose programs would be too large.
+        _solve_dual(model, blocks, checks)
+        results = {block: _verify_block(block, problems[block], Checks(request, sizes[block])) for block in blocks}
         primal = _objective_by("primal", point, results)
         closed_form = _objective_by("closed_form", point, results)
 
-    checks = Checks(solver, deadline, objective_size)
-    checks.done.append(primal)
-    _solve_dual(model, blocks, checks)
+    checks.done.insert(0, primal)
     if blocks and closed_form.has_value:
         checks.done.append(closed_form)
     return _with_blocks(checks.verdict(solution), {block.name: result for block, result in results.items()}, broken)
@@ -66,7 +67,7 @@ def _verify_block(block: RiskData, problem: FixedLoss, checks: Checks) -> Verifi
     held: Solution = replace(block.solution, value=block.bound.value)
     statement = statement_of(problem, {})
     if checks.deadline.passed:
-        return unchecked(held, OUT_OF_TIME)
+        return unfinished(held)
     if not statement.has_separate_terms:
         return unchecked(held, WRONG_SPLIT)
     if isinstance(block, CVaRData):
@@ -140,11 +141,14 @@ def _idle_members(compiled: Compiled, x: Array) -> Array:
 
 def _with_blocks(whole: Verification, blocks: Mapping[str, Verification], broken: str | None) -> Verification:
     """A block that fails its checks fails the model, even if the objective does not depend on it."""
-    failed = [name for name, result in blocks.items() if result.spread > TOLERANCE]
-    notes = [note for result in blocks.values() if result.spread <= TOLERANCE for note in result.notes]
+    failed = [name for name, result in blocks.items() if result.spread > whole.tolerance]
+    notes = [note for result in blocks.values() if result.spread <= whole.tolerance for note in result.notes]
     notes += [f"In {name}: {note}" for name in failed[:_MOST_BLOCKS_IN_NOTES] for note in blocks[name].notes]
     spread = max(result.spread for result in (whole, *blocks.values()))
+    misses = [result for result in (whole, *blocks.values()) if result.spread > whole.tolerance]
+    is_unfinished = bool(misses) and all(result.unfinished for result in misses)
     if broken is not None:
+        is_unfinished = False
         notes.append(f"The values that the model holds break {broken}. Report this.")
         spread = math.inf
-    return replace(whole, blocks=blocks, spread=spread, notes=(*whole.notes, *notes))
+    return replace(whole, blocks=blocks, spread=spread, unfinished=is_unfinished, notes=(*whole.notes, *notes))

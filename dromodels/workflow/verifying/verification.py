@@ -37,17 +37,20 @@ class Verification(Solution):
 
     It is infinite unless the primal and the dual both have a value, and the worst case lies in the user's ball.
     `components` lists what those two programs held. For a Pyomo model, `blocks` has each block's own checks by its
-    name, and `spread` covers those too.
+    name, and `spread` covers those too. It may be up to `tolerance`. `unfinished` says that no check failed, but that
+    time ran out before those that are needed were done.
     """
 
     checks: tuple[Check, ...] = ()
     spread: float = math.inf
+    tolerance: float = TOLERANCE
+    unfinished: bool = False
     components: Mapping[str, tuple[tuple[str, str], ...]] = field(default_factory=dict)
     blocks: Mapping[str, "Verification"] = field(default_factory=dict)
 
     @property
     def verified(self) -> bool:
-        return self.status == Status.OPTIMAL and self.spread <= TOLERANCE
+        return self.status == Status.OPTIMAL and self.spread <= self.tolerance
 
     def check_rows(self, most: int = 10) -> list[tuple[str, str]]:
         """The checks as (heading, text) pairs, with those of the `most` blocks whose spread is largest."""
@@ -59,7 +62,14 @@ class Verification(Solution):
                 rows += [(f"{name}: {check.title}", check.text) for check in block.checks]
         if len(self.blocks) > most:
             rows.append(("...", f"{len(self.blocks) - most} more blocks"))
-        return [*rows, ("verified", f"{'yes' if self.verified else 'NO'}, gap {self.spread:.1e}")]
+        return [*rows, ("verified", self._verdict())]
+
+    def _verdict(self) -> str:
+        if self.unfinished:
+            return "not finished: the time limit passed, and no check had failed"
+        if self.status != Status.OPTIMAL and not self.checks:
+            return f"not checked: the status is {self.status}"
+        return f"{'yes' if self.verified else 'NO'}, gap {self.spread:.1e}"
 
     def __repr__(self) -> str:
         return aligned(self.summary() + self.check_rows())

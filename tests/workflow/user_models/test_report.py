@@ -28,4 +28,4 @@ def test_a_report_says_why_a_model_is_infeasible(tmp_path):
     dm.report(service(most=5), tmp_path / "plan.html")
     page = (tmp_path / "plan.html").read_text()
     assert "no point meets" in page
-    assert "NO, gap" in page
+    assert "not checked: the status is infeasible" in page

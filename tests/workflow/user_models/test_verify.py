@@ -160,7 +160,9 @@ def test_a_solve_at_the_wrong_level_is_noticed(monkeypatch):
 def misreport(monkeypatch, spoil):
     """`spoil` changes the model after the solve, and returns the solution to report."""
     solve = dm.solve
-    monkeypatch.setattr("dromodels.workflow.verifying.user_model.solve", lambda m, *rest: spoil(m, solve(m, *rest)))
+    monkeypatch.setattr(
+        "dromodels.workflow.verifying.user_model.solve", lambda m, *rest, gap: spoil(m, solve(m, *rest, gap=gap))
+    )
 
 
 def test_a_poor_threshold_is_noticed_although_the_bound_is_that_of_its_tail(monkeypatch):
