@@ -1,6 +1,7 @@
 """The commands that take instance files and Python models: solve, verify and sweep."""
 
 import argparse
+import itertools
 import os
 from collections.abc import Callable
 from functools import partial
@@ -21,7 +22,7 @@ from dromodels.cli.output import (
 from dromodels.cli.solve_options import add_controls, add_instance_options, controls, is_python, opened
 from dromodels.cli.solved_problem import SolvedProblem
 from dromodels.inputs import InputError
-from dromodels.io.statements import included_files
+from dromodels.io.statements import included_files, read_statements
 from dromodels.results.printing import aligned
 from dromodels.results.solution import Solution, Status
 from dromodels.workflow.parallel import run_all
@@ -92,6 +93,23 @@ def _instances_in(folder: Path) -> list[str]:
     return sorted(str(path) for path in folder.glob("*") if path.suffix.lower() == ".dat")
 
 
+def _require_no_data_among(paths: list[str], options: argparse.Namespace) -> None:
+    """In `solve model.py data.dat`, the second file is the model's data, and would fail as an instance."""
+    for model, data in itertools.pairwise(paths):
+        if is_python(model) and "problem" not in dict(options.set) and _is_model_data(data):
+            raise InputError(f"{data} is not an instance. If it has the data of {model}, pass it as --data {data}.")
+
+
+def _is_model_data(path: str) -> bool:
+    """Whether this is a readable `.dat` file that names no problem, as every instance does."""
+    if Path(path).suffix.lower() != ".dat" or not os.path.isfile(path):
+        return False
+    try:
+        return not any(statement.word(1) == "problem" for statement in read_statements(Path(path)))
+    except InputError:
+        return False
+
+
 def _solve_all(options: argparse.Namespace) -> int:
     paths: list[str] = []
     worst = SOLVED
@@ -101,6 +119,7 @@ def _solve_all(options: argparse.Namespace) -> int:
             complain(f"{given} holds no .dat file. `dromodels examples {given}` writes some.")
             worst = BAD_INPUT
         paths += found
+    _require_no_data_among(paths, options)
     outputs = [getattr(options, name) for name in _OUTPUTS]
     if any(outputs) and len(paths) > 1:
         raise InputError(f"An output file holds one instance, but there are {len(paths)}. Name one file.")
@@ -135,7 +154,7 @@ def _solve_one(options: argparse.Namespace, path: str) -> _Outcome:
 def _solved(options: argparse.Namespace, problem: Any) -> SolvedProblem:
     solution: Solution
     if options.command == "verify":
-        solution = dm.verify(problem, options.solver, options.time_limit)
+        solution = dm.verify(problem, options.solver, options.time_limit, gap=options.gap)
     else:
         solution = dm.solve(problem, options.solver, options.time_limit, **controls(options))
     if not is_pyomo_model(problem):
@@ -150,6 +169,7 @@ def _json(options: argparse.Namespace, path: str, solved: SolvedProblem) -> str:
     if options.command == "verify":
         verification: Any = solved.solution
         record["verified"] = verification.verified
+        record["unfinished"] = verification.unfinished
         record["checks"] = [check._asdict() for check in verification.checks]
     return as_json(record)
 

@@ -22,12 +22,12 @@ def add_instance_options(parser: argparse.ArgumentParser, solvers: str, each: st
     parser.add_argument("--samples", metavar="TABLE.csv", help="take the samples from this table")
     parser.add_argument("--target", metavar="COLUMN", help="the table's column for y, or for the losses")
     parser.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each solve")
+    parser.add_argument("--gap", type=float, default=DEFAULT_GAP, help="the relative gap that counts as optimal")
     add_common(parser, each)
     add_table_options(parser, chooses_columns=True)
 
 
 def add_controls(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--gap", type=float, default=DEFAULT_GAP, help="the relative gap that counts as optimal")
     _add_pairs(parser, "--option", "an option for the solver that --solver names")
     parser.add_argument("--tee", action="store_true", help="show the routes, the bounds and the solver's log")
 

@@ -162,6 +162,12 @@ REFUSALS = {
     "radii differ": (TWO_BLOCKS, ["--set", "radius=1"], {}, "as in risk.radius=1"),
     "missing column": (CONCRETE, [], {"table": "north,suoth\n1,2\n"}, "no column 'south', which risk needs. Did you"),
     "unrelated columns": (CONCRETE, [], {"table": "a,b\n1,2\n"}, "no column 'north'"),
+    "a column for two indices": (
+        ABSTRACT.replace("Param(m.DAYS, m.ITEMS)", "Param(m.DAYS, m.ITEMS, ['jan'])"),
+        [],
+        {"data": ITEMS, "table": "a,b\n1,2\n"},
+        "no column 'history[north,jan]'",
+    ),
     "a block left out": (TWO_BLOCKS, [], {"table": "north,south\n1,2\n"}, "no column 'fee'"),
     "one column for two Params": (
         TWO_BLOCKS.replace("Param(mutable", "Param(['north'], mutable").replace("m.fee *", "m.fee['north'] *"),
@@ -182,6 +188,12 @@ def test_refusal(solve, source, arguments, files, message):
     error = solve(source, *arguments, **files, status=2)
     assert message in error
     assert error.count("\n") == 1
+
+
+def test_data_after_its_model_gets_one_error(run):
+    run("solve", MODELS / "plan.py", MODELS / "plan.dat", status=2)
+    assert f"--data {MODELS / 'plan.dat'}" in run.err
+    assert run.err.count("\n") == 1
 
 
 def test_a_problem_takes_samples_and_settings(solve):

@@ -93,4 +93,9 @@ class SampleSet:
 def _column_names(param: str, keys: list[tuple[Any, ...]]) -> Names:
     if keys == [()]:
         return Names((param,))
-    return Names(tuple(map(as_index, keys)), spellings=([(param, *key) for key in keys],))
+    indices = tuple(map(as_index, keys))
+    in_full = tuple(f"{param}[{','.join(map(str, key))}]" for key in keys)
+    # Messages show the first spelling, and nobody would head a column with a tuple.
+    if any(isinstance(index, tuple) for index in indices):
+        return Names(in_full, spellings=(indices,))
+    return Names(indices, spellings=(in_full,))

@@ -37,7 +37,8 @@ class SampleTable:
         found = self.find(wanted)
         if None in found:
             label = wanted.text[found.index(None)]
-            hint = nearest(label, self.header.text) or f" It has {self.header}."
+            suggestion = nearest(label, self.header.text)
+            hint = f"{suggestion} If so, rename that column." if suggestion else f" It has {self.header}."
             raise InputError(f"{self.path} has no column {label!r}, which {reader} needs.{hint}")
         return list(filter(None, found))
 
