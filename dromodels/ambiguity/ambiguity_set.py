@@ -181,9 +181,6 @@ class AmbiguitySet:
         allowed = self.reweighting_stage.repaired(totals, self.budget)
         return replace(plan, mass=mass / totals[plan.origins] * allowed[plan.origins])
 
-    def without_support(self) -> "AmbiguitySet":
-        return self if self.support is None else replace(self, support=None)
-
     def without_reweighting(self, weights: Array, budget: float) -> "AmbiguitySet":
         """The set in which the samples keep these weights, and only moves by a norm draw on this budget."""
         transport = self.transport

@@ -64,9 +64,7 @@ class PointDual(DualRelaxation):
         return at_points
 
     def sturdier(self, x: Array) -> Relaxation | None:
-        if not (self.term.ambiguity_set.reweighting_stage.draws_on_budget and ReweightingCuts.takes(self.term)):
-            return None
-        return ReweightingCuts(self.term, self.n_user_columns, x, float(self.price.at(x)[0]))
+        return ReweightingCuts.in_place_of(self, x)
 
     def tightened(self, x: Array, tolerance: float) -> Relaxation | None:
         if self.arcs is None or self.is_exact:

@@ -57,6 +57,13 @@ class ReweightingCuts(DualRelaxation):
         self.coefficients: list[Array] = []
         self.constants: list[float] = []
 
+    @classmethod
+    def in_place_of(cls, dual: DualRelaxation, x: Array) -> "ReweightingCuts | None":
+        """Cuts that start from that relaxation's solution x, if its block is reweighted and suits them."""
+        if not (dual.term.ambiguity_set.reweighting_stage.draws_on_budget and cls.takes(dual.term)):
+            return None
+        return cls(dual.term, dual.n_user_columns, x, float(dual.price.at(x)[0]))
+
     @staticmethod
     def takes(term: RiskTerm) -> bool:
         if isinstance(term.numbered_loss, ListedLoss):

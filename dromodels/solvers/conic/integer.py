@@ -45,65 +45,95 @@ def solve(program: Program, deadline: Deadline, continuous: SolveContinuous, cau
     name = "highs" if program.is_linear else f"highs+{relaxed.solver}"
     if relaxed.x is None or relaxed.status == Status.TIME_LIMIT:
         return Outcome(name, relaxed.status, message=relaxed.message)
-    found = _outer_approximation(program, relaxed, deadline, continuous, cautious)
+    found = _OuterApproximation(program, relaxed, deadline, continuous, cautious).solve()
     # In units in which even the relaxation's bound cannot be checked, branch and bound is not to be trusted.
     if relaxed.bound == -np.inf:
         return replace(found, solver=name, bound=-np.inf, x=relaxed.x if found.x is None else found.x)
     return replace(found, solver=name, bound=max(found.bound, relaxed.bound), bound_source="branch and bound")
 
 
-def _outer_approximation(
-    program: Program, relaxed: Outcome, deadline: Deadline, continuous: SolveContinuous, cautious: bool
-) -> Outcome:
-    master = program if program.is_linear else _boxed(_first_model(program, relaxed), relaxed, cautious)
-    best: Outcome | None = None
-    least = np.inf
-    bound = -np.inf
-    # The checked bound of each choice of integers so far, and the least among those taken out of the master.
-    tried: dict[tuple[float, ...], float] = {}
-    excluded = np.inf
-    controls = current_controls()
-    search = controls.branch_and_bound or BranchAndBound(highs.solve)
-    while True:
-        chosen = search.solve(master, deadline, cautious)
-        bound = max(bound, min(chosen.bound, excluded))
-        if chosen.x is None:
-            break
-        x = np.where(program.integer, np.round(chosen.x), chosen.x)
-        choice = tuple(x[program.integer].tolist())
-        if choice in tried:
-            # A loose gap, or a limit among the user's options, may have stopped the search short of a better choice.
-            is_cut_short = chosen.status in (Status.FEASIBLE, Status.TIME_LIMIT) or controls.options_for("highs")
-            if controls.early_stop.allows(bound, least) or is_cut_short:
-                break
-            is_priced = tried[choice] <= bound or math.isclose(tried[choice], bound, rel_tol=search.error)
-            if is_priced or (program.integer & ~program.binary).any():
-                break
-            # The cuts for this choice are not exact enough to price it.
-            excluded = min(excluded, tried[choice])
-            master = _without_choice(master, x)
-            continue
-        # Past the time limit this last solve still runs, or the best integers would be lost.
-        fixed = continuous(program.fixing(program.integer, x), deadline.with_grace())
-        tried[choice] = fixed.bound
-        found = replace(chosen, x=x) if fixed.x is None and program.is_linear else fixed
-        if found.x is not None and program.objective(found.x) < least:
-            best = found
-            least = program.objective(found.x)
-        if not cautious and controls.early_stop.allows(bound, least):
-            break
-        is_closed = least - bound <= max(_GAP, search.error) * abs(bound)
-        if program.is_linear or deadline.passed or (is_closed and not cautious):
-            break
-        master = _with_cuts(master, program, fixed.cone_duals)
+class _OuterApproximation:
+    """`master` is the linear model so far. `bound` is proved, and `least` is the cost of the `best` point."""
 
-    if best is not None:
-        status = Status.TIME_LIMIT if deadline.passed else Status.OPTIMAL
-        return replace(best, status=status, bound=bound if bound < np.inf else -np.inf, message=chosen.message)
-    if chosen.x is None:
-        return replace(chosen, bound=bound)
-    status = Status.TIME_LIMIT if deadline.passed else Status.INACCURATE
-    return Outcome(fixed.solver, status, bound=bound, message=fixed.message)
+    def __init__(
+        self, program: Program, relaxed: Outcome, deadline: Deadline, continuous: SolveContinuous, cautious: bool
+    ) -> None:
+        self.program = program
+        self.deadline = deadline
+        self.continuous = continuous
+        self.cautious = cautious
+        self.controls = current_controls()
+        self.search = self.controls.branch_and_bound or BranchAndBound(highs.solve)
+        self.master = program if program.is_linear else _boxed(_first_model(program, relaxed), relaxed, cautious)
+        self.best: Outcome | None = None
+        self.least = np.inf
+        self.bound = -np.inf
+        # What each choice of integers so far led to, and the least bound among those taken out of the master.
+        self.tried: dict[tuple[float, ...], Outcome] = {}
+        self.excluded = np.inf
+
+    def solve(self) -> Outcome:
+        while True:
+            chosen = self.search.solve(self.master, self.deadline, self.cautious)
+            self.bound = max(self.bound, min(chosen.bound, self.excluded))
+            if not self._improves_master(chosen):
+                return self._outcome(chosen)
+
+    def _improves_master(self, chosen: Outcome) -> bool:
+        """Learn from the master's solution. Returns whether another round is called for."""
+        if chosen.x is None:
+            return False
+        x = np.where(self.program.integer, np.round(chosen.x), chosen.x)
+        choice = tuple(x[self.program.integer].tolist())
+        if choice in self.tried:
+            return self._excludes(chosen, x, self.tried[choice].bound)
+        self.tried[choice] = self._completed(chosen, x)
+        if self._is_finished():
+            return False
+        self.master = _with_cuts(self.master, self.program, self.tried[choice].cone_duals)
+        return True
+
+    def _completed(self, chosen: Outcome, x: Array) -> Outcome:
+        """Solve for the rest, given the integers in x, and keep that point if it is the best."""
+        program = self.program
+        # Past the time limit this last solve still runs, or the best integers would be lost.
+        fixed = self.continuous(program.fixing(program.integer, x), self.deadline.with_grace())
+        found = replace(chosen, x=x) if fixed.x is None and program.is_linear else fixed
+        if found.x is not None and program.objective(found.x) < self.least:
+            self.best = found
+            self.least = program.objective(found.x)
+        return fixed
+
+    def _is_finished(self) -> bool:
+        is_closed = self.least - self.bound <= max(_GAP, self.search.error) * abs(self.bound)
+        if not self.cautious and (self.controls.early_stop.allows(self.bound, self.least) or is_closed):
+            return True
+        return self.program.is_linear or self.deadline.passed
+
+    def _excludes(self, chosen: Outcome, x: Array, proved: float) -> bool:
+        """Take a repeated choice out of the master, if its cuts are too inexact to show the bound `proved` for it."""
+        # A loose gap, or a limit among the user's options, may have stopped the search short of a better choice.
+        is_cut_short = chosen.status in (Status.FEASIBLE, Status.TIME_LIMIT) or self.controls.options_for("highs")
+        if self.controls.early_stop.allows(self.bound, self.least) or is_cut_short:
+            return False
+        is_priced = proved <= self.bound or math.isclose(proved, self.bound, rel_tol=self.search.error)
+        if is_priced or (self.program.integer & ~self.program.binary).any():
+            return False
+        self.excluded = min(self.excluded, proved)
+        self.master = _without_choice(self.master, x)
+        return True
+
+    def _outcome(self, chosen: Outcome) -> Outcome:
+        """`chosen` is what the last master gave."""
+        if self.best is not None:
+            status = Status.TIME_LIMIT if self.deadline.passed else Status.OPTIMAL
+            bound = self.bound if self.bound < np.inf else -np.inf
+            return replace(self.best, status=status, bound=bound, message=chosen.message)
+        if chosen.x is None:
+            return replace(chosen, bound=self.bound)
+        *_, last = self.tried.values()
+        status = Status.TIME_LIMIT if self.deadline.passed else Status.INACCURATE
+        return Outcome(last.solver, status, bound=self.bound, message=last.message)
 
 
 def _without_choice(master: Program, x: Array) -> Program:
