@@ -9,13 +9,14 @@ import numpy as np
 
 from dromodels.certificate.user_model.completing import with_best_recourse
 from dromodels.certificate.user_model.tolerances import Tolerances
-from dromodels.certificate.user_model.worst_cases import SolveFixed, WorstCase, worst_case_of
+from dromodels.certificate.user_model.worst_cases import SolveFixed, WorstCase, closed_worst_case, worst_case_of
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.models.expressions import value_or_nan
 from dromodels.models.risk import RiskData
 from dromodels.models.user_model import CompiledBlock, UserModel
 from dromodels.results.solution import TOLERANCE
+from dromodels.solvers.blocks.affine_terms import AffineTerms
 from dromodels.solvers.conic.implied_bounds import implied_bounds
 from dromodels.solvers.conic.program import Outcome
 from dromodels.solvers.conic.residuals import snapped
@@ -46,10 +47,14 @@ class Assessor:
         self.tolerances = Tolerances(model)
         origin = self.tolerances.origin.copy()
         self.compiled.load(origin)
+        # A loss that holds another block's bound must wait for that, so it cannot be assessed along with the rest.
+        self.affine_terms = AffineTerms([each.term for each in model.blocks], len(origin), self.tolerances.is_derived)
+        known = self.affine_terms.worst_cases(origin)
         self.losses_at_origin = []
-        for each in model.blocks:
+        for number, each in enumerate(model.blocks):
             each.put_nonlinear_losses(origin)
-            self.losses_at_origin.append(each.term.loss_at(origin).on(each.term.ambiguity_set).losses)
+            found = known.get(number) or each.term.loss_at(origin).on(each.term.ambiguity_set)
+            self.losses_at_origin.append(found.losses)
         self.compiled.load(model.program.start)
 
     def of_outcome(self, outcome: Outcome, deadline: Deadline) -> Assessment:
@@ -101,11 +106,15 @@ class Assessor:
         compiled.load(x)
         worst_cases = {}
         scales = {}
-        for each, at_origin in zip(self.model.blocks, self.losses_at_origin, strict=True):
-            each.put_nonlinear_losses(x)
-            found = worst_case_of(
-                each, x, at_origin, self.solve_fixed, deadline.with_grace(), multipliers.get(each.column)
-            )
+        known = self.affine_terms.worst_cases(x)
+        for number, (each, at_origin) in enumerate(zip(self.model.blocks, self.losses_at_origin, strict=True)):
+            found: WorstCase | None
+            if number in known:
+                found = closed_worst_case(each, x, at_origin, self.solve_fixed, known[number])
+            else:
+                each.put_nonlinear_losses(x)
+                given = multipliers.get(each.column)
+                found = worst_case_of(each, x, at_origin, self.solve_fixed, deadline.with_grace(), given)
             if found is None or not math.isfinite(found.upper):
                 return Assessment(x, solver, broken=f"the domain of the loss of {each.block.name}")
             worst_cases[each.block] = found

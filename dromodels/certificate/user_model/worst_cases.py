@@ -15,9 +15,10 @@ from dromodels.losses.sampling import order_statistic
 from dromodels.losses.tail import tail_of
 from dromodels.models.user_model import CompiledBlock
 from dromodels.results.solution import ROUNDING, TOLERANCE, Solution
+from dromodels.solvers.blocks.affine_terms import AffineWorstCase
 from dromodels.solvers.blocks.risk_term import RiskTerm
 from dromodels.solvers.blocks.support_prices import Multipliers, multipliers_at
-from dromodels.solvers.blocks.tail_search import best_dual_point
+from dromodels.solvers.blocks.tail_search import best_dual_point, exact_c_transform
 
 # Solves for the worst case of a numeric loss, whose columns have these names.
 SolveFixed = Callable[[Loss, AmbiguitySet, Sequence[str] | None, Request], Solution]
@@ -54,7 +55,7 @@ def worst_case_of(
         return None
     solve_at = partial(_solution, solve, term, sampled_loss.loss, compiled.block.inputs.columns)
     has_support = term.ambiguity_set.support is not None
-    exact = sampled_loss.c_transform_within_support() if has_support else sampled_loss.c_transform()
+    exact = exact_c_transform(sampled_loss)
     if exact is not None and term.has_free_threshold:
         values, prices, _, threshold = best_dual_point(sampled_loss, exact, term.cvar_level, deadline)
         upper = term.ambiguity_set.dual_value(values, prices)
@@ -65,7 +66,20 @@ def worst_case_of(
         found = solve_at(threshold, Request(deadline=deadline, hint=proposed))
         upper = found.upper
         solution = partial(_as_it_is, found)
-    return WorstCase(upper, threshold, solution, _scale(term, sampled_loss, losses_at_origin, upper, threshold))
+    scale = _scale(term, sampled_loss.losses, losses_at_origin, _products_size(sampled_loss), upper, threshold)
+    return WorstCase(upper, threshold, solution, scale)
+
+
+def closed_worst_case(
+    compiled: CompiledBlock, x: Array, losses_at_origin: Array, solve: SolveFixed, found: AffineWorstCase
+) -> WorstCase:
+    """The same for an affine loss, whose worst case at x has been found by its closed form."""
+    term = compiled.term
+    names = compiled.block.inputs.columns
+    products_size = float(np.abs(found.slopes) @ term.ambiguity_set.mean_magnitudes)
+    scale = _scale(term, found.losses, losses_at_origin, products_size, found.value, found.threshold)
+    solution = partial(_solution_at, solve, term, x, names, found.threshold)
+    return WorstCase(found.value, found.threshold, solution, scale)
 
 
 def _solved(term: RiskTerm, x: Array, deadline: Deadline) -> Multipliers | None:
@@ -87,14 +101,22 @@ def _solution(
     return solve(loss, term.ambiguity_set, names, request)
 
 
+def _solution_at(
+    solve: SolveFixed, term: RiskTerm, x: Array, names: Sequence[str] | None, threshold: float
+) -> Solution:
+    return _solution(solve, term, term.loss_at(x), names, threshold, Request())
+
+
 def _as_it_is(solution: Solution) -> Solution:
     return solution
 
 
-def _scale(term: RiskTerm, sampled_loss: SampledLoss, losses_at_origin: Array, upper: float, threshold: float) -> float:
+def _scale(
+    term: RiskTerm, losses: Array, losses_at_origin: Array, products_size: float, upper: float, threshold: float
+) -> float:
     """How much of the worst case the decision and the ball can change, unless rounding hides even that."""
     weights = term.ambiguity_set.point_weights
-    losses = averaged = sampled_loss.losses
+    averaged = losses
     if term.cvar_level is not None:
         averaged = threshold + term.steepness * np.maximum(losses - threshold, 0)
     premium = upper - float(weights @ averaged)
@@ -103,7 +125,7 @@ def _scale(term: RiskTerm, sampled_loss: SampledLoss, losses_at_origin: Array, u
     # Medians, since a constant in the loss, or the height of an outlier, is nothing that a decision can change.
     size = max(premium, _typical(changes), _typical(weighted - order_statistic(weighted, 0.5)))
     whole = max(abs(upper), float(weights @ np.abs(losses)))
-    noise = ROUNDING * (term.steepness * _products_size(sampled_loss) + float(weights @ np.abs(averaged)))
+    noise = ROUNDING * (term.steepness * products_size + float(weights @ np.abs(averaged)))
     return max(min(size, whole) or whole, noise / TOLERANCE)
 
 

@@ -13,6 +13,7 @@ from dromodels.solvers.blocks.forms import Terms
 from dromodels.solvers.blocks.risk_term import COMBINATIONS
 from dromodels.solvers.blocks.statement import Family, Statement
 from dromodels.solvers.conic.program import ConeFamily, Outcome, Program, Proximal
+from dromodels.solvers.conic.sparse_rows import widened
 
 # A block's number, and the name of one of its families.
 FamilyKey = tuple[int, str]
@@ -93,7 +94,7 @@ class Master:
     def _stacked(self, users: sparse.csr_array, parts: list[tuple[int, Terms]]) -> sparse.csr_array:
         """The user's rows, and then each part of the statement with that number."""
         if not parts:
-            return sparse.csr_array((users.data, users.indices, users.indptr), (users.shape[0], self.n_columns))
+            return widened(users, self.n_columns)
         counts = [len(terms.columns) for _, terms in parts]
         widths = np.repeat(np.array([terms.columns.shape[1] for _, terms in parts], np.int32), counts)
         shifts = np.array([self.first_columns[number] - self.users.n_columns for number, _ in parts], np.int32)
@@ -111,6 +112,8 @@ class Master:
 
     def proximal(self, bound_prices: Mapping[int, float]) -> Proximal | None:
         """The statements' curvature, each weighted by what a rise in its bound costs."""
+        if all(statement.curvature is None for statement in self.statements):
+            return None
         matrices = []
         targets = []
         no_rows = sparse.csr_array((0, self.n_columns))
@@ -121,7 +124,7 @@ class Master:
                 coefficients = self._stacked(no_rows, [(number, forms.packed(len(forms))) for forms in arguments])
                 matrices.append(sparse.csr_array(root) @ coefficients)
                 targets.append(root @ (anchor - np.concatenate([forms.constants for forms in arguments])))
-        return Proximal(sparse.vstack(matrices, format="csr"), np.concatenate(targets)) if matrices else None
+        return Proximal(sparse.vstack(matrices, format="csr"), np.concatenate(targets))
 
     def bound_prices(self, row_duals: Array) -> dict[int, float]:
         """What a rise in each statement's bound costs, by its number."""

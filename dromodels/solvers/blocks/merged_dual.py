@@ -93,7 +93,10 @@ class MergedDual(DualRelaxation):
             dividing_ratios = np.where(is_wrong, ratios, np.inf)[partition.group_of]
             labels = 2 * labels + (mass > dividing_ratios * partition.sample_weights)
         is_wrong |= merged.is_material(errors, evaluation, allowance)
-        return merged.split(evaluation, labels, is_wrong, merged.most_confined(x, evaluation, is_wrong))
+        alone = merged.most_confined(x, evaluation, is_wrong)
+        if not (len(alone) or self.is_reweighted) and is_wrong.any():
+            alone = merged.nearest_to_threshold(x, evaluation)
+        return merged.split(evaluation, labels, is_wrong, alone)
 
     def _for_many_weights(self, x: Array, evaluation: Evaluation) -> Relaxation | None:
         """A better relaxation, if the worst case gives many samples weights of their own."""
@@ -114,6 +117,4 @@ class MergedDual(DualRelaxation):
         return None
 
     def sturdier(self, x: Array) -> Relaxation | None:
-        if not (self.is_reweighted and ReweightingCuts.takes(self.term)):
-            return None
-        return ReweightingCuts(self.term, self.n_user_columns, x, float(self.price.at(x)[0]))
+        return ReweightingCuts.in_place_of(self, x)

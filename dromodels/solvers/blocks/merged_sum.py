@@ -19,6 +19,8 @@ _LABEL_FACTOR = 1_000_003
 # With fewer groups and samples than these, a round is mostly overhead, and it pays to split in four.
 _FEW_GROUPS = 250
 _FEW_SAMPLES = 20_000
+# With this many groups the solution has nearly settled. Then as many samples again are set apart at the threshold.
+_SETTLING_GROUPS = 60
 # A support may stop a few samples or all. Each round sets this many times as many apart as the last.
 _CONFINED_GROWTH = 6
 # A group's error is rounding if it is below this share of its level.
@@ -147,6 +149,13 @@ class MergedSum:
         samples = samples[slacks.argsort(kind="stable")[: np.isfinite(slacks).sum()]]
         self._n_confined *= _CONFINED_GROWTH
         return samples[: self._n_confined]
+
+    def nearest_to_threshold(self, x: Array, evaluation: Evaluation) -> Array:
+        """The samples that are likeliest to change sides next, while a round costs more than their rows would."""
+        is_cheap = _SETTLING_GROUPS < len(self.partition) < _FEW_GROUPS and len(evaluation.heights) < _FEW_SAMPLES
+        if self.threshold is None or not is_cheap:
+            return np.zeros(0, np.intp)
+        return np.abs(evaluation.heights - x[self.threshold]).argpartition(_SETTLING_GROUPS)[:_SETTLING_GROUPS]
 
     def split(self, evaluation: Evaluation, labels: Array, groups: Array, alone: Array) -> bool:
         """Divide the masked groups by the labels, and offer them their samples' pieces. Returns whether that is new.

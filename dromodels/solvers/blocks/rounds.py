@@ -6,6 +6,7 @@ solved with every precaution of `conic/backends.py`, and quick rounds follow fro
 
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from dromodels.controls import DEFAULT_GAP, current_controls, report_round
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.results.solution import Status
+from dromodels.solvers.blocks.affine_terms import AffineTerms
 from dromodels.solvers.blocks.choosing import first_relaxations
 from dromodels.solvers.blocks.dormant import Dormant, with_highest_bounds
 from dromodels.solvers.blocks.master import Master
@@ -140,8 +142,16 @@ class Rounds:
         if self._tighten_some(np.flatnonzero(np.logical_not(is_dormant)), x, tolerance):
             return True
         dormant = np.flatnonzero(is_dormant)
-        bounds = [self.relaxations[number].term.bound for number in dormant]
-        return bool(bounds) and self._tighten_some(dormant, with_highest_bounds(self.users, x, bounds), tolerance)
+        if not len(dormant):
+            return False
+        x = with_highest_bounds(self.users, x, [self.terms[number].bound for number in dormant.tolist()])
+        known = self._affine_terms.worst_cases(x)
+        slack = [number for number, found in known.items() if found.value <= x[self.terms[number].bound]]
+        return self._tighten_some(np.setdiff1d(dormant, slack), x, tolerance)
+
+    @cached_property
+    def _affine_terms(self) -> AffineTerms:
+        return AffineTerms(self.terms, self.users.n_columns)
 
     def _tighten_some(self, numbers: Array, x: Array, tolerance: float) -> bool:
         points = {number: self.master.point_of(number, x) for number in numbers.tolist()}

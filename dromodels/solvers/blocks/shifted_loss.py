@@ -11,7 +11,7 @@ from dromodels.losses.max_affine import MaxAffineLoss
 from dromodels.solvers.blocks.relaxation import Relaxation
 from dromodels.solvers.blocks.risk_term import RiskTerm
 from dromodels.solvers.blocks.statement import Statement
-from dromodels.solvers.blocks.tail_search import best_dual_point
+from dromodels.solvers.blocks.tail_search import best_dual_point, exact_c_transform
 
 # A search that leaves more than this share of the worst case open has failed.
 _CLOSED = 1e-9
@@ -31,7 +31,7 @@ class ShiftedLoss(Relaxation):
             return None
         ambiguity_set = term.ambiguity_set
         loss = term.loss_with(term.entries.constants).on(ambiguity_set)
-        transform = loss.c_transform() if ambiguity_set.support is None else loss.c_transform_within_support()
+        transform = exact_c_transform(loss)
         if transform is None:
             return None
         point = best_dual_point(loss, transform, term.cvar_level, NEVER)

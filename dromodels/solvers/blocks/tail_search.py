@@ -46,6 +46,11 @@ def best_dual_point(
     return DualPoint(search.c_transform_value.values, search.prices, search.found.attained)
 
 
+def exact_c_transform(loss: SampledLoss) -> CTransform | None:
+    """None if there is a support that only a solver can heed."""
+    return loss.c_transform() if loss.ambiguity_set.support is None else loss.c_transform_within_support()
+
+
 def _likely_price(transform: CTransform) -> float:
     """Under a linear cost and nothing else, the lowest price is usually the best. Otherwise 0, for no guess."""
     return 0.0 if transform.ambiguity_set.reweighting_stage.draws_on_budget else transform.lowest_price

@@ -5,6 +5,7 @@ units helps a solver to tell them apart. The change of variables intercept′ = 
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from scipy import sparse
@@ -125,6 +126,7 @@ def _suspect_pairs(columns: sparse.csc_array, may_shift: Array) -> list[tuple[in
     intercepts = np.tile(tested[cheapest], len(entries))[row_of_entry(quotients)[close]]
     pairs = set(zip(intercepts.tolist(), quotients.indices[close].tolist(), strict=True))
 
+    @cache
     def distinct_sizes(column: int) -> int:
         return len(np.unique(np.abs(columns.data[columns.indptr[column] : columns.indptr[column + 1]])))
 

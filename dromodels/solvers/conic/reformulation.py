@@ -49,7 +49,9 @@ def without_fixed_columns(program: Program) -> tuple[Program, Array]:
     """The program in x − origin, where each fixed column is 0 and appears nowhere; and that origin."""
     is_fixed = (program.lower == program.upper) & ~program.smooth_columns
     origin = np.where(is_fixed, program.lower, _offsets_in_bounds(program))
-    reduced = substituted(program, origin, sparse.diags_array(np.where(is_fixed, 0.0, 1.0), format="csr"))
+    reduced = program
+    if is_fixed.any() or origin.any() or not program.matrix.data.all():
+        reduced = substituted(program, origin, sparse.diags_array(np.where(is_fixed, 0.0, 1.0), format="csr"))
     reduced = replace(reduced, lower=program.lower - origin, upper=program.upper - origin)
     reduced = reduced.fixing(is_fixed, np.zeros(program.n_columns))
     if program.smooth is None:
@@ -61,6 +63,8 @@ def without_fixed_columns(program: Program) -> tuple[Program, Array]:
 def _offsets_in_bounds(program: Program) -> Array:
     """Bounds that keep a variable far from 0 and cancel in some row, as the earliest start in a schedule does."""
     nearest = np.where(program.integer | program.smooth_columns, 0.0, np.clip(0.0, program.lower, program.upper))
+    if not nearest.any():
+        return nearest
     rows = sparse.vstack([program.matrix, program.cone_matrix], format="csr")
     limits = np.where(np.isfinite(program.row_upper), program.row_upper, program.row_lower)
     constants = np.r_[-limits, program.cone_offset]
@@ -152,10 +156,12 @@ def _row_sizes(program: Program) -> Array:
 
 def _typical_cost(program: Program) -> float:
     """Dividing by this makes weights of 1/N about 1, and so the masses that are their multipliers."""
-    costs = np.abs(program.cost[program.cost != 0])
+    costs = np.sort(np.abs(program.cost[program.cost != 0]))
     if not len(costs):
         return 1.0
-    typical = max(np.median(costs), costs.max() / _LARGEST_COST)
+    # This takes a tenth of the time of np.median, which counts in a small master.
+    median = (costs[len(costs) // 2] + costs[(len(costs) - 1) // 2]) / 2
+    typical = max(median, costs.max() / _LARGEST_COST)
     if program.integer.any():
         # No multipliers check the bound of branch and bound, so no cost may come near its tolerances.
         typical = max(min(typical, costs.min() / _SMALLEST_INTEGER_COST), costs.max() / _LARGEST_INTEGER_COST)

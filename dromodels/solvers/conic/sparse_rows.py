@@ -49,11 +49,18 @@ def with_same_places(matrix: Any, values: Array) -> sparse.csr_array:
     return changed
 
 
+def widened(matrix: Any, n_columns: int) -> sparse.csr_array:
+    """A CSR matrix with empty columns added."""
+    wider = with_same_places(matrix, matrix.data)
+    wider.resize(matrix.shape[0], n_columns)
+    return wider
+
+
 def row_of_entry(matrix: Any) -> Array:
     """The row of each stored entry of a CSR matrix."""
-    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    return np.arange(matrix.shape[0]).repeat(matrix.indptr[1:] - matrix.indptr[:-1])
 
 
 def indicator(labels: Array, count: int) -> sparse.csr_array:
     """The matrix whose row i has a 1 in column labels[i]."""
-    return sparse.csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels)), (len(labels), count))
+    return sparse.csr_array((np.ones(len(labels)), np.array(labels), np.arange(len(labels) + 1)), (len(labels), count))
