@@ -2,6 +2,7 @@
 
 Multipliers and plans come from the solver that proposed the decision, or from our own search. Neither is trusted:
 each passes through `upper_bound` or `checked_distribution`. The cheapest are tried first, until the bounds meet.
+The last resort is an attack by gradient ascent.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,11 +11,13 @@ from dataclasses import replace
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.reweighting_stages import Prices
 from dromodels.ambiguity.transport_plan import TransportPlan
+from dromodels.ambiguity.transport_stages import NormTransport
 from dromodels.certificate.bounds import WorstCaseBounds, checked_distribution, upper_bound
 from dromodels.deadline import Deadline
 from dromodels.interfaces import Candidate
 from dromodels.losses.c_transform import CTransform
 from dromodels.losses.loss import SampledLoss
+from dromodels.solvers.structured.attack import attack
 from dromodels.solvers.structured.multiplier_search import MultiplierSearch
 
 # An interior-point solver leaves a little mass on every piece. Atoms with less than each of these shares of their
@@ -26,6 +29,17 @@ def worst_case_bounds(
     sampled_loss: SampledLoss, candidate: Candidate, columns: Sequence[str] | None, deadline: Deadline
 ) -> WorstCaseBounds:
     """Bounds on the worst case of the candidate's decision. Its plan must have been repaired."""
+    bounds = _from_multipliers(sampled_loss, candidate, columns, deadline)
+    stage = sampled_loss.ambiguity_set.transport_stage
+    if bounds.is_closed or not (isinstance(stage, NormTransport) and sampled_loss.has_gradients()):
+        return bounds
+    plan = sampled_loss.ambiguity_set.repaired(attack(sampled_loss, stage, deadline))
+    return bounds.with_distribution(checked_distribution(sampled_loss, plan, columns))
+
+
+def _from_multipliers(
+    sampled_loss: SampledLoss, candidate: Candidate, columns: Sequence[str] | None, deadline: Deadline
+) -> WorstCaseBounds:
     ambiguity_set = sampled_loss.ambiguity_set
     bounds = WorstCaseBounds(sampled_loss)
 
@@ -63,6 +77,8 @@ def worst_case_bounds(
 
 def _c_transforms(sampled_loss: SampledLoss, candidate: Candidate) -> Iterator[CTransform]:
     """Leaving out the support gives an upper bound, which is cheaper, and tight if the support does not bind."""
+    if not sampled_loss.is_bounded_above and isinstance(sampled_loss.ambiguity_set.transport_stage, NormTransport):
+        return
     if not candidate.heeds_support:
         yield sampled_loss.c_transform()
     exact = sampled_loss.c_transform_within_support()

@@ -12,7 +12,7 @@ from dromodels.estimators.forecast import curves_as_frame, fit_quantiles, uncros
 from dromodels.estimators.validation import new_data, scoring_data, training_data, warn_unless_certified
 from dromodels.inputs import Array
 from dromodels.problems.quantile import FixedDesign, QuantileRegression
-from dromodels.problems.quantile.units import with_regression_units
+from dromodels.problems.regression_units import with_regression_units
 
 
 class _Regressor(RegressorMixin, BaseEstimator):

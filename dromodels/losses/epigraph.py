@@ -50,6 +50,10 @@ class Epigraph:
         """State the clearances of one term. A pair that is left out has none."""
         return {}
 
+    def square_of(self, term: Pieces) -> Any:
+        """The `Square`, if this term stands for one by the two sides of its score. Otherwise None."""
+        return None
+
     def plan(self, ambiguity_set: AmbiguitySet, solutions: Sequence[TermSolution]) -> TransportPlan:
         """The atoms at `ambiguity_set.destinations` that the multipliers describe. Each takes one piece a term."""
         positions, shares, slots = coupled([term.mass / term.mass.sum(axis=0) for term in solutions])

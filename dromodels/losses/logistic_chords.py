@@ -17,6 +17,7 @@ from dromodels.losses.loss import Approximation, Loss, SampledLoss
 from dromodels.losses.max_affine import MaxAffineLoss
 from dromodels.losses.pieces import Pieces
 from dromodels.losses.piecewise import SampledPieces
+from dromodels.losses.sampling import by_sample
 from dromodels.losses.slope_transform import AlongSlopes
 
 MARGIN_SLOT = 1
@@ -146,14 +147,7 @@ def _with_lines(loss: Loss, slopes: Array, intercepts: Array) -> MaxAffineLoss:
 
 
 def _by_sample(samples: Array, margins: Array, n_samples: int) -> Array:
-    """Each sample's distinct margins in a column, in order, padded with its last. 0 if it has none."""
-    absent = np.setdiff1d(np.arange(n_samples), samples)
-    samples = np.append(samples, absent)
-    margins = np.append(np.clip(margins, -_FARTHEST_KNOT, _FARTHEST_KNOT), np.zeros(len(absent)))
-    samples, margins = np.unique(np.column_stack([samples, margins]), axis=0).T
-    counts = np.bincount(samples.astype(int))
-    firsts = np.cumsum(counts) - counts
-    return margins[firsts + np.minimum(np.arange(counts.max())[:, None], counts - 1)]
+    return by_sample(samples, np.clip(margins, -_FARTHEST_KNOT, _FARTHEST_KNOT), n_samples)
 
 
 class AlongChords(AlongSlopes):

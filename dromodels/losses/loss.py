@@ -6,15 +6,16 @@
 | its c-transform  | `SampledLoss.c_transform`                    | an upper bound on the worst case      |
 | its cuts         | `SampledLoss.cut_values`, `cut_derivatives`  | a lower bound over all decisions      |
 | its epigraph     | `Loss.epigraph`, `approximation`             | the programs that propose a decision  |
+| its gradients    | `SampledLoss.with_gradients`                 | an attack, if nothing else is exact   |
 
 A new loss implements the abstract methods in one file. The other methods have defaults that are always valid.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,14 @@ _ROUNDING_SHARE = 1e-8
 
 # For each term of an epigraph, the multipliers γ of the support by slot, sample and facet, if it has any.
 SupportPrices = Sequence[Array | None]
+
+
+class AttackEffort(NamedTuple):
+    """Gradient ascent from each of `n_starts` points a sample takes up to `n_steps` in each of up to `n_rounds`."""
+
+    n_starts: int = 3
+    n_rounds: int = 40
+    n_steps: int = 10
 
 
 class Loss(ABC):
@@ -52,6 +61,10 @@ class Loss(ABC):
     def approximation(self, ambiguity_set: AmbiguitySet) -> "Approximation | None":
         """Some first pieces to stand for the loss, if `epigraph` does not give an exact dual under this ball."""
         return None
+
+    def is_worth_a_program(self, ambiguity_set: AmbiguitySet) -> bool:
+        """Whether the explicit dual may close, in good time, a gap that a structured solver has left."""
+        return True
 
     def evaluated(self, values_of: Callable[[Array], Array]) -> "Loss":
         """The loss with `values_of` each array of entries that may hold variables."""
@@ -80,6 +93,9 @@ class SampledLoss(ABC):
 
     loss: Loss
     ambiguity_set: AmbiguitySet
+
+    # False if nothing bounds the loss away from the samples, so that `c_transform_by_norm` has no answer.
+    is_bounded_above: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         self.loss.require_within_limits(self.ambiguity_set)
@@ -126,6 +142,28 @@ class SampledLoss(ABC):
     def c_transform_with(self, support_prices: SupportPrices, approximation: "Approximation | None") -> CTransform:
         """A c-transform that heeds the support through the multipliers of a dual, stated with this approximation."""
         return self.c_transform()
+
+    def why_inexact(self) -> str | None:
+        """Why no method may close the gap under this ball, in a note for users. None if some method should."""
+        return None
+
+    # Gradients in the point. They only propose a plan, where the c-transforms leave a gap.
+
+    def has_gradients(self) -> bool:
+        return False
+
+    def with_gradients(self, points: Array, origins: Array) -> tuple[Array, Array]:
+        """The loss at points that came from these samples, and its gradient at each."""
+        raise NotImplementedError
+
+    @property
+    def attack_effort(self) -> AttackEffort:
+        return AttackEffort()
+
+    def attack_slopes(self, gradients: Array) -> Iterator[Array]:
+        """For each sample of positive weight, slopes along which the loss may be high far away. The best come first."""
+        yield gradients
+        yield -gradients
 
     # Cuts. An atom's cut is an affine function of the scores there, which lies below the loss for every decision.
 

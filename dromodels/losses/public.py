@@ -3,7 +3,7 @@
 import copy
 import numbers
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
@@ -25,10 +25,11 @@ from dromodels.labels import (
     read_vector,
     with_columns_in_order,
 )
+from dromodels.losses.differentiable import DifferentiableLoss
 from dromodels.losses.loss import Loss
-from dromodels.losses.max_affine import arrange
 from dromodels.losses.pieces import Pieces, entries
 from dromodels.losses.scenario import CANNOT_MOVE, ListedLoss
+from dromodels.losses.squared import sum_of
 
 
 def _is_numbers(data: Any) -> bool:
@@ -95,19 +96,28 @@ class Summand:
         return (self,)
 
     @property
+    def are_squared(self) -> tuple[bool, ...]:
+        """For each part, whether it counts by its square."""
+        return (False,)
+
+    @property
     def factors(self) -> tuple[Expr, ...]:
         """The Params that some part has been multiplied by. They must stay non-negative."""
         return ()
+
+    def with_parts(self, parts: Iterable[Any]) -> "SumOfMaxima":
+        """The same sum, with each part in another form."""
+        return SumOfMaxima(tuple(parts), self.are_squared, self.factors)
 
     def __add__(self, other: Any) -> "SumOfMaxima":
         if isinstance(other, ScenarioLoss):
             raise InputError("A ScenarioLoss cannot be added to a maximum. Add its values point by point.")
         if isinstance(other, int) and other == 0:
-            return SumOfMaxima(self.parts, self.factors)
+            return self.with_parts(self.parts)
         if not isinstance(other, Summand):
             require_one_expression("What is added to a maximum", other)
             other = Maximum(other)
-        return SumOfMaxima(self.parts + other.parts, self.factors + other.factors)
+        return SumOfMaxima(self.parts + other.parts, self.are_squared + other.are_squared, self.factors + other.factors)
 
     def __mul__(self, factor: Any) -> "SumOfMaxima":
         if not is_symbolic(factor):
@@ -120,8 +130,9 @@ class Summand:
                 "on the data, as an option's does, add it to the samples as a column with an uncertain Param of its "
                 "own. Or give each sample's loss in a dm.ScenarioLoss."
             )
-        parts = tuple(part.times(factor) for part in self.parts)
-        return SumOfMaxima(parts, (*self.factors, factor) if is_symbolic(factor) else self.factors)
+        by_part = zip(self.parts, self.are_squared, strict=True)
+        parts = tuple(part.times(factor**0.5 if is_squared else factor) for part, is_squared in by_part)
+        return SumOfMaxima(parts, self.are_squared, (*self.factors, factor) if is_symbolic(factor) else self.factors)
 
     def __truediv__(self, divisor: Any) -> "SumOfMaxima":
         return self * (1 / (divisor if is_symbolic(divisor) else as_number("A divisor", divisor, 0, strict=True)))
@@ -131,7 +142,7 @@ class Summand:
 
     def __neg__(self) -> "SumOfMaxima":
         raise InputError(
-            "Minus a maximum is concave, so it cannot be part of a loss. For a profit such as `revenue - "
+            "Minus a maximum or a square is concave, so it cannot be part of a loss. For a profit such as `revenue - "
             "dm.Maximum(...)`, give the loss `dm.Maximum(...) - revenue`, and maximise minus the bound."
         )
 
@@ -144,8 +155,9 @@ class Summand:
     def _refuse_outside_a_loss(self, *_: Any) -> NoReturn:
         raise InputError(
             "A dm.Maximum or dm.MaxAffine can only be a block's loss, not part of a Pyomo Expression, Objective or "
-            "Constraint. To name one, use a Python variable. To limit or minimise an uncertain one, make it a loss and "
-            "use the block's bound. For a certain one, add a variable that is at least each of its arguments."
+            "Constraint, and so can a dm.Squared. To name one, use a Python variable. To limit or minimise an "
+            "uncertain one, make it a loss and use the block's bound. For a certain one, add a variable that is at "
+            "least each of its arguments."
         )
 
     __le__ = __ge__ = __lt__ = __gt__ = _refuse_outside_a_loss
@@ -171,12 +183,13 @@ class Summand:
             self._refuse_outside_a_loss()
         loss, table = aligned_loss(self, read_table("samples", samples, copy=False))
         total = np.zeros(len(table.values))
-        for part in loss.parts:
+        for part, is_squared in zip(loss.parts, loss.are_squared, strict=True):
             if isinstance(part, Maximum):
-                total = total + part.expressions.max()
+                values = part.expressions.max()
             else:
                 _require_one_slope_a_column(part, table.values.shape[1])
-                total = total + (table.values @ part.slopes.T + part.intercepts).max(axis=1)
+                values = (table.values @ part.slopes.T + part.intercepts).max(axis=1)
+            total = total + (values**2 if is_squared else values)
         return total
 
 
@@ -251,16 +264,21 @@ def _alternatives(argument: Any) -> list[Any]:
     if isinstance(argument, Maximum):
         return argument.expressions.tolist()
     if isinstance(argument, Summand):
-        raise InputError("An argument of Maximum is a sum or a multiple of maxima. List each of its cases instead.")
+        raise InputError("An argument of Maximum is a square, or a sum or a multiple of maxima. List its cases.")
     return [argument]
 
 
 @dataclass(frozen=True, eq=False)
 class SumOfMaxima(Summand):
-    """What `MaxAffine(...) + MaxAffine(...)` gives."""
+    """What `MaxAffine(...) + MaxAffine(...)` gives. A summand with one piece may count by its square."""
 
     summands: tuple[Any, ...]
+    squared_summands: tuple[bool, ...]
     symbolic_factors: tuple[Expr, ...] = ()
+
+    @property
+    def are_squared(self) -> tuple[bool, ...]:
+        return self.squared_summands
 
     @property
     def factors(self) -> tuple[Expr, ...]:
@@ -276,6 +294,25 @@ class SumOfMaxima(Summand):
 
     def __call__(self, samples: Any) -> Array:
         return self._values_at(samples)
+
+
+class Squared(SumOfMaxima):
+    """The square of a Pyomo expression in the uncertain Params that a block is given, or of a one-piece MaxAffine.
+
+    It may be multiplied by a non-negative factor, and added to an affine loss and to other squares.
+    """
+
+    def __init__(self, expression: Any) -> None:
+        if not isinstance(expression, Summand):
+            require_one_expression("The argument of Squared", expression)
+            expression = Maximum(expression)
+        is_affine = isinstance(expression, MaxAffine) and len(expression.intercepts) == 1
+        if not (is_affine or (isinstance(expression, Maximum) and len(expression.expressions) == 1)):
+            raise InputError(
+                "The argument of Squared must be affine: one expression, or a MaxAffine with one piece. For the "
+                "square of anything else, give each sample's loss in a dm.ScenarioLoss."
+            )
+        super().__init__((expression,), (True,))
 
 
 @dataclass(frozen=True, eq=False)
@@ -294,7 +331,7 @@ class ScenarioLoss:
 
 
 def require_samples(loss: Any, samples: Any) -> None:
-    if samples is None and isinstance(loss, Summand):
+    if samples is None and isinstance(loss, Summand | DifferentiableLoss):
         raise InputError("This loss needs samples. Give a table with one sample a row.")
 
 
@@ -323,7 +360,7 @@ def aligned_loss(loss: Any, samples: Table | None) -> tuple[Any, Table]:
             columns = columns.also(slopes.columns)
             part = MaxAffine(slopes.cells, part.intercepts)
         parts.append(part)
-    ordered = SumOfMaxima(tuple(parts)) if isinstance(loss, SumOfMaxima) else parts[0]
+    ordered = loss.with_parts(parts) if isinstance(loss, SumOfMaxima) else parts[0]
     return ordered, replace(samples, columns=columns)
 
 
@@ -339,7 +376,7 @@ def bind(
 
     They must be aligned already.
     """
-    require_type("loss", loss, Summand | ScenarioLoss, "dm.MaxAffine(slopes, intercepts)")
+    require_type("loss", loss, Summand | ScenarioLoss | DifferentiableLoss, "dm.MaxAffine(slopes, intercepts)")
     require_ball(ambiguity)
     require_samples(loss, samples)
     ambiguity_set = AmbiguitySet.around(points_of(loss, samples, ambiguity), ambiguity, weights, support, names=names)
@@ -362,11 +399,13 @@ def require_fit(loss: Any, ambiguity_set: AmbiguitySet) -> None:
             _require_one_slope_a_column(part, ambiguity_set.samples.shape[1])
 
 
-def standard_form(loss: Summand | ScenarioLoss, ambiguity_set: AmbiguitySet) -> Loss:
+def standard_form(loss: Summand | ScenarioLoss | DifferentiableLoss, ambiguity_set: AmbiguitySet) -> Loss:
+    if isinstance(loss, DifferentiableLoss):
+        return loss
     require_fit(loss, ambiguity_set)
     if isinstance(loss, ScenarioLoss):
         return ListedLoss(loss.losses)
-    return arrange([_term(part) for part in loss.parts], ambiguity_set)
+    return sum_of([_term(part) for part in loss.parts], loss.are_squared, ambiguity_set)
 
 
 def _require_no_moves(ball: Ball) -> None:

@@ -51,3 +51,14 @@ def order_statistic(values: Array, level: float) -> Array:
     """The entry along the first axis with about this share below it. `np.quantile` takes ten times as long."""
     position = int(level * (len(values) - 1))
     return np.partition(values, position, axis=0)[position]
+
+
+def by_sample(samples: Array, values: Array, n_samples: int) -> Array:
+    """Each sample's distinct values in a column, in order, padded with its last. 0 if it has none."""
+    absent = np.setdiff1d(np.arange(n_samples), samples)
+    samples = np.append(samples, absent)
+    values = np.append(values, np.zeros(len(absent)))
+    samples, values = np.unique(np.column_stack([samples, values]), axis=0).T
+    counts = np.bincount(samples.astype(int))
+    firsts = np.cumsum(counts) - counts
+    return values[firsts + np.minimum(np.arange(counts.max())[:, None], counts - 1)]

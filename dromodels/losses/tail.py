@@ -6,10 +6,11 @@ import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.transport_stages import NormTransport
-from dromodels.inputs import Expr
+from dromodels.inputs import Expr, InputError
 from dromodels.losses.loss import Loss
 from dromodels.losses.max_affine import MaxAffineLoss, multiplied_out
 from dromodels.losses.pieces import Pieces, entries
+from dromodels.losses.squared import SquaredLoss
 
 _REMEDY = "The CVaR of a sum splits only under a DivergenceBall or a MatrixCost. Use one, or fewer maxima."
 
@@ -31,6 +32,11 @@ def tail_loss(term: Pieces, threshold: Expr, level: float) -> Loss:
 
 def joined(loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
     """The positive part of a sum does not split, so where samples move the sum must become one maximum."""
+    if isinstance(loss, SquaredLoss):
+        raise InputError(
+            "A dm.Squared can only be the loss of a WorstCaseExpectation. For the tail of an error, use its size, "
+            "dm.Maximum(error, -error), whose quantiles are the roots of the square's."
+        )
     if loss.n_terms > 1 and isinstance(ambiguity_set.transport_stage, NormTransport):
         return MaxAffineLoss((multiplied_out(loss.epigraph().terms, _REMEDY),))
     return loss

@@ -3,19 +3,23 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pyomo.environ as pyo
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.transport_stages import NormTransport
+from dromodels.deadline import NEVER
 from dromodels.losses.loss import Loss
 from dromodels.losses.public import bind
+from dromodels.losses.squared import SquaredLoss
 from dromodels.losses.tail import as_one_term, joined, tail_loss
 from dromodels.models.block_inputs import BlockInputs
 from dromodels.models.current_values import at_current_values
 from dromodels.models.naming import Naming, labels_for
-from dromodels.models.primal import state_primal
+from dromodels.models.primal import TANGENTS_NOTE, state_primal
 from dromodels.models.tail_primal import state_tail_of_pieces, state_tail_of_points
 from dromodels.models.uncertain import in_slopes
+from dromodels.solvers.structured.attack import worst_plan
 
 
 def block_primal(name: str, inputs: BlockInputs, cvar_level: float | None = None) -> Any:
@@ -24,6 +28,11 @@ def block_primal(name: str, inputs: BlockInputs, cvar_level: float | None = None
     loss, ambiguity_set = bind(numbers, inputs.samples, inputs.ball, inputs.weights, inputs.support, inputs.columns)
     naming = Naming.of(inputs.rows, inputs.columns)
     model = pyo.ConcreteModel("primal")
+    if isinstance(loss, SquaredLoss) and isinstance(ambiguity_set.transport_stage, NormTransport):
+        sampled_loss = loss.on(ambiguity_set)
+        with np.errstate(all="ignore"):
+            loss = sampled_loss.linearised(worst_plan(sampled_loss, NEVER))
+        model.doc = TANGENTS_NOTE
     if cvar_level is None:
         state_primal(model, loss.on(ambiguity_set), naming)
     else:

@@ -34,4 +34,4 @@ def at_current_values(loss: Summand | ScenarioLoss, block_name: str) -> SumOfMax
         else MaxAffine(numbers(part.slopes), numbers(part.intercepts))
         for part in loss.parts
     )
-    return SumOfMaxima(tuple(parts))
+    return loss.with_parts(parts)

@@ -5,7 +5,7 @@
          gᵢₖ ≥ ‖aₖ − Cᵀγᵢₖ‖_*,   γ ≥ 0,   λ ≥ 0
 
 In the model λ is `price`, s is `level`, ρ is `baseline`, g is `gain` and γ is `facet_price`.
-The slopes a and intercepts b may be affine in the caller's variables.
+The slopes a and intercepts b may be affine in the caller's variables. `squared_dual.py` has the level of a square.
 """
 
 from dataclasses import dataclass
@@ -24,6 +24,7 @@ from dromodels.models.declaring import constraints
 from dromodels.models.dual_moves import gains_from_moving
 from dromodels.models.layout import Dot, Layout, layouts_of, term_blocks, without_collection
 from dromodels.models.naming import Naming
+from dromodels.models.squared_dual import squares_after_moves
 
 _LEVEL = "sᵢ, the c-transform: the loss after the best move, less the price of that move"
 
@@ -96,7 +97,6 @@ def state_transport(block: Any, epigraph: Epigraph, layout: Layout, points: Any,
     block.PAIRS = pyo.Set(initialize=list(layout.pairs), dimen=2, doc="(i, k): each point with each of its pieces")
     block.level = pyo.Var(points, initialize=0, doc=_LEVEL)
     scores = _scores(block, layout)
-    gains = gains_from_moving(block, layout, price, radius)
     factors = layout.term.factors.tolist()
     constants = layout.term.constants.tolist()
     score_labels = [layout.score_labels[score] for score in layout.term.score_of]
@@ -104,8 +104,13 @@ def state_transport(block: Any, epigraph: Epigraph, layout: Layout, points: Any,
     def piece(i: Any, k: Any) -> Expr:
         _, number = layout.pairs[i, k]
         sloped = factors[number] * scores[i, score_labels[number]] if factors[number] else 0
-        return sloped + constants[number] + gains.get((i, k), 0)
+        return sloped + constants[number]
 
+    pieces = {pair: piece(*pair) for pair in layout.pairs}
+    square = epigraph.square_of(layout.term)
+    if square is not None:
+        pieces = squares_after_moves(block, layout, square, pieces, price, radius)
+    gains = gains_from_moving(block, layout, price, radius) if square is None else {}
     at_pairs = ConeWriter(block, epigraph.name, block.PAIRS, doc=epigraph.formula)
     at_points = ConeWriter(block, epigraph.name, points, doc=epigraph.formula)
     clearances = epigraph.clearances(list(layout.pairs), at_pairs.at, at_points.at)
@@ -113,7 +118,7 @@ def state_transport(block: Any, epigraph: Epigraph, layout: Layout, points: Any,
     @constraints(block, block.PAIRS)
     def covers_loss(i: Any, k: Any) -> Expr:
         """aₖ·zᵢ + bₖ, plus the most that moving adds, ≤ sᵢ"""
-        return piece(i, k) + clearances.get((i, k), 0) <= block.level[i]
+        return pieces[i, k] + gains.get((i, k), 0) + clearances.get((i, k), 0) <= block.level[i]
 
 
 def _scores(block: Any, layout: Layout) -> Any:

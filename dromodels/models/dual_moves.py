@@ -17,19 +17,7 @@ def gains_from_moving(block: Any, layout: Layout, price: Expr, radius: Expr) -> 
     if not layout.moving_pairs:
         return {}
     transport = layout.transport
-    block.DIMS = pyo.Set(initialize=layout.column_labels, doc="the coordinates that can move")
-    # Only a support makes a piece's best move depend on the sample.
-    if layout.n_facets and not layout.shares_support_prices:
-        block.MOVES = pyo.Set(initialize=list(layout.moving_pairs), dimen=2, doc="(i, k), where moving raises piece k")
-        move_of = {pair: pair for pair in layout.moving_pairs}
-    else:
-        block.MOVES = pyo.Set(initialize=list(layout.moving_pieces), doc="k, the pieces that moving raises")
-        move_of = {(i, k): (k,) for i, k in layout.moving_pairs}
-    block.gain = pyo.Var(block.MOVES, domain=pyo.NonNegativeReals, initialize=1, doc="g, the rise per unit moved")
-    if layout.n_facets:
-        _gain_within_support(block, layout, transport.norm.dual_order)
-    else:
-        _gain_without_support(block, layout, transport.norm.dual_order)
+    move_of = state_gains(block, layout)
 
     # A Wasserstein ball measures moves in radii, so the radius multiplies what they add.
     length = radius if layout.ambiguity_set.wasserstein_order else 1
@@ -45,6 +33,24 @@ def gains_from_moving(block: Any, layout: Layout, price: Expr, radius: Expr) -> 
         for pair, (point, _) in layout.moving_pairs.items():
             gains[pair] = gains[pair] + products[move_of[pair]](slacks[point])
     return gains
+
+
+def state_gains(block: Any, layout: Layout) -> dict[tuple[Any, Any], tuple[Any, ...]]:
+    """Declare the gains g, and return the index of each moving pair's."""
+    block.DIMS = pyo.Set(initialize=layout.column_labels, doc="the coordinates that can move")
+    # Only a support makes a piece's best move depend on the sample.
+    if layout.n_facets and not layout.shares_support_prices:
+        block.MOVES = pyo.Set(initialize=list(layout.moving_pairs), dimen=2, doc="(i, k), where moving raises piece k")
+        move_of = {pair: pair for pair in layout.moving_pairs}
+    else:
+        block.MOVES = pyo.Set(initialize=list(layout.moving_pieces), doc="k, the pieces that moving raises")
+        move_of = {(i, k): (k,) for i, k in layout.moving_pairs}
+    block.gain = pyo.Var(block.MOVES, domain=pyo.NonNegativeReals, initialize=1, doc="g, the rise per unit moved")
+    if layout.n_facets:
+        _gain_within_support(block, layout, layout.transport.norm.dual_order)
+    else:
+        _gain_without_support(block, layout, layout.transport.norm.dual_order)
+    return move_of
 
 
 def _cost_conjugate(transport: Transport, cones: ConeWriter, gain: Expr, price: Expr) -> Expr:

@@ -9,10 +9,10 @@ import numpy as np
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.inputs import Array, Expr, is_symbolic
 from dromodels.losses.loss import Loss
-from dromodels.losses.max_affine import arrange
 from dromodels.losses.pieces import Pieces
 from dromodels.losses.public import MaxAffine, Maximum, ScenarioLoss
 from dromodels.losses.scenario import ListedLoss
+from dromodels.losses.squared import sum_of
 from dromodels.models.bilinear import ONE, BilinearReader, Copied, NotBilinear
 from dromodels.models.convexity import Affine
 from dromodels.models.expressions import named_bodies
@@ -31,14 +31,16 @@ class LossReading:
     scenario_losses: Array | None
     nonlinear_losses: Sequence[Expr]
     copied: Copied
+    are_squared: Sequence[bool] = ()
 
     @classmethod
     def of(cls, loss: Any, params: Sequence[Any] | None) -> "LossReading":
         if isinstance(loss, ScenarioLoss):
             return _read_scenarios(loss)
         reader = BilinearReader()
+        summand = as_summand(loss, params)
         try:
-            terms = [_read_part(reader, part, params or ()) for part in as_summand(loss, params).parts]
+            terms = [_read_part(reader, part, params or ()) for part in summand.parts]
         except NotBilinear:
             # Differentiation names the term at fault, or else finds the slopes of an unusual form.
             reader = BilinearReader()
@@ -47,7 +49,7 @@ class LossReading:
             except NotBilinear as error:
                 raise not_affine_error(error.args[0]) from None
             reader.copied.bodies += named_bodies(entries_of(loss))
-        return cls(terms, None, (), reader.copied)
+        return cls(terms, None, (), reader.copied, summand.are_squared)
 
     @property
     def certain_parts(self) -> list[Expr]:
@@ -55,7 +57,9 @@ class LossReading:
         return [*(leaf for leaf, _ in self.copied.values), *self.nonlinear_losses]
 
     def standard_form(self, ambiguity_set: AmbiguitySet) -> Loss:
-        return arrange(self.terms, ambiguity_set) if self.scenario_losses is None else ListedLoss(self.scenario_losses)
+        if self.scenario_losses is not None:
+            return ListedLoss(self.scenario_losses)
+        return sum_of(self.terms, self.are_squared, ambiguity_set)
 
 
 def numbered(loss: Loss) -> tuple[Loss, Entries]:

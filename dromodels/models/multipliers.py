@@ -19,6 +19,7 @@ from dromodels.losses.epigraph import PieceMoves, TermSolution
 from dromodels.losses.loss import SupportPrices
 from dromodels.models.dual import Dual
 from dromodels.models.layout import Layout
+from dromodels.models.squared_dual import square_solution
 from dromodels.solvers.blocks.support_prices import heaviest_of_same_piece
 
 # The multipliers of a constraint component, in its order; those of inequalities are positive.
@@ -72,7 +73,8 @@ def saddle_plan(dual: Dual, multipliers: Multipliers) -> TransportPlan:
         mass = np.zeros(layout.offered.shape)
         mass[layout.cells] = multipliers(block.covers_loss)
         mass[0] += _LEAST_MASS
-        solutions.append(_term_solution(block, layout, mass / total_mass, normalised))
+        read = _term_solution if dual.epigraph.square_of(layout.term) is None else square_solution
+        solutions.append(read(block, layout, mass / total_mass, normalised))
     plan = dual.epigraph.plan(ambiguity_set, solutions)
     stage = ambiguity_set.transport_stage
     if isinstance(stage, FiniteTransport):

@@ -29,6 +29,7 @@ from dromodels.models.naming import Naming
 
 Weights = dict[Any, float]
 
+TANGENTS_NOTE = "The loss is curved, so this program holds its tangents at the worst case, and has that worst case."
 _MASS = "mᵢₖ, the share of sample i that takes piece k"
 _RATIO = "tᵢ, new weight over old"
 

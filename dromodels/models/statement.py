@@ -26,6 +26,7 @@ def dual_exponent(order: float) -> float:
 class Term(NamedTuple):
     """The maximum of affine pieces, or their log-sum-exp if `is_smooth`. A loss is a sum of terms.
 
+    If `is_squared`, the term is the square of its first piece plus its second.
     Piece k is factors[k] · directions[direction_of[k]] · z[columns] + intercepts[k]. Point i has the pieces
     offered[:, i]. Directions and intercepts are numbers, or affine in a model's variables.
     """
@@ -37,6 +38,7 @@ class Term(NamedTuple):
     intercepts: Array
     offered: Array
     is_smooth: bool
+    is_squared: bool = False
 
     def pieces_at(self, points: Array, offered: Array) -> Array:
         """The values of the pieces offered[:, i] at points[i]."""
@@ -46,6 +48,8 @@ class Term(NamedTuple):
 
     def combine(self, pieces: Array) -> Array:
         """The term's value at each point, from the values of its pieces there."""
+        if self.is_squared:
+            return pieces[0] ** 2 + pieces[1]
         return np.logaddexp.reduce(pieces) if self.is_smooth else pieces.max(axis=0)
 
 
@@ -119,6 +123,10 @@ class Statement:
     def is_smooth(self) -> bool:
         return any(term.is_smooth for term in self.terms)
 
+    @property
+    def is_squared(self) -> bool:
+        return any(term.is_squared for term in self.terms)
+
     @cached_property
     def losses(self) -> Array:
         """The loss at each point, if the terms are numeric."""
@@ -127,6 +135,8 @@ class Statement:
     @property
     def has_explicit_c_transform(self) -> bool:
         """Whether the best move from a sample adds the same to each piece, wherever the sample lies."""
+        if self.is_squared:
+            return False
         if self.movement is None:
             return True
         return self.facets is None and not (self.is_smooth and self.movement.is_curved)

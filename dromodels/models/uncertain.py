@@ -10,8 +10,10 @@ from pyomo.core.expr.calculus.diff_with_pyomo import DifferentiationException
 from pyomo.core.expr.expr_common import ExpressionType
 from pyomo.core.expr.numeric_expr import ProductExpression, SumExpression
 from pyomo.core.expr.visitor import ExpressionReplacementVisitor, identify_mutable_parameters, replace_expressions
+from pyomo.repn import generate_standard_repn
 
 from dromodels.inputs import Expr, InputError, is_symbolic
+from dromodels.losses.differentiable import DifferentiableLoss
 from dromodels.losses.public import MaxAffine, Maximum, ScenarioLoss, Summand, SumOfMaxima, require_one_expression
 from dromodels.models.expressions import nodes_of, value_or_nan
 
@@ -65,6 +67,8 @@ def as_summand(loss: Any, params: Sequence[Any] | None) -> Summand:
     """Any loss but a ScenarioLoss, as a sum of maxima."""
     if is_symbolic(loss) and loss.is_expression_type(ExpressionType.RELATIONAL):
         raise InputError(f"loss is the comparison {_named(loss)}. For `a <= b`, give the expression `a - b`.")
+    if isinstance(loss, DifferentiableLoss):
+        raise InputError("A DifferentiableLoss holds no variables, so it cannot be a block's loss. Use dm.worst_case.")
     if not isinstance(loss, Summand):
         require_one_expression("loss", loss)
         if params is None:
@@ -87,11 +91,17 @@ def in_slopes(loss: Any, params: Sequence[Any] | None) -> Any:
     for part in parts:
         for entry in [*part.slopes.flat, *part.intercepts] if isinstance(part, MaxAffine) else part.expressions:
             _require_affine(entry, entry)
-    return SumOfMaxima(tuple(parts))
+    return loss.with_parts(parts)
 
 
 def _require_affine(entry: Expr, whole: Expr) -> None:
-    if is_symbolic(entry) and entry.polynomial_degree() not in (0, 1):
+    if not is_symbolic(entry) or entry.polynomial_degree() in (0, 1):
+        return
+    # The root of a Param, which a multiple of a square holds, has no degree.
+    if (
+        entry.polynomial_degree()
+        or not generate_standard_repn(entry, compute_values=False, quadratic=False).is_linear()
+    ):
         raise not_affine_error(whole)
 
 
@@ -138,7 +148,8 @@ def _split(maximum: Maximum, params: Sequence[Any]) -> MaxAffine:
             if uncertain_in(rate):
                 raise InputError(
                     f"The loss term {_named(whole)} is not affine in the uncertain {param.name}. Write a "
-                    "piecewise-linear loss with dm.Maximum, or give each sample's loss in a dm.ScenarioLoss."
+                    "piecewise-linear loss with dm.Maximum and a square with dm.Squared, or give each sample's loss "
+                    "in a dm.ScenarioLoss."
                 )
             slopes[piece, column_of[id(param)]] = rate
         intercepts.append(_AtZero(used).walk_expression(expression) if used else expression)

@@ -17,17 +17,15 @@ class CoefficientBound(NamedTuple):
     greatest_fall: Callable[[Array], float]
 
 
-def regression_bound(problem: Any, coef: Array, upper: float) -> CoefficientBound | None:
-    """What follows if `coef` guarantees the value `upper`."""
+def regression_bound(problem: Any, coef: Array, largest_change: float) -> CoefficientBound | None:
+    """What follows if a move that all mass can make changes an optimal fit by at most `largest_change`."""
     n_features = len(problem.dims)
     if problem.fixed_vector is not None:
         return CoefficientBound(np.ones(n_features, bool), lambda _: 0.0)
     stage = problem.ambiguity_set.transport_stage
     if not isinstance(stage, NormTransport) or stage.support is not None:
         return None
-    # Moving all mass by ℓ, up or down, gives a loss of at least min(α, 1 − α) ℓ ‖β‖_*.
-    distance = problem.ambiguity_set.common_distance
-    largest_norm = upper / (min(problem.quantile, 1 - problem.quantile) * distance)
+    largest_norm = largest_change / problem.ambiguity_set.common_distance
     norm = stage.transport.norm.on(np.arange(n_features))
     can_move = problem.ambiguity_set.units[:n_features] > 0
 

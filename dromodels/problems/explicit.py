@@ -16,7 +16,7 @@ from dromodels.losses.loss import Approximation, SampledLoss
 from dromodels.losses.max_affine import MaxAffineLoss
 from dromodels.models.compiling import Compiled
 from dromodels.models.dual import state_dual
-from dromodels.models.primal import state_primal
+from dromodels.models.primal import TANGENTS_NOTE, state_primal
 from dromodels.problems.fixed import Fixed
 from dromodels.routes.driver import solve_problem
 from dromodels.routes.stated_dual import MOST_REFINEMENTS, StatedDual, first_approximation
@@ -97,6 +97,7 @@ def primal_model(problem: SampledProblem, decision: Decision | None, plan: Trans
     if isinstance(ambiguity_set.transport_stage, NormTransport) and not isinstance(loss, MaxAffineLoss):
         sampled_loss, plan = _worst_case_at(problem, decision, plan)
         loss = sampled_loss.linearised(plan)
+        model.doc = model.doc or TANGENTS_NOTE
     state_primal(model, loss.on(ambiguity_set), problem.naming)
     return model
 

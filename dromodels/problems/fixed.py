@@ -8,6 +8,7 @@ from dromodels.inputs import Array
 from dromodels.interfaces import Decision
 from dromodels.losses.loss import Loss
 from dromodels.losses.piecewise import PiecewiseLoss
+from dromodels.losses.squared import SquaredLoss
 from dromodels.problems.presolve.offsets import Shift, shifted
 from dromodels.problems.presolve.variants import with_fields
 from dromodels.problems.presolved import PresolvedProblem
@@ -20,7 +21,7 @@ class WithoutDecision(PresolvedProblem):
         return self.standard_loss
 
     def _absorbing(self, offsets: Array) -> Shift | None:
-        if not isinstance(self.standard_loss, PiecewiseLoss):
+        if not isinstance(self.standard_loss, PiecewiseLoss | SquaredLoss):
             return None
         centred = with_fields(shifted(self, offsets), standard_loss=self.standard_loss.shifted(offsets))
         return Shift(self, centred, lambda _: {})

@@ -8,9 +8,10 @@ import numpy as np
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
-from dromodels.inputs import Array, InputError, as_number, store
+from dromodels.inputs import Array, InputError, as_number, is_symbolic, store
 from dromodels.labels import read_table
 from dromodels.losses.loss import Loss
+from dromodels.losses.max_affine import MaxAffineLoss
 from dromodels.losses.public import aligned_loss, bind, by_scenario, require_samples
 from dromodels.problems.base import Labels, ReadyProblem
 from dromodels.problems.fixed import WithoutDecision
@@ -18,7 +19,7 @@ from dromodels.problems.fixed import WithoutDecision
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FixedLoss(ReadyProblem, WithoutDecision):
-    """sup of E_Q[loss] over the ball, for a `MaxAffine`, a sum of them, or a `ScenarioLoss`."""
+    """sup of E_Q[loss] over the ball, for any of our losses whose entries are numbers."""
 
     standard_loss: Loss = field(init=False)
     ambiguity_set: AmbiguitySet = field(init=False)
@@ -48,12 +49,7 @@ class FixedLoss(ReadyProblem, WithoutDecision):
 
     def _ambiguity_set(self) -> AmbiguitySet:
         loss, ambiguity_set = bind(self.loss, self.samples, self.ambiguity, self.weights, self.support, self.dims)
-        if any(object in (term.directions.dtype, term.constants.dtype) for term in loss.epigraph().terms):
-            raise InputError(
-                "This loss holds Pyomo expressions, so it is not fixed. Put it in a dm.WorstCaseExpectation "
-                "block, or take the expressions' values first."
-            )
-        store(self, standard_loss=loss)
+        store(self, standard_loss=loss.evaluated(_as_they_are_if_numbers))
         return ambiguity_set
 
     def c_transform(self, price: float) -> Array:
@@ -62,12 +58,28 @@ class FixedLoss(ReadyProblem, WithoutDecision):
         For a Wasserstein ball of order p, c is the distance to the power p.
         """
         price = _per_radius(as_number("price", price, 0), self.ambiguity_set)
-        if self.ambiguity_set.support is not None:
+        sampled_loss = self.standard_loss.on(self.ambiguity_set)
+        if self.ambiguity_set.support is not None and isinstance(self.standard_loss, MaxAffineLoss):
             from dromodels.problems.explicit import c_transform_within_support
 
             return c_transform_within_support(self, price)
-        with np.errstate(over="ignore", invalid="ignore"):
-            return self.standard_loss.on(self.ambiguity_set).c_transform().at(price).values.copy()
+        transform = sampled_loss.c_transform()
+        if self.ambiguity_set.support is not None:
+            exact = sampled_loss.c_transform_within_support()
+            if exact is None:
+                raise InputError(f"This c-transform is not known exactly. {sampled_loss.why_inexact()}")
+            transform = exact
+        with np.errstate(all="ignore"):
+            return transform.at(price).values.copy()
+
+
+def _as_they_are_if_numbers(entries: Array) -> Array:
+    if entries.dtype == object and any(map(is_symbolic, entries.flat)):
+        raise InputError(
+            "This loss holds Pyomo expressions, so it is not fixed. Put it in a dm.WorstCaseExpectation "
+            "block, or take the expressions' values first."
+        )
+    return entries.astype(float, copy=False)
 
 
 def _per_radius(price: float, ambiguity_set: AmbiguitySet) -> float:

@@ -17,6 +17,7 @@ from dromodels.convex.norms import Norm
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array, InputError
 from dromodels.interfaces import Candidate, Decision
+from dromodels.losses.growth import is_subquadratic
 from dromodels.losses.loss import SampledLoss
 from dromodels.losses.pieces import entries
 from dromodels.problems.base import ReadyProblem
@@ -68,6 +69,11 @@ class MarginProblem(ReadyProblem, HasMargins):
         norm = stage.transport.norm
         # Where the samples hold no target, it cannot move.
         return norm if self.ambiguity_set.n_responses else replace(norm, units=np.append(norm.units, 0.0))
+
+    def _keeps_squares_finite(self) -> bool:
+        """Whether a square has a finite worst case without the support."""
+        transport = self.ambiguity_set.transport
+        return transport is None or not is_subquadratic(transport)
 
     def solver_bytes(self) -> int:
         n_columns = self.ambiguity_set.samples.shape[1]
@@ -175,12 +181,17 @@ class LinearModel(MarginProblem):
         names = self._tied_columns(self.ambiguity_set.destinations, is_free if is_certain else every_column)
         if names:
             return [not_unique(names, COLLINEAR, is_certain)]
-        if not candidate.is_tidy or candidate.plan is None:
-            return []
-        # The rows on the kink, which have two atoms, determine the fit. Too few of them leave a flat direction.
-        origins = candidate.plan.origins
-        names = self._tied_columns(origins[1:][origins[1:] == origins[:-1]], is_free)
+        # The rows on the kink determine the fit. Too few of them leave a flat direction.
+        rows = self._rows_on_kink(candidate)
+        names = "" if rows is None else self._tied_columns(rows, is_free)
         return [not_unique(names, "other values give the same loss")] if names else []
+
+    def _rows_on_kink(self, candidate: Candidate) -> Array | None:
+        """Those that have two atoms, if the plan is exact."""
+        if not candidate.is_tidy or candidate.plan is None:
+            return None
+        origins = candidate.plan.origins
+        return origins[1:][origins[1:] == origins[:-1]]
 
     def _tied_columns(self, rows: Array, columns: Array) -> str:
         """Those of the columns, and the intercept, that some combination of them cancels on these rows."""

@@ -1,5 +1,6 @@
 """A problem with one loss, certified by our own bounds after its offsets, outliers and loose limits are taken out."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -54,7 +55,13 @@ class PresolvedProblem(SampledProblem):
             return Solution(Status.INACCURATE, solver=request.solver)
         notes = self.caveats(certificate.bounds.sampled_loss, certificate.candidate)
         solution = certificate.solution(self.labelled(certificate.candidate.decision), notes)
-        if solution.status == Status.INACCURATE and ignores_support(self, request.solver):
+        sampled_loss = certificate.bounds.sampled_loss
+        if not sampled_loss.is_bounded_above and solution.upper == math.inf and solution.distribution is not None:
+            return replace(
+                solution, status=Status.FEASIBLE, lower=certificate.bounds.lower, value=certificate.bounds.lower
+            )
+        is_inexact = sampled_loss.why_inexact() is not None and solution.upper < math.inf
+        if solution.status == Status.INACCURATE and (is_inexact or ignores_support(self, request.solver)):
             return replace(solution, status=Status.FEASIBLE)
         return solution
 

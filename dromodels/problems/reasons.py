@@ -15,6 +15,9 @@ def reason(problem: SampledProblem, found: Certificate | None, solver: str, stat
     """The note for a solve that ended with this status."""
     if status == Status.TIME_LIMIT:
         return f"The time limit ended the solve. {_what_is_open(found)} Raise time_limit."
+    why_inexact = None if found is None else found.bounds.sampled_loss.why_inexact()
+    if status == Status.FEASIBLE and why_inexact is not None:
+        return f"{_what_is_open(found)} {why_inexact}"
     if status == Status.FEASIBLE and not ignores_support(problem, solver):
         # A route refused the problem, and its own note gives the remedy.
         return _what_is_open(found)
@@ -35,6 +38,8 @@ def _what_is_open(found: Certificate | None) -> str:
     if found is None:
         return "No solver returned a decision."
     bounds = found.bounds
+    if not found.knows_worst_case and bounds.upper == math.inf:
+        return f"The worst case is known only to be at least {bounds.lower:.10g}."
     if not found.knows_worst_case:
         return f"The worst case is known only to lie between {bounds.lower:.10g} and {bounds.upper:.10g}."
     if math.isfinite(found.gap):

@@ -8,7 +8,11 @@ from dromodels.routes.structured import STRUCTURED
 
 class ExplicitDualRoute(Route):
     def takes(self, problem: Problem, request: Request) -> bool:
-        return isinstance(problem, SampledProblem) and request.solver != STRUCTURED
+        if not isinstance(problem, SampledProblem) or request.solver == STRUCTURED:
+            return False
+        if request.solver != "auto" or request.earlier is None:
+            return True
+        return problem.loss_of(problem.zero_decision()).is_worth_a_program(problem.ambiguity_set)
 
     def candidates(self, problem: SampledProblem, request: Request) -> Iterator[Candidate]:
         # Pyomo takes longer to import than the structured routes take to finish.

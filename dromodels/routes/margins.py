@@ -10,7 +10,7 @@ from dromodels.inputs import Array
 from dromodels.interfaces import Candidate, Decision, Problem, Request, SampledProblem
 from dromodels.routes.structured import STRUCTURED, StructuredRoute
 from dromodels.solvers.structured.margins import Margins
-from dromodels.solvers.structured.saddle import is_structured, solve_margins, theorem_for
+from dromodels.solvers.structured.saddle import is_square_root_problem, is_structured, solve_margins, theorem_for
 from dromodels.solvers.structured.saddle_plan import plan_of
 
 
@@ -21,7 +21,7 @@ class HasMargins(SampledProblem):
 
     @property
     def has_one_margin(self) -> bool:
-        """Whether each sample's loss is a function of a single margin."""
+        """Whether each sample's loss is a function of a single margin, and finite without the support."""
         return True
 
     @abstractmethod
@@ -53,7 +53,8 @@ class MarginRoute(StructuredRoute):
         plan = plan_of(saddle, margins, ambiguity_set, *moves)
         number = saddle.theta[-1] if margins.n_parameters > margins.n_features else 0.0
         decision = dict(zip(problem.axes, (vector, number), strict=True))
-        is_tidy = plan.attained and theorem_for(margins, ambiguity_set) is not None
+        has_formula = theorem_for(margins, ambiguity_set) is not None or is_square_root_problem(margins, ambiguity_set)
+        is_tidy = plan.attained and has_formula
         return Candidate(decision, STRUCTURED, plan, saddle.price, is_tidy)
 
 

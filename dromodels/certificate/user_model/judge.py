@@ -92,6 +92,15 @@ class ModelJudge:
         program = self.model.program
         return [self.model.compiled.owners[row].name for row in big_m_rows(program)] if program.integer.any() else []
 
+    def why_inexact(self) -> str | None:
+        """Why some block's worst case at the best point may have no exact method."""
+        if self.best is None:
+            return None
+        for each in self.model.blocks:
+            if reason := each.term.loss_at(self.best.x).on(each.term.ambiguity_set).why_inexact():
+                return f"In {each.block.name}: {reason}"
+        return None
+
     def loaded_solution(self) -> Solution:
         """What is proved. The best point, if there is one, is loaded into the model."""
         model = self.model
@@ -112,9 +121,8 @@ class ModelJudge:
             solver=best.solver,
         )
         if solution.status != Status.OPTIMAL:
-            return (
-                replace(solution, status=Status.FEASIBLE) if model.compiled.unproved or self.big_m_names else solution
-            )
+            has_obstacle = model.compiled.unproved or self.big_m_names or self.why_inexact()
+            return replace(solution, status=Status.FEASIBLE) if has_obstacle else solution
         if source := self.bounds[self._lower(best)]:
             note = f"The bound on the best possible objective rests on the word of {source}."
             return replace(solution, notes=(note,))

@@ -60,7 +60,7 @@ def _obstacle(judge: ModelJudge) -> str | None:
     if judge.big_m_names:
         names = listed(judge.big_m_names)
         return f"The coefficient of a binary in {names} is too large for a solver's tolerances. Use a smaller one."
-    return None
+    return judge.why_inexact()
 
 
 def _why_stopped(status: Status, last: Outcome | None, broken: str | None, has_point: bool) -> str:

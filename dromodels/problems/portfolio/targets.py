@@ -49,6 +49,10 @@ class Returns(Targets):
 
     @cached_property
     def spreads(self) -> Array:
-        """That of the returns of all assets together."""
-        distances = pair_distances(self.problem.returns, self.problem.ambiguity_set.observed_rows)
-        return spreads_of(distances.reshape(-1, 1))
+        return spread_of(self.problem)
+
+
+def spread_of(problem: Any) -> Array:
+    """That of the returns of all assets together."""
+    distances = pair_distances(problem.returns, problem.ambiguity_set.observed_rows)
+    return spreads_of(distances.reshape(-1, 1))

@@ -1,6 +1,6 @@
 """Distributionally robust quantile regression (Zhang, Mao and Wang)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
@@ -10,17 +10,17 @@ from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball, WassersteinBall
 from dromodels.ambiguity.supports import Support
 from dromodels.convex.two_piece import TwoPiece
-from dromodels.inputs import Array, InputError, as_choice, as_flag, as_number, shaped_as_vector, store
+from dromodels.inputs import Array, InputError, as_number, store
 from dromodels.interfaces import Candidate, Decision, Request
-from dromodels.labels import by_label, read_response, read_table
+from dromodels.labels import by_label
 from dromodels.losses.loss import Loss, SampledLoss
 from dromodels.losses.max_affine import MaxAffineLoss
 from dromodels.losses.pieces import Pieces
 from dromodels.problems.base import Labels
 from dromodels.problems.coefficient_bounds import CoefficientBound, regression_bound
-from dromodels.problems.linear import LinearModel, variables
 from dromodels.problems.quantile.targets import Responses
-from dromodels.problems.quantile.units import with_regression_units
+from dromodels.problems.regression import PerturbedRegression, Regression
+from dromodels.problems.regression_units import with_regression_units
 from dromodels.problems.uniqueness import COLLINEAR, not_unique
 from dromodels.results.solution import Solution
 from dromodels.routes.driver import solve_problem
@@ -28,44 +28,18 @@ from dromodels.solvers.structured.linear_algebra import whitening
 from dromodels.solvers.structured.margins import Margins, TwoPieceLink
 
 
-class _Regression(LinearModel):
-    """The check loss of the residual y − x @ coef − intercept. `samples` holds x and then y."""
+class _Regression(Regression):
+    """The check loss of the residual."""
 
-    x: Any
-    y: Any
     quantile: float
-    samples: Array
-    # The name that y came with, or None.
-    y_name: Any
 
     def _read(self) -> None:
         store(self, quantile=as_number("quantile", self.quantile, 0, 1, strict=True))
-        given = read_table("x", self.x, by_row=[self.y, self.weights], copy=False)
-        y, given = read_response(self.y, given)
-        n_rows, n_features = given.values.shape
-        samples = np.empty((n_rows, n_features + 1))
-        samples[:, :-1] = given.values
-        samples[:, -1] = shaped_as_vector("y", y.checked("y", copy=False).cells, n_rows, "row of x")
-        store(self, y_name=y.title)
-        samples.flags.writeable = False
-        store(self, samples=samples, x=samples[:, :-1], y=samples[:, -1])
-        self._finish(self.x, given)
+        super()._read()
 
     def _check_changes(self, fields: Mapping[str, Any]) -> None:
         if "quantile" in fields:
             store(self, quantile=as_number("quantile", self.quantile, 0, 1, strict=True))
-
-    @property
-    def response(self) -> str:
-        return "y" if self.y_name is None else str(self.y_name)
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return (*self.dims, f"{self.response}_" if self.response in self.dims else self.response)
-
-    @property
-    def axes(self) -> dict[str, tuple[Sequence[Any], ...]]:
-        return {"coef": (self.dims,), "intercept": ()}
 
     @property
     def goal(self) -> str:
@@ -73,46 +47,20 @@ class _Regression(LinearModel):
             "." if self.fixed_vector is None else ", keeping the coefficients of least squares."
         )
 
-    def as_decision(self, given: Any, optional: Sequence[str] = ()) -> Decision:
-        return {"intercept": 0.0} | super().as_decision(given, () if self.fit_intercept else ["intercept"])
-
     def loss_of(self, decision: Decision) -> Loss:
         slopes = self.quantile - 1, self.quantile
         check_loss = Pieces.of_score(np.append(-decision["coef"], 1.0), -decision["intercept"], slopes, (0.0, 0.0))
         return MaxAffineLoss((check_loss.named("residual", "below", "above"),))
 
-    def declare(self, model: Any) -> Decision:
-        coef = variables(model, "coef", self.dims, doc="β") if self.fixed_vector is None else self.fixed_vector
-        intercept = variables(model, "intercept", doc="s, the intercept") if self.fit_intercept else 0.0
-        return {"coef": coef, "intercept": intercept}
-
-    def feasible(self, decision: Decision) -> Decision:
-        """Where y is 0 and cannot move, the best fit is 0. A solver's remainder has no scale to be judged by."""
-        y = self.ambiguity_set.samples[:, -1]
-        # The first entry usually spares a pass over the others.
-        if self.ambiguity_set.units[-1] > 0 or y[0] or y.any():
-            return decision
-        return self.zero_decision()
-
     def _coefficient_bound(self, coef: Array, upper: float) -> CoefficientBound | None:
-        return regression_bound(self, coef, upper)
-
-    @property
-    def observed_y(self) -> Array:
-        return self.y
+        # Moving all mass by ℓ, up or down, gives a loss of at least min(α, 1 − α) ℓ ‖β‖_*.
+        return regression_bound(self, coef, upper / min(self.quantile, 1 - self.quantile))
 
     def targets(self) -> Responses:
         return Responses(self)
 
     def margins(self) -> Margins:
-        return Margins(
-            features=self.samples[:, :-1],
-            targets=self.samples[:, -1].copy(),
-            intercept_column=np.ones(len(self.samples)) if self.fit_intercept else None,
-            weights=self.ambiguity_set.weights,
-            link=TwoPieceLink(self.quantile - 1, self.quantile),
-            norm=self._norm(),
-        )
+        return self._margins(TwoPieceLink(self.quantile - 1, self.quantile))
 
     def _score_derivatives(self) -> Array:
         """The score is the residual."""
@@ -161,7 +109,7 @@ class _Regression(LinearModel):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class QuantileRegression(_Regression):
+class QuantileRegression(_Regression, PerturbedRegression):
     """min over coef and intercept of the worst-case check loss of y − x @ coef − intercept.
 
     With `perturb="features"` only x moves. The support covers x; `units` has d + 1 entries, y last.
@@ -178,29 +126,10 @@ class QuantileRegression(_Regression):
     support: Support | None = None
     labels: Labels = field(default_factory=Labels)
 
-    _changeable = (*LinearModel._changeable, "quantile")
+    _changeable = (*Regression._changeable, "quantile")
 
     def __post_init__(self) -> None:
-        as_choice("perturb", self.perturb, ["all", "features"])
-        store(self, fit_intercept=as_flag("fit_intercept", self.fit_intercept))
         self._read()
-        if not self.dims and not self.fit_intercept:
-            raise InputError("There is nothing to fit: x has no columns and fit_intercept is off. Turn it on.")
-
-    def _ball(self) -> Ball:
-        return with_regression_units(self.ambiguity, self.column_axis, self.y_name, perturb=self.perturb)
-
-    def _ambiguity_set(self) -> AmbiguitySet:
-        frozen = slice(-1, None) if self.perturb == "features" else slice(0)
-        return AmbiguitySet.around(
-            self.samples,
-            self.ambiguity,
-            self.weights,
-            self.support,
-            names=self.dims,
-            n_responses=1,
-            frozen=frozen,
-        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,6 +7,7 @@ import numpy as np
 
 from dromodels.ambiguity.transport_stages import FiniteTransport
 from dromodels.losses.scenario import ListedLoss
+from dromodels.losses.squared import SquaredLoss
 from dromodels.solvers.blocks.box_moves import has_box_moves, n_confined_cells
 from dromodels.solvers.blocks.boxed_dual import BoxedDual
 from dromodels.solvers.blocks.dormant import Dormant, may_be_dormant
@@ -17,6 +18,7 @@ from dromodels.solvers.blocks.reweighting_cuts import ReweightingCuts
 from dromodels.solvers.blocks.risk_term import RiskTerm
 from dromodels.solvers.blocks.scenario_cuts import ScenarioCuts
 from dromodels.solvers.blocks.shifted_loss import ShiftedLoss
+from dromodels.solvers.blocks.square_cuts import SquareCuts
 from dromodels.solvers.conic.program import Program
 
 # Up to this many rows for samples or arcs, one solve of the whole dual is quicker than a dozen rounds.
@@ -33,6 +35,9 @@ def first_relaxations(program: Program, terms: Sequence[RiskTerm]) -> list[Relax
     relaxations: list[Relaxation] = []
     may_sleep = may_be_dormant(program, terms) if len(terms) > FEW_BLOCKS else np.zeros(len(terms), bool)
     for term, is_dormant in zip(terms, may_sleep, strict=True):
+        if isinstance(term.numbered_loss, SquaredLoss):
+            relaxations.append(SquareCuts(term, program.n_columns))
+            continue
         relaxation = partial(_relaxation, term, program)
         shifted = ShiftedLoss.of(term, program.n_columns)
         relaxations.append(shifted or (Dormant(term, program.n_columns, relaxation) if is_dormant else relaxation()))

@@ -8,6 +8,7 @@ import numpy as np
 
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
+from dromodels.losses.squared import SquaredLoss
 from dromodels.results.solution import TOLERANCE, Status
 from dromodels.solvers.blocks.branching import Tree, suits_branching
 from dromodels.solvers.blocks.risk_term import RiskTerm
@@ -37,6 +38,9 @@ def block_outcomes(program: Program, terms: Sequence[RiskTerm], deadline: Deadli
 
 def _improving_ray(program: Program, terms: Sequence[RiskTerm], sizes: Array, deadline: Deadline) -> Array | None:
     """Along a ray, a worst case rises at most as fast as the worst case of the loss's own rise."""
+    # That does not hold for a square, whose rise grows along the ray.
+    if any(isinstance(term.numbered_loss, SquaredLoss) for term in terms):
+        return None
     recession = recession_of(program, np.where(program.own_columns, np.inf, sizes))
     rises = [replace(term, entries=replace(term.entries, constants=0 * term.entries.constants)) for term in terms]
     ray = _settled_point(recession, rises, deadline)

@@ -14,17 +14,17 @@ import numpy as np
 from dromodels.ambiguity.ambiguity_set import Transport
 from dromodels.inputs import Array
 from dromodels.losses.logistic import sigmoid, softplus
-from dromodels.solvers.structured.linear_algebra import TINY
 from dromodels.solvers.structured.margin_levels import (
     ALL_SAMPLES,
     DIFFERENCE_STEP,
+    KINK_WIDTH_EXPONENT,
     MarginLevelFunction,
     MarginLevels,
     RankOneTerm,
     best_moves,
     has_fixed_step,
+    take_rounded_maximum,
 )
-from dromodels.solvers.structured.margins import SecondMoves
 
 # The values of u in the table: dense where σ changes, and ending where it is 0 or 1 to within rounding.
 _GRID = np.concatenate([np.linspace(-40, -13, 28), np.linspace(-12, 12, 193), np.linspace(13, 40, 28)])
@@ -38,11 +38,6 @@ _LONGEST_RELATIVE_STEP = 0.1
 # The equation's derivative vanishes where two roots merge. These floors bound a Newton step and the curvature there.
 _LEAST_DERIVATIVE_IN_STEP = 0.02
 _LEAST_DERIVATIVE_IN_HESSIAN = 0.01
-# The kink is rounded over μ to this power. It lies where two computed values are equal, so with the width μ their
-# rounding errors would decide how the mass splits.
-_KINK_WIDTH_EXPONENT = 0.7
-# Two moves whose slopes σ differ by less than this are the same move, and have no kink between them.
-_DISTINCT_SLOPES = 1e-6
 
 
 class LogisticLevelFunction(MarginLevelFunction[MarginLevels]):
@@ -65,7 +60,7 @@ def logistic_levels(transport: Transport | None, margins: Array, gain: float, pr
     rows = np.flatnonzero(highest > lowest + _DISTINCT_ROOTS)
     if len(rows):
         long = _at_local_maximum(transport, margins[rows], highest[rows], gain, price)
-        _take_rounded_maximum(short, long, rows, mu**_KINK_WIDTH_EXPONENT)
+        take_rounded_maximum(short, long, rows, mu**KINK_WIDTH_EXPONENT)
     return short
 
 
@@ -128,23 +123,3 @@ def _at_local_maximum(transport: Transport, margins: Array, estimate: Array, gai
         steps=moves.steps,
         second_moves=None,
     )
-
-
-def _take_rounded_maximum(levels: MarginLevels, long: MarginLevels, rows: Array, width: float) -> None:
-    """At `rows`, raise s in place to s + (d + √(d² + width²)) / 2, where d is the lead of the `long` move."""
-    lead = long.values - levels.values[rows]
-    gradient_jump = long.gradients - levels.gradients[:, rows]
-    has_kink = np.abs(gradient_jump[0]) > _DISTINCT_SLOPES
-    rounded_size = np.hypot(lead, np.where(has_kink, width, TINY))
-    fractions = (1 + lead / rounded_size) / 2
-
-    levels.values[rows] += (lead + rounded_size) / 2
-    levels.gradients[:, rows] += fractions * gradient_jump
-    levels.gain_curvatures[rows] += fractions * (long.gain_curvatures - levels.gain_curvatures[rows])
-    (short_term,) = levels.terms
-    (long_term,) = long.terms
-    short_term.curvatures[rows] *= 1 - fractions
-    kink_curvatures = 2 * fractions * (1 - fractions) / np.maximum(rounded_size, width)
-    levels.terms.append(RankOneTerm(rows, fractions * long_term.curvatures, long_term.vectors))
-    levels.terms.append(RankOneTerm(rows, kink_curvatures, gradient_jump))
-    levels.second_moves = SecondMoves(rows, fractions, long.shares, long.steps)

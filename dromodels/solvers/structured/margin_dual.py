@@ -3,21 +3,38 @@
 This serves every ball without a support whose divergence has curvature, and whose norm is 1, 2 or ∞.
 """
 
+from dataclasses import replace
+
+import numpy as np
+
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.ambiguity.transport import Transport
 from dromodels.deadline import Deadline
+from dromodels.inputs import Array
+from dromodels.losses.growth import longest_paying_move
 from dromodels.solvers.structured.barrier import BarrierMethod
 from dromodels.solvers.structured.barrier_function import BarrierFunction, reweighting_price, with_price
 from dromodels.solvers.structured.logistic_levels import LogisticLevelFunction
 from dromodels.solvers.structured.margin_constraints import side_constraints, transport_direction
 from dromodels.solvers.structured.margin_levels import MarginLevelFunction
-from dromodels.solvers.structured.margins import LogisticLink, Margins, Saddle
+from dromodels.solvers.structured.margins import LogisticLink, Margins, Saddle, SquaredLink, TwoPieceLink
 from dromodels.solvers.structured.preconditioner import Preconditioner
+from dromodels.solvers.structured.squared_levels import SquaredLevelFunction
 from dromodels.solvers.structured.two_piece_levels import TwoPieceLevelFunction
 
 # A start that fits exactly still needs a scale. This is its least value, relative to the margins before any fit.
 _SMALLEST_SCALE = 1e-5
 # The bound on the norm starts this share of a typical margin above the norm, well inside its constraint.
 _INITIAL_SLACK = 0.3
+# The first price lets no sample go more than this many typical distances, once it has been doubled often enough.
+_LONGEST_FIRST_MOVE = 30.0
+_MOST_DOUBLINGS = 100
+
+_LEVEL_FUNCTIONS: dict[type, type[MarginLevelFunction]] = {
+    TwoPieceLink: TwoPieceLevelFunction,
+    LogisticLink: LogisticLevelFunction,
+    SquaredLink: SquaredLevelFunction,
+}
 
 
 def solve_dual(margins: Margins, ambiguity_set: AmbiguitySet, deadline: Deadline) -> Saddle:
@@ -27,16 +44,44 @@ def solve_dual(margins: Margins, ambiguity_set: AmbiguitySet, deadline: Deadline
     origin = preconditioner.starting_point()
     moved_margin = margins.typical_margin(origin) + distance * margins.gain(origin)
     moved_margin = max(moved_margin, _SMALLEST_SCALE * preconditioner.typical_margin)
-    steepest = margins.link.steepest_slope
+    link = margins.link
+    if isinstance(link, SquaredLink):
+        # The method's constants are for a loss in the units of the margins, so the link gets a slope of about 1.
+        factor = link.steepest_within(moved_margin)
+        margins = replace(
+            margins,
+            link=SquaredLink(link.curvature / factor, link.slope / factor),
+            intercept_cost=margins.intercept_cost / factor,
+        )
+        preconditioner.margins = margins
+        saddle = _solve_from(preconditioner, origin, moved_margin, 1.0, ambiguity_set, deadline)
+        return saddle._replace(price=factor * (saddle.price or 0.0))
+    return _solve_from(preconditioner, origin, moved_margin, link.steepest_slope, ambiguity_set, deadline)
+
+
+def _solve_from(
+    preconditioner: Preconditioner,
+    origin: Array,
+    moved_margin: float,
+    steepest: float,
+    ambiguity_set: AmbiguitySet,
+    deadline: Deadline,
+) -> Saddle:
+    """`moved_margin` is a typical margin after a move, and `steepest` the link's greatest slope up to there."""
+    margins = preconditioner.margins
+    distance = preconditioner.distance
+    transport = ambiguity_set.transport
     scale = steepest * moved_margin
 
     constraints = side_constraints(preconditioner, origin, slack=_INITIAL_SLACK * moved_margin)
     price = _initial_price(ambiguity_set, scale, loss_slope=steepest * constraints.norm_bound / distance)
+    if isinstance(margins.link, SquaredLink) and transport is not None:
+        price = _price_of_short_moves(margins, origin, transport, constraints.norm_bound / distance, price, distance)
     # Under a linear cost, the levels are finite only if steepest · gain ≤ rate · λ.
     rate = None if transport is None else transport.penalty.linear_rate
     constraints = with_price(constraints, price, rate * distance / steepest if rate else None)
 
-    level_type = LogisticLevelFunction if isinstance(margins.link, LogisticLink) else TwoPieceLevelFunction
+    level_type = _LEVEL_FUNCTIONS[type(margins.link)]
     level_function: MarginLevelFunction = level_type(preconditioner, origin, constraints, transport, price)
     method = BarrierMethod(BarrierFunction(level_function, constraints, ambiguity_set, scale), deadline)
     point = method.run()
@@ -49,7 +94,7 @@ def solve_dual(margins: Margins, ambiguity_set: AmbiguitySet, deadline: Deadline
         shares=point.levels.shares,
         direction=transport_direction(preconditioner, constraints, duals),
         steps=point.levels.steps,
-        ray=price_dual * distance / steepest if rate else 0.0,
+        ray=price_dual * distance / steepest if rate else point.levels.ray,
         price=point.price,
         second_moves=point.levels.second_moves,
     )
@@ -66,3 +111,17 @@ def _initial_price(ambiguity_set: AmbiguitySet, scale: float, loss_slope: float)
             transport_price *= 2
         price = max(price, transport_price)
     return price or 1.0
+
+
+def _price_of_short_moves(
+    margins: Margins, origin: Array, transport: Transport, gain: float, price: float, distance: float
+) -> float:
+    """A price from this one upwards at which the levels of a square are finite, and moves moderate."""
+    link = margins.link
+    assert isinstance(link, SquaredLink)
+    slope = gain * link.steepest_within(float(np.abs(margins.at(origin)).max()))
+    for _ in range(_MOST_DOUBLINGS):
+        if longest_paying_move(transport, price, slope, link.curvature * gain**2) <= _LONGEST_FIRST_MOVE * distance:
+            break
+        price *= 2
+    return price

@@ -7,7 +7,7 @@ A level depends on three numbers: the sample's margin m, the gain g ≥ ‖(β, 
 A link supplies s and its derivatives in (m, g, λ). The chain rule to the decision is here.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -24,6 +24,11 @@ from dromodels.solvers.structured.side_constraints import SideConstraints
 # need not supply second derivatives.
 DIFFERENCE_STEP = 1e-7
 ALL_SAMPLES = slice(None)
+# The kink is rounded over μ to this power. It lies where two computed values are equal, so with the width μ their
+# rounding errors would decide how the mass splits.
+KINK_WIDTH_EXPONENT = 0.7
+# Two moves whose slopes differ by less than this are the same move, and have no kink between them.
+_DISTINCT_SLOPES = 1e-6
 
 
 class BestMoves(NamedTuple):
@@ -65,7 +70,7 @@ class MarginLevels(Levels):
     """`gradients` are in (m, g, λ), with one column a sample.
 
     A sample's Hessian is the sum of its `terms`, plus gain_curvature · u uᵀ for u = (0, 1, −g/λ).
-    `shares`, `steps` and `second_moves` describe the worst case, as in a `Saddle`.
+    `shares`, `steps`, `second_moves` and `ray` describe the worst case, as in a `Saddle`.
     """
 
     gradients: Array
@@ -74,6 +79,7 @@ class MarginLevels(Levels):
     shares: Array
     steps: Array
     second_moves: SecondMoves | None
+    ray: float = field(default=0.0, kw_only=True)
 
 
 MarginLevelsT = TypeVar("MarginLevelsT", bound=MarginLevels)
@@ -132,3 +138,23 @@ class MarginLevelFunction(LevelFunction[MarginLevelsT]):
         hessian[:-2, -2:] = hessian[-2:, :-2].T
         hessian[-2:, -2:] = shared_block
         return hessian
+
+
+def take_rounded_maximum(levels: MarginLevels, long: MarginLevels, rows: Array, width: float) -> None:
+    """At `rows`, raise s in place to s + (d + √(d² + width²)) / 2, where d is the lead of the `long` move."""
+    lead = long.values - levels.values[rows]
+    gradient_jump = long.gradients - levels.gradients[:, rows]
+    has_kink = np.abs(gradient_jump[0]) > _DISTINCT_SLOPES
+    rounded_size = np.hypot(lead, np.where(has_kink, width, TINY))
+    fractions = (1 + lead / rounded_size) / 2
+
+    levels.values[rows] += (lead + rounded_size) / 2
+    levels.gradients[:, rows] += fractions * gradient_jump
+    levels.gain_curvatures[rows] += fractions * (long.gain_curvatures - levels.gain_curvatures[rows])
+    (short_term,) = levels.terms
+    (long_term,) = long.terms
+    short_term.curvatures[rows] *= 1 - fractions
+    kink_curvatures = 2 * fractions * (1 - fractions) / np.maximum(rounded_size, width)
+    levels.terms.append(RankOneTerm(rows, fractions * long_term.curvatures, long_term.vectors))
+    levels.terms.append(RankOneTerm(rows, kink_curvatures, gradient_jump))
+    levels.second_moves = SecondMoves(rows, fractions, long.shares, long.steps)

@@ -1,4 +1,4 @@
-"""The form that quantile regression, linear classifiers and mean-CVaR portfolios share, and its saddle point.
+"""The form that regressions, linear classifiers and portfolios share, and its saddle point.
 
 Each minimises the worst case of E link(m) over θ = (β, b), for the margins
 
@@ -36,6 +36,21 @@ class LogisticLink:
     steepest_slope = 1.0
 
 
+class SquaredLink(NamedTuple):
+    """curvature · m² + slope · m."""
+
+    curvature: float = 1.0
+    slope: float = 0.0
+
+    @property
+    def centre(self) -> float:
+        """The h with which the link is curvature · ((m + h)² − h²)."""
+        return self.slope / (2 * self.curvature)
+
+    def steepest_within(self, margin: float) -> float:
+        return 2 * self.curvature * margin + abs(self.slope)
+
+
 @dataclass(frozen=True, eq=False)
 class Margins:
     """A margin problem. Without `intercept_column`, θ is β alone.
@@ -48,7 +63,7 @@ class Margins:
     targets: Array
     intercept_column: Array | None
     weights: Array
-    link: TwoPieceLink | LogisticLink
+    link: TwoPieceLink | LogisticLink | SquaredLink
     norm: Norm | None = None
     intercept_cost: float = 0.0
     on_simplex: bool = False
@@ -83,7 +98,7 @@ class Margins:
     @property
     def forced_share(self) -> float | None:
         """The mass that an optimal intercept leaves on the high piece, if all margins fall as it rises."""
-        if isinstance(self.link, LogisticLink) or self.intercept_column is None or self.intercept_column.min() <= 0:
+        if not isinstance(self.link, TwoPieceLink) or self.intercept_column is None or self.intercept_column.min() <= 0:
             return None
         low, high = self.link
         return (self.intercept_cost - low) / (high - low)
@@ -157,7 +172,7 @@ class Margins:
 
 
 class SecondMoves(NamedTuple):
-    """Under the logistic link, the samples `rows` have two best moves. The longer takes `fractions` of their mass.
+    """Under a curved link, the samples `rows` have two best moves. The longer takes `fractions` of their mass.
 
     `shares` and `steps` are those of the longer move, as in a `Saddle`.
     """
@@ -175,6 +190,9 @@ class Saddle(NamedTuple):
     slope. Mass moves along `direction`, which raises the margin and covers the features and then the target. `steps`
     says how far: for each of the two pieces, or for each sample under the logistic link. A linear transport cost adds
     `ray`, which is mass times distance on the steepest piece. `price` is the budget's multiplier λ.
+
+    Under the squared link each sample has a step, which the part `shares` takes forwards and the rest backwards.
+    There `ray` is mass times squared distance.
     """
 
     theta: Array

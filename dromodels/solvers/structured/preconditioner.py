@@ -6,7 +6,7 @@ from scipy.linalg import null_space
 from dromodels.inputs import Array
 from dromodels.losses.sampling import weighted_quantile
 from dromodels.solvers.structured.linear_algebra import whitening
-from dromodels.solvers.structured.margins import Margins, TwoPieceLink
+from dromodels.solvers.structured.margins import LogisticLink, Margins
 
 
 class Preconditioner:
@@ -56,7 +56,7 @@ class Preconditioner:
         """Ridge regression where the coefficients are free, with the intercept at the optimal quantile."""
         margins = self.margins
         theta = margins.centre()
-        if isinstance(margins.link, TwoPieceLink) and not margins.is_constrained:
+        if not isinstance(margins.link, LogisticLink) and not margins.is_constrained:
             # In these coordinates, the normal equations of ridge regression have the identity as their matrix.
             theta = self.theta(theta, self.design @ (margins.weights * margins.targets))
         share = margins.forced_share

@@ -10,8 +10,11 @@ from dromodels.ambiguity.transport_stages import NormTransport, NoTransport
 from dromodels.convex.two_piece import TwoPiece
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
-from dromodels.solvers.structured.margins import Margins, Saddle, TwoPieceLink
+from dromodels.losses.growth import as_quadratic
+from dromodels.solvers.structured.margins import Margins, Saddle, SquaredLink, TwoPieceLink
 from dromodels.solvers.structured.sample_reduction import solve_penalised
+from dromodels.solvers.structured.second_moments import least_squares
+from dromodels.solvers.structured.square_root import solve_square_root
 
 # An interior-point method leaves less than this share of a sample on the piece that it is not on.
 _NEGLIGIBLE_SHARE = 1e-7
@@ -40,10 +43,31 @@ def theorem_for(margins: Margins, ambiguity_set: AmbiguitySet) -> TwoPiece | Non
     return None
 
 
+def is_square_root_problem(margins: Margins, ambiguity_set: AmbiguitySet) -> bool:
+    """Whether it is plain least squares, or the worst case's root is the root mean square plus a norm penalty."""
+    if margins.link != SquaredLink() or margins.is_constrained or ambiguity_set.shifts_mass:
+        return False
+    transport = ambiguity_set.transport
+    if transport is None:
+        return True
+    quadratic = as_quadratic(transport)
+    return quadratic is not None and not (quadratic.slope or transport.delta)
+
+
+def _square_root_saddle(margins: Margins, ambiguity_set: AmbiguitySet, deadline: Deadline) -> Saddle:
+    quadratic = None if ambiguity_set.transport is None else as_quadratic(ambiguity_set.transport)
+    if quadratic is None:
+        return Saddle(least_squares(margins), margins.weights, np.ones(margins.n_samples), price=0.0)
+    radius = math.sqrt(ambiguity_set.budget / quadratic.curvature)
+    return solve_square_root(margins, radius, quadratic.curvature, deadline)
+
+
 def solve_margins(
     margins: Margins, ambiguity_set: AmbiguitySet, deadline: Deadline, start: Array | None = None
 ) -> Saddle:
     """The saddle point without the support. `start` is the θ of a nearby problem."""
+    if is_square_root_problem(margins, ambiguity_set):
+        return _square_root_saddle(margins, ambiguity_set, deadline)
     theorem = theorem_for(margins, ambiguity_set)
     if theorem is None:
         # Most fits need none of the barrier method's modules, and the command line would wait for them.

@@ -7,7 +7,8 @@ import numpy as np
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.transport_plan import VANISHING, Moves, TransportPlan
 from dromodels.inputs import Array
-from dromodels.solvers.structured.margins import LogisticLink, Margins, Saddle
+from dromodels.losses.square_transform import VANISHING_UNDER_SQUARE
+from dromodels.solvers.structured.margins import LogisticLink, Margins, Saddle, SecondMoves, SquaredLink
 
 _LOW_SLOT = 0
 _HIGH_SLOT = 1
@@ -19,6 +20,8 @@ def plan_of(
     """The margin of the sample in position i rises along directions[direction_numbers[i]]."""
     if isinstance(margins.link, LogisticLink):
         return _logistic_plan(saddle, ambiguity_set.rows, directions, direction_numbers)
+    if isinstance(margins.link, SquaredLink):
+        return _squared_plan(saddle, ambiguity_set.rows, directions)
     return _two_piece_plan(saddle, margins.link, ambiguity_set.rows, directions, direction_numbers)
 
 
@@ -76,3 +79,26 @@ def _logistic_plan(saddle: Saddle, rows: Array, directions: Array | None, direct
         return plan
     heaviest = int(mass.argmax())
     return plan.with_ray(heaviest, _HIGH_SLOT, saddle.ray * directions[direction_numbers[samples[heaviest]]])
+
+
+def _squared_plan(saddle: Saddle, rows: Array, directions: Array | None) -> TransportPlan:
+    """Each of a sample's moves has an atom for each way that it goes."""
+    if directions is None or saddle.steps is None:
+        return TransportPlan(rows, rows, saddle.mass, np.zeros((1, len(rows)), np.intp))
+    samples = np.arange(len(rows))
+    mass = saddle.mass
+    steps = saddle.steps
+    second = saddle.second_moves
+    if saddle.ray:
+        heaviest = np.array([mass.argmax()])
+        fraction = np.array([VANISHING_UNDER_SQUARE])
+        second = SecondMoves(heaviest, fraction, fraction, np.sqrt(saddle.ray / (fraction * mass[heaviest])))
+    if second is not None:
+        samples = np.append(samples, second.rows)
+        steps = np.append(steps, second.steps)
+        mass = np.append(mass, mass[second.rows] * second.fractions)
+        mass[second.rows] *= 1 - second.fractions
+    atoms, sides, mass = _atoms(mass, saddle.shares[samples])
+    moves = Moves(np.where(sides == _HIGH_SLOT, 1, -1) * steps[atoms], np.zeros(len(atoms), np.intp), directions)
+    origins = rows[samples[atoms]]
+    return TransportPlan(origins, origins, mass, np.zeros((1, len(mass)), np.intp), moves, attained=not saddle.ray)

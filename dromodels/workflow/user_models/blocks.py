@@ -90,5 +90,9 @@ def _summed(size_of: Callable[[Expr], float], loss: Summand | ScenarioLoss, typi
     sizes_of = np.vectorize(size_of, otypes=[float])
     if isinstance(loss, ScenarioLoss):
         return float(np.median(sizes_of(loss.losses)))
-    affine_parts = [part for part in loss.parts if isinstance(part, MaxAffine)]
-    return float(sum((sizes_of(part.slopes) @ typical + sizes_of(part.intercepts)).max() for part in affine_parts))
+    total = 0.0
+    for part, is_squared in zip(loss.parts, loss.are_squared, strict=True):
+        if isinstance(part, MaxAffine):
+            size = float((sizes_of(part.slopes) @ typical + sizes_of(part.intercepts)).max())
+            total += size**2 if is_squared else size
+    return total

@@ -10,7 +10,7 @@ from dromodels.ambiguity.costs import CandidateCost
 from dromodels.inputs import Array, InputError, as_weights
 from dromodels.models.risk import CVaRData, RiskData
 from dromodels.models.uncertain import entries_of
-from dromodels.problems.portfolio.problem import conditional_value_at_risk
+from dromodels.problems.portfolio.risks import conditional_value_at_risk
 from dromodels.results.solution import Solution
 from dromodels.workflow.subject import CANNOT_SPLIT_CANDIDATES, Trial
 from dromodels.workflow.user_models.recourse import has_recourse

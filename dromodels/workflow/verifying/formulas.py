@@ -13,6 +13,7 @@ from dromodels.convex.penalties import ExponentialPenalty, Penalty, PowerPenalty
 from dromodels.inputs import Array
 from dromodels.models.statement import Movement, Statement, Term, dual_exponent
 from dromodels.problems.closed_forms import least_value, row_norms, two_piece_worst_case
+from dromodels.workflow.verifying.squares import squared_form
 
 # Logarithms of prices that span every scale of loss and of cost whose square is a float.
 _LOG_PRICES = np.arange(-350.0, 351.0, 10.0)
@@ -27,6 +28,8 @@ def closed_form(statement: Statement) -> float | None:
     if statement.facets is not None:
         return None
     movement = statement.movement
+    if statement.is_squared and movement is not None:
+        return squared_form(statement)
     if isinstance(statement.divergence, KL):
         has_formula = movement is None or _has_known_conjugate(movement)
         return _kl_form(statement) if has_formula else None

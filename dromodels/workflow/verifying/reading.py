@@ -17,10 +17,13 @@ from dromodels.inputs import Array
 from dromodels.interfaces import Decision
 from dromodels.losses.logistic_loss import LogSumExpEpigraph
 from dromodels.losses.pieces import Pieces
+from dromodels.losses.square import Square
+from dromodels.losses.squared import SquaredLoss
 from dromodels.models.statement import Arc, Facets, Movement, Statement, Term
 from dromodels.problems.base import ReadyProblem
 from dromodels.problems.classification import Classification
-from dromodels.problems.quantile import FixedDesign, QuantileRegression
+from dromodels.problems.quantile import FixedDesign
+from dromodels.problems.regression import PerturbedRegression
 
 
 def statement_of(problem: ReadyProblem, decision: Decision) -> Statement:
@@ -58,7 +61,10 @@ def statement_of(problem: ReadyProblem, decision: Decision) -> Statement:
 def _terms(problem: ReadyProblem, decision: Decision) -> list[Term]:
     """The loss. This is the one place where the checks read the solver's form of it."""
     n_points = len(problem.ambiguity_set.samples)
-    epigraph = problem.loss_of(decision).epigraph()
+    loss = problem.loss_of(decision)
+    if isinstance(loss, SquaredLoss):
+        return [_squared_term(square, n_points) for square in loss.squares]
+    epigraph = loss.epigraph()
     return [term_of(pieces, n_points, isinstance(epigraph, LogSumExpEpigraph)) for pieces in epigraph.terms]
 
 
@@ -74,12 +80,20 @@ def term_of(pieces: Pieces, n_points: int, is_smooth: bool = False) -> Term:
     )
 
 
+def _squared_term(square: Square, n_points: int) -> Term:
+    columns = np.union1d(square.score.columns, square.affine.columns)
+    both = (square.score, square.affine)
+    slopes = np.vstack([piece.slopes_on(columns) for piece in both])
+    pieces = Pieces.affine(slopes, np.concatenate([piece.intercepts() for piece in both]), columns)
+    return term_of(pieces, n_points)._replace(is_squared=True)
+
+
 def units_of(problem: ReadyProblem, given: Any) -> Array:
     """The unit of each coordinate. It is 0 for those that the problem holds still."""
     units = np.ones(len(problem.columns)) if given is None else np.array(given, float)
     if isinstance(problem, FixedDesign):
         units[:-1] = 0
-    if isinstance(problem, QuantileRegression) and problem.perturb == "features":
+    if isinstance(problem, PerturbedRegression) and problem.perturb == "features":
         units[-1] = 0
     return units
 

@@ -1,14 +1,21 @@
 """The checks of a ready problem."""
 
+from typing import Any
+
+import numpy as np
+
 from dromodels.interfaces import Decision, Request
+from dromodels.models.statement import Statement
 from dromodels.models.vector_primal import Atoms, vector_primal
 from dromodels.problems.base import ReadyProblem
 from dromodels.problems.explicit import tightened_dual
+from dromodels.results.distribution import Distribution
 from dromodels.routes.driver import solve_problem
 from dromodels.workflow.verifying.membership import lies_in_ball
 from dromodels.workflow.verifying.papers import paper_programs
 from dromodels.workflow.verifying.reading import statement_of
 from dromodels.workflow.verifying.running import WRONG_SPLIT, Checks, components_of, unchecked, unfinished
+from dromodels.workflow.verifying.squares import with_tangents
 from dromodels.workflow.verifying.verification import Verification
 
 
@@ -31,14 +38,23 @@ def verify_problem(problem: ReadyProblem, request: Request) -> Verification:
     dual = tightened_dual(centred, centred_decision, worst_case.plan, deadline)
     if dual.model.doc:
         checks.notes.append(dual.model.doc)
-    tangent_points = Atoms(worst_case.points, worst_case.origins) if statement.is_smooth else None
-    checks.solve_primal(vector_primal(statement, tangent_points), statement)
+    checks.solve_primal(primal_near(worst_case, statement), statement)
     checks.components["dual"] = components_of(dual.model)
     checks.solve("dual", dual.compiled, constant)
     checks.try_closed_form(statement)
     for name, build in paper_programs(centred, statement):
         checks.solve(name, build, constant, is_extra=True)
     return checks.verdict(solution, is_in_ball=lies_in_ball(worst_case, statement))
+
+
+def primal_near(worst_case: Distribution | None, statement: Statement) -> Any:
+    """The primal, in which a curved loss that moves gives way to its tangents at the worst case."""
+    if not (statement.is_smooth or statement.is_squared):
+        return vector_primal(statement)
+    atoms = Atoms(statement.points, np.arange(len(statement.points)))
+    if worst_case is not None:
+        atoms = Atoms(worst_case.points, worst_case.origins)
+    return vector_primal(with_tangents(statement, atoms), atoms)
 
 
 def _without_offsets(problem: ReadyProblem, decision: Decision) -> tuple[ReadyProblem, Decision, float]:

@@ -16,7 +16,6 @@ from dromodels.models.compiling import Compiled
 from dromodels.models.risk import CVaRData, RiskData, risk_blocks
 from dromodels.models.special_sets import zero_members
 from dromodels.models.statement import Statement
-from dromodels.models.vector_primal import vector_primal
 from dromodels.problems.fixed_loss import FixedLoss
 from dromodels.results.solution import Solution
 from dromodels.workflow.solving import solve
@@ -24,6 +23,7 @@ from dromodels.workflow.user_models.blocks import BlockLoss
 from dromodels.workflow.user_models.trial_point import TrialPoint, trial_point
 from dromodels.workflow.verifying.membership import lies_in_ball
 from dromodels.workflow.verifying.reading import statement_of, term_of
+from dromodels.workflow.verifying.ready_problem import primal_near
 from dromodels.workflow.verifying.running import WRONG_SPLIT, Checks, components_of, unchecked, unfinished
 from dromodels.workflow.verifying.tail import cvar_primal, tail_at
 from dromodels.workflow.verifying.verification import Check, Verification
@@ -77,7 +77,7 @@ def _verify_block(block: RiskData, problem: FixedLoss, checks: Checks) -> Verifi
         checks.solve_primal(cvar_primal(_raised(statement, lift), block.level), statement, -lift)
         checks.try_closed_form(tail_at(statement, block.threshold.value, block.level))
     else:
-        checks.solve_primal(vector_primal(statement), statement)
+        checks.solve_primal(primal_near(held.distribution, statement), statement)
         checks.try_closed_form(statement)
     is_in_ball = held.distribution is None or lies_in_ball(held.distribution, statement)
     return checks.verdict(held, is_in_ball=is_in_ball, required=["primal"])

@@ -1,0 +1,191 @@
+"""Each sample's best move against one term r² + c·z + e, whose score r has the slope a.
+
+A square is the maximum of its tangents, r² = max over u of 2ur − u², and each tangent is an affine loss. So
+
+    c-transform = c·zᵢ + e + max over u of [2u rᵢ + H(2u a + c) − u²],
+
+where H(v) is the most that a move gains against the slope v, less its price. The best u is the score after the move.
+H is convex, so `global_maxima` finds it. Under a hard or a quadratic cost, and with c along a, there is a formula.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from dromodels.ambiguity.supports import Box
+from dromodels.ambiguity.transport import TINY, Transport
+from dromodels.ambiguity.transport_plan import Moves
+from dromodels.inputs import Array
+from dromodels.losses.global_maximum import ConvexCost, global_maxima
+from dromodels.losses.growth import as_quadratic, longest_paying_move
+from dromodels.losses.linear_moves import LinearMoves
+
+# Under a quadratic cost, moves are endless at one price. The lowest price lies this share above it.
+_ABOVE_ENDLESS = 1e-13
+_SQUARE = ConvexCost(np.square, lambda slopes: slopes / 2)
+
+
+class BestMoves(NamedTuple):
+    """What each sample's best move adds to the term, less its price; its cost; and a column that describes it."""
+
+    net_gains: Array
+    costs: Array
+    steps: Array
+
+
+class SquareMoves(ABC):
+    """`scores` are those at the samples of positive weight, and `slopes` holds a and c."""
+
+    def __init__(self, transport: Transport, scores: Array, slopes: Array) -> None:
+        self.transport = transport
+        self.scores = scores
+        self.slopes = slopes
+        self.score_gain, self.affine_gain = transport.norm.dual(slopes).tolist()
+
+    @property
+    def lowest_price(self) -> float:
+        quadratic = as_quadratic(self.transport)
+        if quadratic is None:
+            return self.transport.lowest_price(self.affine_gain)
+        return self.score_gain**2 / quadratic.curvature * (1 + _ABOVE_ENDLESS)
+
+    def gains_at_samples(self) -> Array:
+        """At most how fast the term rises as each sample starts to move."""
+        return 2 * np.abs(self.scores) * self.score_gain + self.affine_gain
+
+    @abstractmethod
+    def best(self, price: float) -> BestMoves | None:
+        """None if some move gains without limit."""
+
+    @abstractmethod
+    def moves(self, steps: Array) -> Moves: ...
+
+    def _score_changes(self, price: float) -> Array:
+        """The least and the greatest change of the score that a best move can make."""
+        steepest = float(self.gains_at_samples().max())
+        distance = longest_paying_move(self.transport, price, steepest, self.score_gain**2)
+        change = distance * self.score_gain if self.score_gain else 0.0
+        return np.array([[-change], [change]])
+
+
+class AlongScore(SquareMoves):
+    """Without a support, and with c = multiple · a or a = 0, every best move lies on one line.
+
+    A step is a signed distance along it.
+    """
+
+    def __init__(self, transport: Transport, scores: Array, slopes: Array) -> None:
+        super().__init__(transport, scores, slopes)
+        self.direction = transport.norm.steepest(slopes[:1] if self.score_gain else slopes[1:])
+        self.affine_rate = float(self.direction[0] @ slopes[1])
+
+    def _rates(self, scores: Array) -> Array:
+        """How fast the term rises along the line where the score has these values."""
+        return 2 * self.score_gain * scores + self.affine_rate
+
+    def best(self, price: float) -> BestMoves | None:
+        transport = self.transport
+        rates = self._rates(self.scores)
+        if not self.score_gain:
+            gains = np.abs(rates)
+            distances = np.where(gains > 0, transport.step(gains, price), 0.0)
+            return self._at(rates, distances, transport.conjugate(gains, price))
+        if transport.is_hard:
+            distances = np.full(len(rates), transport.delta)
+            return self._at(rates, distances, self._rises(rates, transport.delta))
+        if as_quadratic(transport) is not None:
+            return self._under_quadratic_cost(rates, price)
+        return self._by_search(price)
+
+    def _rises(self, rates: Array, distance: float) -> Array:
+        return np.abs(rates) * distance + (self.score_gain * distance) ** 2
+
+    def _at(self, rates: Array, distances: Array, net_gains: Array) -> BestMoves:
+        return BestMoves(net_gains, self.transport.cost(distances), np.copysign(distances, rates)[None, :])
+
+    def _under_quadratic_cost(self, rates: Array, price: float) -> BestMoves | None:
+        transport = self.transport
+        quadratic = as_quadratic(transport)
+        assert quadratic is not None
+        net_curvature = price * quadratic.curvature - self.score_gain**2
+        if not net_curvature > 0:
+            return None
+        at_delta = np.abs(rates) + 2 * self.score_gain**2 * transport.delta
+        net_rates = np.maximum(at_delta - price * quadratic.slope, 0)
+        beyond = net_rates / (2 * net_curvature)
+        return self._at(rates, transport.delta + beyond, self._rises(rates, transport.delta) + net_rates * beyond / 2)
+
+    def _by_search(self, price: float) -> BestMoves | None:
+        """The search is over the change of the score, which keeps a large score from hiding a small gain."""
+        transport = self.transport
+        longest = float(self._score_changes(price).max())
+        if longest == math.inf:
+            return None
+        gains = np.abs(self._rates(self.scores))
+
+        def gains_after(changes: Array, samples: Array | slice) -> Array:
+            return gains[samples, None] + 2 * self.score_gain * changes
+
+        def rise(changes: Array, samples: Array) -> Array:
+            return transport.conjugate(gains_after(changes, samples), price)
+
+        found = global_maxima(rise, _SQUARE, np.zeros(len(gains)), np.full(len(gains), longest))
+        distances = transport.step(gains_after(found.arguments[:, None], slice(None))[:, 0], price)
+        return self._at(self._rates(self.scores), distances, found.upper)
+
+    def moves(self, steps: Array) -> Moves:
+        return Moves(steps[0], np.zeros(steps.shape[1], np.intp), self.direction)
+
+
+class AlongTangents(SquareMoves):
+    """For any c, within a box or without a support. A step is the whole move."""
+
+    def __init__(self, linear_moves: LinearMoves, scores: Array, slopes: Array) -> None:
+        super().__init__(linear_moves.transport, scores, slopes)
+        self.linear_moves = linear_moves
+        self.box = linear_moves.ambiguity_set.support
+        self.starts = linear_moves.ambiguity_set.samples[linear_moves.ambiguity_set.active]
+
+    @property
+    def lowest_price(self) -> float:
+        """Within a box, `best` tells which prices are too low."""
+        return super().lowest_price if self.box is None else 0.0
+
+    def best(self, price: float) -> BestMoves | None:
+        price = max(price, TINY)
+        low, high = np.broadcast_to(self._score_changes(price), (2, len(self.scores)))
+        if isinstance(self.box, Box):
+            low = np.maximum(low, -self._room(self.box, -self.slopes[0]))
+            high = np.minimum(high, self._room(self.box, self.slopes[0]))
+        if not np.isfinite(high - low).all():
+            return None
+
+        def rise(changes: Array, samples: Array) -> Array:
+            each = np.repeat(samples, changes.shape[1])
+            slopes = self._tangent_slopes(self.scores[each] + changes.ravel())
+            return self.linear_moves.net_gains(self.starts[each], slopes, price).reshape(changes.shape)
+
+        found = global_maxima(rise, _SQUARE, low.copy(), high.copy())
+        if not np.isfinite(found.upper).all():
+            return None
+        vectors = self.linear_moves.vectors(self.starts, self._tangent_slopes(self.scores + found.arguments), price)
+        return BestMoves(found.upper, self._costs(vectors), vectors.T)
+
+    def _costs(self, vectors: Array) -> Array:
+        if self.transport.is_hard:
+            return np.zeros(len(vectors))
+        return self.transport.cost(self.transport.norm.value(vectors))
+
+    def _tangent_slopes(self, scores: Array) -> Array:
+        return 2 * scores[:, None] * self.slopes[0] + self.slopes[1]
+
+    def _room(self, box: Box, slope: Array) -> Array:
+        """The most that a move within the box adds to slope · z."""
+        columns = np.flatnonzero(slope * self.transport.norm.units)
+        corner = np.where(slope > 0, box.upper, box.lower)[columns]
+        return np.maximum((corner - self.starts[:, columns]) @ slope[columns], 0)
+
+    def moves(self, steps: Array) -> Moves:
+        return Moves.dense(steps.T)

@@ -1,0 +1,141 @@
+"""Least squares under a quadratic cost, or without a ball: the square-root lasso or ridge.
+
+    min over θ of  ‖m(θ)‖ + ε ‖(β, −1)‖_*,     where ‖m‖ is the root mean square of the margins
+
+The worst case is the square of that, and moves each sample in proportion to its margin. The samples enter only through
+a triangular factor of their second moments, so after one pass the problem has as many rows as columns.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dromodels.deadline import Deadline
+from dromodels.inputs import Array
+from dromodels.solvers.structured.linear_algebra import TINY, whitening
+from dromodels.solvers.structured.margin_constraints import side_constraints, transport_direction
+from dromodels.solvers.structured.margins import Margins, Saddle
+from dromodels.solvers.structured.mehrotra import HingeProgram, MehrotraMethod
+from dromodels.solvers.structured.preconditioner import Preconditioner
+from dromodels.solvers.structured.second_moments import compressed
+from dromodels.solvers.structured.side_constraints import SideConstraints
+from dromodels.solvers.structured.square_root_forms import square_root_lasso, square_root_ridge
+
+# The duality gap falls by this factor.
+_REDUCTION = 1e-10
+# A start that fits exactly still needs a positive μ. This is its least value, beside the targets' size.
+_SMALLEST_INITIAL_MU = 1e-7
+# A fit whose margins are less than this share of its worst case is exact, and its moves come from the dual.
+_EXACT_FIT = 1e-7
+# The worst case is infinite just below the price of an exact fit, so the price is raised past its rounding error.
+_PRICE_ROUNDING = 1e-9
+# The moves leave this share of the radius unspent, so that rounding does not take them over it.
+_BUDGET_ROUNDING = 1e-14
+_ROUNDING = 1e-14
+
+
+class _Fit(NamedTuple):
+    """θ; the dual of the root, on the few rows; and the direction in which samples move."""
+
+    theta: Array
+    dual: Array
+    direction: Array | None
+
+
+def solve_square_root(margins: Margins, radius: float, unit_cost: float, deadline: Deadline) -> Saddle:
+    """Moves of root mean square `radius` cost `unit_cost` times their square."""
+    few = compressed(margins)
+    theta, dual, direction = _by_closed_form(few, radius) or _by_interior_points(few, radius, deadline)
+    root = float(np.linalg.norm(few.at(theta)))
+    gain = margins.gain(theta)
+    if root > _EXACT_FIT * radius * gain:
+        pattern = margins.at(theta)
+        steps = np.abs(pattern)
+    else:
+        # After an exact fit, the part of the radius that the dual leaves free splits each sample evenly.
+        pattern = _on_samples(dual, few, margins)
+        steps = np.sqrt(pattern**2 + max(1 - margins.weights @ pattern**2, 0.0))
+    shares = (1 + pattern / np.maximum(steps, TINY)) / 2
+    steps *= radius * (1 - _BUDGET_ROUNDING) / max(math.sqrt(margins.weights @ steps**2), TINY)
+    price = gain * (gain * (1 + _PRICE_ROUNDING) + root / radius) / unit_cost
+    return Saddle(theta, margins.weights, shares, direction, steps, price=price)
+
+
+def _by_closed_form(few: Margins, radius: float) -> _Fit | None:
+    """Coefficients without a penalty are projected out, and the others are measured so that their penalty is 1."""
+    norm = few.norm
+    assert norm is not None
+    if norm.order == 1:
+        return None
+    design = few.design()
+    penalties = np.zeros(few.n_parameters)
+    penalties[: few.n_features] = radius * norm.units[:-1]
+    is_free = penalties == 0
+    basis = whitening(design[is_free])
+    orthonormal = basis.T @ design[is_free]
+    columns = np.vstack([design[~is_free] / penalties[~is_free, None], few.targets])
+    sizes = np.abs(columns).max(axis=1, keepdims=True)
+    for _ in range(2):
+        columns -= columns @ orthonormal.T @ orthonormal
+    # What is left of a column that the free ones explain is rounding.
+    columns[(np.abs(columns) <= _ROUNDING * sizes).all(axis=1)] = 0
+    x = columns[:-1].T
+    y = columns[-1]
+    found = square_root_ridge(x, y, radius * norm.units[-1]) if norm.order == 2 else square_root_lasso(x, y)
+    if found is None:
+        return None
+
+    theta = np.zeros(few.n_parameters)
+    theta[~is_free] = found[0] / penalties[~is_free]
+    theta[is_free] = basis @ (orthonormal @ few.at(theta))
+    slope = np.append(-theta[: few.n_features], 1.0)
+    direction = norm.steepest(slope)
+    # Where a coefficient is 0, the move is the one that leaves it no gradient.
+    is_kink = np.zeros(len(slope), bool)
+    is_kink[:-1] = (slope[:-1] == 0) & ~is_free[: few.n_features]
+    direction[is_kink] = -(found[1] @ few.features)[is_kink[:-1]] / radius
+    return _Fit(theta, found[1], direction)
+
+
+def _by_interior_points(few: Margins, radius: float, deadline: Deadline) -> _Fit:
+    preconditioner = Preconditioner(few, radius, float(np.linalg.norm(few.targets)) or 1.0)
+    # In these coordinates, the normal equations of ridge regression have the identity as their matrix.
+    origin = preconditioner.theta(few.centre(), preconditioner.design @ few.targets)
+    start_value = np.linalg.norm(few.at(origin)) + radius * few.gain(origin)
+    mu = max(float(start_value), _SMALLEST_INITIAL_MU * preconditioner.typical_margin)
+    constraints = _with_root_cone(side_constraints(preconditioner, origin, slack=mu), preconditioner, origin, mu)
+    no_hinges = np.zeros(0)
+    program = HingeProgram(preconditioner.design[:, :0], no_hinges, no_hinges, constraints.norm_bound_row, constraints)
+    solution = MehrotraMethod(program, deadline, mu=mu, reduction=_REDUCTION).run()
+    dual = solution.side_duals[constraints.cones[-1]]
+    direction = transport_direction(preconditioner, constraints, solution.side_duals)
+    return _Fit(preconditioner.theta(origin, solution.v), -dual[1:] / dual[0], direction)
+
+
+def _with_root_cone(
+    constraints: SideConstraints, preconditioner: Preconditioner, origin: Array, slack: float
+) -> SideConstraints:
+    """Add a last variable, and a last cone in which it bounds ‖m‖. The bound on the norms then covers it too."""
+    values = preconditioner.margins.at(origin)
+    n_rows, n_variables = constraints.matrix.shape
+    matrix = np.zeros((n_rows + 1 + len(values), n_variables + 1))
+    matrix[:n_rows, :-1] = constraints.matrix
+    matrix[n_rows, -1] = 1
+    matrix[n_rows + 1 :, : preconditioner.n_coordinates] = -preconditioner.design.T
+    return replace(
+        constraints,
+        matrix=matrix,
+        slack=np.concatenate([constraints.slack, [np.linalg.norm(values) + slack], values]),
+        cones=[*constraints.cones, slice(n_rows, len(matrix))],
+        norm_bound_row=np.append(constraints.norm_bound_row, 1.0),
+    )
+
+
+def _on_samples(values: Array, few: Margins, margins: Margins) -> Array:
+    """The combination of the columns that has these values on the few rows, at every sample."""
+    columns = np.vstack([few.design(), few.targets])
+    basis = whitening(columns)
+    combination = basis @ (basis.T @ (columns @ values))
+    return margins.fitted(combination[:-1]) + combination[-1] * margins.targets
