@@ -23,6 +23,7 @@ from .convex.penalties import HardPenalty as HardPenalty
 from .convex.penalties import Penalty as Penalty
 from .convex.penalties import PowerPenalty as PowerPenalty
 from .estimators.classifier import RobustClassifier as RobustClassifier
+from .estimators.linear_regressor import RobustLinearRegressor as RobustLinearRegressor
 from .estimators.regressor import FixedDesignRegressor as FixedDesignRegressor
 from .estimators.regressor import RobustQuantileRegressor as RobustQuantileRegressor
 from .extending import check_convex as check_convex
@@ -33,14 +34,17 @@ from .io.exporting import export as export
 from .io.loading import load as load
 from .io.reporting import report as report
 from .io.saving import save as save
+from .losses.differentiable import DifferentiableLoss as DifferentiableLoss
 from .losses.public import MaxAffine as MaxAffine
 from .losses.public import Maximum as Maximum
 from .losses.public import ScenarioLoss as ScenarioLoss
+from .losses.public import Squared as Squared
 from .models.blocks import ChanceConstraint as ChanceConstraint
 from .models.blocks import WorstCaseCVaR as WorstCaseCVaR
 from .models.blocks import WorstCaseExpectation as WorstCaseExpectation
 from .problems.classification import Classification as Classification
 from .problems.fixed_loss import FixedLoss as FixedLoss
+from .problems.least_squares import LeastSquares as LeastSquares
 from .problems.newsvendor import Newsvendor as Newsvendor
 from .problems.portfolio import Portfolio as Portfolio
 from .problems.quantile import FixedDesign as FixedDesign

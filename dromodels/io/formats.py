@@ -105,6 +105,7 @@ _RESPONSE = Field("y", Values.array, ("SAMPLES",))
 _CLASS_LABELS = Field("y", Values.class_labels, ("SAMPLES",), require_storable=_require_storable_classes)
 _LOSSES = Field("loss", Values.array, ("SAMPLES",), "losses")
 _FIT_INTERCEPT = Field("fit_intercept", Values.flag, is_optional=True)
+_PERTURB = Field("perturb", _one_of("all", "features"), is_optional=True)
 
 FORMATS = {
     "worst_case": Format(
@@ -126,13 +127,13 @@ FORMATS = {
     ),
     "quantile_regression": Format(
         "dromodels:QuantileRegression",
-        [
-            Field("quantile"),
-            Field("perturb", _one_of("all", "features"), is_optional=True),
-            _FIT_INTERCEPT,
-            _samples("x"),
-            _RESPONSE,
-        ],
+        [Field("quantile"), _PERTURB, _FIT_INTERCEPT, _samples("x"), _RESPONSE],
+        target=_RESPONSE,
+        has_response=True,
+    ),
+    "least_squares": Format(
+        "dromodels:LeastSquares",
+        [_PERTURB, _FIT_INTERCEPT, _samples("x"), _RESPONSE],
         target=_RESPONSE,
         has_response=True,
     ),
@@ -156,7 +157,12 @@ FORMATS = {
     ),
     "portfolio": Format(
         "dromodels:Portfolio",
-        [Field("risk_aversion"), Field("cvar_level"), _samples("returns")],
+        [
+            Field("risk_aversion"),
+            Field("risk", _one_of("cvar", "variance"), is_optional=True),
+            Field("cvar_level", is_optional=True),
+            _samples("returns"),
+        ],
     ),
     "newsvendor": Format(
         "dromodels:Newsvendor",

@@ -21,6 +21,7 @@ ESTIMATORS = [
     dm.FixedDesignRegressor(),
     dm.RobustClassifier(),
     dm.RobustClassifier("hinge"),
+    dm.RobustLinearRegressor(),
 ]
 CHECKS = [pair for estimator in ESTIMATORS for pair in estimator_checks_generator(estimator)]
 
@@ -39,7 +40,7 @@ def test_pipelines_and_grid_searches(estimator):
     x, y = (classification_data if is_classifier else regression_data)(0, 90)
     name, values = ("ambiguity", [dm.WassersteinBall(9), BALLS["order 2"]]) if is_classifier else ("radius", [90, 0.01])
     pipeline = make_pipeline(StandardScaler(), clone(estimator))
-    pipeline.set_params(**{} if is_classifier else {f"{pipeline.steps[1][0]}__quantile": 0.8})
+    pipeline.set_params(**{f"{pipeline.steps[1][0]}__quantile": 0.8} if hasattr(estimator, "quantile") else {})
     search = GridSearchCV(pipeline, {f"{pipeline.steps[1][0]}__{name}": values}, cv=3).fit(x, y)
     assert search.best_index_ == 1
     assert (pickle.loads(pickle.dumps(search)).predict(x) == search.predict(x)).all()
@@ -128,3 +129,14 @@ def test_cross_validation_on_a_dask_cluster_gives_the_serial_result():
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0
     assert spread.cv_results_.to_numpy() == close(serial.cv_results_.to_numpy(), 1e-9)
     assert spread.coef_ == close(serial.coef_, 1e-9)
+
+
+def test_the_linear_regressor_follows_units_and_can_be_reproduced():
+    x, y = regression_data(6, 14, 8)
+    scales = np.geomspace(1e-4, 1e4, 8)
+    model = dm.RobustLinearRegressor(norm=np.inf).fit(x, y)
+    assert model.radius_ == model.cv_results_.set_index("radius")["score"].idxmin() > 0
+    rescaled = clone(model).fit(x * scales + 9, 50 * y)
+    assert rescaled.predict(x * scales + 9) / 50 == close(model.predict(x), 1e-5)
+    again = clone(model).set_params(radius=model.radius_, units=model.units_).fit(x, y)
+    assert (again.coef_, again.cv_results_) == (close(model.coef_, 1e-9), None)
