@@ -58,7 +58,8 @@ def _shift_factors(rng, n_buses, n_lines):
     return np.c_[np.zeros(n_lines), flow_per_angle @ np.linalg.inv(incidence.T @ flow_per_angle)]
 
 
-def pyomo_model(grid):
+def pyomo_model(grid, method=None):
+    """With a `method`, the limits are chance constraints at the CVaR's level."""
     at_generators = grid.generator_factors.tolist()
     at_farms = grid.wind_factors.tolist()
     m = pyo.ConcreteModel()
@@ -80,16 +81,17 @@ def pyomo_model(grid):
         wind = sum(at_farms[line][farm] * m.error[farm] for farm in m.FARMS)
         return grid.fixed_flow[line] + planned + wind - response * sum(m.error.values())
 
-    m.overload = dm.WorstCaseCVaR(
-        m.LINES,
-        [-1, 1],
-        loss=lambda m, line, way: way * m.flow[line] - grid.line_limits[line],
-        uncertain_params=m.error,
-        samples=grid.errors,
-        ambiguity=dm.WassersteinBall(RADIUS, order=1, norm=1),
-        cvar_level=CVAR_LEVEL,
-    )
-    m.safe = pyo.Constraint(m.LINES, [-1, 1], rule=lambda m, line, way: m.overload[line, way].bound <= 0)
+    data = {
+        "loss": lambda m, line, way: way * m.flow[line] - grid.line_limits[line],
+        "uncertain_params": m.error,
+        "samples": grid.errors,
+        "ambiguity": dm.WassersteinBall(RADIUS, order=1, norm=1),
+    }
+    if method is None:
+        m.overload = dm.WorstCaseCVaR(m.LINES, [-1, 1], cvar_level=CVAR_LEVEL, **data)
+        m.safe = pyo.Constraint(m.LINES, [-1, 1], rule=lambda m, line, way: m.overload[line, way].bound <= 0)
+    else:
+        m.safe = dm.ChanceConstraint(m.LINES, [-1, 1], probability=CVAR_LEVEL, method=method, **data)
     m.cost = pyo.Objective(expr=sum(grid.costs[g] * m.output[g] for g in m.GENERATORS))
     return m
 

@@ -1,5 +1,6 @@
 """What the command line shows and writes of a user's model once it is solved."""
 
+from itertools import islice
 from typing import Any
 
 import pyomo.environ as pyo
@@ -7,21 +8,28 @@ import pyomo.environ as pyo
 import dromodels as dm
 from dromodels.cli.solved_problem import SolvedProblem
 from dromodels.inputs import InputError
+from dromodels.models.chance.block import ChanceData
 from dromodels.models.risk import risk_blocks
 
 # A model may have hundreds of blocks. JSON and the CSV of the worst case have them all.
-_MOST_ROWS = 40
+_MOST_BLOCKS = 40
 _MOST_PANELS = 4
 
 
 class SolvedModel(SolvedProblem):
     def record(self) -> dict[str, Any]:
-        return super().record() | {"worst_cases": self._values()}
+        return super().record() | {"worst_cases": self._values(), "worst_probabilities": self._probabilities()}
 
     def details(self) -> list[tuple[str, str]]:
-        rows = [(f"{name}.bound", f"{value:.10g}") for name, value in self._values().items()]
-        if len(rows) > _MOST_ROWS:
-            rows[_MOST_ROWS:] = [("...", f"{len(rows) - _MOST_ROWS} more blocks")]
+        probabilities = self._probabilities()
+        values = self._values()
+        rows = []
+        for name, value in islice(values.items(), _MOST_BLOCKS):
+            rows.append((f"{name}.bound", f"{value:.10g}"))
+            if name in probabilities:
+                rows.append((f"{name}.worst_probability", f"{probabilities[name]:.8g}"))
+        if len(values) > _MOST_BLOCKS:
+            rows.append(("...", f"{len(values) - _MOST_BLOCKS} more blocks"))
         return rows
 
     def worst_case(self) -> Any:
@@ -57,14 +65,20 @@ class SolvedModel(SolvedProblem):
         objectives = list(whole.component_data_objects(pyo.Objective, active=True))
         for objective in objectives:
             objective.deactivate()
-        whole.total = pyo.Objective(expr=sum(objective.expr for objective in objectives), sense=pyo.maximize)
+        # A probability is minimised.
+        total = sum(each.expr if each.sense == pyo.maximize else -each.expr for each in objectives)
+        whole.total = pyo.Objective(expr=total, sense=pyo.maximize)
         return whole
 
     def _values(self) -> dict[str, float]:
         return {block.name: block.solution.value for block in risk_blocks(self.problem) if block.solution is not None}
 
+    def _probabilities(self) -> dict[str, float | None]:
+        blocks = [block for block in risk_blocks(self.problem) if isinstance(block, ChanceData)]
+        return {block.name: block.worst_probability for block in blocks if block.solution is not None}
+
     def _solved_blocks(self) -> list[Any]:
-        blocks = [block for block in risk_blocks(self.problem) if block.distribution is not None]
+        blocks = [block for block in risk_blocks(self.problem) if block.solution and block.distribution is not None]
         if not blocks:
             raise InputError("There is no worst case to write, since the model has no block or no decision was found.")
         return blocks

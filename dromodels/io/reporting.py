@@ -42,7 +42,8 @@ s.t. sᵢ ≥ aₖ·zᵢ + bₖ + γᵢₖ·(d − Czᵢ) + δ gᵢₖ + λ ψ*(
      gᵢₖ ≥ ‖aₖ − Cᵀγᵢₖ‖_*,   γ ≥ 0,   λ ≥ 0"""
 _OF_BLOCKS = (
     "Each block has a primal of its own, and their duals stand in the model. For a CVaR, the primal counts only a tail "
-    "of the mass 1 − level, and the dual is that of the loss τ + (L − τ)₊ / (1 − level)."
+    "of the mass 1 − level, and the dual is that of the loss τ + (L − τ)₊ / (1 − level). For a chance constraint, the "
+    "primal counts the mass that stays where the loss is at most 0, and its exact form stands in the model."
 )
 
 

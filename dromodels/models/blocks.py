@@ -12,9 +12,10 @@ from dromodels.ambiguity.supports import Support
 from dromodels.inputs import InputError
 from dromodels.labels.reading import is_indexed_component
 from dromodels.models.block_inputs import DATA, BlockInputs, has_no_labels
+from dromodels.models.chance.block import ChanceData
 from dromodels.models.layout import without_collection
 from dromodels.models.lazy_dual import duals_unseen
-from dromodels.models.risk import UNCHANGED, ChanceData, CVaRData, RiskData, changes, update_all
+from dromodels.models.risk import UNCHANGED, CVaRData, RiskData, changes, update_all
 from dromodels.models.slips import NotANumber, refuse_assignment, require_keywords, with_checked_keywords
 
 _Value = TypeVar("_Value")
@@ -162,9 +163,13 @@ class WorstCaseCVaR(_RiskBlock):
 
 
 class ChanceConstraint(_RiskBlock):
-    """loss ≤ 0 with this probability under every distribution in the ball, by requiring a worst-case CVaR ≤ 0.
+    """loss ≤ 0 with at least this probability, under every distribution in the ball. A `Maximum` makes it joint.
 
-    The other arguments, `update` and `solution` are those of WorstCaseExpectation.
+    `method="auto"` is exact where that takes few binaries, and else finds a `feasible` decision with bounds.
+    `"exact"` always uses the exact form. `"cvar"` requires a worst-case CVaR ≤ 0, which is convex and asks for more.
+
+    `worst_probability` is the event's least probability over the ball at the variables' values, and `distribution`
+    has it. The other arguments and `update` are those of WorstCaseExpectation.
     """
 
     _ComponentDataClass = ChanceData
@@ -176,6 +181,7 @@ class ChanceConstraint(_RiskBlock):
         loss: Any,
         ambiguity: ByIndex[Ball],
         probability: ByIndex[float],
+        method: ByIndex[str] = "auto",
         samples: Any = None,
         weights: Any = None,
         support: ByIndex[Support | None] = None,
@@ -184,7 +190,16 @@ class ChanceConstraint(_RiskBlock):
         doc: str | None = None,
     ) -> None:
         data = {"samples": samples, "weights": weights, "support": support, "ambiguity": ambiguity}
-        self._declare(sets, name, doc, loss=loss, uncertain_params=uncertain_params, probability=probability, **data)
+        promise = {"probability": probability, "method": method}
+        self._declare(sets, name, doc, loss=loss, uncertain_params=uncertain_params, **promise, **data)
+
+    probability = _of_members("probability")
+    method = _of_members("method")
+
+    @property
+    def worst_probability(self) -> Any:
+        """Of an indexed block, that of each member by index."""
+        return {index: member.worst_probability for index, member in self.items()}
 
 
 class ScalarWorstCaseExpectation(_Scalar, RiskData, WorstCaseExpectation):

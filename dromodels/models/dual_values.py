@@ -10,9 +10,9 @@ from dromodels.models.compiling import Compiled
 from dromodels.solvers.conic.backends import best_outcome
 
 
-def fill_dual(dual: Any, bound: Any) -> None:
+def fill_dual(dual: Any, bound: Any, *, defines_bound: bool = True) -> None:
     """So a model that `dm.solve` has solved meets the dual's constraints too. No other variable changes."""
-    dual.least_bound = pyo.Objective(expr=bound)
+    dual.least_bound = pyo.Objective(expr=bound if defines_bound else 0)
     try:
         compiled = Compiled(dual, [dual], [bound])
     finally:
@@ -24,5 +24,6 @@ def fill_dual(dual: Any, bound: Any) -> None:
         return
     outcome = best_outcome(program.fixing(is_given, held), NEVER)
     if outcome is not None and outcome.x is not None:
-        is_given[compiled.columns.of(bound)] = True
+        if defines_bound:
+            is_given[compiled.columns.of(bound)] = True
         compiled.load(np.where(is_given, held, outcome.x))

@@ -283,16 +283,6 @@ class CVaRData(RiskData):
         return joined(loss, ambiguity_set)
 
 
-class ChanceData(CVaRData):
-    """Q(loss ≤ 0) ≥ probability for every Q in the ball, through the sufficient condition CVaR ≤ 0."""
-
-    _level_name = "probability"
-
-    def build(self, given: dict[str, Any], sibling: BlockInputs | None) -> None:
-        super().build(given, sibling)
-        self.holds = pyo.Constraint(expr=self.bound <= 0, doc="the worst-case CVaR is at most 0")
-
-
 def changes(**arguments: Any) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value is not UNCHANGED}
 

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, ParamSpec
 from dromodels.inputs import InputError, nearest
 
 UPDATABLE = ("samples", "weights", "ambiguity", "support")
-_FIXED = ("loss", "uncertain_params", "cvar_level", "probability")
+_FIXED = ("loss", "uncertain_params", "cvar_level", "probability", "method")
 _WORDS_FOR_A_BALL = ("ball", "radius", "epsilon", "eps")
 _WORDS_FOR_A_LEVEL = ("alpha", "beta", "level", "confidence", "cvar_level", "probability")
 _LEVELS = {

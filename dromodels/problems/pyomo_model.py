@@ -54,6 +54,7 @@ class ModelProblem(HasModel):
     def __init__(self, model: UserModel) -> None:
         self.model = model
         self.holds_decision = False
+        self.certificate: ModelJudge | None = None
 
     @property
     def sign(self) -> float:
@@ -71,6 +72,7 @@ class ModelProblem(HasModel):
 
     def solution(self, certificate: ModelJudge, request: Request) -> Solution:
         """The variables, the blocks and any Suffix `dual` end with what is returned."""
+        self.certificate = certificate
         solution = certificate.loaded_solution()
         self.holds_decision = not math.isnan(solution.value)
         if self.holds_decision and self.model.dual_suffixes:

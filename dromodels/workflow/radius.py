@@ -59,6 +59,7 @@ def choose_radius(
 
     `problem` may be a Pyomo model, which stays as it is; `blocks` is then as for `sweep`. Its constraints on blocks
     must hold on the held-out rows too: on average over the folds, or in that share of the resamples.
+    For a chance constraint, that means its promised probability.
 
     `solver`, `time_limit`, `gap` and `solver_options` are those of `solve`, and apply to each fit.
     """
@@ -144,7 +145,7 @@ def _reliability_curve(validation: Validation, radii: Array) -> Curve:
 
     A resample without a decision, or whose decision breaks a constraint on the held-out rows, counts against it.
     """
-    values, scores, excesses = validation.trials(radii)
+    values, scores, excesses, _ = validation.trials(radii)
     _require_a_decision(scores, validation)
     holds = values >= scores - TIE * np.abs(scores)
     for excess in excesses.values():

@@ -36,13 +36,12 @@ def solve(
     """
     if is_pyomo_model(problem):
         from dromodels.models.suffixes import clear_results
-        from dromodels.problems.pyomo_model import as_model_solver, model_problem
+        from dromodels.problems.chance.solving import solve_model
+        from dromodels.problems.pyomo_model import as_model_solver
 
         clear_results(problem)
         request = as_request(solver, time_limit, gap, solver_options, tee)
-        request = replace(request, solver=as_model_solver(solver))
-        with model_problem(problem) as opened:
-            return solve_problem(opened, request)
+        return solve_model(problem, replace(request, solver=as_model_solver(solver))).solution
     request = as_request(solver, time_limit, gap, solver_options, tee)
     require_problem(problem)
     as_choice("solver", solver, SOLVERS)

@@ -31,12 +31,14 @@ class Trial(NamedTuple):
     """A fit's minimised objective in sample and on the test rows. Both are NaN if there is no decision.
 
     `excesses` has, by name, how far each constraint on a worst case is exceeded on the test rows. At most 0 holds.
+    `shares` has, by name, the share of the test rows on which each chance constraint's event holds.
     """
 
     value: float
     score: float
     status: Status
     excesses: Mapping[str, float] = {}
+    shares: Mapping[str, float] = {}
 
     @classmethod
     def undecided(cls, fit: Solution) -> "Trial":

@@ -1,6 +1,7 @@
 """Scores radii on held-out rows, and searches for the best. `choose_radius` and the estimators share this."""
 
 from collections import Counter
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -35,6 +36,7 @@ class Trials(NamedTuple):
     values: Array
     scores: Array
     excesses: dict[str, Array]
+    shares: dict[str, Array]
 
 
 class Validation:
@@ -53,26 +55,31 @@ class Validation:
     def trials(self, radii: Array) -> Trials:
         table = list(run_all(partial(self.subject.trials, radii, **self.controls), self.splits, self.n_jobs, "folds"))
         self.statuses.update(trial.status for row in table for trial in row)
-        names = dict.fromkeys(name for row in table for trial in row for name in trial.excesses)
         return Trials(
             np.array([[trial.value for trial in row] for row in table]),
             np.array([[trial.score for trial in row] for row in table]),
-            {name: np.array([[trial.excesses.get(name, 0.0) for trial in row] for row in table]) for name in names},
+            _by_name([[trial.excesses for trial in row] for row in table], 0.0),
+            _by_name([[trial.shares for trial in row] for row in table], np.nan),
         )
 
     def curve(self, radii: Array) -> Curve:
         """For each radius: the mean in-sample value, and the held-out objective with its standard error.
 
         They are NaN if some split has no decision. Constraints on worst cases add `violation`, the largest mean
-        excess of one on the test rows, and `broken`, its name.
+        excess of one on the test rows, and `broken`, its name. Chance constraints add `probability`, the least mean
+        share of the test rows on which one holds.
         """
-        values, scores, excesses = self.trials(radii)
+        values, scores, excesses, shares = self.trials(radii)
         weights = self.subject.sample_rows().weights
         test_weights = np.array([weights[split.test].sum() for split in self.splits])
         score = test_weights @ scores / test_weights.sum()
         variance = test_weights @ (scores - score) ** 2 / test_weights.sum()
         error = np.sqrt(variance / max(len(self.splits) - 1, 1))
         curve = {"radius": radii, "value": values.mean(axis=0), "score": score, "score_error": error}
+        if shares:
+            curve["probability"] = (
+                np.min([test_weights @ each for each in shares.values()], axis=0) / test_weights.sum()
+            )
         if not self.subject.has_limits:
             return curve
         means = {name: test_weights @ excess / test_weights.sum() for name, excess in excesses.items()}
@@ -107,6 +114,11 @@ class Validation:
         return curve
 
 
+def _by_name(table: list[list[Mapping[str, float]]], missing: float) -> dict[str, Array]:
+    names = dict.fromkeys(name for row in table for cell in row for name in cell)
+    return {name: np.array([[cell.get(name, missing) for cell in row] for row in table]) for name in names}
+
+
 def eligible_scores(curve: Curve) -> Array:
     """The scores, with infinity for a radius that has no decision in some split, or breaks a constraint."""
     is_eligible = np.isfinite(curve["score"]) & (curve.get("violation", 0) == 0)
@@ -137,4 +149,7 @@ def _is_still_falling(scores: Array) -> bool:
 def _in_order(*curves: Curve) -> Curve:
     """The curves as one, by increasing radius."""
     order = np.concatenate([curve["radius"] for curve in curves]).argsort()
-    return {name: np.concatenate([curve[name] for curve in curves])[order] for name in curves[0]}
+    names = dict.fromkeys(name for curve in curves for name in curve)
+    # Radii at which no split has a decision show no probability.
+    full = [{name: curve.get(name, np.nan * curve["radius"]) for name in names} for curve in curves]
+    return {name: np.concatenate([curve[name] for curve in full])[order] for name in names}

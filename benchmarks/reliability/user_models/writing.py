@@ -119,6 +119,9 @@ class _Writer:
             arguments["ambiguity"] = arguments["ambiguity"].with_radius(radius)
         if block.level is not None:
             arguments["cvar_level" if block.chance_limit is None else "probability"] = block.level
+        if block.chance_limit is not None:
+            # The reference states the CVaR. The other methods have a random run of their own.
+            arguments["method"] = "cvar"
         return arguments
 
     def _offsets(self, block: Block) -> np.ndarray:

@@ -29,7 +29,7 @@ class Multipliers(NamedTuple):
 def multipliers_at(term: RiskTerm, x: Array, deadline: Deadline) -> Multipliers | None:
     """Solve for the block's least bound, with its loss fixed at x."""
     alone = term.alone_at(x)
-    rounds = Rounds(_least_bound(1 if alone.threshold is None else 2), [alone], deadline)
+    rounds = Rounds(least_bound(1 if alone.threshold is None else 2), [alone], deadline)
     solved = next((each for each in rounds.solutions() if each.outcome.row_duals is not None), None)
     return None if solved is None else _multipliers(rounds, solved, 0)
 
@@ -63,7 +63,7 @@ def _multipliers(rounds: Rounds, solved: Solved, number: int) -> Multipliers | N
     return multipliers._replace(plan=plan, support_prices=(_support_prices(dual, x),))
 
 
-def _least_bound(n_columns: int) -> Program:
+def least_bound(n_columns: int) -> Program:
     """Minimise the first of some free columns."""
     no_rows = sparse.csr_array((0, n_columns))
     free = np.full(n_columns, np.inf)

@@ -7,7 +7,8 @@ import pyomo.environ as pyo
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
-from dromodels.models.risk import ChanceData, CVaRData, RiskData, risk_blocks
+from dromodels.models.chance.block import ChanceData
+from dromodels.models.risk import CVaRData, RiskData, risk_blocks
 from dromodels.models.user_model import user_model
 from dromodels.problems.describe import described
 
@@ -44,7 +45,8 @@ def described_model(model: Any) -> list[str]:
 
 def _goal(block: RiskData) -> str:
     if isinstance(block, ChanceData):
-        return f"{block.name} keeps a loss at or below 0 with probability {block.level:g}, by bounding its CVaR."
+        means = ", by bounding its CVaR" if block.method == "cvar" else ""
+        return f"{block.name} keeps a loss at or below 0 with probability {block.level:g}{means}."
     if isinstance(block, CVaRData):
         return f"{block.name} bounds the largest CVaR of a loss, at level {block.level:g}."
     return f"{block.name} bounds the largest expected value of a loss."

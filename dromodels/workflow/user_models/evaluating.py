@@ -10,18 +10,21 @@ import pyomo.environ as pyo
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.transport_stages import NoTransport
 from dromodels.certificate.user_model.reasons import listed
-from dromodels.inputs import InputError
+from dromodels.inputs import Array, InputError
 from dromodels.interfaces import Request
 from dromodels.labels import Names, Table
 from dromodels.losses.public import ScenarioLoss
 from dromodels.losses.sampling import weighted_quantile
 from dromodels.losses.tail import tail_of
 from dromodels.models.blocks import WorstCaseCVaR
+from dromodels.models.chance.block import ChanceData
 from dromodels.models.risk import CVaRData, RiskData, risk_blocks
 from dromodels.problems.fixed import Fixed
 from dromodels.problems.fixed_loss import FixedLoss
 from dromodels.results.solution import TOLERANCE, Solution, Status
 from dromodels.routes.driver import solve_problem
+from dromodels.solvers.chance.term import ChanceTerm
+from dromodels.solvers.chance.verdict import Verdict, quantile_at, quantile_solution
 from dromodels.workflow.solving import solve
 from dromodels.workflow.user_models.arguments import Values, by_block, variable_values
 from dromodels.workflow.user_models.blocks import BlockLoss
@@ -35,15 +38,19 @@ class Evaluation(Solution):
     """A model's objective at given values. `blocks` has each block's own solution, by its name.
 
     `broken` has, by name, how far those values exceed each constraint or bound that they do not meet.
+    `probabilities` has each chance constraint's worst probability; on held-out rows, the share in which it holds.
     """
 
     blocks: Mapping[str, Solution] = field(default_factory=dict)
     broken: Mapping[str, float] = field(default_factory=dict)
+    probabilities: Mapping[str, float] = field(default_factory=dict)
 
     def summary(self, most: int = 40) -> list[tuple[str, str]]:
         rows = [(f"{name}.bound", f"{block.value:.10g}") for name, block in self.blocks.items()]
+        shares = [(f"{name}: probability", f"{share:.6g}") for name, share in self.probabilities.items()]
         broken = [("broken", f"{name}, by {excess:.4g}") for name, excess in self.broken.items()]
-        return super().summary(most) + _first(rows, most, "blocks") + _first(broken, most, "broken constraints")
+        of_blocks = _first(rows, most, "blocks") + _first(shares, most, "probabilities")
+        return super().summary(most) + of_blocks + _first(broken, most, "broken constraints")
 
 
 def _first(rows: list[tuple[str, str]], most: int, kind: str) -> list[tuple[str, str]]:
@@ -97,6 +104,7 @@ def _evaluate_at(
         point.clear_bounds()
         found = {}
         sizes = {}
+        probabilities = {}
         for block in point.blocks:
             loss = BlockLoss(block)
             problem = _problem_of(loss, tables.get(block), balls.get(block))
@@ -105,7 +113,11 @@ def _evaluate_at(
                 return Evaluation(found[block].status, notes=_notes_of({block: found[block]}))
             sizes[block] = loss.size(problem)
             point.set_bound(block, found[block].value)
+            if isinstance(block, ChanceData):
+                probabilities[block] = Verdict.of(*_chance_term(block, problem)).probability
         evaluation = _evaluation(point, {block: found[block] for block in blocks}, sizes)
+    by_name = {block.name: probabilities[block] for block in blocks if block in probabilities}
+    evaluation = replace(evaluation, probabilities=by_name)
     left_out = [block.name for block in blocks if tables and block not in tables]
     if not left_out:
         return evaluation
@@ -133,10 +145,19 @@ def _has_siblings(block: RiskData) -> bool:
 def _worst_case(block: RiskData, problem: FixedLoss, request: Request) -> Solution:
     if not isinstance(block, CVaRData):
         return solve_problem(problem, request)
+    if isinstance(block, ChanceData) and block.limits_probability:
+        term, x = _chance_term(block, problem)
+        return quantile_solution(term, x, quantile_at(term, x), problem.columns)
     ambiguity_set = problem.ambiguity_set
     if isinstance(ambiguity_set.transport_stage, NoTransport) and not ambiguity_set.is_priced:
         return _plain_cvar(problem, block.level, request)
     return _worst_cvar(problem, block.level, request)
+
+
+def _chance_term(block: ChanceData, problem: FixedLoss) -> tuple[ChanceTerm, Array]:
+    """The chance constraint over the problem's rows and ball, and its arguments' values."""
+    chance = block.chance_over(problem.ambiguity_set)
+    return chance.term, chance.required_values()
 
 
 def _plain_cvar(problem: FixedLoss, level: float, request: Request) -> Solution:

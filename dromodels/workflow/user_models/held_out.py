@@ -8,10 +8,12 @@ import numpy as np
 
 from dromodels.ambiguity.costs import CandidateCost
 from dromodels.inputs import Array, InputError, as_weights
+from dromodels.models.chance.block import ChanceData
 from dromodels.models.risk import CVaRData, RiskData
 from dromodels.models.uncertain import entries_of
 from dromodels.problems.portfolio.risks import conditional_value_at_risk
 from dromodels.results.solution import Solution
+from dromodels.solvers.chance.event import with_rounding
 from dromodels.workflow.subject import CANNOT_SPLIT_CANDIDATES, Trial
 from dromodels.workflow.user_models.recourse import has_recourse
 from dromodels.workflow.user_models.trial_point import ByBlock, TrialPoint, trial_point
@@ -63,6 +65,9 @@ def held_out_trial(model: Any, fit: Solution, test_weights: Mapping[RiskData, Ar
 
     Blocks without `test_weights` keep their worst cases.
     """
+    shares = {
+        block: _share_that_holds(block, test_weights[block]) for block in test_weights if isinstance(block, ChanceData)
+    }
     with trial_point(model) as point:
         in_sample = {block: block.bound.value for block in point.blocks}
         bounds_by = partial(_held_out_bounds, point, in_sample, test_weights)
@@ -74,7 +79,16 @@ def held_out_trial(model: Any, fit: Solution, test_weights: Mapping[RiskData, Ar
             allowed = point.excesses(in_sample)
             found = point.excesses(bounds_by(_risk_at_threshold))
             excesses = {name: excess - max(allowed[name], 0.0) for name, excess in found.items()}
-    return Trial(sign * fit.value, sign * score, fit.status, excesses)
+    for block, share in shares.items():
+        if block.limits_probability:
+            excesses[block.holds.name] = 1 - share - with_rounding(1 - block.probability)
+    by_name = {block.name: share for block, share in shares.items()}
+    return Trial(sign * fit.value, sign * score, fit.status, excesses, by_name)
+
+
+def _share_that_holds(block: ChanceData, weights: Array) -> float:
+    verdict = block.verdict()
+    return 0.0 if verdict is None else float(weights @ verdict.holds_at_points)
 
 
 def _held_out_bounds(

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dromodels.models.statement import Statement, Term
+from dromodels.models.chance.primal import listed_term
+from dromodels.models.statement import Statement
 from dromodels.models.tail_primal import state_tail_of_pieces, state_tail_of_points
 from dromodels.models.vector_primal import vector_primal
 
@@ -25,7 +26,7 @@ def cvar_primal(statement: Statement, level: float) -> Any:
 
 def tail_at(statement: Statement, threshold: float, level: float) -> Statement:
     """The worst case of τ + (L − τ)₊ / (1 − level), which is at least that of the CVaR. Its last piece is τ alone."""
-    (term,) = [_listed(statement)] if statement.movement is None else statement.terms
+    (term,) = [listed_term(statement.losses)] if statement.movement is None else statement.terms
     n_pieces = len(term.factors)
     tail = term._replace(
         direction_of=np.append(term.direction_of, 0),
@@ -34,17 +35,3 @@ def tail_at(statement: Statement, threshold: float, level: float) -> Statement:
         offered=np.vstack([term.offered, np.full(len(statement.points), n_pieces)]),
     )
     return replace(statement, terms=[tail])
-
-
-def _listed(statement: Statement) -> Term:
-    """The whole loss as one constant piece for each point."""
-    points = np.arange(len(statement.points))
-    return Term(
-        columns=np.arange(0),
-        directions=np.zeros((1, 0)),
-        direction_of=np.zeros_like(points),
-        factors=np.zeros(len(points)),
-        intercepts=statement.losses,
-        offered=points[None, :],
-        is_smooth=False,
-    )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -12,15 +12,18 @@ from dromodels.certificate.user_model.tolerances import Tolerances
 from dromodels.inputs import Array
 from dromodels.interfaces import Request
 from dromodels.losses.max_affine import multiplied_out
+from dromodels.models.chance.block import ChanceData
 from dromodels.models.compiling import Compiled
 from dromodels.models.risk import CVaRData, RiskData, risk_blocks
 from dromodels.models.special_sets import zero_members
 from dromodels.models.statement import Statement
+from dromodels.models.suffixes import clear_results
+from dromodels.problems.chance.solving import solve_model
 from dromodels.problems.fixed_loss import FixedLoss
-from dromodels.results.solution import Solution
-from dromodels.workflow.solving import solve
+from dromodels.results.solution import Solution, Status
 from dromodels.workflow.user_models.blocks import BlockLoss
 from dromodels.workflow.user_models.trial_point import TrialPoint, trial_point
+from dromodels.workflow.verifying.chance import verify_chance
 from dromodels.workflow.verifying.membership import lies_in_ball
 from dromodels.workflow.verifying.reading import statement_of, term_of
 from dromodels.workflow.verifying.ready_problem import primal_near
@@ -29,11 +32,13 @@ from dromodels.workflow.verifying.tail import cvar_primal, tail_at
 from dromodels.workflow.verifying.verification import Check, Verification
 
 _MOST_BLOCKS_IN_NOTES = 5
+_NOT_PROVED = "The decision is not proved optimal, so only the probabilities and worst cases at it were checked."
 _WITHIN_SETS = "The dual keeps the zeros of each special ordered set, so it does not check which members were chosen."
 
 
 def verify_model(model: Any, request: Request) -> Verification:
-    solution = solve(model, "auto", request.deadline.remaining, gap=request.gap)
+    clear_results(model)
+    solution, standing = solve_model(model, Request(deadline=request.deadline, gap=request.gap))
     if request.deadline.passed:
         return unfinished(solution)
     if math.isnan(solution.value):
@@ -50,26 +55,36 @@ def verify_model(model: Any, request: Request) -> Verification:
         objective_size, broken = _measured(point, sizes)
         checks = Checks(request, objective_size)
         # The dual comes first because it refuses a model whose programs would be too large.
-        _solve_dual(model, blocks, checks)
-        results = {block: _verify_block(block, problems[block], Checks(request, sizes[block])) for block in blocks}
-        primal = _objective_by("primal", point, results)
-        closed_form = _objective_by("closed_form", point, results)
+        has_dual = standing is None or solution.status == Status.OPTIMAL
+        if has_dual:
+            with nullcontext() if standing is None else standing.variants.stated(standing.proof):
+                _solve_dual(model, risk_blocks(model), checks)
+        else:
+            checks.notes.append(_NOT_PROVED)
+        results = {block: _verify_block(block, problems[block], request, sizes[block]) for block in blocks}
+        of_bounds = {block: result for block, result in results.items() if result.quantity == "bound"}
+        primal = _objective_by("primal", point, of_bounds)
+        closed_form = _objective_by("closed_form", point, of_bounds)
 
     checks.done.insert(0, primal)
-    if blocks and closed_form.has_value:
+    if of_bounds and closed_form.has_value:
         checks.done.append(closed_form)
-    return _with_blocks(checks.verdict(solution), {block.name: result for block, result in results.items()}, broken)
+    whole = checks.verdict(solution, required=["primal", "dual"] if has_dual else ["primal"])
+    return _with_blocks(whole, {block.name: result for block, result in results.items()}, broken)
 
 
-def _verify_block(block: RiskData, problem: FixedLoss, checks: Checks) -> Verification:
+def _verify_block(block: RiskData, problem: FixedLoss, request: Request, size: float) -> Verification:
     """The value that the model holds as the block's bound, against its worst case at the variables' values."""
     assert block.solution is not None
     held: Solution = replace(block.solution, value=block.bound.value)
     statement = statement_of(problem, {})
+    checks = Checks(request, size)
     if checks.deadline.passed:
         return unfinished(held)
     if not statement.has_separate_terms:
         return unchecked(held, WRONG_SPLIT)
+    if isinstance(block, ChanceData) and block.limits_probability:
+        return verify_chance(block, _as_one_maximum(statement, problem), Checks(request, 1.0))
     if isinstance(block, CVaRData):
         statement = _as_one_maximum(statement, problem)
         # A chance constraint that binds has the CVaR 0, beside which no solver's bound can be confirmed.
@@ -110,7 +125,8 @@ def _objective_by(program: str, point: TrialPoint, results: Mapping[RiskData, Ve
     found = {block: check for block, result in results.items() for check in result.checks if check.program == program}
     solvers = ", ".join(sorted({check.solver for check in found.values()})) or "numpy"
     values = {block: check.value for block, check in found.items() if check.has_value}
-    return Check(program, solvers, point.objective(values) if len(values) == len(results) else math.nan)
+    held = {block: block.bound.value for block in point.blocks}
+    return Check(program, solvers, point.objective(held | values) if len(values) == len(results) else math.nan)
 
 
 def _solve_dual(model: Any, blocks: list[RiskData], checks: Checks) -> None:

@@ -47,6 +47,8 @@ class Verification(Solution):
     unfinished: bool = False
     components: Mapping[str, tuple[tuple[str, str], ...]] = field(default_factory=dict)
     blocks: Mapping[str, "Verification"] = field(default_factory=dict)
+    # What a block's `value` is: its bound, or the probability of a chance constraint.
+    quantity: str = "bound"
 
     @property
     def verified(self) -> bool:
@@ -58,7 +60,7 @@ class Verification(Solution):
         shown = set(sorted(self.blocks, key=lambda name: -self.blocks[name].spread)[:most])
         for name, block in self.blocks.items():
             if name in shown:
-                rows.append((f"{name}: bound", f"{block.value:.12g}"))
+                rows.append((f"{name}: {block.quantity}", f"{block.value:.12g}"))
                 rows += [(f"{name}: {check.title}", check.text) for check in block.checks]
         if len(self.blocks) > most:
             rows.append(("...", f"{len(self.blocks) - most} more blocks"))

@@ -198,11 +198,12 @@ def test_slack_bounds_report_the_true_worst_case():
     assert pyo.value(m.tail.bound) == close((losses[-1] + losses[-2] / 2) / 1.5)
 
 
-def test_chance_constraint_bounds_the_violation_probability():
+def test_the_method_cvar_limits_the_mean_of_the_tail():
     demand, m = np.arange(20.0), pyo.ConcreteModel()
     m.stock = pyo.Var()
     loss = dm.MaxAffine([1], [-m.stock])
-    m.covered = dm.ChanceConstraint(loss=loss, samples=demand, ambiguity=dm.WassersteinBall(0.3), probability=0.9)
+    ball = dm.WassersteinBall(0.3)
+    m.covered = dm.ChanceConstraint(loss=loss, samples=demand, ambiguity=ball, probability=0.9, method="cvar")
     m.cost = pyo.Objective(expr=m.stock)
     assert solved(m).value == close(18.5 + 0.3 / 0.1)
 

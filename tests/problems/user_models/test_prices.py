@@ -93,7 +93,8 @@ def test_a_bill_is_proportional_to_the_need(kind):
     assert by_name(m.dual) == pytest.approx({"enough": least_bill(kind)[1] / 100})
 
 
-def test_chance_constraints_that_bind_and_that_sleep():
+@pytest.mark.parametrize("method", ["auto", "cvar"])
+def test_chance_constraints_that_bind_and_that_sleep(method):
     m = with_suffix(pyo.ConcreteModel())
     m.stock = pyo.Var()
     m.covered = dm.ChanceConstraint(
@@ -102,6 +103,7 @@ def test_chance_constraints_that_bind_and_that_sleep():
         samples=PRICES["north"],
         ambiguity=BALLS["order 1"],
         probability=0.8,
+        method=method,
     )
     m.cost = pyo.Objective(expr=3 * m.stock)
     dm.solve(m)

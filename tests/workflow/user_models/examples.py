@@ -89,6 +89,7 @@ def sites(demand):
         samples=demand,
         ambiguity=dm.WassersteinBall(0.2),
         probability=0.75,
+        method="cvar",
     )
     m.cost = pyo.Objective(expr=sum(m.stock.values()))
     return m

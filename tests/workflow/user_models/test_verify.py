@@ -159,9 +159,8 @@ def test_a_solve_at_the_wrong_level_is_noticed(monkeypatch):
 
 def misreport(monkeypatch, spoil):
     """`spoil` changes the model after the solve, and returns the solution to report."""
-    solve = dm.solve
     monkeypatch.setattr(
-        "dromodels.workflow.verifying.user_model.solve", lambda m, *rest, gap: spoil(m, solve(m, *rest, gap=gap))
+        "dromodels.workflow.verifying.user_model.solve_model", lambda m, request: (spoil(m, dm.solve(m)), None)
     )
 
 
