@@ -5,7 +5,7 @@ from typing import Any
 import pyomo.environ as pyo
 
 from dromodels.models.chance.reading import Chance, NoExactForm
-from dromodels.models.chance.stating import state_binary_form, state_rows
+from dromodels.models.chance.stating import require_within_limits, state_binary_form, state_rows
 from dromodels.solvers.chance.binary_form import binary_form
 from dromodels.solvers.chance.quantile_rows import fixed_rows
 from dromodels.solvers.chance.region import MissingBound
@@ -22,6 +22,7 @@ def exact_form(chance: Chance) -> Any:
     try:
         rules = chance.exact_rules(region)
         assert chance.pieces is not None and rules.sufficient is not None
+        require_within_limits(chance, rules.sufficient)
         state_binary_form(block, chance, binary_form(chance.pieces, rules.sufficient, chance.quantiles, region))
     except NoExactForm as reason:
         _state_refusal(block, chance, f"{reason} Or use dm.solve with method='auto'")

@@ -12,11 +12,14 @@ from dromodels.inputs import Array, Expr, InputError, is_symbolic
 from dromodels.models.chance.reading import Chance
 from dromodels.models.cones import bound_norm
 from dromodels.models.declaring import constraints
-from dromodels.models.layout import MOST_COEFFICIENTS, Dot, without_collection
-from dromodels.solvers.chance.binary_form import BinaryForm
+from dromodels.models.layout import Dot, without_collection
+from dromodels.solvers.chance.binary_form import BinaryForm, size_of
 from dromodels.solvers.chance.event import with_rounding
 from dromodels.solvers.chance.pieces import AffineRows
-from dromodels.solvers.chance.rules import AlongArcs, Margin, common_unit
+from dromodels.solvers.chance.rules import AlongArcs, Count, Margin, common_unit
+
+# Stating this many rows takes seconds, and branch and bound would hardly get past their first relaxation.
+MOST_ROWS = 25_000
 
 
 def state_rows(block: Any, chance: Chance, rows: AffineRows, limit: Expr = 0.0) -> None:
@@ -26,22 +29,31 @@ def state_rows(block: Any, chance: Chance, rows: AffineRows, limit: Expr = 0.0) 
 
 
 def _state_nonpositive(block: Any, name: str, bodies: Sequence[Expr], doc: str) -> None:
-    """Pyomo takes no row without a variable. One that fails gets a variable that is 0, so that a solver can say so."""
+    """Pyomo takes no row without a variable. One that fails gets a variable that cannot help it."""
     component = pyo.Constraint(range(len(bodies)), doc=doc)
     block.add_component(name, component)
     for number, body in enumerate(bodies):
         if is_symbolic(body):
             component[number] = body <= 0
         elif body > 0:
-            if block.component("zero") is None:
-                block.zero = pyo.Var(bounds=(0, 0), initialize=0)
-            component[number] = block.zero + body <= 0
+            if block.component("idle") is None:
+                block.idle = pyo.Var(bounds=(0, None), initialize=0)
+            component[number] = block.idle + body <= 0
+
+
+def require_within_limits(chance: Chance, rule: Count) -> None:
+    assert chance.pieces is not None
+    n_rows = size_of(chance.pieces, rule, chance.quantiles).n_rows
+    if n_rows > MOST_ROWS:
+        raise InputError(
+            f"The exact form of {chance.block.name} would have {n_rows:,} rows with binaries, and the limit is "
+            f"{MOST_ROWS:,}. Use fewer samples, or method='auto'."
+        )
 
 
 @without_collection()
 def state_binary_form(block: Any, chance: Chance, form: BinaryForm, failing: Array | None = None) -> None:
     """`failing` says which points fail at a decision to start from."""
-    _require_within_limit(chance, form)
     labels = chance.point_labels
     points = form.failing_points.tolist()
     block.MAY_FAIL = pyo.Set(initialize=[labels[point] for point in points], doc="the samples that can fail")
@@ -103,15 +115,6 @@ def _state_chains(block: Any, chance: Chance, form: BinaryForm, fails: dict[int,
     _state_nonpositive(
         block, "covers_the_rest", bodies, "a piece is at most 0 at the highest sample that is not passed"
     )
-
-
-def _require_within_limit(chance: Chance, form: BinaryForm) -> None:
-    count = form.rows.matrix.nnz + 3 * len(form.big_m)
-    if count > MOST_COEFFICIENTS:
-        raise InputError(
-            f"The exact form of {chance.block.name} would hold about {count:,} coefficients, and the limit is "
-            f"{MOST_COEFFICIENTS:,}. Use fewer samples, or method='auto'."
-        )
 
 
 def _state_count(block: Any, chance: Chance, form: BinaryForm, fails: dict[int, Any]) -> None:

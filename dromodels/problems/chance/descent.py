@@ -9,7 +9,6 @@ from dromodels.models.chance.reading import Chance
 from dromodels.models.chance.stand_in import state_restriction
 from dromodels.problems.chance.standing import Standing
 from dromodels.problems.chance.variants import Forms, Trial
-from dromodels.results.solution import Status
 from dromodels.solvers.chance.event import only_counts, pays_by_distance
 from dromodels.solvers.chance.restriction import Restriction
 
@@ -154,9 +153,7 @@ class Descent:
 
     def _wakes_more(self, trial: Trial) -> bool:
         standing = self.standing
-        if trial.solution.status == Status.UNBOUNDED:
-            return standing.wake(standing.others)
-        if not standing.wake(trial.failing):
+        if not standing.wake_for(trial):
             return False
         standing.wake(chance for chance in trial.near if chance not in standing.rows)
         return True

@@ -88,7 +88,7 @@ def _search(standing: Standing) -> None:
         descent = Descent(standing)
         if standing.others:
             descent.run()
-        if not standing.is_finished or standing.last is None:
+        if standing.last is None or not standing.is_finished:
             Proving(standing, descent, started).run()
         _complete_recourse(standing)
 

@@ -62,6 +62,10 @@ class Standing:
         self.awake += asleep
         return bool(asleep)
 
+    def wake_for(self, trial: Trial) -> bool:
+        """Wake those that the trial shows to be missing. Returns whether any was."""
+        return self.wake(self.others if trial.solution.status == Status.UNBOUNDED else trial.failing)
+
     def solve(
         self, title: str, forms: Forms, request: Request, *, relaxes: bool = False, restricts: bool = False
     ) -> Trial:

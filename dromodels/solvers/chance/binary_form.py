@@ -7,6 +7,7 @@ Kılınç-Karzan, Küçükyavuz and Lee). For any other piece, M is its highest 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -86,12 +87,18 @@ def _ranks_within(labels: Array, values: Array) -> Array:
     return ranks
 
 
-def n_binaries(pieces: AffinePieces, rule: Count, quantiles: Array) -> int:
-    """At most this many. It takes no solver to say so."""
+class Size(NamedTuple):
+    n_binaries: int
+    n_rows: int
+
+
+def size_of(pieces: AffinePieces, rule: Count, quantiles: Array) -> Size:
+    """About how large the form is. It takes no solver to say so."""
+    heights = _fixed_heights(pieces, rule)
     points = pieces.term.ambiguity_set.destinations
-    if not pieces.is_fixed.all():
-        return len(points)
-    return int((_fixed_heights(pieces, rule)[:, points] > quantiles[:, None]).any(axis=0).sum())
+    can_fail = heights[:, points] > np.where(pieces.is_fixed, quantiles, -np.inf)[:, None]
+    has_row = heights[:, points] > _thresholds(pieces, rule, heights, quantiles)[:, None]
+    return Size(int(can_fail.any(axis=0).sum()), int(has_row.sum()))
 
 
 def binary_form(pieces: AffinePieces, rule: Count, quantiles: Array, region: Region) -> BinaryForm:
@@ -104,9 +111,8 @@ def binary_form(pieces: AffinePieces, rule: Count, quantiles: Array, region: Reg
     rates = np.where(pieces.is_fixed, pieces.constant_part.gains, movable(pieces)) * is_margin
 
     heights = _with_outliers_pulled_in(_fixed_heights(pieces, rule), pieces, quantiles, region)
-    thresholds = np.where(pieces.is_fixed, quantiles, -np.inf)
+    thresholds = _thresholds(pieces, rule, heights, quantiles)
     floored = np.flatnonzero(pieces.is_fixed & (rates > 0))
-    thresholds[floored] = [highest_kept(heights[piece], ambiguity_set.weights, rule.tolerated) for piece in floored]
     row_pieces, positions = np.nonzero(heights[:, ambiguity_set.destinations] > thresholds[:, None])
     row_points = ambiguity_set.destinations[positions]
 
@@ -128,6 +134,16 @@ def binary_form(pieces: AffinePieces, rule: Count, quantiles: Array, region: Reg
         rates,
         AffineRows(pieces.amounts(floored), thresholds[floored]).scaled(1 / rates[floored]),
     )
+
+
+def _thresholds(pieces: AffinePieces, rule: Count, heights: Array, quantiles: Array) -> Array:
+    """For each piece, the height above which a point needs a row. One that cannot fail may still be within a margin."""
+    thresholds = np.where(pieces.is_fixed, quantiles, -np.inf)
+    if isinstance(rule, Margin):
+        weights = pieces.term.ambiguity_set.weights
+        floored = np.flatnonzero(pieces.is_fixed & (pieces.constant_part.gains > 0))
+        thresholds[floored] = [highest_kept(heights[piece], weights, rule.tolerated) for piece in floored]
+    return thresholds
 
 
 def _fixed_heights(pieces: AffinePieces, rule: Count) -> Array:

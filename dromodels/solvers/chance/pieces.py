@@ -9,9 +9,14 @@ from scipy import sparse
 
 from dromodels.inputs import Array
 from dromodels.losses.pieces import Pieces
+from dromodels.results.solution import TOLERANCE
 from dromodels.solvers.blocks.risk_term import Entries
 from dromodels.solvers.chance.event import Event
 from dromodels.solvers.chance.term import ChanceTerm
+
+# Users fix variables at an earlier optimum, where a piece is 0 but for a solver's error. If it then holds no variable,
+# nothing can make up for that error, so it is allowed this share of its spread.
+_SETTLED_SHARE = 0.5 * TOLERANCE
 
 
 class AffineRows(NamedTuple):
@@ -83,7 +88,10 @@ class AffinePieces:
         """The event where all arguments are 0."""
         ambiguity_set = self.term.ambiguity_set
         slopes = self.entries.constants[self.slopes]
-        return Event(ambiguity_set, slopes @ ambiguity_set.samples.T + self.entries.constants[self.intercepts], slopes)
+        values = slopes @ ambiguity_set.samples.T + self.entries.constants[self.intercepts]
+        event = Event(ambiguity_set, values, slopes)
+        is_settled = self.is_fixed & (self.entries.combination_of[self.intercepts[:, 0]] == 0)
+        return event.lowered((_SETTLED_SHARE * event.spreads * is_settled)[:, None]) if is_settled.any() else event
 
     def rows_of_entries(self, numbers: Array) -> AffineRows:
         return AffineRows(self.combinations[self.entries.combination_of[numbers]], self.entries.constants[numbers])

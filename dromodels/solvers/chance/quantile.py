@@ -62,14 +62,37 @@ def _without_support(event: Event, risk: float) -> float:
     gain = event.gains.max()
     if only_counts(ambiguity_set) or gain == 0:
         return highest_kept(event.heights, ambiguity_set.weights, tolerated_share(ambiguity_set, risk))
-    if pays_by_distance(ambiguity_set) and event.gains.min() == gain:
-        return float(tail_bounds(event.heights, gain, ambiguity_set, risk)[1].min())
+    if ambiguity_set.divergence is None and event.gains.min() == gain:
+        return _of_one_tail(event.heights, gain, ambiguity_set, risk)
     low = _unmoved_quantile(event, risk)
     # Doubling from below, since the highest sample may be an outlier.
     rise = gain * ambiguity_set.common_distance
     while _excess_risk(event, low + rise, risk) > 0:
         rise *= 2
     return _searched(event, risk, low, low + rise)
+
+
+def _of_one_tail(heights: Array, gain: float, ambiguity_set: AmbiguitySet, risk: float) -> float:
+    """All pieces rise alike, so whatever the quantile, it is the highest samples that move to it."""
+    tail, bounds = tail_bounds(heights, gain, ambiguity_set, risk)
+    if pays_by_distance(ambiguity_set):
+        return float(bounds.min())
+    from scipy.optimize import brentq
+
+    transport = ambiguity_set.transport
+    assert transport is not None
+    weights = ambiguity_set.weights[tail]
+    weights[-1] = risk - weights[:-1].sum()
+    below_lowest = heights[tail[-1]] - heights[tail]
+
+    def overspending(rise: float) -> float:
+        distances = transport.delta + np.maximum(rise + below_lowest, 0) / gain
+        return min(float(weights @ transport.cost(distances)) / ambiguity_set.budget, 2.0) - 1
+
+    highest_rise = bounds.min() - heights[tail[-1]]
+    if overspending(highest_rise) <= 0:
+        return float(bounds.min())
+    return float(heights[tail[-1]] + brentq(overspending, 0, highest_rise, xtol=_ERROR * highest_rise))
 
 
 def _unmoved_quantile(event: Event, risk: float) -> float:

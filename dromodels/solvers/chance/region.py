@@ -21,6 +21,8 @@ from dromodels.solvers.conic.sizes import variable_sizes
 
 # A bound from a solver is widened by this share of its size, so that the solver's tolerance shuts no point out.
 _MARGIN = 1e-6
+# This many linear programs take about a second.
+_MOST_SOLVES = 500
 
 
 class MissingBound(Exception):
@@ -55,8 +57,13 @@ class Region:
         return -self.highest(AffineRows(-rows.matrix, -rows.constants), most_solves), self.highest(rows, most_solves)
 
     def finite_highest(self, rows: AffineRows) -> Array:
-        """Raises MissingBound where `highest` is infinite."""
-        highest = self.highest(rows)
+        """Raises MissingBound where `highest` is infinite. Very many rows are bounded through the arguments' ranges."""
+        n_arguments = len(self.lower)
+        if len(rows.constants) <= _MOST_SOLVES + 2 * n_arguments:
+            highest = self.highest(rows)
+        else:
+            identity = AffineRows(sparse.eye_array(n_arguments, format="csr"), np.zeros(n_arguments))
+            highest = Region(*self.ranges(identity)).highest(rows)
         for row in np.flatnonzero(highest == np.inf):
             coefficients = rows.matrix[[row]].toarray()[0]
             is_open = np.where(coefficients > 0, self.upper, -self.lower) == np.inf

@@ -12,8 +12,8 @@ from dromodels.results.solution import ROUNDING
 from dromodels.solvers.blocks.risk_term import Entries
 from dromodels.solvers.chance.event import Event
 
-# An offset in a variable must not hide what the samples differ by. Its terms count by no more than that spread, but by
-# at least this share, since a decision can make the spread 0.
+# An error in a piece is measured against its spread among the samples, which no offset in a variable can hide. But a
+# decision can make that spread nearly 0, so it counts as at least this share of the variables' terms.
 _LEAST_SHARE_OF_TERMS = 1e-4
 # Distances are computed from the pieces, with a few more roundings.
 _ROUNDINGS = 10 * ROUNDING
@@ -49,7 +49,7 @@ class ChanceTerm:
             for sizes in (unsigned.along(np.abs(x) * ~self.is_integer), unsigned.at(np.abs(x)))
         )
         spreads = event.spreads[:, None]
-        sizes = np.where(spreads > 0, np.clip(spreads, _LEAST_SHARE_OF_TERMS * terms, terms), terms)
+        sizes = np.where(spreads > 0, np.maximum(spreads, _LEAST_SHARE_OF_TERMS * terms), terms)
         return sizes, _ROUNDINGS * all_terms
 
     @cached_property

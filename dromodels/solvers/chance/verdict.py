@@ -14,7 +14,7 @@ from dromodels.solvers.chance.failure import WorstFailure
 from dromodels.solvers.chance.quantile import worst_quantile
 from dromodels.solvers.chance.term import ChanceTerm
 
-# An optimum puts samples right on the boundary of the event, so a piece counts as 0 up to this share of its terms. The
+# An optimum puts samples right on the boundary of the event, so a piece counts as 0 up to this share of its size. The
 # TOLERANCE that any constraint gets counts only where it decides whether the chance constraint holds.
 _ROUNDING_SHARE = 1e-9
 # A probability is shown to this many decimals, so that a sum of 9 weights of 0.1 is not below 0.9.

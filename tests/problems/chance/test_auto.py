@@ -197,3 +197,26 @@ def test_shadow_prices_are_those_of_the_one_row_or_absent_with_a_note():
     assert dict(reserve.dual) == {reserve.safe.holds: approx(-1)}
     assert "no shadow prices" in dm.solve(joint).notes[-1]
     assert not joint.dual
+
+
+@pytest.mark.parametrize("model", ["reserve", "transport", "blend"])
+def test_variables_that_are_fixed_at_an_optimum_stay_feasible_and_lower_ones_do_not(model):
+    m = model_of(case_named(model, 2))
+    value = dm.solve(m).value
+    for variable in m.x.values():
+        variable.fix(variable.value * (1 - 1e-10))
+    m.extra = pyo.Var(bounds=(1, 2))
+    m.cost.expr += m.extra
+    solution = dm.solve(m)
+    assert (solution.status, solution.value) == ("optimal", approx(value + 1))
+    for variable in m.x.values():
+        variable.fix(variable.value * 0.99)
+    solution = dm.solve(m)
+    assert solution.status == "infeasible"
+    assert "safe" in solution.notes[0]
+
+
+def test_an_exact_form_beyond_the_limit_is_refused():
+    samples = np.random.default_rng(0).lognormal(0, 0.3, (26_000, 4))
+    with pytest.raises(dm.InputError, match="26,000 rows with binaries, and the limit is 25,000"):
+        dm.solve(model_of(case_named("blend", 0), samples=samples, method="exact"))

@@ -81,16 +81,23 @@ def plain_value(m):
 @pytest.mark.parametrize(("model", "method"), [("reserve", "auto"), ("transport", "exact"), ("blend", "exact")])
 def test_a_plain_solver_sees_the_exact_form(model, method):
     case = case_named(model, 3)
-    m = (
-        pickle.loads(pickle.dumps(model_of(case, method=method).clone()))
-        if model != "transport"
-        else model_of(case, method=method)
-    )
+    m = model_of(case, method=method)
     assert plain_value(m) == approx(case["value"], rel=1e-6)
     assert m.safe.worst_probability >= case["probability"]
     m.safe.update(ambiguity=dm.WassersteinBall(0))
     assert plain_value(m) == approx(dm.solve(m.clone()).value, rel=1e-6)
     assert pyo.value(m.cost) < case["value"]
+
+
+def test_a_solved_model_with_its_exact_form_stated_survives_pickling():
+    m = unbounded_purchase("exact")
+    m.buy.setub(100)
+    dm.solve(m)
+    m.pprint(io.StringIO())
+    copy = pickle.loads(pickle.dumps(m))
+    assert copy.safe.worst_probability == m.safe.worst_probability == 0.8
+    copy.buy.setub(2)
+    assert dm.solve(copy).value == approx(4)
 
 
 def test_under_auto_a_plain_solver_gets_no_binaries_but_the_cvar():

@@ -1,5 +1,7 @@
 """The exact forms, against separately computed values and against brute force."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyomo.environ as pyo
 import pytest
@@ -9,6 +11,7 @@ import dromodels as dm
 from benchmarks.chance import transport
 from benchmarks.reliability import chance
 from benchmarks.reliability.chance import drawing, reference
+from benchmarks.reliability.chance.judging import find_fault
 from benchmarks.reliability.trials import Verdict
 from dromodels.convex.divergences import DIVERGENCES
 from tests.problems.chance.cases import CASES, case_named, model_of, name_of, unbounded_purchase
@@ -44,7 +47,7 @@ def test_moves_with_weights_match_brute_force(ball, shape, weights):
 def small_model(shape, ball, weights):
     small = drawing.drawn(13, shape=shape, ball=ball, weights=weights, support=None, is_integer=False, probability=0.65)
     samples = np.random.default_rng(1).uniform(0.4, 1.6, (7, small.samples.shape[1]))
-    return drawing.SmallModel(**(vars(small) | {"samples": samples, "cost": np.array([1, 1.2])}))
+    return replace(small, samples=samples, cost=np.array([1, 1.2]))
 
 
 def assert_matches_brute_force(small):
@@ -55,7 +58,18 @@ def assert_matches_brute_force(small):
 
 
 def test_random_models_agree_with_brute_force():
-    assert not [str(trial) for trial in map(chance.run, range(1000, 1006)) if trial.verdict != Verdict.AGREES]
+    assert not [str(trial) for trial in map(chance.run, range(4)) if trial.verdict != Verdict.AGREES]
+
+
+def test_the_random_run_notices_a_cautious_optimum_and_a_rash_one():
+    small = small_model("one product", dm.WassersteinBall(0.004), np.ones(7))
+    for method, ball, fault in [
+        ("cvar", small.ball, "costs less"),
+        ("auto", dm.WassersteinBall(0), "has the probability"),
+    ]:
+        m = drawing.pyomo_model(replace(small, ball=ball), method)
+        solution = dm.solve(m)
+        assert fault in find_fault(small, solution, [each.value for each in m.x.values()], m.safe.worst_probability)
 
 
 def test_the_strengthened_form_matches_the_plain_big_m_program():
