@@ -105,3 +105,17 @@ def cvxpy_newsvendor(demand, holding, shortage, radius, capacity, upper):
         cp.sum(q) <= capacity,
     ]
     return _solved(radius * price + cp.sum(levels) / n, constraints)
+
+
+def cvxpy_least_squares(x, y, radius, dual_norm):
+    """The square-root lasso or ridge, squared."""
+    coef, intercept = cp.Variable(x.shape[1]), cp.Variable()
+    error = cp.norm(y - x @ coef - intercept) / np.sqrt(len(y))
+    return _solved(error + radius * cp.norm(cp.hstack([coef, np.ones(1)]), dual_norm)) ** 2
+
+
+def logistic_regression_cv(x, y):
+    """It solves another problem, so it has no objective to compare."""
+    from sklearn.linear_model import LogisticRegressionCV
+
+    LogisticRegressionCV().fit(x, y)

@@ -17,6 +17,8 @@ from pathlib import Path
 
 import numpy as np
 import pyomo.environ as pyo
+from sklearn.datasets import load_digits
+from sklearn.preprocessing import scale
 
 import dromodels as dm
 from benchmarks import data, peers
@@ -137,6 +139,26 @@ def other_jobs(seed):
     )
 
 
+def squared_jobs(seed):
+    x, y, *_ = data.regression(20_000, 30, "plain", seed)
+    radius = 20_000**-0.5
+    for norm, dual in [(2, 2), (np.inf, 1)]:
+        ours = partial(certified, dm.LeastSquares, x, y, ambiguity=dm.WassersteinBall(radius, 2, norm))
+        rival = peer("CVXPY + Clarabel", peers.cvxpy_least_squares, x, y, radius, dual)
+        yield Job(f"Least squares, order 2, norm {norm:g}, 20,000 x 30", 100, ours, rival)
+
+
+def digits_jobs(seed):
+    pixels, labels = load_digits(return_X_y=True)
+    for scaling, x in [("standardised", scale(pixels)), ("in [0, 1]", pixels / 16)]:
+        rival = peer("`LogisticRegressionCV`", peers.logistic_regression_cv, x, labels)
+        for loss in ("logistic", "hinge"):
+            ours = partial(
+                certified, dm.Classification, x, labels, loss_function=loss, ambiguity=dm.WassersteinBall(0.01)
+            )
+            yield Job(f"Digits {scaling}, {loss}, order 1", 1 / 3, ours, rival)
+
+
 def fixed_loss_jobs(seed):
     rng, cost = np.random.default_rng(seed), dm.SoftBallCost(0.1, dm.PowerPenalty())
     samples, loss = (
@@ -193,7 +215,9 @@ def file_jobs(seed):
 def jobs(variants, seed):
     for variant in data.VARIANTS[1:] if variants else data.VARIANTS[:1]:
         yield from regression_jobs(variant, seed)
-    for group in () if variants else (portfolio_jobs, other_jobs, fixed_loss_jobs, file_jobs):
+    for group in (
+        () if variants else (portfolio_jobs, other_jobs, squared_jobs, digits_jobs, fixed_loss_jobs, file_jobs)
+    ):
         yield from group(seed)
 
 

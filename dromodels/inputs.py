@@ -167,7 +167,9 @@ def as_array(
 
 def _require_within_range(name: str, array: Array, columns: Sequence[str] | None, infinite: bool) -> None:
     """Refuse the first entry that is NaN or too large."""
-    # The usual case needs no temporary as large as the array. A NaN fails this test too.
+    # The usual case needs one pass, and no temporary as large as the array. A NaN fails these tests too.
+    if array.flags.c_contiguous and np.vdot(array, array) <= LARGEST_ENTRY**2 / 2:
+        return
     if not array.size or -LARGEST_ENTRY <= array.min() <= array.max() <= LARGEST_ENTRY:
         return
     is_allowed = np.abs(array) <= LARGEST_ENTRY

@@ -6,6 +6,7 @@ tested is its twin with the data scaled by 1e-8 to 1e8, whose optimum follows fr
 
 import math
 import time
+from functools import partial
 
 import numpy as np
 
@@ -14,11 +15,18 @@ from benchmarks.reliability.balls import random_ball
 from benchmarks.reliability.trials import TIME_LIMIT, Trial, Verdict, crash_report
 
 KINDS = ["fixed", "finite", "quantile", "fixed_design", "hinge", "logistic", "portfolio", "newsvendor"]
+# Every other turn of these kinds goes to its twin with a squared loss.
+SQUARED = {"quantile": "least_squares", "portfolio": "variance"}
 # The tested solve and both explicit programs may each be off by a relative 1e-6.
 TOLERANCE = 3e-6
 # The data have size 1, so a value nearer to 0 than this is compared absolutely.
 LEAST_SIZE = 1e-2
 REFERENCE_TIME_LIMIT = 20
+
+
+def kind_of(seed):
+    turn, number = divmod(seed, len(KINDS))
+    return SQUARED.get(KINDS[number], KINDS[number]) if turn % 2 else KINDS[number]
 
 
 def random_support(rng, x, scale):
@@ -33,7 +41,7 @@ def random_support(rng, x, scale):
 def random_problem(seed, scale):
     """An instance, and the factor by which `scale` multiplies its optimum."""
     rng = np.random.default_rng(seed)
-    kind, n, d = KINDS[seed % len(KINDS)], int(rng.choice([1, 3, 8, 15, 15, 30])), int(rng.integers(1, 4))
+    kind, n, d = kind_of(seed), int(rng.choice([1, 3, 8, 15, 15, 30])), int(rng.integers(1, 4))
     n = max(n, 8) if kind in ("hinge", "logistic") else n
     x = rng.standard_t(rng.choice([2, 30]), (n, d))
     x = np.round(x) if rng.random() < 0.15 else x
@@ -42,7 +50,7 @@ def random_problem(seed, scale):
     ]
     if weights is not None:
         weights[:2] += 0.3
-    is_regression = kind in ("quantile", "fixed_design")
+    is_regression = kind in ("quantile", "fixed_design", "least_squares")
     common = {
         "ambiguity": random_ball(rng, n, d + is_regression, scale, kind == "finite"),
         "weights": weights,
@@ -61,22 +69,52 @@ def random_problem(seed, scale):
     if kind == "quantile":
         options = {"perturb": rng.choice(["all", "features"]).item(), "fit_intercept": rng.random() < 0.8}
         return dm.QuantileRegression(x * scale, y * scale, quantile=quantile, **options, **common), scale
+    if kind == "least_squares":
+        options = {"perturb": rng.choice(["all", "features"]).item(), "fit_intercept": rng.random() < 0.8}
+        build = partial(dm.LeastSquares, x * scale, y * scale, **options)
+        return _under_a_finite_ball(build, common, partial(random_ball, rng, n, d + 1, scale, False)), scale**2
+    if kind == "variance":
+        build = partial(dm.Portfolio, x * scale, risk="variance", risk_aversion=rng.choice([0.01, 1, 10]) / scale)
+        return _under_a_finite_ball(build, common, partial(random_ball, rng, n, d, scale, False)), scale
     if kind == "portfolio":
         options = {"risk_aversion": rng.choice([0, 1, 10]), "cvar_level": rng.choice([0.5, 0.95])}
         return dm.Portfolio(x * scale, **options, **common), scale
     if kind == "newsvendor":
         options = {"holding": rng.uniform(0.1, 2, d), "shortage": rng.uniform(0, 8, d)}
         return dm.Newsvendor(x * scale, capacity=scale if rng.random() < 0.5 else None, **options, **common), scale
-    n_classes = 3 if rng.random() < 0.25 and (kind == "hinge" or common["ambiguity"].stages()[1] is None) else 2
+    n_classes = 3 if rng.random() < 0.25 else 2
     labels = np.argsort(np.argsort(y + rng.normal(size=n))) * n_classes // n
     bound = 3 / scale if rng.random() < 0.5 else None
     return dm.Classification(x * scale, labels, loss_function=kind, coef_bound=bound, **common), 1.0
 
 
+def _under_a_finite_ball(build, common, draw_ball):
+    """A squared loss refuses the balls under which its worst case is infinite."""
+    while True:
+        try:
+            return build(**common)
+        except dm.InputError as refusal:
+            if "infinite" not in str(refusal):
+                raise
+            common["ambiguity"] = draw_ball()
+
+
+def _judge_bounds(solution: dm.Solution, factor: float, seed: int) -> tuple[Verdict, str]:
+    """Without an exact method, the primal at the decision and the twin's bounds must lie within these bounds."""
+    problem, _ = random_problem(seed, 1.0)
+    twin = dm.solve(problem, time_limit=REFERENCE_TIME_LIMIT)
+    primal = dm.solve(problem.primal_model(twin), time_limit=REFERENCE_TIME_LIMIT)
+    tolerance = TOLERANCE * max(abs(twin.upper), LEAST_SIZE)
+    lower, upper = solution.lower / factor, solution.upper / factor
+    reason = f"[{lower:.9g}, {upper:.9g}], twin [{twin.lower:.9g}, {twin.upper:.9g}], primal {primal.lower:.9g}"
+    is_right = max(lower, twin.lower) <= min(upper, twin.upper) + tolerance and primal.lower <= twin.upper + tolerance
+    return Verdict.BOUNDED if is_right else Verdict.WRONG, reason
+
+
 def run(seed: int) -> Trial:
     scale = 10.0 ** np.random.default_rng([seed, 1]).integers(-8, 9)
     problem, factor = random_problem(seed, scale)
-    subject = f"{KINDS[seed % len(KINDS)]} x{scale:g} {type(problem.support).__name__} {problem.ambiguity!s:.150}"
+    subject = f"{kind_of(seed)} x{scale:g} {type(problem.support).__name__} {problem.ambiguity!s:.150}"
     started = time.perf_counter()
     try:
         solution = dm.solve(problem, time_limit=TIME_LIMIT)
@@ -90,6 +128,10 @@ def run(seed: int) -> Trial:
 def _judge(solution: dm.Solution, factor: float, seed: int) -> tuple[Verdict, str]:
     if solution.status in ("infeasible", "unbounded"):
         return Verdict.WRONG, f"{solution.status}, but every instance has an optimum"
+    if solution.status == "feasible" and any(
+        "no exact worst case" in note or "support binds" in note for note in solution.notes
+    ):
+        return _judge_bounds(solution, factor, seed)
     if solution.status != "optimal":
         return Verdict.NOT_CERTIFIED, f"{solution.status}, gap {solution.gap:.0e}"
 

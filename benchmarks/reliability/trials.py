@@ -11,6 +11,7 @@ TIME_LIMIT = 60
 
 class Verdict(StrEnum):
     AGREES = "certified, agrees"
+    BOUNDED = "no exact method, holds"
     NOT_CERTIFIED = "not certified"
     NO_REFERENCE = "no reference"
     WRONG = "WRONG"

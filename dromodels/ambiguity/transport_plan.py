@@ -27,6 +27,15 @@ class Moves:
         """Each atom moves by its own row."""
         return cls(np.ones(len(moves)), np.arange(len(moves)), moves)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Moves"]) -> "Moves":
+        firsts = np.cumsum([0] + [len(part.directions) for part in parts[:-1]])
+        return cls(
+            np.concatenate([part.steps for part in parts]),
+            np.concatenate([part.direction_numbers + first for part, first in zip(parts, firsts, strict=True)]),
+            np.vstack([part.directions for part in parts]),
+        )
+
     def take(self, atoms: Array | slice) -> "Moves":
         return Moves(self.steps[atoms], self.direction_numbers[atoms], self.directions)
 
@@ -111,6 +120,22 @@ class TransportPlan:
     def shares_of_origins(self) -> Array:
         """Each atom's share of the mass that leaves its sample."""
         return self.mass / np.bincount(self.origins, self.mass)[self.origins]
+
+
+def mixture(plans: Sequence[TransportPlan], shares: Array) -> TransportPlan:
+    """All atoms of plans in one ball, each plan with this share of the mass. Their cuts are left out."""
+    moves = [plan.moves for plan in plans if plan.moves is not None]
+    costs = [plan.costs for plan in plans if plan.costs is not None]
+    origins = np.concatenate([plan.origins for plan in plans])
+    return TransportPlan(
+        origins,
+        np.concatenate([plan.destinations for plan in plans]),
+        np.concatenate([share * plan.mass for plan, share in zip(plans, shares, strict=True)]),
+        np.zeros((len(plans[0].slots), len(origins)), np.intp),
+        Moves.joined(moves) if moves else None,
+        np.concatenate(costs) if costs else None,
+        attained=all(plan.attained for plan in plans),
+    )
 
 
 def coupled(shares: Sequence[Array]) -> tuple[Array, Array, Array]:

@@ -105,7 +105,7 @@ class LinearMinorant:
         mass = self.plan.mass
         sloped = np.flatnonzero(self.derivatives.any(axis=1) & (mass > 0))
         stride = 1 + len(sloped) // _n_atoms_to_reduce(len(self.theta) * int(is_free.sum()), carefully)
-        atoms = sloped[::stride]
+        atoms = sloped[::stride] if carefully or stride == 1 else _spread_by_mass(sloped, mass, len(sloped) // stride)
         contributions = self.contributions(atoms, is_free)
         others: Array | float = 0.0
         if stride > 1:
@@ -117,6 +117,12 @@ class LinearMinorant:
         kept[atoms] *= factors
         # No atom may gain mass.
         return kept / factors.max(initial=1)
+
+
+def _spread_by_mass(atoms: Array, mass: Array, count: int) -> Array:
+    """Up to this many of the atoms, evenly spaced in their total mass. Light atoms could cancel next to nothing."""
+    reached = mass[atoms].cumsum()
+    return atoms[np.unique(reached.searchsorted(reached[-1] * (np.arange(count) + 0.5) / count))]
 
 
 def _n_atoms_to_reduce(n_parameters: int, carefully: bool) -> int:

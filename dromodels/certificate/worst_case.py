@@ -33,6 +33,9 @@ def worst_case_bounds(
     stage = sampled_loss.ambiguity_set.transport_stage
     if bounds.is_closed or not (isinstance(stage, NormTransport) and sampled_loss.has_gradients()):
         return bounds
+    for transform in sampled_loss.c_transforms_above():
+        search = MultiplierSearch(sampled_loss, transform, candidate.price, deadline)
+        bounds = bounds.with_upper(upper_bound(transform, search.prices))
     plan = sampled_loss.ambiguity_set.repaired(attack(sampled_loss, stage, deadline))
     return bounds.with_distribution(checked_distribution(sampled_loss, plan, columns))
 

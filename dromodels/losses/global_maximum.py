@@ -36,7 +36,9 @@ class Maxima(NamedTuple):
     arguments: Array
 
 
-def global_maxima(rise: Callable[[Array, Array], Array], cost: ConvexCost, low: Array, high: Array) -> Maxima:
+def global_maxima(
+    rise: Callable[[Array, Array], Array], cost: ConvexCost, low: Array, high: Array, gap: float = _GAP
+) -> Maxima:
     """`rise(x, samples)` takes a row of points for each of these samples, which may repeat."""
     n_samples = len(low)
     samples = np.arange(n_samples)
@@ -52,7 +54,7 @@ def global_maxima(rise: Callable[[Array, Array], Array], cost: ConvexCost, low: 
         arguments[samples[intervals]] = points[intervals, cuts]
 
         bounds = _chord_bounds(points, heights, cost)
-        is_open = bounds > (best[samples] + _GAP * np.abs(heights).min(axis=1))[:, None]
+        is_open = bounds > (best[samples] + gap * np.abs(heights).min(axis=1))[:, None]
         if not rounds_left or is_open.sum() > _MOST_INTERVALS * n_samples:
             is_open[:] = False
         np.maximum.at(upper, samples, np.where(is_open, -np.inf, bounds).max(axis=1))

@@ -28,10 +28,13 @@ class LinearMoves:
             ambiguity_set if support is None else replace(ambiguity_set, support=enclosing_box(support)), transport
         )
 
-    def net_gains(self, starts: Array, slopes: Array, price: float) -> Array:
+    def ends(self, starts: Array, slopes: Array, price: float) -> tuple[Array, Array]:
+        """The maxima, or values above them, and the lengths of the best moves."""
         if self.ambiguity_set.support is None:
-            return self.transport.conjugate(self.transport.norm.dual(slopes), price)
-        return self._paths(starts, slopes, math.inf).ends(price).net_gains
+            gains = self.transport.norm.dual(slopes)
+            return self.transport.conjugate(gains, price), self.transport.step(gains, price)
+        ends = self._paths(starts, slopes, math.inf).ends(price)
+        return ends.net_gains, ends.distances
 
     def vectors(self, starts: Array, slopes: Array, price: float, longest: Array | float = math.inf) -> Array:
         """No coordinate moves more than `longest` units."""

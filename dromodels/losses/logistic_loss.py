@@ -22,7 +22,6 @@ from dromodels.losses.logistic import entropy, log_sum_exp
 from dromodels.losses.logistic_chords import AlongChords, Chords, coarse_knots, tangents
 from dromodels.losses.loss import Approximation, SupportPrices
 from dromodels.losses.max_affine import MaxAffineLoss
-from dromodels.losses.pieces import Pieces
 from dromodels.losses.piecewise import PiecewiseLoss, SampledPieces
 from dromodels.losses.slope_transform import AlongSlopes, columns_of
 
@@ -32,7 +31,7 @@ _LOG_ODDS_CHANGES = (-0.3, -3e-3, 3e-3, 0.3)
 
 @dataclass(frozen=True, eq=False)
 class LogisticLoss(PiecewiseLoss):
-    """With more than two classes, moves by a norm must have a linear cost, and neither a δ nor a support."""
+    """For two classes. `SoftmaxLoss` takes more."""
 
     def on(self, ambiguity_set: AmbiguitySet) -> "SampledLogistic":
         return SampledLogistic(self, ambiguity_set)
@@ -42,12 +41,12 @@ class LogisticLoss(PiecewiseLoss):
 
     def approximation(self, ambiguity_set: AmbiguitySet) -> Chords | None:
         stage = ambiguity_set.transport_stage
-        if isinstance(stage, NormTransport) and (stage.support is not None or _is_curved(stage.transport)):
+        if isinstance(stage, NormTransport) and (stage.support is not None or is_curved(stage.transport)):
             return Chords(coarse_knots(len(ambiguity_set.samples)))
         return None
 
 
-def _is_curved(transport: Transport) -> bool:
+def is_curved(transport: Transport) -> bool:
     """Whether the best distance depends on the margin. Otherwise it is δ, or endless."""
     return not (transport.is_hard or transport.is_linear)
 
@@ -58,7 +57,7 @@ class SampledLogistic(SampledPieces):
         return log_sum_exp(piece_values)
 
     def c_transform_by_norm(self, transport: Transport) -> CTransform:
-        return AlongChords(self, transport) if _is_curved(transport) else AlongSteepestPiece(self, transport)
+        return AlongChords(self, transport) if is_curved(transport) else AlongSteepestPiece(self, transport)
 
     def c_transform_with(self, support_prices: SupportPrices, approximation: Approximation | None) -> CTransform:
         if not isinstance(approximation, Chords):
@@ -108,22 +107,7 @@ class SampledLogistic(SampledPieces):
         return replace(plan, shares=kept / kept.sum(axis=0))
 
     def linearised(self, plan: TransportPlan) -> MaxAffineLoss:
-        (term,) = self.loss.terms
-        if len(term.offered) == 2:
-            return tangents(self, plan)
-        # Under a linear cost, mass either stays where it is or runs off along an asymptote.
-        # So the loss at the sample, as a constant piece, is all that the asymptotes lack.
-        n_samples = len(self.losses)
-        asymptotes_and_constants = Pieces(
-            term.directions,
-            term.offsets,
-            term.columns,
-            score_of=np.append(term.score_of, np.zeros(n_samples, int)),
-            factors=np.append(term.factors, np.zeros(n_samples)),
-            constants=np.append(term.constants, self.losses),
-            offered=np.vstack([term.offered, len(term.factors) + np.arange(n_samples)]),
-        )
-        return MaxAffineLoss((asymptotes_and_constants,))
+        return tangents(self, plan)
 
 
 class AlongSteepestPiece(AlongSlopes):

@@ -62,6 +62,10 @@ class Loss(ABC):
         """Some first pieces to stand for the loss, if `epigraph` does not give an exact dual under this ball."""
         return None
 
+    def note_on_dual(self, ambiguity_set: AmbiguitySet) -> str | None:
+        """What the dual tells its reader, if it has no approximation and is still only a bound."""
+        return None
+
     def is_worth_a_program(self, ambiguity_set: AmbiguitySet) -> bool:
         """Whether the explicit dual may close, in good time, a gap that a structured solver has left."""
         return True
@@ -138,6 +142,10 @@ class SampledLoss(ABC):
     def c_transform_within_support(self) -> CTransform | None:
         """The exact c-transform, if there is a support and the loss can heed it without a solver."""
         return None
+
+    def c_transforms_above(self) -> Iterator[CTransform]:
+        """Further bounds on the c-transform, which may be tighter than `c_transform`. They propose no plans."""
+        return iter(())
 
     def c_transform_with(self, support_prices: SupportPrices, approximation: "Approximation | None") -> CTransform:
         """A c-transform that heeds the support through the multipliers of a dual, stated with this approximation."""
@@ -221,6 +229,8 @@ class Approximation(ABC):
 
     # What the explicit programs tell their reader.
     note: ClassVar[str]
+    # Whether the pieces lie below the loss, so that their own worst case can miss where they are poor.
+    is_below: ClassVar[bool] = False
 
     @abstractmethod
     def of(self, loss: Loss) -> Loss:

@@ -112,6 +112,10 @@ class AlongScore(SquareMoves):
         net_curvature = price * quadratic.curvature - self.score_gain**2
         if not net_curvature > 0:
             return None
+        if not (transport.delta or quadratic.slope):
+            steps = rates / (2 * net_curvature)
+            squares = np.square(steps)
+            return BestMoves(net_curvature * squares, quadratic.curvature * squares, steps[None, :])
         at_delta = np.abs(rates) + 2 * self.score_gain**2 * transport.delta
         net_rates = np.maximum(at_delta - price * quadratic.slope, 0)
         beyond = net_rates / (2 * net_curvature)
@@ -165,7 +169,8 @@ class AlongTangents(SquareMoves):
         def rise(changes: Array, samples: Array) -> Array:
             each = np.repeat(samples, changes.shape[1])
             slopes = self._tangent_slopes(self.scores[each] + changes.ravel())
-            return self.linear_moves.net_gains(self.starts[each], slopes, price).reshape(changes.shape)
+            net_gains, _ = self.linear_moves.ends(self.starts[each], slopes, price)
+            return net_gains.reshape(changes.shape)
 
         found = global_maxima(rise, _SQUARE, low.copy(), high.copy())
         if not np.isfinite(found.upper).all():

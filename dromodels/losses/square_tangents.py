@@ -19,15 +19,11 @@ from dromodels.losses.square import Square
 
 # The first knots, as multiples of the largest score.
 _FIRST_KNOTS = np.array([-1, -0.3, -0.1, 0, 0.1, 0.3, 1])
-# Knots lie these shares of a typical score from an atom's own: for a first guess, and for the worst case itself.
-_FIRST_GAPS = np.array([0.02, 0.2, 1.0])
-_FINAL_GAPS = np.array([3e-4, 3e-3, 3e-2, 0.3, 1.0, 3.0])
+# Knots lie these shares of a typical score from an atom's own: for a guess, and for the worst case itself.
+_FIRST_GAPS = np.array([0.03])
+_FINAL_GAPS = np.array([3e-4, 1e-2, 0.3])
 # An atom with less than this share of its sample is what a solver left over, unless it adds this share of the loss.
 _NEGLIGIBLE_SHARE = 1e-6
-# An atom gets more knots if its error is this share of the mean error.
-_LARGE_ERROR = 0.1
-# New knots lie these shares of the way from an atom's score to its tangent's knot.
-_NEW_KNOTS = np.array([-0.5, 0.0, 0.5, 0.85])
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +32,7 @@ class Tangents(Approximation):
 
     knots: Sequence[Array]
 
+    is_below = True
     note = (
         "This squared loss has no finite program under this ball and support. The primal and the dual hold tangents "
         "below it, refined where the worst case lies, so their values are lower bounds that approach the optimum."
@@ -66,7 +63,9 @@ class Tangents(Approximation):
         return MaxAffineLoss(tuple(map(_tangents, loss.squares, self.knots)))
 
     def near(self, sampled_loss: SampledLoss, plan: TransportPlan, *, is_final: bool) -> "Tangents":
-        return self.around(sampled_loss, plan, _FINAL_GAPS if is_final else _FIRST_GAPS)
+        """The old knots stay, since they bound the loss at other decisions."""
+        added = self.around(sampled_loss, plan, _FINAL_GAPS if is_final else _FIRST_GAPS).knots
+        return Tangents([_distinct(np.vstack(both)) for both in zip(self.knots, added, strict=True)])
 
     def _touching(self, plan: TransportPlan) -> Array:
         return np.array([knots[slots, plan.destinations] for knots, slots in zip(self.knots, plan.slots, strict=True)])
@@ -77,15 +76,13 @@ class Tangents(Approximation):
         errors = ((sampled_loss.scores_at(plan) - touching) ** 2).sum(axis=0)
         return replace(plan, shares=touching), plan.mass * errors
 
-    def refined(self, sampled_loss: Any, plan: TransportPlan, errors: Array) -> "Tangents":
-        n_samples = len(sampled_loss.losses)
-        plan = plan.take(errors >= _LARGE_ERROR * errors.sum() / n_samples)
-        all_knots = []
-        for knots, scores, touching in zip(self.knots, sampled_loss.scores_at(plan), self._touching(plan), strict=True):
-            added = scores[:, None] + (touching - scores)[:, None] * _NEW_KNOTS
-            owners = np.append(np.tile(np.arange(n_samples), len(knots)), np.repeat(plan.destinations, len(_NEW_KNOTS)))
-            all_knots.append(by_sample(owners, np.append(knots, added), n_samples))
-        return Tangents(all_knots)
+    def refined(self, sampled_loss: SampledLoss, plan: TransportPlan, errors: Array) -> "Tangents":
+        return self.near(sampled_loss, plan, is_final=False)
+
+
+def _distinct(knots: Array) -> Array:
+    n_samples = knots.shape[1]
+    return by_sample(np.tile(np.arange(n_samples), len(knots)), knots.ravel(), n_samples)
 
 
 def _tangents(square: Square, knots: Array) -> Pieces:

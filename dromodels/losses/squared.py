@@ -20,7 +20,7 @@ from dromodels.losses.c_transform import CTransform
 from dromodels.losses.epigraph import Epigraph
 from dromodels.losses.growth import is_subquadratic
 from dromodels.losses.linear_moves import LinearMoves
-from dromodels.losses.loss import Loss, SampledLoss
+from dromodels.losses.loss import AttackEffort, Loss, SampledLoss
 from dromodels.losses.max_affine import arrange
 from dromodels.losses.pieces import Pieces
 from dromodels.losses.sampling import representatives
@@ -31,10 +31,10 @@ from dromodels.losses.square_transform import SquaresTransform
 
 # Within a box each price takes about a hundred passes over the samples. Up to this many numbers, that is quick.
 _MOST_CELLS_IN_BOX = 20_000
-# Within a box, rounds of tangents take about a minute for this many numbers.
-_MOST_CELLS_FOR_TANGENTS = 1_000
 # An exact fit leaves this share of its terms in each score, with a solver that works to nine digits.
 _EXACT_FIT = 1e-6
+# A square is convex, so full steps succeed, and few are needed.
+_EFFORT = AttackEffort(n_starts=3, n_rounds=10, n_steps=3)
 
 
 def sum_of(parts: Sequence[Pieces], are_squared: Sequence[bool], ambiguity_set: AmbiguitySet) -> Loss:
@@ -92,8 +92,7 @@ class SquaredLoss(Loss):
         return Tangents.first(sampled.values[:, 0], moves)
 
     def is_worth_a_program(self, ambiguity_set: AmbiguitySet) -> bool:
-        support = ambiguity_set.support
-        return support is None or (isinstance(support, Box) and ambiguity_set.samples.size <= _MOST_CELLS_FOR_TANGENTS)
+        return ambiguity_set.support is None
 
     def evaluated(self, values_of: Callable[[Array], Array]) -> "SquaredLoss":
         return SquaredLoss(tuple(each.mapped(lambda piece: piece.evaluated(values_of)) for each in self.squares))
@@ -187,6 +186,10 @@ class SampledSquared(SampledLoss):
 
     def has_gradients(self) -> bool:
         return True
+
+    @property
+    def attack_effort(self) -> AttackEffort:
+        return _EFFORT
 
     def with_gradients(self, points: Array, origins: Array) -> tuple[Array, Array]:
         values = np.array([square.values(points) for square in self.loss.squares])

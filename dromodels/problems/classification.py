@@ -1,16 +1,18 @@
 """Adversarial training of linear classifiers (Birrell and Shen), solved exactly."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
-from dromodels.ambiguity.balls import Ball
+from dromodels.ambiguity.balls import Ball, WassersteinBall
 from dromodels.ambiguity.supports import Support
-from dromodels.ambiguity.transport_stages import NormTransport, TransportStage
+from dromodels.ambiguity.transport_plan import TransportPlan
+from dromodels.ambiguity.transport_stages import NormTransport
+from dromodels.deadline import Deadline
 from dromodels.inputs import Array, InputError, as_choice, as_flag, as_number, require_every_label, store
 from dromodels.interfaces import Candidate, Decision, LossSizes
 from dromodels.labels import read_response, read_table
@@ -19,12 +21,13 @@ from dromodels.losses.loss import Loss, SampledLoss
 from dromodels.losses.max_affine import MaxAffineLoss
 from dromodels.losses.pieces import Pieces
 from dromodels.losses.sampling import blocks
+from dromodels.losses.softmax import SoftmaxLoss
 from dromodels.problems.base import Labels
 from dromodels.problems.coefficient_bounds import CoefficientBound, classification_bound
 from dromodels.problems.linear import LinearModel, variables
 from dromodels.problems.presolve.loose_limits import LOOSE, some_samples
 from dromodels.problems.presolve.variants import with_fields
-from dromodels.routes.softmax import HasClasses
+from dromodels.routes.classes import HasClasses
 from dromodels.solvers.structured.linear_algebra import whitening
 from dromodels.solvers.structured.margins import LogisticLink, Margins, TwoPieceLink
 
@@ -78,16 +81,9 @@ class Classification(LinearModel, HasClasses):
         self._finish(x, given)
 
     def _ambiguity_set(self) -> AmbiguitySet:
-        ambiguity_set = AmbiguitySet.around(
+        return AmbiguitySet.around(
             self.samples, self.ambiguity, self.weights, self.support, names=self.dims, classes=self.codes
         )
-        if self.is_softmax and not _takes_softmax(ambiguity_set.transport_stage):
-            raise InputError(
-                f"Logistic loss with {len(self.classes)} classes cannot be certified under this "
-                f"{type(self.ambiguity).__name__}. It can under any DivergenceBall, a MatrixCost, and a linear "
-                "cost without delta or support (a WassersteinBall of order 1). Hinge loss takes every ball."
-            )
-        return ambiguity_set
 
     @property
     def _is_binary(self) -> bool:
@@ -108,7 +104,9 @@ class Classification(LinearModel, HasClasses):
 
     def loss_of(self, decision: Decision) -> Loss:
         leads = self._binary_leads(decision) if self._is_binary else self._leads(decision)
-        return LogisticLoss((leads,)) if self._is_logistic else MaxAffineLoss((leads,))
+        if not self._is_logistic:
+            return MaxAffineLoss((leads,))
+        return LogisticLoss((leads,)) if self._is_binary else SoftmaxLoss((leads,))
 
     @property
     def _required_margin(self) -> float:
@@ -182,6 +180,28 @@ class Classification(LinearModel, HasClasses):
     def _coefficient_bound(self, coef: Array, upper: float) -> CoefficientBound | None:
         return classification_bound(self, coef, upper)
 
+    def lower_bounds(
+        self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float, deadline: Deadline
+    ) -> Iterator[float]:
+        """Where the worst case is only bounded, no plan is balanced at the decision. It is at its own best fit."""
+        if sampled_loss.why_inexact() is None:
+            return super().lower_bounds(sampled_loss, plan, decision, upper, deadline)
+        fit = self._fit_to(plan, deadline)
+        refitted = self.loss_of(fit).on(self.ambiguity_set)
+        bounds = super().lower_bounds(refitted, refitted.with_tangent_cuts(plan), fit, upper, deadline)
+        return iter([next((bound for bound in bounds if bound > 0), 0.0)])
+
+    def _fit_to(self, plan: TransportPlan, deadline: Deadline) -> Decision:
+        """The best decision if the plan were the truth."""
+        from dromodels.solvers.structured.classes import solve_classes
+
+        points = plan.points(self.samples)
+        certain = AmbiguitySet.around(points, WassersteinBall(0), plan.mass)
+        margins = replace(self.margins().take(plan.origins), features=points, weights=certain.weights, norm=None)
+        theta = solve_classes(margins, self.memberships()[:, plan.origins], certain, deadline).theta
+        coef, intercept = np.hsplit(theta, [len(self.dims)])
+        return {"coef": coef, "intercept": intercept.sum(axis=1)}
+
     def margins(self) -> Margins:
         signs = 2.0 * self.codes - 1 if self._is_binary else np.ones(len(self.codes))
         return Margins(
@@ -197,10 +217,6 @@ class Classification(LinearModel, HasClasses):
     @property
     def has_one_margin(self) -> bool:
         return self._is_binary
-
-    @property
-    def is_softmax(self) -> bool:
-        return self._is_logistic and not self._is_binary
 
     @property
     def _n_vectors(self) -> int:
@@ -283,13 +299,6 @@ class Classification(LinearModel, HasClasses):
             design = derivatives[term.offered[:, rows[block]]][..., None] * points[:, None, :]
             triangle = np.linalg.qr(np.vstack([triangle, design[is_counted[:, block]].reshape(-1, size)]), mode="r")
         return whitening(triangle.T).shape[1]
-
-
-def _takes_softmax(stage: TransportStage) -> bool:
-    """Whether the c-transform of log-sum-exp is known: each sample stays, or goes endlessly far along one piece."""
-    if not isinstance(stage, NormTransport):
-        return True
-    return stage.has_endless_moves and stage.transport.is_linear and not stage.transport.delta
 
 
 def encoded(labels: Any, count: int, known: Any) -> tuple[Array, Array]:

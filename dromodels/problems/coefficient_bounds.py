@@ -11,10 +11,20 @@ from dromodels.inputs import Array
 
 
 class CoefficientBound(NamedTuple):
-    """Which features' coefficients are bounded at an optimum, and a bound on gradient · (coef − optimum) in those."""
+    """Which features' coefficients are bounded at an optimum, and a bound on gradient · (coef − optimum) in those.
+
+    `largest_intercept` bounds the optimal intercepts, if all coefficients are bounded too.
+    """
 
     is_bounded: Array
     greatest_fall: Callable[[Array], float]
+    largest_intercept: float | None = None
+
+    def fall_of_all(self, theta: Array, gradient: Array) -> float:
+        """The bound in the coefficients and the intercepts, which are the last column."""
+        assert self.largest_intercept is not None
+        in_intercepts = self.largest_intercept * np.abs(gradient[:, -1]).sum() + gradient[:, -1] @ theta[:, -1]
+        return self.greatest_fall(gradient[:, :-1]) + float(in_intercepts)
 
 
 def regression_bound(problem: Any, coef: Array, largest_change: float) -> CoefficientBound | None:
@@ -62,4 +72,6 @@ def classification_bound(problem: Any, coef: Array, upper: float) -> Coefficient
     def greatest_fall(gradient: Array) -> float:
         return largest_norm * transport.norm.value(gradient).sum() + np.vdot(gradient, coef)
 
-    return CoefficientBound(every, greatest_fall)
+    # By Jensen's inequality again, no rival leads at a class's mean by more than the value over that class's weight.
+    farthest_mean = float(transport.norm.value(sums / class_weights[:, None]).max())
+    return CoefficientBound(every, greatest_fall, upper / class_weights.min() + largest_norm * farthest_mean)

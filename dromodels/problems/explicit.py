@@ -19,7 +19,7 @@ from dromodels.models.dual import state_dual
 from dromodels.models.primal import TANGENTS_NOTE, state_primal
 from dromodels.problems.fixed import Fixed
 from dromodels.routes.driver import solve_problem
-from dromodels.routes.stated_dual import MOST_REFINEMENTS, StatedDual, first_approximation
+from dromodels.routes.stated_dual import MOST_REFINEMENTS, StatedDual, first_approximation, rising_duals
 from dromodels.solvers.conic.backends import outcomes
 
 
@@ -39,6 +39,14 @@ def tightened_dual(
     if decision is None:
         decision, plan = _optimum(problem)
     sampled_loss, plan = _worst_case_at(problem, decision, plan)
+    if approximation.is_below:
+        value = float(plan.mass @ sampled_loss.losses_at(plan)) - CLOSED * sampled_loss.size
+        approximation = approximation.near(sampled_loss, plan, is_final=True)
+        for solved, candidate in rising_duals(problem, approximation, Request(deadline=deadline)):
+            approximation = candidate.approximation
+            if pyo.value(solved.dual.objective) >= value:
+                break
+        return StatedDual.of(problem, approximation)
     return StatedDual.of(problem, _made_tight(approximation, sampled_loss, plan, deadline))
 
 

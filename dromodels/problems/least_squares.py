@@ -19,12 +19,13 @@ from dromodels.losses.square import Square, require_finite
 from dromodels.losses.squared import SquaredLoss
 from dromodels.problems.base import Labels
 from dromodels.problems.coefficient_bounds import CoefficientBound, regression_bound
+from dromodels.problems.presolved import SMALL_SHARE
 from dromodels.problems.regression import PerturbedRegression
 from dromodels.solvers.structured.margins import Margins, SquaredLink
 from dromodels.solvers.structured.second_moments import least_squares
 
-# An exact fit has no loss. Its gap is judged against this share of the variance of y.
-_EXACT_FIT = 1e-10
+# A fit is exact if it leaves this share of the variance of y: residuals in the eighth digit.
+_EXACT_FIT = 1e-16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,9 +96,15 @@ class LeastSquares(PerturbedRegression):
         return {"coef": theta[: len(self.dims)], "intercept": theta[-1] if self.fit_intercept else 0.0}
 
     def gap_size(self, sizes: LossSizes) -> float:
+        return max(sizes.size, self.check_size(sizes.sampled_loss))
+
+    def check_size(self, sampled_loss: SampledLoss) -> float:
+        """An exact fit has no loss, so it is judged against the variation of y."""
         weights = self.ambiguity_set.point_weights
         y = self.ambiguity_set.samples[:, -1]
-        return max(sizes.size, _EXACT_FIT * float(weights @ (y - weights @ y) ** 2))
+        variance = float(weights @ (y - weights @ y) ** 2)
+        is_exact = sampled_loss.mean_size <= _EXACT_FIT * variance and not self.ambiguity_set.units.any()
+        return SMALL_SHARE * variance if is_exact else sampled_loss.size
 
     def _merges_rows(self) -> bool:
         return super()._merges_rows() and self.ambiguity_set.wasserstein_order in (None, 2)

@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -163,6 +164,11 @@ class LinearModel(MarginProblem):
             is_free = np.append(~known.is_bounded, True)[:n_parameters]
             bound = minorant.bound(is_free, lambda gradient: known.greatest_fall(gradient[:, :n_features]), carefully)
             best = max(best, bound)
+            if best < enough and self.fit_intercept and known.largest_intercept is not None:
+                best = max(
+                    best,
+                    minorant.bound(np.zeros(n_parameters, bool), partial(known.fall_of_all, minorant.theta), False),
+                )
         if best >= enough:
             return best
         return max(best, minorant.bound(np.ones(n_parameters, bool), lambda _: 0.0, carefully))

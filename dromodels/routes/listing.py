@@ -1,20 +1,23 @@
 """The routes, in the order in which the driver asks them."""
 
 from dromodels.interfaces import Route
+from dromodels.routes.classes import ClassesRoute
 from dromodels.routes.explicit_dual import ExplicitDualRoute
 from dromodels.routes.fixed_loss import FixedLossRoute
 from dromodels.routes.margins import MarginRoute
 from dromodels.routes.named_solver import NamedSolverRoute
 from dromodels.routes.newsvendor import NewsvendorRoute
 from dromodels.routes.pyomo_model import BlockRoute, ConicRoute, LocalRoute
-from dromodels.routes.softmax import SoftmaxRoute
+from dromodels.routes.square_cuts import SquareCutsRoute
 
 ROUTES: list[Route] = [
     FixedLossRoute(),
     MarginRoute(),
-    SoftmaxRoute(),
+    ClassesRoute(),
+    SquareCutsRoute(before_dual=True),
     NewsvendorRoute(),
     ExplicitDualRoute(),
+    SquareCutsRoute(before_dual=False),
     NamedSolverRoute(),
     BlockRoute(),
     ConicRoute(),

@@ -17,9 +17,12 @@ from dromodels.losses.loss import Approximation
 from dromodels.models.compiling import Compiled
 from dromodels.models.dual import Dual, state_dual
 from dromodels.solvers.conic.backends import outcomes, require_installed
+from dromodels.solvers.structured.attack import worst_plan
 
 # A round may only move the worst case to the next chord, so a few instances need dozens.
 MOST_REFINEMENTS = 64
+# Pieces below a loss only grow in number, so their programs soon get slow.
+_MOST_RISES = 15
 # An approximation is to blame for an open gap if its error is this many times the solver's.
 _DOMINANT = 5
 
@@ -34,9 +37,10 @@ class StatedDual:
 
     @classmethod
     def of(cls, problem: SampledProblem, approximation: Approximation | None = None) -> "StatedDual":
-        model = pyo.ConcreteModel("dual", doc=None if approximation is None else approximation.note)
+        model = pyo.ConcreteModel("dual")
         variables = problem.declare(model)
         loss = problem.loss_of(variables)
+        model.doc = loss.note_on_dual(problem.ambiguity_set) if approximation is None else approximation.note
         if approximation is not None:
             loss = approximation.of(loss)
         model.risk = pyo.Block(doc="the dual of the worst case")
@@ -53,9 +57,12 @@ class StatedDual:
         for outcome in outcomes(replace(compiled.program, needs_bound=False), solver, deadline):
             if outcome.x is not None:
                 compiled.load(outcome.x)
-                values = np.vectorize(pyo.value, otypes=[float])
-                decision = {name: values(_boxed(part))[()] for name, part in self.variables.items()}
-                yield candidate_of(self.dual, compiled, outcome, decision)
+                yield candidate_of(self.dual, compiled, outcome, values_of(self.variables))
+
+
+def values_of(variables: Decision) -> Decision:
+    values = np.vectorize(pyo.value, otypes=[float])
+    return {name: values(_boxed(part))[()] for name, part in variables.items()}
 
 
 def _boxed(part: Any) -> Array:
@@ -80,7 +87,29 @@ def dual_candidates(problem: SampledProblem, request: Request) -> Iterator[Candi
     if earlier is not None and earlier.plan is not None and np.isfinite(earlier.plan.mass.sum()):
         sampled_loss = problem.loss_of(earlier.decision).on(problem.ambiguity_set)
         approximation = approximation.near(sampled_loss, earlier.plan, is_final=False)
+    if approximation.is_below:
+        return (candidate for _, candidate in rising_duals(problem, approximation, request))
     return _refined_candidates(problem, approximation, request)
+
+
+def rising_duals(
+    problem: SampledProblem, approximation: Approximation, request: Request
+) -> Iterator[tuple[StatedDual, Candidate]]:
+    """Solve with pieces below the loss, add some at the true worst case of that decision, and repeat."""
+    for _ in range(_MOST_RISES):
+        stated = StatedDual.of(problem, approximation)
+        candidate = next((each for each in stated.candidates(request.solver, request.deadline) if each.plan), None)
+        if candidate is None or candidate.plan is None:
+            return
+        sampled_loss = problem.loss_of(candidate.decision).on(problem.ambiguity_set)
+        plan, _ = approximation.true_cuts(sampled_loss, candidate.plan)
+        yield stated, replace(candidate, plan=plan, approximation=approximation)
+
+        worst = worst_plan(sampled_loss, request.deadline)
+        shortfall = worst.mass @ sampled_loss.losses_at(worst) - pyo.value(stated.dual.objective)
+        if not shortfall > closed_gap() * sampled_loss.size or request.deadline.passed:
+            return
+        approximation = approximation.near(sampled_loss, worst, is_final=False)
 
 
 def _refined_candidates(problem: SampledProblem, approximation: Approximation, request: Request) -> Iterator[Candidate]:

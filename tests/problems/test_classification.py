@@ -40,11 +40,6 @@ def test_multi_class_logistic_verifies_where_it_can(ball):
     assert dm.verify(problem(*classification_data(0, 24, 2, 3), "logistic", ball)).verified
 
 
-def test_multi_class_logistic_refuses_other_balls_by_name():
-    with pytest.raises(dm.InputError, match="3 classes cannot be certified under this WassersteinBall"):
-        problem(*classification_data(0, 24, 2, 3), "logistic", BALLS["order 2"])
-
-
 @pytest.mark.parametrize("classes", [2, 4])
 def test_radius_zero_is_logistic_regression(classes):
     x, y = classification_data(2, 200, 3, classes)

@@ -152,6 +152,11 @@ def test_an_exact_fit_is_certified(ball, y):
     solved(dm.LeastSquares(X, y, ambiguity=ball))
 
 
+def test_an_exact_fit_is_verified():
+    result = dm.verify(dm.LeastSquares(X, X @ [1, 2, 3] + 4, ambiguity=dm.WassersteinBall(0)))
+    assert result.verified, result
+
+
 @pytest.mark.parametrize(("scale", "offset"), [(1e-9, 0), (1e9, 0), (1, 1e7)])
 def test_units_and_offsets_change_nothing(scale, offset):
     plain = solved(dm.LeastSquares(X, Y, ambiguity=dm.WassersteinBall(0.1, 2)))

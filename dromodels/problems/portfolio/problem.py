@@ -124,6 +124,8 @@ class Portfolio(MarginProblem):
         if self.fixed_vector is not None:
             return decision
         allocation = np.where(decision["allocation"] > _NEGLIGIBLE_SHARE, decision["allocation"], 0.0)
+        if not allocation.any():
+            allocation = np.ones(len(allocation))
         return {**decision, "allocation": allocation / allocation.sum()}
 
     def margins(self) -> Margins:

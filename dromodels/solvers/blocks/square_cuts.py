@@ -1,14 +1,13 @@
 """A squared loss, as its means under a few distributions in the ball.
 
-Under one distribution the mean of a square is a convex quadratic in the decision. A triangular factor of the second
-moments states it with as many rows as the loss has columns, however many samples there are. Each round adds the worst
-case at the master's solution.
+Under one distribution the mean of a square is a convex quadratic in the decision. Its size does not depend on the
+samples'. Each round adds the worst case at the master's solution.
 
 Where all best moves lie on one line, a cut keeps only their lengths. The line turns with the decision, so a move of
 length t adds t ‖a‖_* to the score, and the master knows the norm exactly.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from dromodels.deadline import NEVER
 from dromodels.inputs import Array
 from dromodels.losses.pieces import Pieces
 from dromodels.losses.square import Square, multiple_of
+from dromodels.losses.square_moments import root_mean_square_rows
 from dromodels.losses.squared import SampledSquared, SquaredLoss
 from dromodels.solvers.blocks.forms import Forms
 from dromodels.solvers.blocks.relaxation import Relaxation
@@ -74,12 +74,9 @@ class SquareCuts(Relaxation):
         for square, multiple, along in zip(self.squares, self.multiples, distances, strict=True):
             points = moved if multiple is None else samples[plan.destinations]
             arguments = np.column_stack([points[:, square.score.columns], along])
-            # Centring keeps the factor accurate beside a large offset.
-            centre = plan.mass @ arguments
-            triangle: Any = np.linalg.qr((arguments - centre) * np.sqrt(plan.mass)[:, None], mode="r")
-            factor = np.vstack([np.pad(triangle, ((0, 0), (0, 1))), np.append(centre, 1.0)])
+            factor = root_mean_square_rows(arguments, plan.mass)
             means = np.append(plan.mass @ points[:, square.affine.columns], 1.0)
-            cut.append(_Moments(factor, means, (multiple or 0.0) * centre[-1]))
+            cut.append(_Moments(factor, means, (multiple or 0.0) * (plan.mass @ along)))
         return cut
 
     def state(self, statement: Statement) -> None:

@@ -1,6 +1,6 @@
 """NumPy solvers for the problems whose structure allows far faster methods than a conic solver's.
 
-`saddle.solve_margins` takes the problems of `margins`, and chooses between two interior-point methods:
+`saddle.solve_margins` takes the problems of `margins`, and chooses the method:
 
     Where Theorem 1 makes the worst case a norm penalty
         sample_reduction     merges the samples that are far from the kink, after an estimate by `huber`
@@ -8,9 +8,16 @@
         mehrotra             solves it by the predictor-corrector method
 
     Under other balls, and for logistic loss
-        margin_dual          states the dual; `softmax` does so for more than two classes
-        barrier_function     its value and derivatives, from `two_piece_levels` or `logistic_levels`
+        margin_dual          states the dual
+        barrier_function     its value and derivatives, from `two_piece_levels`, `logistic_levels` or `squared_levels`
         barrier              minimises it by Newton's method
+
+    For least squares at order 2 or radius 0
+        second_moments       compresses the samples to a triangular factor
+        square_root          solves the square-root ridge or lasso, by `square_root_forms` or else by `mehrotra`
+
+`classes.solve_classes` states the dual for more than two classes, with the modules `class_*`, for `predicting`.
+`attack` and `ascent` find a bad distribution for any loss with gradients.
 
 The Newton methods share `newton`, `linear_algebra`, `preconditioner` and `side_constraints`.
 `newsvendor` needs none of them: it searches for the budget's price, and sorts.

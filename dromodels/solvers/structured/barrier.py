@@ -59,7 +59,7 @@ LEAST_DUAL_SHARE = 0.05
 _COMPLEMENTARITY_RANGE = 1e3
 
 
-class _Direction(NamedTuple):
+class Direction(NamedTuple):
     """Δv = −H⁻¹∇φ, the changes of state and slack that go with it, and the squared Newton decrement −∇φ·Δv."""
 
     v: Array
@@ -68,10 +68,13 @@ class _Direction(NamedTuple):
     decrement: float
 
 
-class BarrierMethod(NewtonMethod[_Direction, Point[LevelsT]]):
+class BarrierMethod(NewtonMethod[Direction, Point[LevelsT]]):
     """Follows the central path from v = 0."""
 
     max_iterations = 400
+    final_share = _FINAL_MU
+    converged = _CONVERGED
+    nearly_converged = _NEARLY_CONVERGED
 
     def __init__(self, function: BarrierFunction[LevelsT], deadline: Deadline) -> None:
         super().__init__(deadline)
@@ -85,20 +88,22 @@ class BarrierMethod(NewtonMethod[_Direction, Point[LevelsT]]):
         self.n_centring_steps = 0
         self.last_decrement = math.inf
 
-    def direction(self) -> _Direction | None:
+    def direction(self) -> Direction | None:
         point = self.point
         gradient = self.function.gradient(point, self.mu)
-        hessian = self.function.hessian(point, self.mu, self.complementarity)
-        dv = Cholesky(hessian).solve(-gradient)
-        decrement = float(-gradient @ dv)
+        self.factor = Cholesky(self.function.hessian(point, self.mu, self.complementarity))
+        direction = self._newton_direction(gradient)
         mean_level = float(point.mass @ np.abs(point.levels.values))
-        self.final_mu = _FINAL_MU * max(mean_level, _SMALLEST_LOSS * self.function.scale)
+        self.final_mu = self.final_share * max(mean_level, _SMALLEST_LOSS * self.function.scale)
         # Overflow shows as a decrement of NaN.
-        if not decrement >= 0 or self._has_converged(decrement):
-            return None
-        return _Direction(dv, self.function.level_function.state_change(dv), self.constraints.matrix @ dv, decrement)
+        return None if not direction.decrement >= 0 or self._has_converged(direction.decrement) else direction
 
-    def step(self, direction: _Direction) -> bool:
+    def _newton_direction(self, gradient: Array) -> Direction:
+        dv = self.factor.solve(-gradient)
+        state_change = self.function.level_function.state_change(dv)
+        return Direction(dv, state_change, self.constraints.matrix @ dv, float(-gradient @ dv))
+
+    def step(self, direction: Direction) -> bool:
         has_moved = self._line_search(direction)
         self.n_centring_steps += 1
         self.last_decrement = direction.decrement
@@ -122,8 +127,8 @@ class BarrierMethod(NewtonMethod[_Direction, Point[LevelsT]]):
     def _has_converged(self, decrement: float) -> bool:
         if not self._is_last_centring():
             return False
-        has_stalled = self.last_decrement / 2 < decrement < _NEARLY_CONVERGED * self.final_mu
-        return decrement <= _CONVERGED * self.final_mu or has_stalled or self.n_centring_steps > _MOST_FINAL_STEPS
+        has_stalled = self.last_decrement / 2 < decrement < self.nearly_converged * self.final_mu
+        return decrement <= self.converged * self.final_mu or has_stalled or self.n_centring_steps > _MOST_FINAL_STEPS
 
     def _reduce_mu(self) -> None:
         """The easier the last centring was, the further μ falls."""
@@ -138,7 +143,7 @@ class BarrierMethod(NewtonMethod[_Direction, Point[LevelsT]]):
         self.n_centring_steps = 0
         self.last_decrement = math.inf
 
-    def _line_search(self, direction: _Direction) -> bool:
+    def _line_search(self, direction: Direction) -> bool:
         """Backtrack from the longest step that the side constraints allow, and say whether one was taken."""
         normal = self._boundary_normal()
         length = self._longest_step(direction, normal)
@@ -163,7 +168,7 @@ class BarrierMethod(NewtonMethod[_Direction, Point[LevelsT]]):
             return None
         return np.append(1, -slack[1:] / radius)
 
-    def _longest_step(self, direction: _Direction, normal: Array | None) -> float:
+    def _longest_step(self, direction: Direction, normal: Array | None) -> float:
         """With a `normal`, the step will follow the norm's cone, which then limits it only by its tangent plane."""
         slack = self.point.slack
         linear = slice(self.constraints.n_linear)
@@ -176,7 +181,7 @@ class BarrierMethod(NewtonMethod[_Direction, Point[LevelsT]]):
         lengths += [soc.step_to_boundary(slack[cone], direction.slack[cone], _STEP_FRACTION) for cone in cones]
         return min(lengths)
 
-    def _trial_point(self, direction: _Direction, length: float, normal: Array | None) -> Point[LevelsT]:
+    def _trial_point(self, direction: Direction, length: float, normal: Array | None) -> Point[LevelsT]:
         v = self.point.v + length * direction.v
         state = self.point.state + length * direction.state
         slack = self.point.slack + length * direction.slack
@@ -191,7 +196,7 @@ class BarrierMethod(NewtonMethod[_Direction, Point[LevelsT]]):
             state[-2:] += self.function.level_function.coordinates[-2:] @ correction
         return self.function.at(v, state, slack, self.mu)
 
-    def _noise(self, trial: Point[LevelsT], direction: _Direction) -> float:
+    def _noise(self, trial: Point[LevelsT], direction: Direction) -> float:
         """How much φ may seem to rise in a step that is in fact good."""
         size = abs(self.point.value)
         if self.function.divergence is not None:
@@ -202,7 +207,7 @@ class BarrierMethod(NewtonMethod[_Direction, Point[LevelsT]]):
             return _ROUNDING * size + _JUMP_ALLOWANCE * self.mu
         return _ROUNDING * size
 
-    def _update_duals(self, direction: _Direction, length: float) -> None:
+    def _update_duals(self, direction: Direction, length: float) -> None:
         """The duals take a full Newton step on sz = μ, which gives s (z + Δz) = μ − sz · Δs / s."""
         self.function.level_function.update_duals(self.point.levels, direction.state)
         changes = self.constraints.relative_changes(self.point.slack, direction.slack)

@@ -74,7 +74,7 @@ def _solve_from(
     scale = steepest * moved_margin
 
     constraints = side_constraints(preconditioner, origin, slack=_INITIAL_SLACK * moved_margin)
-    price = _initial_price(ambiguity_set, scale, loss_slope=steepest * constraints.norm_bound / distance)
+    price = initial_price(ambiguity_set, scale, loss_slope=steepest * constraints.norm_bound / distance)
     if isinstance(margins.link, SquaredLink) and transport is not None:
         price = _price_of_short_moves(margins, origin, transport, constraints.norm_bound / distance, price, distance)
     # Under a linear cost, the levels are finite only if steepest · gain ≤ rate · λ.
@@ -100,7 +100,7 @@ def _solve_from(
     )
 
 
-def _initial_price(ambiguity_set: AmbiguitySet, scale: float, loss_slope: float) -> float:
+def initial_price(ambiguity_set: AmbiguitySet, scale: float, loss_slope: float) -> float:
     """A λ at which neither stage spends much more than the budget. `loss_slope` is per unit of distance."""
     price = reweighting_price(ambiguity_set, scale)
     transport = ambiguity_set.transport

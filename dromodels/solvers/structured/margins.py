@@ -192,7 +192,7 @@ class Saddle(NamedTuple):
     `ray`, which is mass times distance on the steepest piece. `price` is the budget's multiplier λ.
 
     Under the squared link each sample has a step, which the part `shares` takes forwards and the rest backwards.
-    There `ray` is mass times squared distance.
+    If `steps_are_signed`, no sample splits, and the shares play no part. `ray` is mass times squared distance.
     """
 
     theta: Array
@@ -203,3 +203,4 @@ class Saddle(NamedTuple):
     ray: float = 0.0
     price: float | None = None
     second_moves: SecondMoves | None = None
+    steps_are_signed: bool = False

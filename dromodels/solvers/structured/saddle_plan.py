@@ -85,6 +85,9 @@ def _squared_plan(saddle: Saddle, rows: Array, directions: Array | None) -> Tran
     """Each of a sample's moves has an atom for each way that it goes."""
     if directions is None or saddle.steps is None:
         return TransportPlan(rows, rows, saddle.mass, np.zeros((1, len(rows)), np.intp))
+    if saddle.steps_are_signed:
+        first = np.zeros(len(rows), np.intp)
+        return TransportPlan(rows, rows, saddle.mass, first[None, :], Moves(saddle.steps, first, directions))
     samples = np.arange(len(rows))
     mass = saddle.mass
     steps = saddle.steps

@@ -32,7 +32,7 @@ _EXACT_FIT = 1e-7
 # The worst case is infinite just below the price of an exact fit, so the price is raised past its rounding error.
 _PRICE_ROUNDING = 1e-9
 # The moves leave this share of the radius unspent, so that rounding does not take them over it.
-_BUDGET_ROUNDING = 1e-14
+_BUDGET_ROUNDING = 1e-13
 _ROUNDING = 1e-14
 
 
@@ -50,17 +50,20 @@ def solve_square_root(margins: Margins, radius: float, unit_cost: float, deadlin
     theta, dual, direction = _by_closed_form(few, radius) or _by_interior_points(few, radius, deadline)
     root = float(np.linalg.norm(few.at(theta)))
     gain = margins.gain(theta)
-    if root > _EXACT_FIT * radius * gain:
-        pattern = margins.at(theta)
-        steps = np.abs(pattern)
-    else:
-        # After an exact fit, the part of the radius that the dual leaves free splits each sample evenly.
-        pattern = _on_samples(dual, few, margins)
-        steps = np.sqrt(pattern**2 + max(1 - margins.weights @ pattern**2, 0.0))
-    shares = (1 + pattern / np.maximum(steps, TINY)) / 2
-    steps *= radius * (1 - _BUDGET_ROUNDING) / max(math.sqrt(margins.weights @ steps**2), TINY)
     price = gain * (gain * (1 + _PRICE_ROUNDING) + root / radius) / unit_cost
+    if root > _EXACT_FIT * radius * gain:
+        steps = _with_root_mean_square(radius, margins.at(theta), margins.weights)
+        return Saddle(theta, margins.weights, margins.weights, direction, steps, price=price, steps_are_signed=True)
+    # After an exact fit, the part of the radius that the dual leaves free splits each sample evenly.
+    pattern = _on_samples(dual, few, margins)
+    steps = np.sqrt(pattern**2 + max(1 - margins.weights @ pattern**2, 0.0))
+    shares = (1 + pattern / np.maximum(steps, TINY)) / 2
+    steps = _with_root_mean_square(radius, steps, margins.weights)
     return Saddle(theta, margins.weights, shares, direction, steps, price=price)
+
+
+def _with_root_mean_square(radius: float, steps: Array, weights: Array) -> Array:
+    return steps * (radius * (1 - _BUDGET_ROUNDING) / max(math.sqrt(weights @ steps**2), TINY))
 
 
 def _by_closed_form(few: Margins, radius: float) -> _Fit | None:

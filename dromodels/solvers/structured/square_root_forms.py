@@ -4,6 +4,7 @@ Each returns β and the dual e, which is the residual over its length, or the li
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import lapack
@@ -14,9 +15,10 @@ from dromodels.inputs import Array
 _RANK_TOLERANCE = 1e-13
 # The ridge's weight is sought within this factor of the squared singular values. Beyond, it stands for 0 or infinity.
 _WEIGHT_RANGE = 1e18
-# Each pass tries this many weights, and keeps the interval between two. So many passes leave only rounding.
-_STEPS = np.linspace(0, 1, 65)
-_PASSES = 9
+# Each pass tries this many weights, and keeps the interval between two. A few secant steps then leave only rounding.
+_STEPS = np.linspace(0, 1, 33)
+_PASSES = 3
+_SECANT_STEPS = 4
 # The active set settles in a few rounds, or else cycles.
 _MOST_ROUNDS = 25
 # With a smaller pivot than this, the active columns are too nearly collinear for their normal equations.
@@ -43,19 +45,40 @@ def square_root_ridge(x: Array, y: Array, constant: float) -> tuple[Array, Array
     high = math.log(max(squares[0], np.linalg.norm(y) / constant if constant else 1.0) * _WEIGHT_RANGE)
     if not constant and np.linalg.norm(y @ x) <= np.linalg.norm(y):
         return np.zeros(x.shape[1]), y / np.linalg.norm(y)
-    for _ in range(_PASSES):
-        logs = low + (high - low) * _STEPS
+    unexplained_square = float(unexplained @ unexplained)
+
+    def mismatches(logs: Array) -> Array:
+        """log of ‖(β, c)‖² over ‖residual / τ‖², which rises through 0."""
         weights = np.exp(logs)
         shrunk = (explained / (squares + weights[:, None])) ** 2
-        is_too_small = shrunk @ (squares - 1) + constant**2 < unexplained @ unexplained / weights**2
-        last = min(max(int(is_too_small.sum()), 1), len(logs) - 1)
-        low, high = logs[last - 1 : last + 1]
-    weight = math.exp(high)
+        return np.log((shrunk @ squares + constant**2) / (shrunk.sum(axis=1) + unexplained_square / weights**2))
+
+    weight = math.exp(_root(mismatches, low, high))
     shrunk = explained / (squares + weight)
     coef = (singular_values * shrunk) @ right[is_kept]
     # The residual over τ.
     dual = left @ shrunk + unexplained / weight
     return coef, dual / max(np.linalg.norm(dual), math.hypot(np.linalg.norm(coef), constant))
+
+
+def _root(rising: Callable[[Array], Array], low: float, high: float) -> float:
+    """The point of the interval at which a function is nearest to 0. SciPy's root finders are slow to import."""
+    for _ in range(_PASSES):
+        points = low + (high - low) * _STEPS
+        values = rising(points)
+        above = np.count_nonzero(values < 0)
+        if above in (0, len(points)):
+            return high if above else low
+        low, high = points[above - 1 : above + 1]
+    older, newer = low, high
+    at_older, at_newer = values[above - 1 : above + 1]
+    for _ in range(_SECANT_STEPS):
+        if at_newer == at_older:
+            break
+        following = min(max(newer - at_newer * (newer - older) / (at_newer - at_older), low), high)
+        older, at_older = newer, at_newer
+        newer, (at_newer,) = following, rising(np.array([following]))
+    return newer
 
 
 def square_root_lasso(x: Array, y: Array) -> tuple[Array, Array] | None:

@@ -10,6 +10,7 @@ from dromodels.models.vector_primal import Atoms, vector_primal
 from dromodels.problems.base import ReadyProblem
 from dromodels.problems.explicit import tightened_dual
 from dromodels.results.distribution import Distribution
+from dromodels.results.solution import Status
 from dromodels.routes.driver import solve_problem
 from dromodels.workflow.verifying.membership import lies_in_ball
 from dromodels.workflow.verifying.papers import paper_programs
@@ -28,11 +29,15 @@ def verify_problem(problem: ReadyProblem, request: Request) -> Verification:
     if worst_case is None:
         return unchecked(solution)
     decision = problem.as_decision(solution)
+    sampled_loss = problem.loss_of(decision).on(problem.ambiguity_set)
+    if solution.status != Status.OPTIMAL and sampled_loss.why_inexact() is not None:
+        # The programs would only repeat that the bounds differ.
+        return unchecked(solution)
     statement = statement_of(problem, decision)
     if not statement.has_separate_terms:
         return unchecked(solution, WRONG_SPLIT)
 
-    checks = Checks(request, problem.loss_of(decision).on(problem.ambiguity_set).size)
+    checks = Checks(request, problem.check_size(sampled_loss))
     centred, centred_decision, constant = _without_offsets(problem, decision)
     # The dual is built first because it refuses a problem whose programs would be too large.
     dual = tightened_dual(centred, centred_decision, worst_case.plan, deadline)

@@ -11,14 +11,17 @@ from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.convex.norms import Norm
 from dromodels.deadline import NEVER
 from dromodels.solvers.structured.barrier_function import BarrierFunction, with_price
+from dromodels.solvers.structured.class_levels import ClassLevelFunction
+from dromodels.solvers.structured.class_links import HingeLink, SoftmaxLink
+from dromodels.solvers.structured.classes import WithPremium, solve_classes
 from dromodels.solvers.structured.logistic_levels import LogisticLevelFunction
 from dromodels.solvers.structured.margin_constraints import side_constraints
 from dromodels.solvers.structured.margin_dual import solve_dual
-from dromodels.solvers.structured.margins import LogisticLink, TwoPieceLink
+from dromodels.solvers.structured.margins import LogisticLink, SquaredLink, TwoPieceLink
 from dromodels.solvers.structured.preconditioner import Preconditioner
 from dromodels.solvers.structured.saddle import solve_margins
 from dromodels.solvers.structured.side_constraints import SideConstraints
-from dromodels.solvers.structured.softmax import SoftmaxLevelFunction, solve_softmax
+from dromodels.solvers.structured.squared_levels import SquaredLevelFunction
 from dromodels.solvers.structured.two_piece_levels import TwoPieceLevelFunction
 from tests.solvers.structured.oracles import jacobian, regression_margins
 
@@ -61,8 +64,9 @@ def assert_derivatives_match(function):
     [
         (TwoPieceLevelFunction, SLOPES, {"on_simplex": True, "intercept_cost": 0.1}),
         (LogisticLevelFunction, LogisticLink(), {"coef_bound": 0.5}),
+        (SquaredLevelFunction, SquaredLink(0.02, 0.03), {}),
     ],
-    ids=["two pieces on a simplex", "logistic in a ball"],
+    ids=["two pieces on a simplex", "logistic in a ball", "a square"],
 )
 def test_derivatives_of_a_margin_problem(level_type, link, options, ball):
     ambiguity_set = around(regression_margins(30, link), BALLS[ball])
@@ -75,11 +79,25 @@ def test_derivatives_of_a_margin_problem(level_type, link, options, ball):
     assert_derivatives_match(BarrierFunction(level_function, constraints, ambiguity_set, scale=1.0))
 
 
-def test_derivatives_of_softmax():
-    margins = regression_margins(30, LogisticLink())
-    level_function = SoftmaxLevelFunction(margins.design(), IS_OWN_CLASS, PRICE)
+@pytest.mark.parametrize("link_type", [HingeLink, SoftmaxLink])
+@pytest.mark.parametrize(
+    "ball",
+    [
+        *BALLS.values(),
+        dm.WassersteinBall(0.3, 1, 1),
+        dm.RegularizedBall(0.1, dm.KL(), dm.SoftBallCost(0.1, dm.PowerPenalty(2, 1), 3)),
+    ],
+    ids=[*BALLS, "order 1, norm 1", "a linear cost, norm 3"],
+)
+def test_derivatives_with_three_classes(link_type, ball):
+    ambiguity_set = around(regression_margins(30, LogisticLink()), ball)
+    transport = ambiguity_set.transport
+    preconditioner = Preconditioner(regression_margins(30, LogisticLink(), transport and transport.norm), 0.5, 1.0)
+    classes = np.arange(30) // 10
+    link = link_type(transport, np.arange(3)[:, None] == classes)
+    level_function = ClassLevelFunction(preconditioner, classes, link, ambiguity_set, PRICE)
     constraints = with_price(SideConstraints.from_blocks(len(level_function.cost) - 1, [], []), PRICE)
-    assert_derivatives_match(BarrierFunction(level_function, constraints, around(margins, KL_BALL), scale=1.0))
+    assert_derivatives_match(WithPremium(level_function, constraints, ambiguity_set, scale=1.0))
 
 
 @pytest.mark.parametrize("norm", [1, 2, np.inf])
@@ -110,5 +128,5 @@ def test_softmax_under_kl_matches_the_log_sum_exp_dual():
     # A feature that predicts the class keeps the optimum away from θ = 0, where the dual has a kink.
     margins.features[:, 0] += np.arange(30) % 3
     expected = minimize(lambda x: dual(x[:-1], np.exp(x[-1])), np.zeros(13), tol=1e-10).fun
-    saddle = solve_softmax(margins, IS_OWN_CLASS, around(margins, KL_BALL), NEVER)
+    saddle = solve_classes(margins, IS_OWN_CLASS, around(margins, KL_BALL), NEVER)
     assert dual(saddle.theta, saddle.price) == pytest.approx(expected, rel=1e-7)
