@@ -19,8 +19,11 @@ _LABEL_FACTOR = 1_000_003
 # With fewer groups and samples than these, a round is mostly overhead, and it pays to split in four.
 _FEW_GROUPS = 250
 _FEW_SAMPLES = 20_000
+# Up to this many groups a solution says little. So they split into bands, at these multiples of the tail from the top.
+_FIRST_GROUPS = 25
+_BANDS = np.array([10, 5, 2.5, 1.4, 0.6])
 # With this many groups the solution has nearly settled. Then as many samples again are set apart at the threshold.
-_SETTLING_GROUPS = 60
+_SETTLING_GROUPS = 45
 # A support may stop a few samples or all. Each round sets this many times as many apart as the last.
 _CONFINED_GROWTH = 6
 # A group's error is rounding if it is below this share of its level.
@@ -39,18 +42,23 @@ class Evaluation(NamedTuple):
 
 
 class MergedSum:
-    """With a `threshold` column τ, the level is max(sum, τ)."""
+    """With a `threshold` column τ, the level is max(sum, τ). `tail_mass` is below 1 if so much will end above τ."""
 
-    def __init__(self, terms: Sequence[MergedTerm], partition: Partition, threshold: int | None) -> None:
+    def __init__(
+        self, terms: Sequence[MergedTerm], partition: Partition, threshold: int | None, tail_mass: float = 1.0
+    ) -> None:
         self.terms = terms
         self.partition = partition
         self.threshold = threshold
+        self.tail_mass = tail_mass
         self._pieces: list[Forms] = []
         self._n_confined = _CONFINED_GROWTH
 
     @classmethod
     def of(cls, term: RiskTerm, partition: Partition) -> "MergedSum":
-        return cls([MergedTerm(pieces, partition) for pieces in StatedPieces.of(term)], partition, term.threshold)
+        terms = [MergedTerm(pieces, partition) for pieces in StatedPieces.of(term)]
+        is_reweighted = term.ambiguity_set.reweighting_stage.draws_on_budget
+        return cls(terms, partition, term.threshold, 1.0 if is_reweighted else 1 / term.steepness)
 
     def separated(self) -> list["MergedSum"]:
         """Each maximum by itself."""
@@ -163,7 +171,9 @@ class MergedSum:
         The samples in `alone` each get a group of their own.
         """
         earlier = self.partition
-        if len(earlier) < _FEW_GROUPS and len(labels) < _FEW_SAMPLES:
+        if self.tail_mass < 1 and len(earlier) < _FIRST_GROUPS and len(labels) < _FEW_SAMPLES:
+            labels = labels * (len(_BANDS) + 1) + self._bands(evaluation.heights)
+        elif len(earlier) < _FEW_GROUPS and len(labels) < _FEW_SAMPLES:
             # What a group with one label lacks is a piece or a move, and halving gives it neither.
             labels = earlier.halved(labels, np.where(_is_in_mixed_group(earlier, labels), evaluation.heights, 0.0))
         self.partition = earlier.split(labels, groups, alone)
@@ -175,6 +185,11 @@ class MergedSum:
                 is_offered = groups[earlier.group_of] & self.is_sloped(evaluation)
                 is_changed |= term.offer(self.partition.group_of[is_offered], choices[is_offered], len(self.partition))
         return is_changed
+
+    def _bands(self, heights: Array) -> Array:
+        """The band that each sample lies in. They are narrowest where the tail will begin."""
+        depths = np.minimum(self.tail_mass * _BANDS, 1)
+        return np.searchsorted(np.sort(heights)[((1 - depths) * (len(heights) - 1)).astype(int)], heights)
 
 
 def _is_in_mixed_group(partition: Partition, labels: Array) -> Array:
