@@ -44,7 +44,7 @@ def test_a_ball_without_an_exact_form_is_feasible_and_nearly_binds():
 def test_a_model_that_only_the_cvar_makes_infeasible_is_solved(monkeypatch, branches):
     if not branches:
         monkeypatch.setattr("dromodels.problems.chance.proving._FEW_ROWS", 0)
-    case = case_named("blend", 1)
+    case = case_named("blend", 4)
     models = [model_of(case, method=method) for method in ("cvar", "auto")]
     for m in models:
         m.budget = pyo.Constraint(expr=m.cost.expr <= 1.07 * case["value"])
@@ -56,7 +56,7 @@ def test_a_model_that_only_the_cvar_makes_infeasible_is_solved(monkeypatch, bran
 
 @pytest.mark.parametrize("model", ["reserve", "transport"])
 def test_infeasible_is_said_when_the_chance_constraint_is(model):
-    case = case_named(model, 1)
+    case = case_named(model, 3)
     m = model_of(case)
     m.budget = pyo.Constraint(expr=m.cost.expr <= 0.999 * case["value"])
     solution = dm.solve(m)

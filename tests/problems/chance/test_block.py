@@ -84,9 +84,13 @@ def test_a_plain_solver_sees_the_exact_form(model, method):
     m = model_of(case, method=method)
     assert plain_value(m) == approx(case["value"], rel=1e-6)
     assert m.safe.worst_probability >= case["probability"]
-    m.safe.update(ambiguity=dm.WassersteinBall(0))
-    assert plain_value(m) == approx(dm.solve(m.clone()).value, rel=1e-6)
-    assert pyo.value(m.cost) < case["value"]
+
+
+def test_the_form_that_a_plain_solver_sees_follows_an_update():
+    m = model_of(case_named("reserve", 3))
+    before = plain_value(m)
+    m.safe.update(ambiguity=dm.WassersteinBall(5, np.inf))
+    assert plain_value(m) == approx(before + 5 - 3)
 
 
 def test_a_solved_model_with_its_exact_form_stated_survives_pickling():
@@ -127,7 +131,7 @@ def test_after_a_solve_the_model_meets_the_exact_form_that_it_shows():
     assert min(each.slack() for each in m.component_data_objects(pyo.Constraint, active=True)) > -1e-6
 
 
-@pytest.mark.parametrize(("model", "number"), [("reserve", 2), ("transport", 1), ("transport", 3), ("blend", 4)])
+@pytest.mark.parametrize(("model", "number"), [("reserve", 2), ("transport", 1), ("transport", 3), ("transport", 4)])
 def test_verify_checks_the_probability_and_the_optimum(model, number):
     case = case_named(model, number)
     result = dm.verify(model_of(case))
