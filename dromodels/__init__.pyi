@@ -56,6 +56,7 @@ from .workflow.radius import choose_radius as choose_radius
 from .workflow.solving import solve as solve
 from .workflow.solving import worst_case as worst_case
 from .workflow.sweeping import sweep as sweep
+from .workflow.two_stage.problem import TwoStage as TwoStage
 from .workflow.verifying import verify as verify
 
 __version__: str

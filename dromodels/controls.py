@@ -63,7 +63,7 @@ class Controls:
     """`gap` is the largest that counts as optimal. It has no part in any check of feasibility.
 
     `options` are for the back end named `solver`. `notes` collects what back ends have to tell the user.
-    `branch_and_bound` takes the place of HiGHS's.
+    `branch_and_bound` takes the place of HiGHS's. `n_workers` solve a second stage's subproblems.
     """
 
     gap: float = DEFAULT_GAP
@@ -73,13 +73,14 @@ class Controls:
     early_stop: EarlyStop = field(default_factory=EarlyStop)
     notes: list[str] = field(default_factory=list)
     branch_and_bound: BranchAndBound | None = None
+    n_workers: int = 1
 
     def options_for(self, backend: str) -> Mapping[str, Any]:
         return self.options if self.solver == backend else {}
 
     def for_checking(self) -> "Controls":
         """For the programs that a judge solves itself: silent, and without the user's options."""
-        return Controls(self.gap, early_stop=EarlyStop(self.early_stop.gap))
+        return Controls(self.gap, early_stop=EarlyStop(self.early_stop.gap), n_workers=self.n_workers)
 
 
 _OUTSIDE_A_SOLVE = Controls()

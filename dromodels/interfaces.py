@@ -3,6 +3,7 @@
 `routes/driver.py` brings the three together, for ready problems and users' models alike.
 """
 
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -41,6 +42,8 @@ class Candidate:
     heeds_support: bool = False
     support_prices: SupportPrices = ()
     approximation: Approximation | None = None
+    # A lower bound on the optimum that has been checked already, from a master's multipliers.
+    bound: float = -math.inf
     # The solver's own words on how it ended.
     message: str = ""
 
@@ -61,6 +64,7 @@ class Request:
     gap: float = DEFAULT_GAP
     solver_options: Mapping[str, Any] | None = None
     tee: bool = False
+    n_workers: int = 1
 
 
 class Judge(Protocol):

@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from joblib import Parallel, delayed
 
-from benchmarks.reliability import chance, ready_problems, routes, user_models
+from benchmarks.reliability import chance, ready_problems, routes, two_stage, user_models
 from benchmarks.reliability.trials import FAILURES, Trial, Verdict
 
 LEAST_CERTIFIED_SHARE = 0.995
@@ -36,7 +36,7 @@ def main() -> int:
     parser.add_argument("count", type=int, nargs="?", default=5000, help="how many seeds")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--jobs", type=int, default=-1, help="how many processes")
-    parser.add_argument("--only", choices=["ready", "models", "routes", "chance"], help="one of the four parts")
+    parser.add_argument("--only", choices=["ready", "models", "routes", "chance", "two-stage"], help="one part")
     parser.add_argument(
         "--rewrites",
         nargs="*",
@@ -60,6 +60,9 @@ def main() -> int:
     if options.only in (None, "chance"):
         print("Small models with a chance constraint, against brute force", flush=True)
         passed.append(passes(chance.run, seeds, options.jobs))
+    if options.only in (None, "two-stage"):
+        print("Two-stage models", flush=True)
+        passed.append(passes(two_stage.run, seeds, options.jobs))
     return 0 if all(passed) else 1
 
 

@@ -137,7 +137,7 @@ class Judge:
         lowers: Iterator[float] = iter(())
         if plan is not None and _is_in_ball(plan, bounds):
             lowers = problem.lower_bounds(bounds.sampled_loss, plan, candidate.decision, bounds.upper, self.deadline)
-        self._update(candidate, bounds, next(lowers, -math.inf))
+        self._update(candidate, bounds, max(next(lowers, -math.inf), candidate.bound))
         while self._needs_lower_bound() and (lower := next(lowers, None)) is not None:
             self._update(candidate, bounds, lower)
 

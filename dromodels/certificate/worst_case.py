@@ -17,6 +17,7 @@ from dromodels.deadline import Deadline
 from dromodels.interfaces import Candidate
 from dromodels.losses.c_transform import CTransform
 from dromodels.losses.loss import SampledLoss
+from dromodels.losses.max_affine import SampledCoupledMaxima
 from dromodels.solvers.structured.attack import attack
 from dromodels.solvers.structured.multiplier_search import MultiplierSearch
 
@@ -29,6 +30,11 @@ def worst_case_bounds(
     sampled_loss: SampledLoss, candidate: Candidate, columns: Sequence[str] | None, deadline: Deadline
 ) -> WorstCaseBounds:
     """Bounds on the worst case of the candidate's decision. Its plan must have been repaired."""
+    if isinstance(sampled_loss, SampledCoupledMaxima):
+        # It needs HiGHS, which takes longer to import than other losses take to solve.
+        from dromodels.certificate.recourse.maxima import coupled_bounds
+
+        return coupled_bounds(sampled_loss, columns, deadline)
     bounds = _from_multipliers(sampled_loss, candidate, columns, deadline)
     stage = sampled_loss.ambiguity_set.transport_stage
     if bounds.is_closed or not (isinstance(stage, NormTransport) and sampled_loss.has_gradients()):

@@ -20,11 +20,12 @@ from dromodels.cli.output import (
     require_distinct,
 )
 from dromodels.cli.solve_options import add_controls, add_instance_options, controls, is_python, opened
-from dromodels.cli.solved_problem import SolvedProblem
+from dromodels.cli.solved_problem import SolvedProblem, SolvedTwoStage
 from dromodels.inputs import InputError
 from dromodels.io.statements import included_files, read_statements
 from dromodels.results.printing import aligned
 from dromodels.results.solution import Solution, Status
+from dromodels.workflow.composite import Composite
 from dromodels.workflow.parallel import run_all
 from dromodels.workflow.solving import is_pyomo_model
 
@@ -156,7 +157,11 @@ def _solved(options: argparse.Namespace, problem: Any) -> SolvedProblem:
     if options.command == "verify":
         solution = dm.verify(problem, options.solver, options.time_limit, gap=options.gap)
     else:
-        solution = dm.solve(problem, options.solver, options.time_limit, **controls(options))
+        # Several files take the workers themselves.
+        n_jobs = options.jobs if len(options.files) == 1 and is_python(options.files[0]) else None
+        solution = dm.solve(problem, options.solver, options.time_limit, n_jobs=n_jobs, **controls(options))
+    if isinstance(problem, Composite):
+        return SolvedTwoStage(problem, solution)
     if not is_pyomo_model(problem):
         return SolvedProblem(problem, solution)
     from dromodels.cli.solved_model import SolvedModel

@@ -31,3 +31,11 @@ class SolvedProblem:
 
     def primal_model(self) -> Any:
         return self.problem.primal_model(self.solution)
+
+
+class SolvedTwoStage(SolvedProblem):
+    def record(self) -> dict[str, Any]:
+        return super().record() | {"unserved": list(map(dict, getattr(self.solution, "unserved", ())))}
+
+    def details(self) -> list[tuple[str, str]]:
+        return []

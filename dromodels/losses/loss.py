@@ -27,6 +27,7 @@ from dromodels.inputs import Array, InputError
 from dromodels.losses.c_transform import AlongArcs, AtSamples, CTransform
 from dromodels.losses.epigraph import Epigraph
 from dromodels.losses.limits import require_within_limits
+from dromodels.losses.pieces import Pieces
 
 # A gap of 1e-6 of this share of a sum's terms is a few dozen roundings, which no solver can beat.
 _ROUNDING_SHARE = 1e-8
@@ -50,6 +51,9 @@ class Loss(ABC):
     The loss is convex in its scores.
     """
 
+    # False if its pieces are too many to state.
+    has_epigraph = True
+
     @abstractmethod
     def on(self, ambiguity_set: AmbiguitySet) -> "SampledLoss":
         """The loss on these samples. Its entries must be numbers."""
@@ -72,6 +76,14 @@ class Loss(ABC):
 
     def evaluated(self, values_of: Callable[[Array], Array]) -> "Loss":
         """The loss with `values_of` each array of entries that may hold variables."""
+        return self
+
+    def rising_parts(self) -> Sequence[Pieces]:
+        """Affine functions in which the loss rises, and which are all that a decision changes in it."""
+        return self.epigraph().terms
+
+    def recession(self) -> "Loss":
+        """The loss without any constant that is not among its entries."""
         return self
 
     @property

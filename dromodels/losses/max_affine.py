@@ -22,10 +22,17 @@ from dromodels.losses.piecewise import PiecewiseLoss, SampledPieces
 from dromodels.losses.slope_transform import AlongSlopes
 
 MOST_PIECES = 4096
+# Beyond this many, finding the pieces that matter is quicker than stating them all.
+FEW_PIECES = 32
 
+NOT_SEPARABLE = (
+    "The worst case is only bracketed: the loss has too many pieces to list, and the cost of a move does not split by "
+    "coordinate. It splits under a Wasserstein ball whose order equals its norm, such as order=1, norm=1, with a Box "
+    "or no support."
+)
 _REMEDY = (
-    "It splits exactly if the maxima share no coordinate, the support is a box or absent, and the ball is a "
-    "Wasserstein ball with order equal to norm (such as order=1, norm=1). Any DivergenceBall also works."
+    "dm.solve with solver='auto' needs no such program. The sum splits if the maxima share no coordinate, the support "
+    "is a box or absent, and the ball is a Wasserstein ball with order equal to norm, or a DivergenceBall."
 )
 
 
@@ -91,19 +98,69 @@ class SampledMaxAffine(SampledPieces):
         return copies
 
 
-def arrange(terms: Sequence[Pieces], ambiguity_set: AmbiguitySet) -> MaxAffineLoss:
+@dataclass(frozen=True, eq=False)
+class CoupledMaxima(PiecewiseLoss):
+    """Maxima that a move raises together, and that are too many to multiply out. They are solved as a recourse."""
+
+    has_epigraph = False
+
+    def on(self, ambiguity_set: AmbiguitySet) -> "SampledCoupledMaxima":
+        return SampledCoupledMaxima(self, ambiguity_set)
+
+    def is_worth_a_program(self, ambiguity_set: AmbiguitySet) -> bool:
+        return False
+
+    def no_program(self) -> InputError:
+        return _too_many_pieces(self.terms, _REMEDY)
+
+
+@dataclass(frozen=True, eq=False)
+class SampledCoupledMaxima(SampledMaxAffine):
+    def c_transform_by_norm(self, transport: Transport) -> CTransform:
+        raise self.loss.no_program()
+
+    def c_transform_within_support(self) -> CTransform | None:
+        return None
+
+    def why_inexact(self) -> str | None:
+        return None if _splits_by_coordinate(self.ambiguity_set) else NOT_SEPARABLE
+
+
+def arrange(terms: Sequence[Pieces], ambiguity_set: AmbiguitySet) -> MaxAffineLoss | CoupledMaxima:
     """A sum of maxima as terms whose worst cases are separate, given the budget's multiplier.
 
-    Terms stay apart where that is exact. The others are multiplied out.
+    Terms stay apart where that is exact. The others are multiplied out, unless that gives too many pieces.
     """
-    stage = ambiguity_set.transport_stage
-    if len(terms) == 1 or not isinstance(stage, NormTransport):
-        return MaxAffineLoss(tuple(terms))
-    if not stage.transport.splits_by_coordinate or isinstance(stage.support, Polyhedron):
-        return MaxAffineLoss((multiplied_out(terms),))
-    parts = [part for term in terms for part in _by_coordinate(term.trimmed())]
-    groups = _sharing_columns(parts, set(np.flatnonzero(stage.transport.norm.units).tolist()))
+    groups = _moved_together(terms, ambiguity_set)
+    if max(map(n_combinations, groups)) > MOST_PIECES and len(terms) > 1:
+        return CoupledMaxima(tuple(terms))
     return MaxAffineLoss(tuple(group[0] if len(group) == 1 else multiplied_out(group) for group in groups))
+
+
+def n_multiplied(terms: Sequence[Pieces], ambiguity_set: AmbiguitySet, *, is_tail: bool = False) -> int:
+    """The most pieces that multiplying out gives any maximum. The tail of a sum never splits, if the samples move."""
+    if ambiguity_set.transport is None:
+        return 0
+    groups = [terms] if is_tail else _moved_together(terms, ambiguity_set)
+    return max((n_combinations(group) for group in groups if len(group) > 1), default=0)
+
+
+def n_combinations(terms: Sequence[Pieces]) -> int:
+    return math.prod(len(term.factors) for term in terms)
+
+
+def _splits_by_coordinate(ambiguity_set: AmbiguitySet) -> bool:
+    transport = ambiguity_set.transport
+    return transport is None or (transport.splits_by_coordinate and not isinstance(ambiguity_set.support, Polyhedron))
+
+
+def _moved_together(terms: Sequence[Pieces], ambiguity_set: AmbiguitySet) -> Sequence[Sequence[Pieces]]:
+    if len(terms) == 1 or ambiguity_set.transport is None:
+        return [[term] for term in terms]
+    if not _splits_by_coordinate(ambiguity_set):
+        return [terms]
+    parts = [part for term in terms for part in _by_coordinate(term.trimmed())]
+    return _sharing_columns(parts, set(np.flatnonzero(ambiguity_set.units).tolist()))
 
 
 def _by_coordinate(term: Pieces) -> list[Pieces]:
@@ -131,12 +188,8 @@ def _sharing_columns(terms: Sequence[Pieces], movable: set[int]) -> list[list[Pi
 
 def multiplied_out(terms: Sequence[Pieces], remedy: str = _REMEDY) -> Pieces:
     """A sum of maxima as one maximum."""
-    count = math.prod(len(term.factors) for term in terms)
-    if count > MOST_PIECES:
-        raise InputError(
-            f"Under this ball the sum of {len(terms)} maxima must be multiplied out, and it has about "
-            f"2^{math.log2(count):.0f} pieces; the limit is {MOST_PIECES}. {remedy}"
-        )
+    if n_combinations(terms) > MOST_PIECES:
+        raise _too_many_pieces(terms, remedy)
     columns = np.unique(np.concatenate([term.columns for term in terms]))
     slopes = terms[0].slopes_on(columns)
     intercepts = terms[0].intercepts()
@@ -144,3 +197,10 @@ def multiplied_out(terms: Sequence[Pieces], remedy: str = _REMEDY) -> Pieces:
         intercepts = (intercepts[:, None] + term.intercepts()).reshape(-1)
         slopes = (slopes[:, None] + term.slopes_on(columns)).reshape(len(intercepts), len(columns))
     return Pieces.affine(slopes, intercepts, columns)
+
+
+def _too_many_pieces(terms: Sequence[Pieces], remedy: str) -> InputError:
+    return InputError(
+        f"An explicit program must multiply out this sum of {len(terms)} maxima, which gives about "
+        f"2^{math.log2(n_combinations(terms)):.0f} pieces; the limit is {MOST_PIECES}. {remedy}"
+    )

@@ -10,9 +10,13 @@ from dromodels.inputs import Expr, InputError
 from dromodels.losses.loss import Loss
 from dromodels.losses.max_affine import MaxAffineLoss, multiplied_out
 from dromodels.losses.pieces import Pieces, entries
+from dromodels.losses.piecewise import PiecewiseLoss
 from dromodels.losses.squared import SquaredLoss
 
-_REMEDY = "The CVaR of a sum splits only under a DivergenceBall or a MatrixCost. Use one, or fewer maxima."
+_REMEDY = (
+    "The CVaR of a sum splits only under a DivergenceBall or a MatrixCost. Use one, or fewer maxima. "
+    "For a WorstCaseCVaR, dm.solve needs no explicit program."
+)
 
 
 def tail_loss(term: Pieces, threshold: Expr, level: float) -> Loss:
@@ -37,8 +41,12 @@ def joined(loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
             "A dm.Squared can only be the loss of a WorstCaseExpectation. For the tail of an error, use its size, "
             "dm.Maximum(error, -error), whose quantiles are the roots of the square's."
         )
-    if loss.n_terms > 1 and isinstance(ambiguity_set.transport_stage, NormTransport):
-        return MaxAffineLoss((multiplied_out(loss.epigraph().terms, _REMEDY),))
+    if (
+        isinstance(loss, PiecewiseLoss)
+        and loss.n_terms > 1
+        and isinstance(ambiguity_set.transport_stage, NormTransport)
+    ):
+        return MaxAffineLoss((multiplied_out(loss.terms, _REMEDY),))
     return loss
 
 

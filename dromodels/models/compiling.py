@@ -49,7 +49,7 @@ class Compiled:
         # The convex sides of constraints that are not convex as a whole.
         self._convex_sides = ConicForm(self.columns.of, self.columns.add_auxiliary)
 
-        self.objective = _only_objective(model)
+        self.objective = only_objective(model)
         self.sign = 1 if self.objective.sense == pyo.minimize else -1
         self._add_constraints(model)
         self.objective_form = self.columns.read(self.objective.expr, self.objective)
@@ -315,7 +315,7 @@ def _is_integer(variable: Any) -> bool:
     return True
 
 
-def _only_objective(model: Any) -> Any:
+def only_objective(model: Any) -> Any:
     objectives = list(model.component_data_objects(pyo.Objective, active=True))
     if len(objectives) != 1:
         raise InputError(f"The model has {len(objectives)} active objectives. Give it exactly one.")

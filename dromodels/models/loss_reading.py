@@ -9,6 +9,7 @@ import numpy as np
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.inputs import Array, Expr, is_symbolic
 from dromodels.losses.loss import Loss
+from dromodels.losses.max_affine import FEW_PIECES, MOST_PIECES, n_multiplied
 from dromodels.losses.pieces import Pieces
 from dromodels.losses.public import MaxAffine, Maximum, ScenarioLoss
 from dromodels.losses.scenario import ListedLoss
@@ -18,6 +19,7 @@ from dromodels.models.convexity import Affine
 from dromodels.models.expressions import named_bodies
 from dromodels.models.uncertain import as_summand, entries_of, in_slopes, not_affine_error
 from dromodels.solvers.blocks.risk_term import Entries
+from dromodels.solvers.recourse.maxima import as_recourse
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,8 @@ class LossReading:
 
     @classmethod
     def of(cls, loss: Any, params: Sequence[Any] | None) -> "LossReading":
+        if isinstance(loss, LossReading):
+            return loss
         if isinstance(loss, ScenarioLoss):
             return _read_scenarios(loss)
         reader = BilinearReader()
@@ -55,6 +59,15 @@ class LossReading:
     def certain_parts(self) -> list[Expr]:
         """All in the loss that counts at its present value, but for the free variables of what is affine."""
         return [*(leaf for leaf, _ in self.copied.values), *self.nonlinear_losses]
+
+    def as_recourse(self, ambiguity_set: AmbiguitySet, *, is_tail: bool) -> Loss | None:
+        """A sum of maxima as a linear program, if multiplying it out would give many pieces."""
+        if not self.terms or any(self.are_squared):
+            return None
+        n_pieces = n_multiplied(self.terms, ambiguity_set, is_tail=is_tail)
+        if n_pieces <= FEW_PIECES:
+            return None
+        return as_recourse(self.terms, ambiguity_set, has_epigraph=n_pieces <= MOST_PIECES)
 
     def standard_form(self, ambiguity_set: AmbiguitySet) -> Loss:
         if self.scenario_losses is not None:

@@ -69,6 +69,8 @@ class RiskData(NotANumber, LazyDualData):
     threshold: Any = None
     level: float | None = None
     _state: _State | None = None
+    # Whether the pieces of a large sum of maxima may be found on demand.
+    _finds_pieces = True
 
     @property
     def inputs(self) -> BlockInputs:
@@ -197,7 +199,8 @@ class RiskData(NotANumber, LazyDualData):
         return reading
 
     def _numbers(self, reading: LossReading, ambiguity_set: AmbiguitySet) -> Numbers:
-        loss = self._arranged(reading.standard_form(ambiguity_set), ambiguity_set)
+        loss = reading.as_recourse(ambiguity_set, is_tail=self.level is not None) if self._finds_pieces else None
+        loss = loss or self._arranged(reading.standard_form(ambiguity_set), ambiguity_set)
         return Numbers(reading, ambiguity_set, *numbered(loss))
 
     # As a Pyomo dual

@@ -80,7 +80,7 @@ def _nominal_value_error(param: Any, block: RiskData, place: str) -> InputError:
     return InputError(
         f"{param.name} is uncertain in {block.name}, but also stands in {place}, where it would keep its nominal "
         "value. If that must hold for most outcomes, state it as a dm.ChanceConstraint. If a cost depends on it, move "
-        "the cost into a block's loss and list the Param in uncertain_params. If variables adapt to the outcome, give "
-        "each scenario its own and use a dm.ScenarioLoss. If the nominal value is meant, write "
-        f"pyo.value({param.name})."
+        "the cost into a block's loss and list the Param in uncertain_params. If variables adapt to the outcome, or "
+        "the constraint must hold for every outcome, leave the block out and pass the model to dm.TwoStage. If the "
+        f"nominal value is meant, write pyo.value({param.name})."
     )

@@ -87,6 +87,11 @@ class UserModel:
     def is_discrete(self) -> bool:
         return bool(self.program.integer.any() or self.compiled.special_sets)
 
+    @property
+    def has_explicit_duals(self) -> bool:
+        """A recourse has none, since its pieces are too many."""
+        return all(each.term.numbered_loss.has_epigraph for each in self.blocks)
+
     @cached_property
     def dual_suffixes(self) -> list[Any]:
         return dual_suffixes(self.model)

@@ -26,6 +26,7 @@ _DISCRETE_HAS_NO_PRICES = (
     "The Suffix dual is empty, since a model with integers or special ordered sets has no shadow prices. "
     "Fix those variables at their values, deactivate the sets, and solve again."
 )
+_WITHOUT_MOVES = "Restate that, or use a ball that moves nothing, such as a DivergenceBall."
 _NO_MULTIPLIERS = "The Suffix dual is empty, since no solver gave multipliers that belong to this answer."
 
 
@@ -65,7 +66,9 @@ class ModelProblem(HasModel):
 
     def find_certificate(self, driver: Search) -> ModelJudge:
         if driver.request.solver == "structured":
-            _require_structure(self.model)
+            _require_structure(self.model, "The solver 'structured'", "Use solver='auto'.")
+        elif not self.model.has_explicit_duals:
+            _require_structure(self.model, "A loss whose pieces are found on demand", _WITHOUT_MOVES)
         judge = driver.search(self)
         judge.add_start()
         return judge
@@ -91,7 +94,7 @@ class ModelProblem(HasModel):
         return reasons(certificate, status)
 
 
-def _require_structure(model: UserModel) -> None:
+def _require_structure(model: UserModel, subject: str, remedy: str) -> None:
     compiled = model.compiled
     if not model.blocks:
         cause = "works on blocks such as dm.WorstCaseExpectation, and this model has no active one"
@@ -102,7 +105,7 @@ def _require_structure(model: UserModel) -> None:
         cause = f"needs a convex model, and {owner.name} is not proved convex: {reason}"
     else:
         return
-    raise InputError(f"The solver 'structured' {cause}. Use solver='auto'.")
+    raise InputError(f"{subject} {cause}. {remedy}")
 
 
 def _worst_case(loss: Loss, ambiguity_set: AmbiguitySet, names: Sequence[str] | None, request: Request) -> Solution:

@@ -37,7 +37,8 @@ def _controls_for(request: Request, progress: Progress) -> Controls:
     if is_solving():
         # A solve that serves another must be at least as exact.
         gap = min(gap, current_controls().gap)
-    return Controls(gap, request.solver, request.solver_options or {}, progress, EarlyStop.for_gap(gap))
+    options = request.solver_options or {}
+    return Controls(gap, request.solver, options, progress, EarlyStop.for_gap(gap), n_workers=request.n_workers)
 
 
 @dataclass

@@ -6,7 +6,7 @@ from dromodels.routes.explicit_dual import ExplicitDualRoute
 from dromodels.routes.fixed_loss import FixedLossRoute
 from dromodels.routes.margins import MarginRoute
 from dromodels.routes.named_solver import NamedSolverRoute
-from dromodels.routes.newsvendor import NewsvendorRoute
+from dromodels.routes.newsvendor import CoupledItemsRoute, NewsvendorRoute
 from dromodels.routes.pyomo_model import BlockRoute, ConicRoute, LocalRoute
 from dromodels.routes.square_cuts import SquareCutsRoute
 
@@ -16,6 +16,7 @@ ROUTES: list[Route] = [
     ClassesRoute(),
     SquareCutsRoute(before_dual=True),
     NewsvendorRoute(),
+    CoupledItemsRoute(),
     ExplicitDualRoute(),
     SquareCutsRoute(before_dual=False),
     NamedSolverRoute(),

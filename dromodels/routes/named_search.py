@@ -18,6 +18,8 @@ _BOUND_ERROR = 2e-7
 
 def needs_our_routes(model: UserModel, solver: Any) -> bool:
     """Our routes take neither special ordered sets nor terms that are not proved convex."""
+    if not model.has_explicit_duals:
+        return True
     if model.compiled.unproved or model.compiled.special_sets or not external.lacks(solver, EXPONENTIAL):
         return False
     cones = model.explicit.compiled.program.cones
@@ -45,8 +47,11 @@ def credited(outcomes: Iterator[Outcome], model: UserModel, solver: Any) -> Iter
     """Our routes' outcomes, saying what part the named solver had in them."""
     name = external.name_of(solver)
     if not model.is_discrete:
+        obstacle = (
+            "this model's nonlinear terms" if model.has_explicit_duals else "a loss whose pieces are found on demand"
+        )
         current_controls().notes.append(
-            f"{name} cannot take this model's nonlinear terms, and there are no integers for it to choose. "
+            f"{name} cannot take {obstacle}, and there are no integers for it to choose. "
             "So solver='auto' stood in, without your solver's options."
         )
         return outcomes

@@ -67,7 +67,8 @@ class BlockRoute(_ConvexRoute):
     def takes(self, problem: Problem, request: Request) -> bool:
         if not (isinstance(problem, HasModel) and problem.model.blocks and not problem.model.compiled.unproved):
             return False
-        return _is_ours_to_solve(problem, request) and _own_solver(request) in ("auto", "structured")
+        solvers = ("auto", "structured") if problem.model.has_explicit_duals else ("auto", "structured", "highs")
+        return _is_ours_to_solve(problem, request) and _own_solver(request) in solvers
 
     def controls_for(self, problem: HasModel, request: Request, controls: Controls) -> Controls:
         if problem.model.needs_prices:
@@ -84,7 +85,7 @@ class ConicRoute(_ConvexRoute):
     """The part of the model that is proved convex, which is usually all of it."""
 
     def takes(self, problem: Problem, request: Request) -> bool:
-        if not isinstance(problem, HasModel) or request.solver == "structured":
+        if not isinstance(problem, HasModel) or request.solver == "structured" or not problem.model.has_explicit_duals:
             return False
         # Stating the duals can take far longer than the time limit that another route has just used up.
         is_too_late = request.deadline.passed and BlockRoute().takes(problem, request)

@@ -8,6 +8,7 @@ from dromodels.inputs import as_choice
 from dromodels.interfaces import Request
 from dromodels.results.solution import Solution
 from dromodels.routes.driver import solve_problem
+from dromodels.workflow.composite import Composite
 from dromodels.workflow.solving import SOLVERS, is_pyomo_model, require_problem
 
 
@@ -28,9 +29,11 @@ def evaluate(
     `problem` may be a Pyomo model, which stays as it is. The decision is then the variables' current values, as far
     as it is not given; but in a model with recourse, what a given decision leaves out is optimised. `held_out` and
     `ambiguity` serve every block, or are dicts by block. The result has each block's own in `blocks`, and the
-    constraints that fail in `broken`.
+    constraints that fail in `broken`. For a `TwoStage` the decision is its first stage.
     """
     request = Request(as_choice("solver", solver, SOLVERS), Deadline.after(time_limit))
+    if isinstance(problem, Composite):
+        return problem._evaluate(decision, ambiguity, held_out, request)
     if is_pyomo_model(problem):
         from dromodels.workflow.user_models.evaluating import evaluate_model
 

@@ -14,6 +14,8 @@ from dromodels.problems.base import ReadyProblem
 from dromodels.problems.fixed_loss import FixedLoss
 from dromodels.results.solution import Solution
 from dromodels.routes.driver import solve_problem
+from dromodels.workflow.composite import Composite
+from dromodels.workflow.parallel import count_workers
 
 SOLVERS = ("auto", "structured", "highs", "ipopt", "clarabel")
 
@@ -26,23 +28,24 @@ def solve(
     gap: float = DEFAULT_GAP,
     solver_options: Mapping[str, Any] | None = None,
     tee: bool = False,
+    n_jobs: int | None = None,
 ) -> Solution:
-    """Solve a ready problem, or a Pyomo model, whose variables then hold the solution.
+    """Solve a ready problem; or a Pyomo model or a `TwoStage`, whose variables then hold the solution.
 
     `solver` is auto, structured, highs, ipopt or clarabel. For a model it may also be any Pyomo solver,
     by name or as an object. After `time_limit` seconds the best bounds so far are returned.
     `optimal` means within the relative `gap`. `solver_options` go to the solver that is named.
     `tee` prints the routes, the bounds and the solver's log. A model's import Suffix `dual` gets the shadow prices.
+    `n_jobs` threads solve the subproblems of a `TwoStage`, or of a large sum of maxima.
     """
+    n_workers = 1 if n_jobs is None else count_workers(n_jobs)
+    request = replace(as_request(solver, time_limit, gap, solver_options, tee), n_workers=n_workers)
+    if isinstance(problem, Composite):
+        return problem._solve(request)
     if is_pyomo_model(problem):
-        from dromodels.models.suffixes import clear_results
-        from dromodels.problems.chance.solving import solve_model
-        from dromodels.problems.pyomo_model import as_model_solver
+        from dromodels.workflow.user_models.solving import solve_model
 
-        clear_results(problem)
-        request = as_request(solver, time_limit, gap, solver_options, tee)
-        return solve_model(problem, replace(request, solver=as_model_solver(solver))).solution
-    request = as_request(solver, time_limit, gap, solver_options, tee)
+        return solve_model(problem, request)
     require_problem(problem)
     as_choice("solver", solver, SOLVERS)
     return solve_problem(problem, request)

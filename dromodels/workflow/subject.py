@@ -5,7 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
-from dromodels.inputs import Array
+import numpy as np
+
+from dromodels.inputs import Array, as_weights
 from dromodels.results.solution import Solution, Status
 
 CANNOT_SPLIT_CANDIDATES = "Candidate points cannot be split into folds. Choose their radius with dm.sweep."
@@ -25,6 +27,11 @@ class Split(NamedTuple):
 
     train: Array
     test: Array
+
+
+def weights_on(weights: Array, rows: Array) -> Array:
+    """The weights with only these rows, each counted as often as it is listed."""
+    return as_weights(weights * np.bincount(rows, minlength=len(weights)), len(weights))
 
 
 class Trial(NamedTuple):

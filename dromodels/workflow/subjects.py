@@ -3,6 +3,7 @@
 from typing import Any
 
 from dromodels.inputs import InputError
+from dromodels.workflow.composite import Composite
 from dromodels.workflow.ready_subject import ReadySubject
 from dromodels.workflow.solving import is_pyomo_model, require_problem
 from dromodels.workflow.subject import Subject
@@ -18,5 +19,7 @@ def subject_of(item: Any, blocks: Any = None) -> Subject:
         raise InputError("blocks= chooses among the blocks of a Pyomo model, and this is none. Leave it out.")
     if isinstance(item, Subject):
         return item
+    if isinstance(item, Composite):
+        return item._subject()
     require_problem(item)
     return ReadySubject(item)

@@ -5,6 +5,7 @@ sum of the mean prices plus the radius.
 """
 
 import itertools
+import runpy
 import sys
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import pytest
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import logsumexp
 
+import dromodels as dm
 from tests.helpers import INSTANCES, REFERENCE, close
 
 MODELS = INSTANCES / "models"
@@ -304,3 +306,16 @@ def test_shipped_rush_against_its_dual_by_hand(run):
     best = minimize(total, [70, 28, 6], method="Nelder-Mead", options={"xatol": 1e-9, "fatol": 1e-9})
     (record,) = run("solve", MODELS / "rush.py", "--samples", MODELS / "history.csv", "--json")
     assert record["value"] == close(best.fun)
+
+
+def test_shipped_network_takes_samples_and_settings_as_the_python_call_does(run, tmp_path):
+    table = pd.read_csv(MODELS / "demands.csv").iloc[:5, ::-1]
+    table.to_csv("fewer.csv", index=False)
+    settings = ["--set", "radius=2", "--set", "rush_cost=90", "--samples", "fewer.csv", "--jobs", 2]
+    (record,) = run("solve", MODELS / "network.py", *settings, "--json", "--write-dual", "dual.lp")
+    problem = runpy.run_path(MODELS / "network.py")["problem"]
+    problem.model.rush_cost = 90
+    changed = problem.changed(samples=table.drop(columns="week"), ambiguity=dm.WassersteinBall(2, order=2))
+    assert record["value"] == close(dm.solve(changed).value)
+    assert list(record["decision"]) == ["stock"]
+    assert "stock(north)" in (tmp_path / "dual.lp").read_text()

@@ -63,9 +63,9 @@ def test_fifty_items_with_a_capacity_and_a_box_that_binds(order, radius):
     assert dm.evaluate(problem.changed(support=None), solution).value > 1.01 * solution.value
 
 
-def test_a_sum_that_does_not_split_is_refused_at_once():
+def test_a_sum_that_does_not_split_has_no_explicit_program():
     with pytest.raises(dm.InputError, match=r"2\^50 pieces; the limit is 4096.*order equal to norm"):
-        dm.Newsvendor(np.ones((3, 50)), holding=1, shortage=1, ambiguity=dm.WassersteinBall(1))
+        dm.Newsvendor(np.ones((3, 50)), holding=1, shortage=1, ambiguity=dm.WassersteinBall(1)).dual_model()
 
 
 def test_costs_follow_their_labels():

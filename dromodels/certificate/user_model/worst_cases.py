@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.certificate.recourse.worst_case import RecourseBounds
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.interfaces import Candidate, Request
@@ -19,6 +20,7 @@ from dromodels.solvers.blocks.affine_terms import AffineWorstCase
 from dromodels.solvers.blocks.risk_term import RiskTerm
 from dromodels.solvers.blocks.support_prices import Multipliers, multipliers_at
 from dromodels.solvers.blocks.tail_search import best_dual_point, exact_c_transform
+from dromodels.solvers.recourse.loss import RecourseLoss
 
 # Solves for the worst case of a numeric loss, whose columns have these names.
 SolveFixed = Callable[[Loss, AmbiguitySet, Sequence[str] | None, Request], Solution]
@@ -50,6 +52,8 @@ def worst_case_of(
     Only a solver can heed some supports. Its multipliers, `given` or found here, are checked like any others.
     """
     term = compiled.term
+    if isinstance(term.numbered_loss, RecourseLoss):
+        return _of_recourse(compiled, x, losses_at_origin, deadline)
     sampled_loss = term.loss_at(x).on(term.ambiguity_set)
     if not np.isfinite(sampled_loss.losses).all():
         return None
@@ -80,6 +84,16 @@ def closed_worst_case(
     scale = _scale(term, found.losses, losses_at_origin, products_size, found.value, found.threshold)
     solution = partial(_solution_at, solve, term, x, names, found.threshold)
     return WorstCase(found.value, found.threshold, solution, scale)
+
+
+def _of_recourse(compiled: CompiledBlock, x: Array, losses_at_origin: Array, deadline: Deadline) -> WorstCase | None:
+    term = compiled.term
+    found = RecourseBounds.at(term, x, deadline)
+    if found is None:
+        return None
+    scale = _scale(term, found.sampled.losses, losses_at_origin, 0.0, found.upper, found.threshold)
+    solution = partial(found.solution, compiled.block.inputs.columns)
+    return WorstCase(found.upper, found.threshold, solution, scale)
 
 
 def _solved(term: RiskTerm, x: Array, deadline: Deadline) -> Multipliers | None:

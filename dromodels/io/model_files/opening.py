@@ -11,13 +11,14 @@ from dromodels.inputs import InputError
 from dromodels.io.model_files.building import built
 from dromodels.io.model_files.params_in_use import require_values
 from dromodels.io.model_files.running import Script
-from dromodels.io.model_files.samples import replace_block_samples, with_table
-from dromodels.io.model_files.settings import apply_to_model, problem_with, scalar_params
+from dromodels.io.model_files.samples import replace_block_samples, samples_for, with_table
+from dromodels.io.model_files.settings import apply_to_model, problem_with, scalar_params, two_stage_with
 from dromodels.io.tables import TableOptions
 from dromodels.models.risk import risk_blocks
 from dromodels.problems.base import ReadyProblem
+from dromodels.workflow.two_stage.problem import TwoStage
 
-_KINDS = (pyo.Model, ReadyProblem)
+_KINDS = (pyo.Model, ReadyProblem, TwoStage)
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,16 @@ def opened_python_file(path: str, inputs: Inputs) -> Iterator[Any]:
         item = _defined_item(path, script.run())
         if inputs.data_files and not _is_abstract(item):
             raise InputError(f"{path} holds its own data, so --data would be ignored. Only an AbstractModel takes it.")
-        yield _problem(item, inputs) if isinstance(item, ReadyProblem) else _model(item, inputs, script)
+        if isinstance(item, TwoStage):
+            yield _two_stage(item, inputs)
+        else:
+            yield _problem(item, inputs) if isinstance(item, ReadyProblem) else _model(item, inputs, script)
 
 
 def _defined_item(path: str, names: Mapping[str, Any]) -> Any:
+    # A two-stage problem is built on a model, which is seldom called anything else.
+    if isinstance(names.get("problem"), TwoStage):
+        return names["problem"]
     for name in ("model", "problem"):
         if isinstance(names.get(name), _KINDS):
             return names[name]
@@ -64,9 +71,22 @@ def _problem(problem: ReadyProblem, inputs: Inputs) -> ReadyProblem:
     return problem
 
 
-def _model(model: Any, inputs: Inputs, script: Script) -> Any:
+def _two_stage(problem: TwoStage, inputs: Inputs) -> TwoStage:
+    _require_no_target(inputs)
+    if inputs.samples is not None:
+        problem = problem.changed(samples=samples_for(problem.data().inputs, inputs.samples, inputs.options))
+    for name, text in inputs.settings.items():
+        problem = two_stage_with(problem, name, text)
+    return problem
+
+
+def _require_no_target(inputs: Inputs) -> None:
     if inputs.target is not None:
         raise InputError("A model takes its columns by name, and needs no target. Drop it.")
+
+
+def _model(model: Any, inputs: Inputs, script: Script) -> Any:
+    _require_no_target(inputs)
     as_data: dict[str, str] = {}
     if _is_abstract(model):
         as_data = {name: text for name, text in inputs.settings.items() if name in scalar_params(model)}

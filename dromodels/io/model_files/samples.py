@@ -15,6 +15,7 @@ from dromodels.io.tables import Table, TableOptions
 from dromodels.labels import Axis, Names
 from dromodels.labels.reading import Tagged
 from dromodels.losses.public import ScenarioLoss
+from dromodels.models.block_inputs import BlockInputs
 from dromodels.models.risk import RiskData
 from dromodels.problems.base import ReadyProblem
 
@@ -102,6 +103,16 @@ def replace_block_samples(blocks: Sequence[RiskData], path: str, options: TableO
     for block, names in chosen.items():
         _require_nothing_by_sample(block.name, block.inputs.weights, block.inputs.ball)
         block.update(samples=_labelled([columns[name] for name in names], block.inputs.columns or names))
+
+
+def samples_for(inputs: BlockInputs, path: str, options: TableOptions) -> Any:
+    """The table's columns for a two-stage problem that has these inputs."""
+    _require_nothing_by_sample("the problem", inputs.weights, inputs.ball)
+    axis = inputs.column_axis
+    table = SampleTable(path, [label for naming in axis.namings for label in naming.text], options)
+    names = table.columns_for(axis, "the problem", by_position=True)
+    columns = table.read(names)
+    return _labelled([columns[name] for name in names], inputs.columns or names)
 
 
 def _axis_of(block: RiskData) -> Axis:

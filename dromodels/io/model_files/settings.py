@@ -14,6 +14,7 @@ from dromodels.io.model_files.data import as_value, holds_labels
 from dromodels.io.model_files.params_in_use import params_in_use
 from dromodels.models.risk import RiskData, risk_blocks
 from dromodels.problems.base import ReadyProblem
+from dromodels.workflow.two_stage.problem import TwoStage
 from dromodels.workflow.user_models.blocks import members_by_name, members_meant
 
 _OF_A_BALL = ("radius", "order", "norm")
@@ -132,6 +133,22 @@ def problem_with(problem: ReadyProblem, name: str, text: str) -> ReadyProblem:
     if name not in scalars:
         raise _unknown_setting(name, [*_OF_A_BALL, *scalars])
     return replace(problem, **{name: as_value(text)})  # type: ignore[type-var]
+
+
+def two_stage_with(problem: TwoStage, name: str, text: str) -> TwoStage:
+    """The problem with another radius, order, norm or level; or with a certain Param of its model set."""
+    param = _param_named(problem.model, name)
+    if name in _OF_A_BALL and (param is None or not param.parent_component().mutable):
+        return problem.changed(ambiguity=_with_part(problem.ambiguity, name, text))
+    if name == "cvar_level" and param is None:
+        return problem.changed(cvar_level=as_value(text))
+    if any(param is each for each in problem.data().params):
+        raise InputError(f"{name} is uncertain, so its value plays no part. Give other --samples instead.")
+    if param is problem.ambiguity.radius:
+        param.set_value(_value_for(param, text))
+    else:
+        apply_to_model(problem.model, name, text)
+    return problem
 
 
 def _unknown_setting(name: str, known: list[str]) -> InputError:

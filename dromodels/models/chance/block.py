@@ -28,6 +28,7 @@ class ChanceData(CVaRData):
     """
 
     _level_name = "probability"
+    _finds_pieces = False
     _acts_as_cvar = False
     # What the exact form that other solvers see was stated from, if one is stated.
     _stated_from: tuple[Any, ...] | None = None

@@ -36,5 +36,6 @@ class Regions:
             program = program.with_cost_at_most(cutoff - program.constant)
         chance_blocks = {chance.block for chance in self.variants.chances}
         if others := [each.term for each in model.blocks if each.block not in chance_blocks]:
-            program = Master(program, [each.statement for each in first_relaxations(program, others)]).program
+            relaxations = first_relaxations(program, others, self.deadline)
+            program = Master(program, [each.statement for each in relaxations]).program
         return RelaxedModel(program, self.deadline)

@@ -96,9 +96,11 @@ class Newsvendor(ReadyProblem, HasItems):
         term = Pieces.of_score([1.0], -quantity, slopes, (0.0, 0.0), np.array([item]))
         return term.named("unmet_demand", "holding", "shortage")
 
+    def item_losses(self, quantities: Array) -> list[Pieces]:
+        return [self._item_loss(item, quantity) for item, quantity in enumerate(quantities)]
+
     def loss_of(self, decision: Decision) -> Loss:
-        terms = [self._item_loss(item, quantity) for item, quantity in enumerate(decision["quantities"])]
-        return arrange(terms, self.ambiguity_set)
+        return arrange(self.item_losses(decision["quantities"]), self.ambiguity_set)
 
     def declare(self, model: Any) -> Decision:
         import pyomo.environ as pyo

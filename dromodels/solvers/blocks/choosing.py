@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from dromodels.ambiguity.transport_stages import FiniteTransport
+from dromodels.deadline import Deadline
 from dromodels.losses.scenario import ListedLoss
 from dromodels.losses.squared import SquaredLoss
 from dromodels.solvers.blocks.box_moves import has_box_moves, n_confined_cells
@@ -20,6 +21,8 @@ from dromodels.solvers.blocks.scenario_cuts import ScenarioCuts
 from dromodels.solvers.blocks.shifted_loss import ShiftedLoss
 from dromodels.solvers.blocks.square_cuts import SquareCuts
 from dromodels.solvers.conic.program import Program
+from dromodels.solvers.recourse.loss import RecourseLoss
+from dromodels.solvers.recourse.relaxations import recourse_relaxation
 
 # Up to this many rows for samples or arcs, one solve of the whole dual is quicker than a dozen rounds.
 FEW_ROWS = 600
@@ -31,12 +34,15 @@ MANY_POINTS = 20_000
 MOST_INTEGERS = 30
 
 
-def first_relaxations(program: Program, terms: Sequence[RiskTerm]) -> list[Relaxation]:
+def first_relaxations(program: Program, terms: Sequence[RiskTerm], deadline: Deadline) -> list[Relaxation]:
     relaxations: list[Relaxation] = []
     may_sleep = may_be_dormant(program, terms) if len(terms) > FEW_BLOCKS else np.zeros(len(terms), bool)
     for term, is_dormant in zip(terms, may_sleep, strict=True):
         if isinstance(term.numbered_loss, SquaredLoss):
             relaxations.append(SquareCuts(term, program.n_columns))
+            continue
+        if isinstance(term.numbered_loss, RecourseLoss):
+            relaxations.append(recourse_relaxation(term, program, deadline))
             continue
         relaxation = partial(_relaxation, term, program)
         shifted = ShiftedLoss.of(term, program.n_columns)

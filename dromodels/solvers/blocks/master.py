@@ -147,6 +147,29 @@ class Master:
         return replace(in_users, culprit_blocks=tuple(blocks[(blocks >= 0) & (blocks < len(self.statements))].tolist()))
 
 
+def least_bound(n_columns: int) -> Program:
+    """Minimise the first of some free columns."""
+    no_rows = sparse.csr_array((0, n_columns))
+    free = np.full(n_columns, np.inf)
+    return Program(
+        cost=np.eye(n_columns)[0],
+        constant=0.0,
+        matrix=no_rows,
+        row_lower=np.zeros(0),
+        row_upper=np.zeros(0),
+        lower=-free,
+        upper=free,
+        integer=np.zeros(n_columns, bool),
+        cone_matrix=no_rows,
+        cone_offset=np.zeros(0),
+        cones=[],
+        own_rows=np.zeros(0, bool),
+        own_columns=np.ones(n_columns, bool),
+        groups=np.arange(n_columns),
+        start=np.full(n_columns, np.nan),
+    )
+
+
 def _placed(by_statement: Iterator[dict[str, Family]], firsts: list[int]) -> dict[FamilyKey, Family]:
     return {
         (number, name): Family(firsts[number] + family.first, family.size, family.parents)

@@ -157,11 +157,16 @@ class RiskTerm:
         """Whether no piece of the loss falls, at any point that the ball can reach, as x moves this way."""
         ambiguity_set = self.ambiguity_set
         points = ambiguity_set.destinations
-        for change in self.loss_with(self.entries.along(direction)).epigraph().terms:
+        for change in self.loss_with(self.entries.along(direction)).rising_parts():
             at_points = change.values(change.scores(ambiguity_set.samples[points]), points)
             if TermMoves(change, ambiguity_set).is_moving.any() or (at_points < 0).any():
                 return False
         return True
+
+    def recession(self) -> "RiskTerm":
+        """The block for the loss's own rise along a ray."""
+        entries = replace(self.entries, constants=0 * self.entries.constants)
+        return replace(self, numbered_loss=self.numbered_loss.recession(), entries=entries)
 
     def alone_at(self, x: Array) -> "RiskTerm":
         """The block with its loss fixed at x, in a program whose columns are its bound and its threshold."""

@@ -51,7 +51,7 @@ class Rounds:
         self.tolerance = _FIRST_SHARE * current_controls().gap
 
     def start_afresh(self) -> None:
-        self.relaxations = first_relaxations(self.users, self.terms)
+        self.relaxations = first_relaxations(self.users, self.terms, self.deadline)
         self.master = self._new_master()
 
     @property

@@ -42,7 +42,7 @@ def _improving_ray(program: Program, terms: Sequence[RiskTerm], sizes: Array, de
     if any(isinstance(term.numbered_loss, SquaredLoss) for term in terms):
         return None
     recession = recession_of(program, np.where(program.own_columns, np.inf, sizes))
-    rises = [replace(term, entries=replace(term.entries, constants=0 * term.entries.constants)) for term in terms]
+    rises = [term.recession() for term in terms]
     ray = _settled_point(recession, rises, deadline)
     return ray if ray is not None and np.abs(ray / sizes).max() > 0.5 and descends(program, ray) else None
 

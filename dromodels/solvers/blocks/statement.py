@@ -1,5 +1,6 @@
 """The columns, rows and cones that one block adds to a master."""
 
+import copy
 import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -65,6 +66,10 @@ class Statement:
     rows: list[Rows] = field(default_factory=list)
     cones: list[Cones] = field(default_factory=list)
     curvature: Curvature | None = None
+
+    def start_from(self, other: "Statement") -> None:
+        """Begin with all that another statement has. This one must be empty."""
+        vars(self).update({name: copy.copy(value) for name, value in vars(other).items()})
 
     def columns(self, name: str, count: int, *, signed: bool = False, parents: Array | None = None) -> Array:
         """The numbers of new columns, which are non-negative unless `signed`."""

@@ -4,17 +4,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from dromodels.ambiguity.supports import Polyhedron
 from dromodels.ambiguity.transport import TINY
 from dromodels.ambiguity.transport_plan import VANISHING, Moves, TransportPlan
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
+from dromodels.solvers.blocks.master import least_bound
 from dromodels.solvers.blocks.merged_dual import MergedDual
 from dromodels.solvers.blocks.risk_term import RiskTerm
 from dromodels.solvers.blocks.rounds import Rounds, Solved
-from dromodels.solvers.conic.program import Program
 
 
 class Multipliers(NamedTuple):
@@ -61,29 +60,6 @@ def _multipliers(rounds: Rounds, solved: Solved, number: int) -> Multipliers | N
     row_duals = outcome.row_duals / max(term.steepness * master.bound_prices(outcome.row_duals)[number], TINY)
     plan = _plan(dual, lambda name: row_duals[master.row_families[number, name].members])
     return multipliers._replace(plan=plan, support_prices=(_support_prices(dual, x),))
-
-
-def least_bound(n_columns: int) -> Program:
-    """Minimise the first of some free columns."""
-    no_rows = sparse.csr_array((0, n_columns))
-    free = np.full(n_columns, np.inf)
-    return Program(
-        cost=np.eye(n_columns)[0],
-        constant=0.0,
-        matrix=no_rows,
-        row_lower=np.zeros(0),
-        row_upper=np.zeros(0),
-        lower=-free,
-        upper=free,
-        integer=np.zeros(n_columns, bool),
-        cone_matrix=no_rows,
-        cone_offset=np.zeros(0),
-        cones=[],
-        own_rows=np.zeros(0, bool),
-        own_columns=np.ones(n_columns, bool),
-        groups=np.arange(n_columns),
-        start=np.full(n_columns, np.nan),
-    )
 
 
 def _support_prices(dual: MergedDual, x: Array) -> Array:

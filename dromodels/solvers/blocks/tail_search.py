@@ -158,5 +158,10 @@ class _Ladder:
         return math.inf if math.isnan(spent) else float(spent)
 
 
+def tail_values(values: Array, threshold: float, cvar_level: float) -> Array:
+    """τ + (L − τ)₊ / (1 − level)."""
+    return _tail_loss(values, threshold, 1 - cvar_level)
+
+
 def _tail_loss(values: Array, threshold: float, tail_mass: float) -> Array:
     return threshold + np.maximum(values - threshold, 0) / tail_mass

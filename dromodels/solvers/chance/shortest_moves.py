@@ -9,9 +9,8 @@ from dromodels.convex.norms import Norm
 from dromodels.deadline import NEVER
 from dromodels.inputs import Array
 from dromodels.solvers.blocks.forms import Forms, Terms
-from dromodels.solvers.blocks.master import Master
+from dromodels.solvers.blocks.master import Master, least_bound
 from dromodels.solvers.blocks.statement import Statement
-from dromodels.solvers.blocks.support_prices import least_bound
 from dromodels.solvers.conic.backends import best_outcome
 
 # Under a norm near 1, the speeds of the coordinates with small gains would underflow.

@@ -1,5 +1,6 @@
 """Copies a user's model, so that it can be changed and solved unseen."""
 
+from dataclasses import fields
 from typing import Any
 
 import pyomo.environ as pyo
@@ -18,3 +19,18 @@ def cloned(model: Any) -> tuple[Any, Any]:
     for suffix in dual_suffixes(copy):
         suffix.deactivate()
     return copy, copy if model is root else pyo.ComponentUID(model).find_component_on(copy)
+
+
+def in_one_piece(subject: Any) -> tuple[Any, ...]:
+    """How to pickle a dataclass that holds a model: in one piece, lambdas included.
+
+    joblib pickles each NumPy array on its own, which would give a loss's slopes the variables of another model.
+    """
+    from joblib import wrap_non_picklable_objects
+
+    values = [getattr(subject, field.name) for field in fields(subject)]
+    return _unpickled, (type(subject), wrap_non_picklable_objects(values, keep_wrapper=False))
+
+
+def _unpickled(kind: type, values: list[Any]) -> Any:
+    return kind(*values)

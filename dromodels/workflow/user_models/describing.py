@@ -15,7 +15,7 @@ from dromodels.problems.describe import described
 _MOST_BLOCKS = 20
 
 
-class _WorstCase(NamedTuple):
+class WorstCaseInWords(NamedTuple):
     """What `described` reads of a problem."""
 
     goal: str
@@ -37,7 +37,9 @@ def described_model(model: Any) -> list[str]:
     blocks = risk_blocks(model)
     for block in blocks[:_MOST_BLOCKS]:
         ambiguity_set = block.current_ambiguity_set()
-        paragraphs.append(described(_WorstCase(_goal(block), ambiguity_set, ambiguity_set.ball, block.inputs.support)))
+        paragraphs.append(
+            described(WorstCaseInWords(_goal(block), ambiguity_set, ambiguity_set.ball, block.inputs.support))
+        )
     if len(blocks) > _MOST_BLOCKS:
         paragraphs.append(f"There are {len(blocks) - _MOST_BLOCKS:,} more blocks.")
     return paragraphs

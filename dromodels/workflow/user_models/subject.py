@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from dromodels.inputs import Array, InputError, as_weights
+from dromodels.inputs import Array, InputError
 from dromodels.models.risk import RiskData, risk_blocks
 from dromodels.results.solution import Solution
 from dromodels.workflow.radius_scale import radius_scale
 from dromodels.workflow.solving import solve
-from dromodels.workflow.subject import SampleRows, Split, Subject, Trial
-from dromodels.workflow.user_models.copies import cloned
+from dromodels.workflow.subject import SampleRows, Split, Subject, Trial, weights_on
+from dromodels.workflow.user_models.copies import cloned, in_one_piece
 from dromodels.workflow.user_models.describing import described_model
 from dromodels.workflow.user_models.held_out import held_out_trial, shared_weights
 from dromodels.workflow.user_models.radii import RadiusSetter
@@ -41,14 +41,7 @@ class ModelSubject(Subject):
         return cls(*cloned(model), setter, not compiled.unproved, compiled.sign, has_limits)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Send the model in one piece, lambdas included.
-
-        joblib pickles each NumPy array on its own, which would give a loss's slopes the variables of another model.
-        """
-        from joblib import wrap_non_picklable_objects
-
-        values = [getattr(self, field.name) for field in fields(self)]
-        return _unpickled, (wrap_non_picklable_objects(values, keep_wrapper=False),)
+        return in_one_piece(self)
 
     def path(
         self, radii: Array, solver: Any = "auto", time_limit: float | None = None, **controls: Any
@@ -78,8 +71,8 @@ class ModelSubject(Subject):
         test_weights = {}
         for position, weights in self._split_weights.items():
             block = copy._blocks[position]
-            block.update(weights=_on_rows(weights, split.train))
-            test_weights[block] = _on_rows(weights, split.test)
+            block.update(weights=weights_on(weights, split.train))
+            test_weights[block] = weights_on(weights, split.test)
         return [
             Trial.undecided(fit) if math.isnan(fit.value) else held_out_trial(copy.model, fit, test_weights)
             for fit in copy._solve_in_place(radii, **controls)
@@ -129,12 +122,3 @@ class ModelSubject(Subject):
         for radius in radii.tolist():
             self.setter.apply(self._chosen_blocks, radius)
             yield solve(self.model, solver, time_limit, **controls)
-
-
-def _unpickled(values: list[Any]) -> ModelSubject:
-    return ModelSubject(*values)
-
-
-def _on_rows(weights: Array, rows: Array) -> Array:
-    """The weights with only these rows, each counted as often as it is listed."""
-    return as_weights(weights * np.bincount(rows, minlength=len(weights)), len(weights))

@@ -7,6 +7,7 @@ import numpy as np
 from dromodels.controls import DEFAULT_GAP
 from dromodels.inputs import as_choice
 from dromodels.solvers.conic.backends import require_installed
+from dromodels.workflow.composite import Composite
 from dromodels.workflow.solving import SOLVERS, as_request, is_pyomo_model, require_problem
 from dromodels.workflow.verifying.ready_problem import verify_problem
 from dromodels.workflow.verifying.user_model import verify_model
@@ -27,6 +28,8 @@ def verify(
     as_choice("solver", solver, [name for name in SOLVERS if name != "structured"])
     require_installed(solver)
     request = as_request(solver, time_limit, gap)
+    if isinstance(problem, Composite):
+        return problem._verify(request)
     if is_pyomo_model(problem):
         return verify_model(problem, request)
     require_problem(problem)

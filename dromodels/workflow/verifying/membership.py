@@ -40,19 +40,19 @@ def _transport_cost(distribution: Distribution, statement: Statement) -> float:
         moves = zip(distribution.origins.tolist(), distribution.plan.destinations.tolist(), strict=True)
         costs = np.array([cost_of.get(move, math.inf) for move in moves])
     elif statement.movement is not None:
-        costs = _move_costs(statement.points[distribution.origins], distribution.points, statement.movement)
+        costs = move_costs(statement.points[distribution.origins], distribution.points, statement.movement)
     else:
         return 0.0 if distribution.plan.moves is None else math.inf
     has_mass = distribution.probabilities > 0
     return float(distribution.probabilities[has_mass] @ costs[has_mass])
 
 
-def _move_costs(starts: Array, ends: Array, movement: Movement) -> Array:
-    """The cost of each move, less what the rounding of its ends and the tolerance can account for."""
+def move_costs(starts: Array, ends: Array, movement: Movement, slack: float = TOLERANCE) -> Array:
+    """The cost of each move, less what the rounding of its ends and the relative slack can account for."""
     steps = np.maximum(np.abs(ends - starts) - ROUNDING * np.abs(starts), 0)
     is_frozen = movement.units == 0
     distances = row_norms(steps[:, ~is_frozen] / movement.units[~is_frozen], movement.norm)
-    beyond = np.maximum(distances * (1 - TOLERANCE) - movement.delta, 0)
+    beyond = np.maximum(distances * (1 - slack) - movement.delta, 0)
     costs = np.where(beyond > 0, math.inf, 0.0) if movement.penalty is None else movement.penalty.value(beyond)
     return np.where(steps[:, is_frozen].any(axis=1), math.inf, costs)
 

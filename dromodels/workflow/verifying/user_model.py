@@ -11,25 +11,24 @@ import numpy as np
 from dromodels.certificate.user_model.tolerances import Tolerances
 from dromodels.inputs import Array
 from dromodels.interfaces import Request
-from dromodels.losses.max_affine import multiplied_out
 from dromodels.models.chance.block import ChanceData
 from dromodels.models.compiling import Compiled
+from dromodels.models.lazy_dual import duals_unseen
 from dromodels.models.risk import CVaRData, RiskData, risk_blocks
 from dromodels.models.special_sets import zero_members
 from dromodels.models.statement import Statement
 from dromodels.models.suffixes import clear_results
 from dromodels.problems.chance.solving import solve_model
-from dromodels.problems.fixed_loss import FixedLoss
 from dromodels.results.solution import Solution, Status
-from dromodels.workflow.user_models.blocks import BlockLoss
 from dromodels.workflow.user_models.trial_point import TrialPoint, trial_point
 from dromodels.workflow.verifying.chance import verify_chance
+from dromodels.workflow.verifying.found_pieces import FoundPieces, keep_pieces, needs_found_pieces
 from dromodels.workflow.verifying.membership import lies_in_ball
-from dromodels.workflow.verifying.reading import statement_of, term_of
 from dromodels.workflow.verifying.ready_problem import primal_near
 from dromodels.workflow.verifying.running import WRONG_SPLIT, Checks, components_of, unchecked, unfinished
 from dromodels.workflow.verifying.tail import cvar_primal, tail_at
 from dromodels.workflow.verifying.verification import Check, Verification
+from dromodels.workflow.verifying.whole_loss import WholeLoss
 
 _MOST_BLOCKS_IN_NOTES = 5
 _NOT_PROVED = "The decision is not proved optimal, so only the probabilities and worst cases at it were checked."
@@ -37,6 +36,9 @@ _WITHIN_SETS = "The dual keeps the zeros of each special ordered set, so it does
 
 
 def verify_model(model: Any, request: Request) -> Verification:
+    with_pieces = list(filter(needs_found_pieces, risk_blocks(model)))
+    for block in with_pieces:
+        keep_pieces(block)
     clear_results(model)
     solution, standing = solve_model(model, Request(deadline=request.deadline, gap=request.gap))
     if request.deadline.passed:
@@ -45,23 +47,20 @@ def verify_model(model: Any, request: Request) -> Verification:
         return unchecked(solution)
 
     blocks = risk_blocks(model)
-    sizes = {}
-    problems = {}
-    for block in blocks:
-        loss = BlockLoss(block)
-        problems[block] = loss.problem()
-        sizes[block] = loss.size(problems[block])
     with trial_point(model) as point:
+        found = {block: FoundPieces(block, is_discrete=point.model.is_discrete) for block in with_pieces}
+        readings = {block: found.get(block) or WholeLoss(block) for block in blocks}
+        sizes = {block: reading.size for block, reading in readings.items()}
         objective_size, broken = _measured(point, sizes)
         checks = Checks(request, objective_size)
         # The dual comes first because it refuses a model whose programs would be too large.
         has_dual = standing is None or solution.status == Status.OPTIMAL
         if has_dual:
             with nullcontext() if standing is None else standing.variants.stated(standing.proof):
-                _solve_dual(model, risk_blocks(model), checks)
+                _solve_dual(model, risk_blocks(model), found, checks)
         else:
             checks.notes.append(_NOT_PROVED)
-        results = {block: _verify_block(block, problems[block], request, sizes[block]) for block in blocks}
+        results = {block: _verify_block(block, readings[block], request) for block in blocks}
         of_bounds = {block: result for block, result in results.items() if result.quantity == "bound"}
         primal = _objective_by("primal", point, of_bounds)
         closed_form = _objective_by("closed_form", point, of_bounds)
@@ -73,20 +72,20 @@ def verify_model(model: Any, request: Request) -> Verification:
     return _with_blocks(whole, {block.name: result for block, result in results.items()}, broken)
 
 
-def _verify_block(block: RiskData, problem: FixedLoss, request: Request, size: float) -> Verification:
+def _verify_block(block: RiskData, reading: WholeLoss | FoundPieces, request: Request) -> Verification:
     """The value that the model holds as the block's bound, against its worst case at the variables' values."""
     assert block.solution is not None
     held: Solution = replace(block.solution, value=block.bound.value)
-    statement = statement_of(problem, {})
-    checks = Checks(request, size)
+    statement = reading.statement()
+    checks = Checks(request, reading.size)
     if checks.deadline.passed:
         return unfinished(held)
     if not statement.has_separate_terms:
         return unchecked(held, WRONG_SPLIT)
     if isinstance(block, ChanceData) and block.limits_probability:
-        return verify_chance(block, _as_one_maximum(statement, problem), Checks(request, 1.0))
+        return verify_chance(block, reading.as_one_maximum(), Checks(request, 1.0))
     if isinstance(block, CVaRData):
-        statement = _as_one_maximum(statement, problem)
+        statement = reading.as_one_maximum()
         # A chance constraint that binds has the CVaR 0, beside which no solver's bound can be confirmed.
         lift = checks.size - held.value
         checks.solve_primal(cvar_primal(_raised(statement, lift), block.level), statement, -lift)
@@ -94,16 +93,8 @@ def _verify_block(block: RiskData, problem: FixedLoss, request: Request, size: f
     else:
         checks.solve_primal(primal_near(held.distribution, statement), statement)
         checks.try_closed_form(statement)
-    is_in_ball = held.distribution is None or lies_in_ball(held.distribution, statement)
+    is_in_ball = held.distribution is None or lies_in_ball(held.distribution, reading.ball_as_given)
     return checks.verdict(held, is_in_ball=is_in_ball, required=["primal"])
-
-
-def _as_one_maximum(statement: Statement, problem: FixedLoss) -> Statement:
-    """The tail of a sum does not split, so where samples move, the sum is multiplied out."""
-    if statement.movement is None or len(statement.terms) == 1:
-        return statement
-    pieces = multiplied_out(problem.loss_of({}).epigraph().terms)
-    return replace(statement, terms=[term_of(pieces, len(statement.points))])
 
 
 def _raised(statement: Statement, constant: float) -> Statement:
@@ -129,12 +120,13 @@ def _objective_by(program: str, point: TrialPoint, results: Mapping[RiskData, Ve
     return Check(program, solvers, point.objective(held | values) if len(values) == len(results) else math.nan)
 
 
-def _solve_dual(model: Any, blocks: list[RiskData], checks: Checks) -> None:
+def _solve_dual(model: Any, blocks: list[RiskData], found: Mapping[RiskData, FoundPieces], checks: Checks) -> None:
     """The model as any Pyomo solver sees it. Its variables keep their values."""
 
     def explicit_dual() -> Compiled:
         with ExitStack() as stack:
-            duals = [stack.enter_context(block.stated_exactly()).block for block in blocks]
+            duals = [stack.enter_context(found.get(block, block).stated_exactly()).block for block in blocks]
+            stack.enter_context(duals_unseen())
             compiled = Compiled(model, duals, [variable for block in blocks for variable in block.own_variables])
             checks.components["dual"] = components_of(model)
         if compiled.unproved:

@@ -1,0 +1,1 @@
+"""Two-stage problems beside their peers."""

@@ -1,0 +1,1 @@
+"""`TwoStage`, and what each call of the workflow does with one."""

@@ -1,0 +1,17 @@
+"""A quick part of the random run on two-stage models, and a check that it can fail."""
+
+from dataclasses import replace
+
+from benchmarks.reliability import two_stage
+from benchmarks.reliability.trials import Verdict
+
+
+def test_random_two_stage_models_match_brute_force():
+    trials = [two_stage.run(seed) for seed in range(24)]
+    assert not [str(trial) for trial in trials if trial.verdict != Verdict.AGREES]
+
+
+def test_a_wrong_value_is_found(monkeypatch):
+    build = two_stage.problem_of
+    monkeypatch.setattr(two_stage, "problem_of", lambda case, seed: build(replace(case, costs=1.01 * case.costs), seed))
+    assert two_stage.run(1).verdict == Verdict.WRONG
