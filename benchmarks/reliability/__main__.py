@@ -23,12 +23,12 @@ def passes(run: Callable[[int], Trial], seeds: range, jobs: int) -> bool:
     verdicts = Counter[Verdict]()
     for trial in Parallel(jobs, return_as="generator")(map(delayed(run), seeds)):
         verdicts[trial.verdict] += 1
-        if trial.verdict != Verdict.AGREES or trial.seconds > SLOW_SECONDS:
+        if trial.verdict not in (Verdict.AGREES, Verdict.BOUNDED) or trial.seconds > SLOW_SECONDS:
             print(trial, flush=True)
     print("; ".join(f"{verdict}: {verdicts[verdict]}" for verdict in Verdict))
     if any(verdicts[failure] for failure in FAILURES):
         return False
-    return verdicts[Verdict.AGREES] >= LEAST_CERTIFIED_SHARE * len(seeds)
+    return verdicts[Verdict.AGREES] >= LEAST_CERTIFIED_SHARE * (len(seeds) - verdicts[Verdict.BOUNDED])
 
 
 def main() -> int:

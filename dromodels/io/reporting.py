@@ -40,6 +40,10 @@ s.t. tᵢ = Σₖ mᵢₖ,   Σᵢ wᵢ tᵢ = 1,   m ≥ 0,   C (mᵢₖ zᵢ +
 _DUAL = """min  λr + ρ + Σᵢ wᵢ λ f*((sᵢ − ρ) / λ)
 s.t. sᵢ ≥ aₖ·zᵢ + bₖ + γᵢₖ·(d − Czᵢ) + δ gᵢₖ + λ ψ*(gᵢₖ / λ)
      gᵢₖ ≥ ‖aₖ − Cᵀγᵢₖ‖_*,   γ ≥ 0,   λ ≥ 0"""
+_OF_SQUARES = (
+    "The loss is a square r², which is the maximum of its tangents. The primal's pieces are those at the worst case. "
+    "In the dual, sᵢ is at least (|rᵢ| + g t)² − λ ψ((t − δ)₊) for every distance t."
+)
 _OF_BLOCKS = (
     "Each block has a primal of its own, and their duals stand in the model. For a CVaR, the primal counts only a tail "
     "of the mass 1 − level, and the dual is that of the loss τ + (L − τ)₊ / (1 − level). For a chance constraint, the "
@@ -100,6 +104,8 @@ def _checks(solution: Solution) -> Iterator[str]:
     yield html_table(solution.check_rows(_MOST_BLOCKS_LISTED))
     yield "<h2>The programs</h2>"
     yield _paragraph("These are the general forms. Only the components listed were needed here.")
+    if "square_value" in str(solution.components.get("dual")):
+        yield _paragraph(_OF_SQUARES)
     if solution.blocks:
         yield _paragraph(_OF_BLOCKS)
     for name, formulas in (("primal", _PRIMAL), ("dual", _DUAL)):
