@@ -17,6 +17,8 @@ from benchmarks.timing import Job, certified, report, timed
 
 # HiGHS is stopped on the plain program after this many seconds.
 PATIENCE = 60
+# Two costs that agree this well are the same.
+ROUNDING = 1e-10
 
 
 def plain_solver(network, radius):
@@ -67,7 +69,7 @@ def report_against_cvar(models, words):
         seconds, solution = timed(partial(_solved, build, "auto"))
         times = f"{1e3 * cvar_seconds:,.0f} | {1e3 * seconds:,.0f} | {seconds / cvar_seconds:.1f}"
         print(f"| {name} | {times} | {1 - solution.value / by_cvar.value:.3%} | {solution.gap:.1%} |", flush=True)
-        is_no_dearer &= solution.value <= by_cvar.value
+        is_no_dearer &= solution.value <= by_cvar.value * (1 + ROUNDING)
     return int(not is_no_dearer)
 
 

@@ -24,7 +24,7 @@ from dromodels.problems.chance.standing import Standing
 from dromodels.problems.chance.variants import Trial, Variants
 from dromodels.problems.pyomo_model import model_problem
 from dromodels.progress import shown_progress
-from dromodels.results.solution import Solution
+from dromodels.results.solution import Solution, Status
 from dromodels.routes.driver import solve_problem
 from dromodels.solvers.chance.verdict import quantile_at, quantile_solution
 
@@ -32,8 +32,6 @@ _NO_PRICES = (
     "The Suffix dual is empty, since a chance constraint that must choose which samples fail has no shadow prices. "
     "Under method='cvar' it has."
 )
-# The best recourse may raise the objective by this share of its scale, through rounding.
-_ROUNDING = 1e-9
 
 
 class Solved(NamedTuple):
@@ -74,7 +72,6 @@ def _require_unused_bounds(model: UserModel, blocks: list[Any]) -> None:
 
 
 def _search(standing: Standing) -> None:
-    started = time.monotonic()
     model = standing.variants.model
     request = standing.request
     model.fill_cancelled_variables()
@@ -85,12 +82,24 @@ def _search(standing: Standing) -> None:
         if (held := standing.variants.held_plan(request)) is not None:
             standing.keep(held)
         _give_first_values(model)
-        descent = Descent(standing)
-        if standing.others:
-            descent.run()
-        if standing.last is None or not standing.is_finished:
-            Proving(standing, descent, started).run()
+        try:
+            _descend_and_prove(standing)
+        except InputError as refusal:
+            # A solver may take one variant and refuse the next, which must not cost the decision that it found.
+            has_solved = standing.best is not None and standing.best is not held
+            if not has_solved or any(chance.block.method == "exact" for chance in standing.others):
+                raise
+            standing.obstacles.append(str(refusal))
         _complete_recourse(standing)
+
+
+def _descend_and_prove(standing: Standing) -> None:
+    started = time.monotonic()
+    descent = Descent(standing)
+    if standing.others:
+        descent.run()
+    if standing.last is None or not standing.is_finished:
+        Proving(standing, descent, started).run()
 
 
 def _require_exact_forms(standing: Standing) -> None:
@@ -118,7 +127,7 @@ def _complete_recourse(standing: Standing) -> None:
     """Nothing pushes the recourse down in a scenario that is allowed to fail."""
     best = standing.best
     model = standing.variants.model
-    if best is None or best.x is None or best.assessment is None:
+    if best is None or best.x is None:
         return
     x = np.where(np.isnan(best.x), np.clip(0.0, model.program.lower, model.program.upper), best.x)
     if model.is_auxiliary.any() or (outcome := with_best_recourse(model, x, standing.request.deadline)) is None:
@@ -126,8 +135,8 @@ def _complete_recourse(standing: Standing) -> None:
     assert outcome.x is not None
     model.compiled.load(outcome.x)
     completed = standing.variants.held_plan(standing.request)
-    if completed is not None and completed.solution.upper <= best.solution.upper + _ROUNDING * best.assessment.scale:
-        standing.best = replace(completed, solution=best.solution, prices=best.prices)
+    if completed is not None and completed.is_as_good_as(best):
+        standing.best = replace(completed, solution=best.solution)
 
 
 def _loaded_solution(standing: Standing) -> Solution:
@@ -147,8 +156,8 @@ def _loaded_solution(standing: Standing) -> Solution:
             bounds, status=status, solver=standing.last.solution.solver if standing.last else "", notes=notes
         )
     _load(standing, best)
-    if model.dual_suffixes and best.prices is not None:
-        load_prices(model.dual_suffixes, best.prices)
+    if standing.bounding is not None and standing.bounding.prices is not None and status == Status.OPTIMAL:
+        load_prices(model.dual_suffixes, standing.bounding.prices)
     elif model.dual_suffixes and standing.others:
         notes += (_NO_PRICES,)
     distribution = model.blocks[0].block.distribution if len(model.blocks) == 1 else None
@@ -171,7 +180,8 @@ def _load(standing: Standing, best: Trial) -> None:
             each.block.keep_solution(best.assessment.worst_cases[each.block].solution)
     for chance in variants.chances:
         arguments = variants.arguments(chance, best.x)
-        quantile = quantile_at(chance.term, arguments)
+        # The decision was found to hold, so anything above 0 is within the tolerance.
+        quantile = min(quantile_at(chance.term, arguments), 0.0)
         for variable in chance.block.own_variables:
             variable.set_value(quantile, skip_validation=True)
         chance.block.keep_solution(

@@ -92,7 +92,7 @@ class Standing:
         self.last = trial
         if restricts and trial.solution.status == Status.UNBOUNDED:
             self.verdict = trial
-        if trial.is_feasible and (self.best is None or trial.solution.upper <= self.best.solution.upper):
+        if trial.is_feasible and (self.best is None or trial.is_as_good_as(self.best)):
             self.best = trial
         bounds = self.bounds()
         self.progress.bounds(Bounds(bounds.lower, bounds.upper, bounds.gap), "chance constraints")

@@ -29,6 +29,9 @@ from dromodels.solvers.chance.verdict import Verdict
 Form = Callable[[Any], None]
 Forms = Mapping[Chance, Form]
 
+# Two objectives that agree to this share of their scale differ by rounding.
+_ROUNDING = 1e-12
+
 
 @dataclass(frozen=True, eq=False)
 class Trial:
@@ -50,6 +53,10 @@ class Trial:
     @property
     def is_feasible(self) -> bool:
         return self.x is not None and not self.failing
+
+    def is_as_good_as(self, other: "Trial") -> bool:
+        assert other.assessment is not None
+        return self.solution.upper <= other.solution.upper + _ROUNDING * other.assessment.scale
 
 
 class Variants:

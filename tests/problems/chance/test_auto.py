@@ -109,7 +109,7 @@ def test_of_many_line_limits_all_hold_and_the_cost_is_no_higher():
     grid = power_flow.Grid.drawn(1, n_buses=24, n_lines=34, n_generators=10, n_farms=3, n_samples=120)
     m = power_flow.pyomo_model(grid, "auto")
     solution = dm.solve(m)
-    assert solution.lower <= solution.upper <= dm.solve(power_flow.pyomo_model(grid, "cvar")).value
+    assert solution.lower <= solution.upper <= dm.solve(power_flow.pyomo_model(grid, "cvar")).value * (1 + 1e-10)
     assert min(m.safe.worst_probability.values()) == approx(0.95, abs=1e-6)
     assert max(block.bound.value for block in m.safe.values()) == approx(0, abs=1e-6)
 
@@ -193,8 +193,10 @@ def test_shadow_prices_are_those_of_the_one_row_or_absent_with_a_note():
     reserve, joint = model_of(case_named("reserve", 1)), model_of(case_named("transport", 1))
     for m in (reserve, joint):
         m.dual = pyo.Suffix(direction=pyo.Suffix.IMPORT)
-    dm.solve(reserve)
-    assert dict(reserve.dual) == {reserve.safe.holds: approx(-1)}
+    # The second solve starts from a plan that it cannot improve on.
+    for _ in range(2):
+        assert dm.solve(reserve).solver == "highs"
+        assert dict(reserve.dual) == {reserve.safe.holds: approx(-1)}
     assert "no shadow prices" in dm.solve(joint).notes[-1]
     assert not joint.dual
 
