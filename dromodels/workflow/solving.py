@@ -38,6 +38,11 @@ def solve(
     `tee` prints the routes, the bounds and the solver's log. A model's import Suffix `dual` gets the shadow prices.
     `n_jobs` threads solve the subproblems of a `TwoStage`, or of a large sum of maxima.
     """
+    if is_pyomo_model(problem):
+        from dromodels.models.suffixes import clear_results
+
+        # Even a refused argument must not leave the prices of an earlier solve.
+        clear_results(problem)
     n_workers = 1 if n_jobs is None else count_workers(n_jobs)
     request = replace(as_request(solver, time_limit, gap, solver_options, tee), n_workers=n_workers)
     if isinstance(problem, Composite):
