@@ -44,10 +44,11 @@ def run(seed: int) -> Trial:
         return Trial(seed, subject, Verdict.CRASHED, crash_report(error), time.perf_counter() - started)
     if fault is not None:
         return Trial(seed, subject, Verdict.WRONG, fault, seconds)
-    is_certified = solution.status in ("optimal", "infeasible")
-    if not is_certified and (small.shape == "one limit" or (reference.has_exact_form(small) and small.support is None)):
-        return Trial(seed, subject, Verdict.NOT_CERTIFIED, f"{solution.status}, gap {solution.gap:.0e}", seconds)
-    return Trial(seed, subject, Verdict.AGREES, solution.status, seconds)
+    if solution.status in ("optimal", "infeasible"):
+        return Trial(seed, subject, Verdict.AGREES, solution.status, seconds)
+    must_be_exact = small.shape == "one limit" or (reference.has_exact_form(small) and small.support is None)
+    verdict = Verdict.NOT_CERTIFIED if must_be_exact else Verdict.BOUNDS_AGREE
+    return Trial(seed, subject, verdict, f"{solution.status}, gap {solution.gap:.0e}", seconds)
 
 
 def find_fault(small: SmallModel, solution: dm.Solution, x: np.ndarray | None, probability: float) -> str | None:
