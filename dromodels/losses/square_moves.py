@@ -144,10 +144,14 @@ class AlongScore(SquareMoves):
 
 
 class AlongTangents(SquareMoves):
-    """For any c, within a box or without a support. A step is the whole move."""
+    """For any c, within a box or without a support. A step is the whole move.
 
-    def __init__(self, linear_moves: LinearMoves, scores: Array, slopes: Array) -> None:
+    `without_box` is the same term without the box, if its moves then lie on one line.
+    """
+
+    def __init__(self, linear_moves: LinearMoves, scores: Array, slopes: Array, without_box: AlongScore | None) -> None:
         super().__init__(linear_moves.transport, scores, slopes)
+        self.without_box = without_box
         self.linear_moves = linear_moves
         self.box = linear_moves.ambiguity_set.support
         self.starts = linear_moves.ambiguity_set.samples[linear_moves.ambiguity_set.active]
@@ -159,24 +163,44 @@ class AlongTangents(SquareMoves):
 
     def best(self, price: float) -> BestMoves | None:
         price = max(price, TINY)
-        low, high = np.broadcast_to(self._score_changes(price), (2, len(self.scores)))
+        net_gains = np.zeros(len(self.scores))
+        vectors = np.zeros(self.starts.shape)
+        samples = np.arange(len(self.scores))
+        # A best move without the box that stays inside it needs no search.
+        free = None if self.without_box is None else self.without_box.best(price)
+        if free is not None and self.without_box is not None and self.box is not None:
+            net_gains = free.net_gains
+            vectors = self.without_box.moves(free.steps).vectors()
+            samples = np.flatnonzero(self.box.excess(self.starts + vectors).any(axis=1) | ~np.isfinite(net_gains))
+        if len(samples):
+            found = self._searched(samples, price)
+            if found is None:
+                return None
+            net_gains[samples], vectors[samples] = found
+        return BestMoves(net_gains, self._costs(vectors), vectors.T)
+
+    def _searched(self, samples: Array, price: float) -> tuple[Array, Array] | None:
+        """The net gains and the moves of these samples."""
+        starts = self.starts[samples]
+        scores = self.scores[samples]
+        low, high = np.repeat(self._score_changes(price), len(samples), axis=1)
         if isinstance(self.box, Box):
-            low = np.maximum(low, -self._room(self.box, -self.slopes[0]))
-            high = np.minimum(high, self._room(self.box, self.slopes[0]))
+            low = np.maximum(low, -self._room(self.box, starts, -self.slopes[0]))
+            high = np.minimum(high, self._room(self.box, starts, self.slopes[0]))
         if not np.isfinite(high - low).all():
             return None
 
-        def rise(changes: Array, samples: Array) -> Array:
-            each = np.repeat(samples, changes.shape[1])
-            slopes = self._tangent_slopes(self.scores[each] + changes.ravel())
-            net_gains, _ = self.linear_moves.ends(self.starts[each], slopes, price)
+        def rise(changes: Array, positions: Array) -> Array:
+            each = np.repeat(positions, changes.shape[1])
+            net_gains, _ = self.linear_moves.ends(
+                starts[each], self._tangent_slopes(scores[each] + changes.ravel()), price
+            )
             return net_gains.reshape(changes.shape)
 
-        found = global_maxima(rise, _SQUARE, low.copy(), high.copy())
+        found = global_maxima(rise, _SQUARE, low, high)
         if not np.isfinite(found.upper).all():
             return None
-        vectors = self.linear_moves.vectors(self.starts, self._tangent_slopes(self.scores + found.arguments), price)
-        return BestMoves(found.upper, self._costs(vectors), vectors.T)
+        return found.upper, self.linear_moves.vectors(starts, self._tangent_slopes(scores + found.arguments), price)
 
     def _costs(self, vectors: Array) -> Array:
         if self.transport.is_hard:
@@ -186,11 +210,11 @@ class AlongTangents(SquareMoves):
     def _tangent_slopes(self, scores: Array) -> Array:
         return 2 * scores[:, None] * self.slopes[0] + self.slopes[1]
 
-    def _room(self, box: Box, slope: Array) -> Array:
+    def _room(self, box: Box, starts: Array, slope: Array) -> Array:
         """The most that a move within the box adds to slope · z."""
         columns = np.flatnonzero(slope * self.transport.norm.units)
         corner = np.where(slope > 0, box.upper, box.lower)[columns]
-        return np.maximum((corner - self.starts[:, columns]) @ slope[columns], 0)
+        return np.maximum((corner - starts[:, columns]) @ slope[columns], 0)
 
     def moves(self, steps: Array) -> Moves:
         return Moves.dense(steps.T)

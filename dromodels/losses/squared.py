@@ -168,10 +168,11 @@ class SampledSquared(SampledLoss):
         transport = linear_moves.transport
         terms: list[SquareMoves] = []
         for (scores, _), slopes in zip(self.values[..., active], self.slopes, strict=True):
-            if linear_moves.ambiguity_set.support is None and self.moves_on_a_line(slopes):
-                terms.append(AlongScore(transport, scores, slopes))
+            along_line = AlongScore(transport, scores, slopes) if self.moves_on_a_line(slopes) else None
+            if along_line is not None and linear_moves.ambiguity_set.support is None:
+                terms.append(along_line)
             else:
-                terms.append(AlongTangents(linear_moves, scores, slopes))
+                terms.append(AlongTangents(linear_moves, scores, slopes, along_line))
         return SquaresTransform(self.ambiguity_set, transport, self.losses[active], terms)
 
     def why_inexact(self) -> str | None:

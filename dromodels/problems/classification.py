@@ -21,7 +21,7 @@ from dromodels.losses.loss import Loss, SampledLoss
 from dromodels.losses.max_affine import MaxAffineLoss
 from dromodels.losses.pieces import Pieces
 from dromodels.losses.sampling import blocks
-from dromodels.losses.softmax import SoftmaxLoss
+from dromodels.losses.softmax import SoftmaxLoss, is_exact
 from dromodels.problems.base import Labels
 from dromodels.problems.coefficient_bounds import CoefficientBound, classification_bound
 from dromodels.problems.linear import LinearModel, variables
@@ -33,7 +33,9 @@ from dromodels.solvers.structured.margins import LogisticLink, Margins, TwoPiece
 
 MOST_CLASSES = 100
 # The structured solver's measured peak memory for each sample and each class beyond two.
-_BYTES_A_CLASS = 250
+_BYTES_A_CLASS = 300
+_BYTES_A_CLASS_UNDER_HINGE = 1000
+_BYTES_A_CLASS_WITHOUT_EXACT_MOVES = 3000
 # The loss has no units, and is about 1 without any fit. Below this, its gap is judged absolutely.
 _SMALL_LOSS = 1e-4
 # Sizing blocks for this many coefficients gives each 8,192 rows, more than any model has coefficients.
@@ -253,7 +255,10 @@ class Classification(LinearModel, HasClasses):
         return False
 
     def solver_bytes(self) -> int:
-        return super().solver_bytes() + _BYTES_A_CLASS * (len(self.classes) - 2)
+        per_class = _BYTES_A_CLASS_UNDER_HINGE
+        if self._is_logistic:
+            per_class = _BYTES_A_CLASS if is_exact(self.ambiguity_set) else _BYTES_A_CLASS_WITHOUT_EXACT_MOVES
+        return super().solver_bytes() + per_class * (len(self.classes) - 2)
 
     def advice(self) -> str | None:
         if self.coef_bound is not None:

@@ -7,6 +7,8 @@ from dromodels.losses.squared import SquaredLoss
 
 # Up to this many numbers in the samples, an exact dual is solved sooner than a dozen masters.
 _SMALL_TABLE = 5_000
+# Each cut has a row for each column, so a dozen of them are smaller than the dual only for a table this tall.
+_ROWS_PER_COLUMN = 12
 
 
 class SquareCutsRoute(Route):
@@ -22,7 +24,9 @@ class SquareCutsRoute(Route):
         if not isinstance(loss, SquaredLoss):
             return False
         ambiguity_set = problem.ambiguity_set
-        is_better = ambiguity_set.samples.size > _SMALL_TABLE or loss.approximation(ambiguity_set) is not None
+        n_rows, n_columns = ambiguity_set.samples.shape
+        is_large = n_rows * n_columns > _SMALL_TABLE and n_rows > _ROWS_PER_COLUMN * n_columns
+        is_better = is_large or loss.approximation(ambiguity_set) is not None
         return is_better == self.before_dual
 
     def candidates(self, problem: SampledProblem, request: Request) -> Iterator[Candidate]:

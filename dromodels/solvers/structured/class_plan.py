@@ -13,6 +13,8 @@ from dromodels.solvers.structured.preconditioner import Preconditioner
 
 # Under logistic loss a rival gets an atom of its own if it has this share of the likeliest rival's probability.
 _NOTICEABLE_RIVAL = 0.1
+# With more atoms for each sample, memory would grow as the square of the number of classes.
+_MOST_RIVALS = 8
 
 
 def class_plan(
@@ -60,7 +62,8 @@ def _towards_rivals(mass: Array, branches: list[Branch], is_own_class: Array) ->
     by_branch = []
     for branch in branches:
         rivals = np.where(is_own_class, 0.0, branch.shares + TINY)
-        rivals[rivals < _NOTICEABLE_RIVAL * rivals.max(axis=0)] = 0
+        ranks = np.argsort(np.argsort(-rivals, axis=0), axis=0)
+        rivals[(rivals < _NOTICEABLE_RIVAL * rivals.max(axis=0)) | (ranks >= _MOST_RIVALS)] = 0
         by_branch.append(rivals / rivals.sum(axis=0) * branch.shares.sum(axis=0))
     plan, steps = _on_pieces(mass, np.vstack(by_branch), np.vstack([branch.steps for branch in branches]))
     return replace(plan, slots=plan.slots % len(is_own_class)), steps
