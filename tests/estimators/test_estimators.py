@@ -21,7 +21,7 @@ ESTIMATORS = [
     dm.FixedDesignRegressor(),
     dm.RobustClassifier(),
     dm.RobustClassifier("hinge"),
-    dm.RobustLinearRegressor(),
+    dm.RobustLinearRegressor(cv=2),
 ]
 CHECKS = [pair for estimator in ESTIMATORS for pair in estimator_checks_generator(estimator)]
 

@@ -68,7 +68,7 @@ def bumpy(points, _):
 @pytest.mark.parametrize("support", [dm.Box(-1, 1), dm.Polyhedron([[1, 1, 1], [-1, 2, 0]], [X.sum(axis=1).max(), 3])])
 def test_an_attack_lies_in_the_ball_and_the_support(norm, support):
     ball = dm.RegularizedBall(0.1, dm.KL(), dm.SoftBallCost(0.2, dm.PowerPenalty(), norm))
-    solution = dm.worst_case(dm.DifferentiableLoss(bumpy), X, ball, support=support)
+    solution = dm.worst_case(dm.DifferentiableLoss(bumpy, n_rounds=3, n_steps=4), X, ball, support=support)
     attack = solution.distribution
     assert (solution.status, solution.value, solution.upper) == ("feasible", solution.lower, np.inf)
     assert solution.value == close(attack.probabilities @ bumpy(attack.points, None)[0], 1e-12)

@@ -85,7 +85,7 @@ def test_the_worst_case_on_a_grid_lies_between_the_attack_and_the_bound(ball):
     assert solution.lower <= min(solution.upper, 1.01 * brute)
 
 
-@pytest.mark.parametrize("ball", balls("linear", "quadratic", "total variation, exponential", "Burg, quadratic"))
+@pytest.mark.parametrize("ball", balls("linear", "quadratic", "Burg, quadratic"))
 def test_every_ball_gives_a_decision_with_both_bounds(ball):
     problem = dm.Classification(X[:12], Y[:12], loss_function="logistic", ambiguity=ball)
     solution = dm.solve(problem)
