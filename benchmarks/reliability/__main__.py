@@ -13,7 +13,7 @@ from collections.abc import Callable
 from joblib import Parallel, delayed
 
 from benchmarks.reliability import chance, ready_problems, routes, two_stage, user_models
-from benchmarks.reliability.trials import FAILURES, PASSES, Trial, Verdict
+from benchmarks.reliability.trials import FAILURES, Trial, Verdict
 
 LEAST_CERTIFIED_SHARE = 0.995
 SLOW_SECONDS = 5
@@ -28,9 +28,7 @@ def passes(run: Callable[[int], Trial], seeds: range, jobs: int) -> bool:
     print("; ".join(f"{verdict}: {verdicts[verdict]}" for verdict in Verdict))
     if any(verdicts[failure] for failure in FAILURES):
         return False
-    return sum(verdicts[verdict] for verdict in PASSES) >= LEAST_CERTIFIED_SHARE * (
-        len(seeds) - verdicts[Verdict.BOUNDED]
-    )
+    return verdicts[Verdict.AGREES] >= LEAST_CERTIFIED_SHARE * (len(seeds) - verdicts[Verdict.BOUNDED])
 
 
 def main() -> int:

@@ -12,8 +12,6 @@ TIME_LIMIT = 60
 class Verdict(StrEnum):
     AGREES = "certified, agrees"
     BOUNDED = "no exact method, holds"
-    # Where no exact method is promised, the decision and the bounds are right, and the status claims no more.
-    BOUNDS_AGREE = "no exact form, agrees"
     NOT_CERTIFIED = "not certified"
     NO_REFERENCE = "no reference"
     WRONG = "WRONG"
@@ -21,8 +19,7 @@ class Verdict(StrEnum):
     CRASHED = "CRASHED"
 
 
-PASSES = (Verdict.AGREES, Verdict.BOUNDS_AGREE)
-# One of these fails a run. Any other that does not pass counts against the certified share.
+# One of these fails a run. The others, but for AGREES, count against the certified share.
 FAILURES = (Verdict.WRONG, Verdict.DUALITY_GAP, Verdict.CRASHED)
 
 

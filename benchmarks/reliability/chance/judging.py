@@ -47,7 +47,7 @@ def run(seed: int) -> Trial:
     if solution.status in ("optimal", "infeasible"):
         return Trial(seed, subject, Verdict.AGREES, solution.status, seconds)
     must_be_exact = small.shape == "one limit" or (reference.has_exact_form(small) and small.support is None)
-    verdict = Verdict.NOT_CERTIFIED if must_be_exact else Verdict.BOUNDS_AGREE
+    verdict = Verdict.NOT_CERTIFIED if must_be_exact else Verdict.BOUNDED
     return Trial(seed, subject, verdict, f"{solution.status}, gap {solution.gap:.0e}", seconds)
 
 

@@ -12,7 +12,7 @@ from benchmarks.chance import transport
 from benchmarks.reliability import chance
 from benchmarks.reliability.chance import drawing, reference
 from benchmarks.reliability.chance.judging import find_fault
-from benchmarks.reliability.trials import PASSES
+from benchmarks.reliability.trials import Verdict
 from dromodels.convex.divergences import DIVERGENCES
 from tests.problems.chance.cases import CASES, case_named, model_of, name_of, unbounded_purchase
 
@@ -58,7 +58,9 @@ def assert_matches_brute_force(small):
 
 
 def test_random_models_agree_with_brute_force():
-    assert not [str(trial) for trial in map(chance.run, (1, 2, 3)) if trial.verdict not in PASSES]
+    assert not [
+        str(trial) for trial in map(chance.run, (1, 2, 3)) if trial.verdict not in (Verdict.AGREES, Verdict.BOUNDED)
+    ]
 
 
 def test_the_random_run_notices_a_cautious_optimum_and_a_rash_one():
