@@ -14,6 +14,8 @@ from benchmarks.reliability.trials import TIME_LIMIT, Trial, Verdict, crash_repo
 
 # In a cost, a loss or a probability, all of which are about 1.
 TOLERANCE = 1e-5
+# At a high order, a small radius moves very little mass, and yet rules a decision out.
+ROUNDING = 1e-15
 # A continuous model is searched for better decisions at this many points along each variable.
 GRID_POINTS = 25
 # Of the decisions that only the support could make feasible, this many are tried. Each takes a solver.
@@ -85,6 +87,9 @@ def _feasible_decision_below(small: SmallModel, cost: float) -> np.ndarray | Non
             continue
         is_in_support = small.support is not None and n_in_support < MOST_IN_SUPPORT
         n_in_support += 1
-        if reference.worst_probability(small, x, -TOLERANCE, with_support=is_in_support) >= small.probability - 1e-9:
+        if (
+            reference.worst_probability(small, x, -TOLERANCE, with_support=is_in_support)
+            >= small.probability - ROUNDING
+        ):
             return x
     return None

@@ -182,7 +182,7 @@ def _state_margin(
     rule = form.rule
     assert isinstance(rule, Margin)
     gain = next(iter(gains.values()), 1.0)
-    longest = rule.longest * (form.highest_gain if gains else 1.0)
+    longest = form.longest_margin
     labels = chance.point_labels
     points = np.unique(form.row_points).tolist()
     block.NEAR = pyo.Set(initialize=[labels[point] for point in points], doc="the samples that can be within t")

@@ -41,6 +41,7 @@ class BinaryForm:
     big_m: Array
     with_gain: Array
     highest_gain: float
+    longest_margin: float
     rates: Array
     floors: AffineRows
 
@@ -131,6 +132,7 @@ def binary_form(pieces: AffinePieces, rule: Count, quantiles: Array, region: Reg
         np.maximum(big_m, 0),
         with_gain,
         float(highest_gains.max()),
+        _longest_margin(pieces, rule, with_gain, highest_gains.max(), region),
         rates,
         AffineRows(pieces.amounts(floored), thresholds[floored]).scaled(1 / rates[floored]),
     )
@@ -176,6 +178,24 @@ def _highest_gain(pieces: AffinePieces, piece: int, region: Region) -> float:
     transport = pieces.term.ambiguity_set.transport
     assert transport is not None
     columns = np.flatnonzero(transport.norm.units)
+    return float(transport.norm.on(columns).dual(_largest_slopes(pieces, piece, columns, region)))
+
+
+def _longest_margin(pieces: AffinePieces, rule: Count, with_gain: Array, highest_gain: float, region: Region) -> float:
+    """A bound on t. With a gain, t counts in the units of the loss, and need not pass the lowest sample."""
+    if not isinstance(rule, Margin):
+        return 0.0
+    if not len(with_gain):
+        return rule.longest
+    if rule.longest < np.inf:
+        return rule.longest * highest_gain
+    ambiguity_set = pieces.term.ambiguity_set
+    widths = np.ptp(ambiguity_set.samples[ambiguity_set.active], axis=0)
+    spread = _largest_slopes(pieces, with_gain[0], np.arange(len(widths)), region) @ widths
+    return float(rule.required / pieces.term.risk * highest_gain + spread)
+
+
+def _largest_slopes(pieces: AffinePieces, piece: int, columns: Array, region: Region) -> Array:
     slopes = pieces.rows_of_entries(pieces.slopes[piece, columns])
     highest, lowest = (region.finite_highest(slopes.scaled(np.full(len(columns), sign))) for sign in (1.0, -1.0))
-    return float(transport.norm.on(columns).dual(np.maximum(highest, lowest)))
+    return np.maximum(highest, lowest)

@@ -9,12 +9,16 @@ import math
 import numpy as np
 
 from dromodels.ambiguity.reweighting_stages import Prices
+from dromodels.ambiguity.transport import TINY
 from dromodels.ambiguity.transport_plan import Moves, TransportPlan
 from dromodels.deadline import NEVER
 from dromodels.inputs import Array
-from dromodels.solvers.chance.event import Event
+from dromodels.solvers.chance.event import Event, with_rounding
 from dromodels.solvers.chance.shortest_moves import shortest_moves
 from dromodels.solvers.structured.price_search import PriceSearch, Probe
+
+# A budget of which no more than this share is left has been spent.
+_BUDGET_ROUNDING = 1e-9
 
 
 class WorstFailure:
@@ -27,6 +31,21 @@ class WorstFailure:
             self.probability, self.failing, self.safe = self._spend(self.ways.costs)
             if not self.ways.heed_support(self.failing > 0):
                 break
+
+    def excess_over(self, risk: float) -> float:
+        """Above 0 if failure is likelier than the risk by more than rounding.
+
+        Whole samples may fill the risk exactly. Any budget that is then left moves more mass, if only 1e-30 of it.
+        """
+        excess = self.probability - with_rounding(risk)
+        stage = self.ambiguity_set.reweighting_stage
+        if excess > 0 or stage.draws_on_budget:
+            return excess
+        costs = self.ways.costs
+        is_whole = self.safe == 0
+        fills_risk = with_rounding(float(self.failing[is_whole].sum())) >= risk
+        has_budget = self.failing[is_whole] @ costs[is_whole] < (1 - _BUDGET_ROUNDING) * self.ambiguity_set.budget
+        return -excess + TINY if fills_risk and has_budget and (costs[~is_whole] < np.inf).any() else excess
 
     def plan(self) -> tuple[TransportPlan, Array]:
         """The worst case, and which of its atoms fail."""

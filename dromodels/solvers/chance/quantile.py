@@ -14,7 +14,6 @@ from dromodels.solvers.chance.event import (
     paid_distances,
     pays_by_distance,
     tolerated_share,
-    with_rounding,
 )
 from dromodels.solvers.chance.failure import WorstFailure
 
@@ -113,4 +112,4 @@ def _searched(event: Event, risk: float, low: float, high: float) -> float:
 
 
 def _excess_risk(event: Event, limit: float, risk: float) -> float:
-    return WorstFailure(event.lowered(limit)).probability - with_rounding(risk)
+    return WorstFailure(event.lowered(limit)).excess_over(risk)

@@ -45,7 +45,7 @@ class Margin(Count):
     """The distances to failure beyond `reach` have an integral of at least `required` over their lowest mass ε.
 
     That integral is the most that ε t − Σ w (t − distance)₊ can be (Chen, Kuhn and Wiesemann). If some margin t makes
-    it large enough, then one up to `longest` does.
+    it large enough, then one up to `longest` does. That is infinite if only the ranges of the slopes can say.
     """
 
     required: float = 0.0
@@ -123,7 +123,8 @@ def _margin(pieces: AffinePieces) -> tuple[Margin | None, bool]:
     spare = _least_spare_mass(ambiguity_set, risk)
     # The integral rises with t at least as fast as the spare mass, and t need not pass the farthest sample.
     longest = min(required / spare if spare else math.inf, required / risk + _spread_of_distances(pieces, moving))
-    is_necessary = longest < math.inf
+    has_only_moving = np.count_nonzero(~pieces.is_certain) == len(moving)
+    is_necessary = longest < math.inf or (has_only_moving and ambiguity_set.support is None)
     if not is_necessary:
         longest = required / (_LEAST_SPARE_SHARE * risk)
     # Where any sample can be moved to fail, those that fail unmoved must leave some of the risk for that.

@@ -9,7 +9,7 @@ from dromodels.ambiguity.transport import TINY
 from dromodels.inputs import Array
 from dromodels.results.distribution import Distribution
 from dromodels.results.solution import TOLERANCE, Solution, Status
-from dromodels.solvers.chance.event import Event, with_rounding
+from dromodels.solvers.chance.event import Event
 from dromodels.solvers.chance.failure import WorstFailure
 from dromodels.solvers.chance.quantile import worst_quantile
 from dromodels.solvers.chance.term import ChanceTerm
@@ -47,7 +47,7 @@ class Verdict:
 
     @property
     def holds(self) -> bool:
-        return self.failure.probability <= with_rounding(self.term.risk)
+        return self.failure.excess_over(self.term.risk) <= 0
 
     @property
     def holds_at_points(self) -> Array:
@@ -56,8 +56,9 @@ class Verdict:
 
     @property
     def probability(self) -> float:
-        """Of the event, at worst. Rounding does not take it below the promised one."""
-        failure = min(self.failure.probability, self.term.risk) if self.holds else self.failure.probability
+        """Of the event, at worst. Rounding does not take it to the other side of the promised one."""
+        failure = self.failure.probability
+        failure = min(failure, self.term.risk) if self.holds else max(failure, self.term.risk + 10.0**-_DECIMALS)
         return max(round(1 - failure, _DECIMALS), 0.0)
 
     def distribution(self, columns: Sequence[str] | None) -> Distribution:

@@ -160,3 +160,21 @@ def test_the_height_of_an_outlier_plays_no_part():
         assert solution.status == "optimal"
         values.append(solution.value)
     assert values[1] == approx(values[0])
+
+
+@pytest.mark.parametrize("support", [None, dm.Box(0, 10.5)])
+def test_a_trace_of_mass_beyond_the_risk_rules_a_decision_out(support):
+    """With a reserve of 8.5, the samples 9 and 10 fill the risk, and the ball moves another 3e-14."""
+    data = {"samples": np.arange(1, 11), "ambiguity": dm.WassersteinBall(1e-3, order=5), "support": support}
+    m = model_of(case_named("reserve", 1), probability=0.8, **data)
+    m.x.value = 8.5
+    assert m.safe.worst_probability < 0.8
+    solution = dm.solve(m)
+    assert (solution.status, solution.value) == ("optimal", approx(9 + 1e-3 / 0.1 ** (1 / 5)))
+
+
+def test_a_frozen_coordinate_with_arbitrary_weights_matches_brute_force():
+    small = drawing.drawn(30455, is_integer=False)
+    assert small.ball.units == (1, 0, 4)
+    solution = dm.solve(drawing.pyomo_model(small, "exact"))
+    assert (solution.status, solution.value) == ("optimal", approx(reference.optimum(small), rel=1e-6))
