@@ -185,8 +185,8 @@ class AlongTangents(SquareMoves):
         scores = self.scores[samples]
         low, high = np.repeat(self._score_changes(price), len(samples), axis=1)
         if isinstance(self.box, Box):
-            low = np.maximum(low, -self._room(self.box, starts, -self.slopes[0]))
-            high = np.minimum(high, self._room(self.box, starts, self.slopes[0]))
+            low = np.maximum(low, -self._room(self.box, starts, -self.slopes[0], price))
+            high = np.minimum(high, self._room(self.box, starts, self.slopes[0], price))
         if not np.isfinite(high - low).all():
             return None
 
@@ -210,11 +210,22 @@ class AlongTangents(SquareMoves):
     def _tangent_slopes(self, scores: Array) -> Array:
         return 2 * scores[:, None] * self.slopes[0] + self.slopes[1]
 
-    def _room(self, box: Box, starts: Array, slope: Array) -> Array:
-        """The most that a move within the box adds to slope · z."""
-        columns = np.flatnonzero(slope * self.transport.norm.units)
-        corner = np.where(slope > 0, box.upper, box.lower)[columns]
-        return np.maximum((corner - starts[:, columns]) @ slope[columns], 0)
+    def _room(self, box: Box, starts: Array, slope: Array, price: float) -> Array:
+        """The most that a best move within the box adds to slope · z.
+
+        Far out, only the coordinates that meet no side make the square grow. So a lower price stops a move than without
+        the box.
+        """
+        norm = self.transport.norm
+        corner = np.where(slope > 0, box.upper, box.lower)
+        is_open = np.isinf(corner)
+        closed = np.flatnonzero(slope * norm.units * ~is_open)
+        rooms = np.maximum((corner[closed] - starts[:, closed]) @ slope[closed], 0)
+        (open_gain,) = norm.dual((slope * is_open)[None, :]).tolist()
+        if not open_gain:
+            return rooms
+        steepest = float(self.gains_at_samples().max() + 2 * rooms.max() * (self.score_gain + open_gain))
+        return rooms + open_gain * longest_paying_move(self.transport, price, steepest, open_gain**2)
 
     def moves(self, steps: Array) -> Moves:
         return Moves.dense(steps.T)

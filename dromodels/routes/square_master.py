@@ -99,7 +99,7 @@ def _worst_case(
 
 
 def cut_candidates(problem: SampledProblem, request: Request) -> Iterator[Candidate]:
-    """One candidate: the best decision that was met, with the last mixture."""
+    """One candidate: the best decision that was met, with the best mixture."""
     deadline = request.deadline
     start = problem.zero_decision() if request.earlier is None else request.earlier.decision
     best = problem.feasible(start)
@@ -109,15 +109,20 @@ def cut_candidates(problem: SampledProblem, request: Request) -> Iterator[Candid
     is_exact = problem.ambiguity_set.support is None or sampled_loss.c_transform_within_support() is not None
     master = _Master(problem, max(abs(upper), sampled_loss.size) or 1.0)
     candidate = Candidate(best, "structured", plan, heeds_support=True)
+    lower = -math.inf
     for _ in range(_MOST_ROUNDS):
         master.add(plan)
         solved = None if deadline.passed else master.solve(deadline)
         if solved is None:
             break
-        candidate, lower = solved
-        sampled_loss, plan, value = _worst_case(problem, candidate.decision, deadline)
+        latest, bound = solved
+        # More cuts cannot lower the master's value, so a lower one was solved badly.
+        if bound > lower:
+            candidate = latest
+            lower = bound
+        sampled_loss, plan, value = _worst_case(problem, latest.decision, deadline)
         if value < upper:
-            best = candidate.decision
+            best = latest.decision
             upper = value
         report_round(lower, upper)
         if not upper - lower > (closed_gap() if is_exact else _GAP_OF_ATTACKS) * max(abs(upper), sampled_loss.size):

@@ -37,6 +37,18 @@ def test_the_c_transform_is_the_maximum_over_a_grid(penalty, slope, norm, suppor
         assert on_grid - 1e-12 <= value <= on_grid + 0.01
 
 
+@pytest.mark.parametrize(
+    "box", [dm.Box([-1, -np.inf], [1.201, np.inf]), dm.Box([-1, -1], [1.201, np.inf])], ids=["strip", "half strip"]
+)
+def test_a_box_with_open_sides_stops_moves_at_a_price_that_would_not_without_it(box):
+    """The square's curvature is 0.45, but only 0.09 along the open sides."""
+    found = dm.FixedLoss(dm.Squared(SCORE), SAMPLES, ambiguity=dm.WassersteinBall(1, 2), support=box).c_transform(0.35)
+    points = GRID[((box.lower <= GRID) & (box.upper >= GRID)).all(axis=1)]
+    for sample, value in zip(SAMPLES, found, strict=True):
+        on_grid = ((points @ [0.6, -0.3] + 0.2) ** 2 - 0.35 * ((points - sample) ** 2).sum(axis=1)).max()
+        assert on_grid - 1e-12 <= value <= on_grid + 0.01
+
+
 def test_a_loss_of_0_still_has_its_worst_case():
     loss = dm.Squared(dm.MaxAffine([[2.0]], [0.0]))
     assert worst(loss, np.zeros((3, 1)), dm.WassersteinBall(0.5, 2)).value == close(1, 1e-9)
