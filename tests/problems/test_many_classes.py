@@ -38,6 +38,15 @@ def test_hinge_loss_needs_no_general_solver(ball):
     assert solved(problem, "structured").value == close(solved(problem, "clarabel").value)
 
 
+@pytest.mark.parametrize("seed", [1, 3])
+def test_a_solve_of_few_newton_steps_still_proves_its_answer(seed):
+    """With ordered classes one pair alone binds. The other pairs' estimated shares must have time to vanish."""
+    generator = np.random.default_rng(seed)
+    x = generator.normal(size=(200, 5))
+    y = np.digitize(x[:, 0] + generator.normal(size=200), [-1, 0, 1])
+    solved(dm.Classification(x, y, loss_function="logistic", ambiguity=dm.WassersteinBall(0.03)), "structured")
+
+
 def test_digits_are_certified_by_the_structured_solver():
     x, y = load_digits(return_X_y=True)
     solved(dm.Classification(x / 16, y, loss_function="logistic", ambiguity=dm.WassersteinBall(0.01)), "structured")

@@ -72,6 +72,7 @@ def solve_classes(
     if is_logistic and has_finite_moves:
         method.final_share = _FINAL_MU_OF_A_BOUND
         method.converged = 1.0
+        method.least_final_steps = 0
     point = method.run()
 
     levels = function.with_estimated_duals(point.levels)

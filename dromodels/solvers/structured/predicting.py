@@ -24,6 +24,9 @@ _MOST_CENTRING_STEPS = 25
 # With many alternatives, rounding limits Newton's method sooner than in `barrier.py`, which explains these two.
 _FINAL_MU = 5e-9
 _NEARLY_CONVERGED = 1e-5
+# Only Newton steps update the estimated duals, and each lets them fall by a bounded factor. After a run of predictor
+# steps they need this many to catch up.
+_LEAST_FINAL_STEPS = 5
 _PREDICTOR_LENGTHS = (1.0, 0.8, 0.5)
 
 
@@ -31,6 +34,7 @@ class PredictingMethod(BarrierMethod[LevelsT]):
     reduction = _CAUTIOUS_REDUCTION
     final_share = _FINAL_MU
     nearly_converged = _NEARLY_CONVERGED
+    least_final_steps = _LEAST_FINAL_STEPS
 
     def step(self, direction: Direction) -> bool:
         is_centred = direction.decrement <= _CENTRED * self.mu
@@ -44,6 +48,9 @@ class PredictingMethod(BarrierMethod[LevelsT]):
         self.reduction = max(self.reduction**2, _BOLDEST_REDUCTION) if is_quick else _CAUTIOUS_REDUCTION
         self._predict(max(self.reduction * self.mu, self.final_mu))
         return True
+
+    def _has_converged(self, decrement: float) -> bool:
+        return self.n_centring_steps >= self.least_final_steps and super()._has_converged(decrement)
 
     def _predict(self, new_mu: float) -> None:
         """The factor is still that of the Hessian at this point."""
