@@ -26,9 +26,9 @@ MOST_PIECES = 4096
 FEW_PIECES = 32
 
 NOT_SEPARABLE = (
-    "The worst case is only bracketed: the loss has too many pieces to list, and the cost of a move does not split by "
-    "coordinate. It splits under a Wasserstein ball whose order equals its norm, such as order=1, norm=1, with a Box "
-    "or no support."
+    "The worst case is only bracketed: the cost of a move does not split by coordinate, and no other proof is in "
+    "reach for this loss. It splits under a Wasserstein ball whose order equals its norm, such as order=1, norm=1, "
+    "with a Box or no support."
 )
 _REMEDY = (
     "dm.solve with solver='auto' needs no such program. The sum splits if the maxima share no coordinate, the support "

@@ -27,6 +27,10 @@ def listed_params(uncertain_params: Any) -> list[Any]:
     """The entries of a Param, or of a list of Params, in order."""
     params = []
     for item in uncertain_params if isinstance(uncertain_params, list | tuple) else [uncertain_params]:
+        if isinstance(item, str):
+            raise InputError(
+                f"uncertain_params holds the name {item!r:.60}. Pass the Param itself, as in model.demand."
+            )
         is_param = getattr(item, "ctype", None) is Param
         members = [item[index] for index in item.index_set()] if is_param and item.is_indexed() else [item]
         if not (is_param and all(is_symbolic(each) and each.parent_component().mutable for each in members)):

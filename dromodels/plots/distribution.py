@@ -33,7 +33,10 @@ def worst_case(solution: Any, ax: Axes | None = None, columns: Sequence[str] | N
     """
     distribution = getattr(solution, "distribution", solution)
     if not isinstance(distribution, Distribution):
-        raise InputError("There is no worst case to draw. With several blocks in a model, pass one of the blocks.")
+        raise InputError(
+            "There is no worst case to draw. Pass a solution that has a value or, if its model has several blocks, "
+            "one of the blocks."
+        )
     ax = axes_for(ax)
     if distribution.ambiguity_set.samples.shape[1]:
         _scatter(distribution, ax, columns)

@@ -68,7 +68,7 @@ class ModelProblem(HasModel):
         if driver.request.solver == "structured":
             _require_structure(self.model, "The solver 'structured'", "Use solver='auto'.")
         elif not self.model.has_explicit_duals:
-            _require_structure(self.model, "A loss whose pieces are found on demand", _WITHOUT_MOVES)
+            _require_structure(self.model, "Under this ball, a second stage or a long sum of maxima", _WITHOUT_MOVES)
         judge = driver.search(self)
         judge.add_start()
         return judge

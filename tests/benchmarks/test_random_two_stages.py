@@ -11,6 +11,10 @@ def test_random_two_stage_models_match_brute_force():
     assert not [str(trial) for trial in trials if trial.verdict != Verdict.AGREES]
 
 
+def test_huge_multipliers_of_a_poorly_scaled_node_prove_no_bound():
+    assert two_stage.run(1417).verdict == Verdict.AGREES
+
+
 def test_a_wrong_value_is_found(monkeypatch):
     build = two_stage.problem_of
     monkeypatch.setattr(two_stage, "problem_of", lambda case, seed: build(replace(case, costs=1.01 * case.costs), seed))

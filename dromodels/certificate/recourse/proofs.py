@@ -16,14 +16,21 @@ from dromodels.inputs import LARGEST_ENTRY, Array
 from dromodels.solvers.recourse.branching import Branching
 from dromodels.solvers.recourse.listing import listing
 from dromodels.solvers.recourse.loss import RecourseLoss, SampledRecourse
+from dromodels.solvers.recourse.minorants import minorant_of
 from dromodels.solvers.recourse.searching import Responses, ascend, remember, up_pieces
 from dromodels.solvers.recourse.stage import Stage
 from dromodels.solvers.recourse.uncertain_costs import best_cost_moves
 
+# Where the bounds cannot meet, the upper one gets this many cells for each sample.
+CELLS_FOR_A_BRACKET = 100
+# If the cost does not split, a proof that needs this many more is given up.
+_CELLS_FOR_A_PROOF = 40_000
 
-def has_proofs(stages: Sequence[Stage], deadline: Deadline) -> bool:
+
+def has_proofs(stages: Sequence[Stage], price: float, deadline: Deadline) -> bool:
     return all(
-        stage.mover.is_separable or _moves_only_costs(stage) or listing(stage, deadline) is not None for stage in stages
+        stage.mover.is_separable or _moves_only_costs(stage) or listing(stage, deadline) or minorant_of(stage, price)
+        for stage in stages
     )
 
 
@@ -40,10 +47,16 @@ def proved_levels(
         return stage.at_samples.costs
     if _moves_only_costs(stage):
         return _from_recourses(stage, price)
-    if not mover.is_separable:
+    if not mover.is_separable and listing(stage, deadline):
         return _from_listing(stage, price, best, deadline)
-    branching = Branching(stage, stage.memory.side_mover.in_box, price)
+    minorant = minorant_of(stage, price)
+    assert minorant is not None
+    if not mover.is_separable:
+        for_a_proof = 0 if stage.memory.has_too_many_cells else _CELLS_FOR_A_PROOF
+        most_cells = for_a_proof + CELLS_FOR_A_BRACKET * len(mover.starts)
+    branching = Branching(stage, minorant)
     levels = branching.upper_bounds(best.levels(price), allowance, deadline, most_cells)
+    stage.memory.has_too_many_cells |= branching.cells_left <= 0 and not mover.is_separable
     improved = branching.improve(best)
     if len(improved):
         ascend(stage, improved, best, price)

@@ -13,7 +13,7 @@ import numpy as np
 from dromodels.ambiguity.reweighting_stages import Prices
 from dromodels.certificate.bounds import closed_gap
 from dromodels.certificate.recourse.atoms import AtomTable
-from dromodels.certificate.recourse.proofs import has_proofs, outer_recourse, proved_levels
+from dromodels.certificate.recourse.proofs import CELLS_FOR_A_BRACKET, has_proofs, outer_recourse, proved_levels
 from dromodels.controls import DEFAULT_GAP, current_controls
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
@@ -41,8 +41,6 @@ _REFUTING_GAPS = 10
 _LEVEL_SHARE = 1e-2
 # A supremum that is only approached needs ever less mass, ever farther out.
 _FARTHER = 100.0
-# Where the bounds cannot meet, the upper one gets this many cells for each sample.
-_CELLS_FOR_A_BRACKET = 100
 
 
 def _wanted_gap() -> float:
@@ -113,8 +111,11 @@ class RecourseBounds:
         for _ in range(_MOST_ROUNDS):
             if self._is_closed or self._seems_closed or self.deadline.passed:
                 return
+            earlier = self.upper, self.point.attained
             self._search_until_closed()
             self._prove()
+            if (self.upper, self.point.attained) == earlier:
+                return
 
     def solution(self, names: Sequence[str] | None) -> Solution:
         self.close()
@@ -203,20 +204,28 @@ class RecourseBounds:
             self._bound_by_steepest_slope()
         if self._is_closed:
             return
-        if self.is_always_served and has_proofs(stages, self.deadline):
-            allowance = self.gap * self._size / (2 * self.steepness * len(stages))
-            self.best = [responses.take(np.arange(len(responses.costs))) for responses in self.best]
-            proofs = zip(stages, self.best, strict=True)
-            levels = [proved_levels(*each, self.price, allowance, self.deadline, self.most_cells) for each in proofs]
-            self._keep(self._dual_value(np.sum(levels, axis=0)), self.point.threshold)
-            self.atoms.add(self.best)
-            self.point = self.atoms.best_dual_point()
-        elif not self.obstacle:
-            self.obstacle = NOT_SEPARABLE
-            self._bound_by_outer_ball()
+        if not self.obstacle:
+            can_prove = self.is_always_served and has_proofs(stages, self.price, self.deadline)
+            if can_prove:
+                self._bound_by_each_transform()
+            if not can_prove or any(stage.memory.has_too_many_cells for stage in stages):
+                self.obstacle = NOT_SEPARABLE
+                self._bound_by_outer_ball()
         if self.obstacle or self.upper == math.inf or self.deadline.passed:
             self._bound_by_steepest_slope()
         self.atoms.remember_worst(self.point)
+
+    def _bound_by_each_transform(self) -> None:
+        stages = self.sampled.stages
+        allowance = self.gap * self._size / (2 * self.steepness * len(stages))
+        self.best = [responses.take(np.arange(len(responses.costs))) for responses in self.best]
+        proofs = zip(stages, self.best, strict=True)
+        levels = [proved_levels(*each, self.price, allowance, self.deadline, self.most_cells) for each in proofs]
+        self._keep(self._dual_value(np.sum(levels, axis=0)), self.point.threshold)
+        self.atoms.add(self.best)
+        self.point = self.atoms.best_dual_point()
+        # What the proof found can move a CVaR's threshold.
+        self._keep(self._dual_value(np.sum(levels, axis=0)), self.point.threshold)
 
     def _bound_by_steepest_slope(self) -> None:
         transport = self.ambiguity_set.transport
@@ -227,7 +236,7 @@ class RecourseBounds:
     def _bound_by_outer_ball(self) -> None:
         if self.ambiguity_set.transport is None or self.sampled.stages[0].mover.is_separable:
             return
-        most_cells = _CELLS_FOR_A_BRACKET * len(self.ambiguity_set.rows)
+        most_cells = CELLS_FOR_A_BRACKET * len(self.ambiguity_set.rows)
         outer = RecourseBounds.of(outer_recourse(self.sampled), self.cvar_level, self.deadline, most_cells)
         if outer is not None:
             self._keep(outer.upper, outer.threshold)

@@ -67,7 +67,7 @@ def _why_stopped(status: Status, last: Outcome | None, broken: str | None, has_p
     """For `time_limit` and `inaccurate`."""
     found = "the gap closed" if has_point else "a feasible point was found"
     if status == Status.TIME_LIMIT:
-        return f"The time limit passed before {found}. Allow more time."
+        return f"The time limit passed before {found}. Allow more time{', or a wider gap' if has_point else ''}."
     point = f" The last point breaks {broken}." if broken and not has_point else ""
     return (
         f"The solvers stopped before {found}.{point} Check that the model has an optimum, bring coefficients of "

@@ -51,8 +51,8 @@ def listed_variables(model: Any, given: Any) -> list[Any]:
         variables = [variable for item in given for variable in listed_variables(model, item)]
     else:
         raise InputError(
-            f"second_stage_variables holds {given!s:.60}, which is no Var. List the variables that wait for the "
-            "outcome, such as [model.ship, model.rush], or pass [] if there are none."
+            f"second_stage_variables holds {given!s:.60}, which is no Var. List the variables themselves and not "
+            "their names, such as [model.ship, model.rush], or pass [] if none waits for the outcome."
         )
     require_in_model(model, variables, "second_stage_variables")
     return list({id(variable): variable for variable in variables}.values())
@@ -65,6 +65,14 @@ def require_in_model(model: Any, components: Sequence[Any], argument: str) -> No
                 f"{argument} holds {component.name}, which belongs to another model. If that is the abstract one, or "
                 "the original of a clone, take the component from the model that you pass."
             )
+
+
+def _require_numbers_in_params(model: Any) -> None:
+    """A Param can be assigned an expression, but hides it from whoever reads a constraint."""
+    for param in model.component_objects(pyo.Param):
+        for entry in param.sparse_values() if param.mutable else ():
+            if is_symbolic(entry(exception=False)):
+                raise InputError(f"The Param {entry.name} holds an expression. Declare it as a pyo.Expression instead.")
 
 
 class Stages:
@@ -82,6 +90,7 @@ class Stages:
         self.declared_variables = variables
         self._uncertain = set(map(id, params))
         self._waiting = self._uncertain | set(map(id, self.variables))
+        _require_numbers_in_params(model)
         self.objective = only_objective(model)
         self.sign = 1 if self.objective.sense == pyo.minimize else -1
         summands = [(self.waits(summand), summand) for summand in self._summands(self.objective.expr)]
@@ -103,6 +112,15 @@ class Stages:
             has_special_sets = any(True for _ in self.model.component_data_objects(pyo.SOSConstraint, active=True))
         bodies = [self.first_cost, *(each.body for each in constraints if id(each) not in waiting)]
         return not has_special_sets and all(polynomial_degree(body) in (0, 1) for body in bodies)
+
+    @property
+    def frozen_total(self) -> Row | None:
+        """If the objective waits for nothing: an equality that sets one of its variables by the second stage."""
+        if is_symbolic(self.second_cost):
+            return None
+        in_objective = {id(node) for node in nodes_of([self.first_cost]) if node.is_variable_type()}
+        equalities = (row for row in self.rows if row.is_equality)
+        return next((row for row in equalities if not in_objective.isdisjoint(map(id, row.owner.expr.args))), None)
 
     def waits(self, expression: Expr) -> bool:
         return any(id(node) in self._waiting for node in nodes_of([expression]))

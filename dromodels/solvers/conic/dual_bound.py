@@ -24,6 +24,8 @@ _NOISE = 1e-8
 _CLOSED = 1e-13
 # A reduced cost that carries this share of the Lagrangian's terms is never negligible.
 _MATERIAL = 10 * TOLERANCE
+# Huge multipliers make those terms huge. So nor is one that carries this share of the objective's own terms.
+_MATERIAL_IN_OBJECTIVE = 1e-3
 
 
 def dual_bound(program: Program, outcome: Outcome) -> float:
@@ -35,7 +37,8 @@ def dual_bound(program: Program, outcome: Outcome) -> float:
         return -np.inf
     row_duals = outcome.row_duals
     cone_duals = outcome.cone_duals if program.cones else np.zeros(0)
-    as_given = _least_lagrangian(program, outcome.x, row_duals, cone_duals)
+    most_charge = _MATERIAL_IN_OBJECTIVE * np.abs(program.cost) @ np.maximum(np.abs(outcome.x), outcome.sizes)
+    as_given = _least_lagrangian(program, outcome.x, row_duals, cone_duals, most_charge)
     changeable = abs(program.cost @ outcome.x)
     if program.objective(outcome.x) - as_given < _CLOSED * changeable:
         return as_given
@@ -44,7 +47,7 @@ def dual_bound(program: Program, outcome: Outcome) -> float:
     clean_cones = np.where(_cone_norms(program, cone_duals)[program.cone_of_row] > noise, cone_duals, 0.0)
     return max(
         as_given,
-        _least_lagrangian(program, snapped(program, outcome, _NOISE), clean_rows, clean_cones),
+        _least_lagrangian(program, snapped(program, outcome, _NOISE), clean_rows, clean_cones, most_charge),
         float(program.constant + least_activities(sparse.csr_array([program.cost]), program.lower, program.upper)[0]),
     )
 
@@ -53,7 +56,7 @@ def _cone_norms(program: Program, cone_duals: Array) -> Array:
     return np.sqrt(np.bincount(program.cone_of_row, cone_duals**2))
 
 
-def _least_lagrangian(program: Program, x: Array, row_duals: Array, cone_duals: Array) -> float:
+def _least_lagrangian(program: Program, x: Array, row_duals: Array, cone_duals: Array, most_charge: float) -> float:
     limits = np.where(row_duals > 0, program.row_lower, program.row_upper)
     row_duals = np.where(np.isfinite(limits), row_duals, 0.0)
     limits = np.where(np.isfinite(limits), limits, 0.0)
@@ -68,7 +71,8 @@ def _least_lagrangian(program: Program, x: Array, row_duals: Array, cone_duals: 
         + abs(program.matrix).T @ np.abs(row_duals)
         + abs(program.cone_matrix).T @ np.abs(cone_duals)
     )
-    is_negligible &= np.abs(reduced * x) <= _MATERIAL * (terms @ np.abs(x) + np.abs(row_duals) @ np.abs(limits))
+    most_charge = min(most_charge, _MATERIAL * (terms @ np.abs(x) + np.abs(row_duals) @ np.abs(limits)))
+    is_negligible &= np.abs(reduced * x) <= most_charge
     minimiser = np.where(is_negligible, nearby, bounds)
     least = reduced @ np.where(reduced == 0, 0.0, minimiser)
     return float(program.constant + row_duals @ limits - cone_duals @ program.cone_offset + least)

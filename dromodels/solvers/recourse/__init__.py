@@ -12,8 +12,10 @@ So Q is a maximum of affine pieces, one for each vertex of Π. They are far too 
 | `moves`      | A sample's best move up one piece                                         |
 | `stage`      | One term at one decision: its values, pieces and slopes                   |
 | `searching`  | Good moves, by turns of moving and solving. They give cuts and atoms      |
-| `branching`  | Proves that no move is better, if the cost splits by coordinate           |
+| `branching`  | Proves that no move is better, with `cells` and their `minorants`         |
 | `listing`    | The same for any cost, if the pieces are few                              |
 | `failures`   | Outcomes that have no recourse                                            |
-| `worst_case` | Both bounds on a decision's worst case                                    |
+| `cuts`       | What stands for the loss in a master                                      |
+
+Both bounds on a decision's worst case are in `certificate/recourse/`.
 """

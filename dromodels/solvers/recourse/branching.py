@@ -1,4 +1,6 @@
-"""The exact c-transform of a recourse if the cost splits by coordinate, by Falk and Soland's branch and bound.
+"""The exact c-transform of a recourse, by Falk and Soland's branch and bound.
+
+Let the cost split by coordinate, or else take a `Minorant` that does.
 
 A piece with slopes g has the c-transform  piece(zᵢ) + Σⱼ φⱼ(gⱼ),  where φⱼ, the net gain of coordinate j's best move,
 is convex. Among the pieces whose slopes lie in a cell [lower, upper], each φⱼ is below its chord. The chords' slopes σ
@@ -7,19 +9,20 @@ prices `lower` and `upper`. A cell is split where its chord errs most. No big-M 
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
+from dromodels.solvers.recourse.cells import Cells
 from dromodels.solvers.recourse.copies import Copies
-from dromodels.solvers.recourse.moves import InBox
+from dromodels.solvers.recourse.minorants import Minorant
 from dromodels.solvers.recourse.program import Vertices
 from dromodels.solvers.recourse.searching import Responses, up_pieces
 from dromodels.solvers.recourse.stage import Stage
 from dromodels.solvers.recourse.term import Seen
 from dromodels.solvers.recourse.uncertain_costs import best_cost_moves
+from dromodels.solvers.recourse.vertex_slopes import vertex_slopes
 
 # Cells are bounded this many at a time. The first of a sample's cells often prunes the next, so more would be waste.
 _CELLS_AT_ONCE = 256
@@ -31,42 +34,23 @@ _LONGEST_SHIFT = 1e4
 _MOST_TO_NARROW = 120
 # A slope this close to an end of its interval, relatively, is at that end.
 _SLOPE_ROUNDING = 1e-10
-
-
-class _Cells(NamedTuple):
-    """For each cell: its sample, the limits of its slopes, and an upper bound on its c-transforms."""
-
-    samples: Array
-    lower: Array
-    upper: Array
-    bounds: Array
-
-    @classmethod
-    def joined(cls, *parts: "_Cells") -> "_Cells":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def take(self, numbers: Array) -> "_Cells":
-        return _Cells(*(part[numbers] for part in self))
-
-    def halves(self, coordinates: Array, slopes: Array) -> "_Cells":
-        is_split = np.arange(self.lower.shape[1]) == coordinates[:, None]
-        below = self._replace(upper=np.where(is_split, slopes[:, None], self.upper))
-        return _Cells.joined(below, self._replace(lower=np.where(is_split, slopes[:, None], self.lower)))
+# A level is no more exact than this share of what the steepest piece gains over the samples' spread.
+_LEVEL_ROUNDING = 1e-13
 
 
 class Branching:
     """Proves upper bounds at one price, and improves the responses `best` on the way.
 
-    `mover` may allow more moves than the stage's own, which are then the only ones that enter `best`.
+    The minorant's mover may allow more moves than the stage's own, which are then the only ones that enter `best`.
     With `are_directions`, the loss is the recourse's growth far out, which is 0 at the starts.
     """
 
-    def __init__(self, stage: Stage, mover: InBox, price: float, *, are_directions: bool = False) -> None:
-        assert mover.transport is not None
+    def __init__(self, stage: Stage, minorant: Minorant, *, are_directions: bool = False) -> None:
         self.stage = stage
-        self.mover = mover
-        self.transport = mover.transport
-        self.price = price
+        self.minorant = minorant
+        self.mover = mover = minorant.mover
+        self.transport = minorant.transport
+        self.price = minorant.price
         self.are_directions = are_directions
         program = stage.term.program
         shifts = stage.rhs[:-1, :-1] * mover.spreads / stage.size
@@ -75,6 +59,8 @@ class Branching:
 
     def upper_bounds(self, levels: Array, allowance: float, deadline: Deadline, most_cells: float = math.inf) -> Array:
         """`levels` are attained, by sample. Cells that exceed them by at most the allowance are not split."""
+        self.cells_left = most_cells
+        allowance = max(allowance, _LEVEL_ROUNDING * np.abs(self.stage.corner_slopes[-1]) @ self.mover.spreads)
         self.levels = levels.copy()
         self._found: dict[int, Seen] = {}
         upper = levels.copy()
@@ -82,22 +68,21 @@ class Branching:
         while len(cells.samples):
             taken, cells = self._most_promising(cells)
             split, closed = self._explored(taken, allowance)
-            cells = _Cells.joined(cells, self._narrowed(split))
+            cells = Cells.joined(cells, self._narrowed(split))
             is_open = cells.bounds > self.levels[cells.samples] + allowance
-            most_cells -= len(taken.samples)
-            if (
-                (deadline.passed or most_cells <= 0) and np.isfinite(cells.bounds).all()
-            ) or deadline.with_grace().passed:
+            self.cells_left -= len(taken.samples)
+            should_stop = deadline.passed or self.cells_left <= 0
+            if (should_stop and np.isfinite(cells.bounds).all()) or deadline.with_grace().passed:
                 is_open[:] = False
-            closed = _Cells.joined(closed, cells.take(~is_open))
+            closed = Cells.joined(closed, cells.take(~is_open))
             np.maximum.at(upper, closed.samples, closed.bounds)
             cells = cells.take(is_open)
         return np.maximum(upper, self.levels)
 
-    def _first_cells(self) -> _Cells:
+    def _first_cells(self) -> Cells:
         """One for each sample. Beyond the slope at which an endless move would start to pay, there is only rounding."""
-        lower, upper, _ = self.stage.slope_range
-        if self.transport.is_linear:
+        lower, upper = vertex_slopes(self.stage)
+        if self.transport.is_linear and self.mover.is_separable:
             lower = np.where(
                 np.isinf(self.mover.lower) & np.isclose(lower, -self._kinks, 10 * _SLOPE_ROUNDING, 0),
                 -self._kinks,
@@ -106,8 +91,7 @@ class Branching:
             upper = np.where(
                 np.isinf(self.mover.upper) & np.isclose(upper, self._kinks, 10 * _SLOPE_ROUNDING, 0), self._kinks, upper
             )
-        count = len(self.mover.starts)
-        return _Cells(np.arange(count), np.tile(lower, (count, 1)), np.tile(upper, (count, 1)), np.full(count, np.inf))
+        return self.minorant.started(Cells.whole(len(self.mover.starts), lower, upper))
 
     @property
     def _kinks(self) -> Array:
@@ -116,7 +100,7 @@ class Branching:
         rate = self.price * (self.transport.penalty.linear_rate or 0.0) * (1 - _SLOPE_ROUNDING / 1e4)
         return rate / np.where(units > 0, units, 1.0)
 
-    def _most_promising(self, cells: _Cells) -> tuple[_Cells, _Cells]:
+    def _most_promising(self, cells: Cells) -> tuple[Cells, Cells]:
         """The next cells to explore, and the others."""
         count = len(cells.samples)
         is_taken = np.arange(count) >= count - _CELLS_AT_ONCE
@@ -125,7 +109,7 @@ class Branching:
             is_taken[excess.argpartition(-_CELLS_AT_ONCE)] = is_taken.copy()
         return cells.take(is_taken), cells.take(~is_taken)
 
-    def _explored(self, cells: _Cells, allowance: float) -> tuple[_Cells, _Cells]:
+    def _explored(self, cells: Cells, allowance: float) -> tuple[Cells, Cells]:
         """The cells that these are split into, and those that are not split."""
         is_endless = np.isinf(cells.lower) & np.isinf(cells.upper)
         # A convex function on the whole line has no chord.
@@ -142,14 +126,30 @@ class Branching:
         slopes = self.stage.slopes(found.vertices)
         self._try(cells.samples, found, slopes)
         slopes = np.clip(slopes, cells.lower, cells.upper)
-        errors = np.nan_to_num(heights + moves * slopes - self._net_gains(slopes, cells.samples), nan=0.0)
-        coordinates = errors.argmax(axis=1)
-        is_split = (cells.bounds > self.levels[cells.samples] + allowance) & (errors.sum(axis=1) > allowance / 10)
-        split = cells.take(is_split)
-        at = self._split_points(split, coordinates[is_split], slopes[is_split])
-        return _Cells.joined(halved, split.halves(coordinates[is_split], at)), cells.take(~is_split)
+        net_gains = self.minorant.best_moves(slopes, cells).net_gains
+        errors = np.nan_to_num(heights + moves * slopes - net_gains, nan=0.0)
+        minorant_errors = self._minorant_errors(cells, slopes, net_gains)
+        is_split = cells.bounds > self.levels[cells.samples] + allowance
+        is_split &= errors.sum(axis=1) + minorant_errors > allowance / 10
+        by_minorant = is_split & (minorant_errors > np.maximum(errors.max(axis=1), 0))
+        by_slope = is_split & ~by_minorant
+        halves = (
+            self.minorant.halves(cells.take(by_minorant), slopes[by_minorant]),
+            self._halves(cells.take(by_slope), errors[by_slope].argmax(axis=1), slopes[by_slope]),
+        )
+        return Cells.joined(halved, *halves), cells.take(~is_split)
 
-    def _narrowed(self, cells: _Cells) -> _Cells:
+    def _minorant_errors(self, cells: Cells, slopes: Array, net_gains: Array) -> Array:
+        """By how much each cell's minorant overrates the best move up these slopes."""
+        if self.mover.is_separable:
+            return np.zeros(len(slopes))
+        return net_gains.sum(axis=1) - cells.offsets - self.mover.best(slopes, cells.samples, self.price).net_gains
+
+    def _halves(self, cells: Cells, coordinates: Array, slopes: Array) -> Cells:
+        at = self._split_points(cells, coordinates, slopes)
+        return self.minorant.fitted(cells, slopes).halves(coordinates, at)
+
+    def _narrowed(self, cells: Cells) -> Cells:
         """Slopes are tied to each other, as prices at neighbouring sites are. So a limit on one narrows the others."""
         units = self.mover.units
         moving = np.flatnonzero(units)
@@ -165,14 +165,11 @@ class Branching:
         is_empty = (cells.lower > cells.upper + overlap).any(axis=1)
         return cells._replace(lower=np.minimum(cells.lower, cells.upper)).take(~is_empty)
 
-    def _net_gains(self, slopes: Array, samples: Array) -> Array:
-        return self.mover.by_coordinate(slopes, samples, self.price).net_gains
-
     @np.errstate(invalid="ignore", divide="ignore")
-    def _chords(self, cells: _Cells) -> tuple[Array, Array]:
+    def _chords(self, cells: Cells) -> tuple[Array, Array]:
         """The slope of each chord, and its height at 0. Towards an infinite end, that is the longest move."""
-        at_lower = self.mover.by_coordinate(cells.lower, cells.samples, self.price)
-        at_upper = self.mover.by_coordinate(cells.upper, cells.samples, self.price)
+        at_lower = self.minorant.best_moves(cells.lower, cells)
+        at_upper = self.minorant.best_moves(cells.upper, cells)
         secants = (at_upper.net_gains - at_lower.net_gains) / (cells.upper - cells.lower)
         # Convexity puts the secant between the two best moves. Rounding may not, and an empty interval has none.
         moves = np.fmin(np.fmax(secants, at_lower.vectors), at_upper.vectors)
@@ -185,7 +182,7 @@ class Branching:
         heights = [np.where(np.isfinite(end), best.net_gains - moves * end, -np.inf) for end, best in ends]
         return moves, np.where(has_chord, np.maximum(*heights), np.inf)
 
-    def _bounded(self, cells: _Cells, moves: Array, heights: Array) -> tuple[Array, Seen]:
+    def _bounded(self, cells: Cells, moves: Array, heights: Array) -> tuple[Array, Seen]:
         """Each cell's bound, from a recourse that is checked; and the piece that the chords make the best."""
         stage = self.stage
         program = stage.term.program
@@ -212,12 +209,12 @@ class Branching:
             sides[:, :-1], stage.size, costs=costs, upper=upper, are_directions=self.are_directions
         )
         values = found.costs + sides[:, -1] if with_costs is None else with_costs.levels
-        bounds = np.where(found.breaches > stage.largest_breach, np.inf, values + heights.sum(axis=1))
+        bounds = np.where(found.breaches > stage.largest_breach, np.inf, values + heights.sum(axis=1) - cells.offsets)
         return bounds, Seen(program.vertices(found.vertices.duals[:, :-1], variable_costs), points)
 
     def _try(self, samples: Array, found: Seen, slopes: Array) -> None:
         """Keep the vertices that raise their samples' levels."""
-        levels = self._net_gains(slopes, samples).sum(axis=1)
+        levels = self.mover.best(slopes, samples, self.price).net_gains
         if not self.are_directions:
             costs = self.stage.mover.costs(found.points - self.mover.starts[samples])
             levels += self.stage.piece_values(*found) - self.price * costs
@@ -226,11 +223,11 @@ class Branching:
                 self.levels[samples[cell]] = levels[cell]
                 self._found[int(samples[cell])] = Seen(found.vertices.take(np.array([cell])), found.points[[cell]])
 
-    def _split_points(self, cells: _Cells, coordinates: Array, slopes: Array) -> Array:
+    def _split_points(self, cells: Cells, coordinates: Array, slopes: Array) -> Array:
         """A piecewise linear φ is split at its nearest kink, and a smooth one at the slope of the cell's best piece."""
         each = np.arange(len(coordinates))
         slopes = slopes[each, coordinates]
-        if not (self.transport.is_linear or self.transport.is_hard):
+        if not (self.mover.is_separable and (self.transport.is_linear or self.transport.is_hard)):
             return slopes
         kinks = np.outer([-1, 0, 1] if self.transport.delta else [-1, 1], self._kinks[coordinates])
         is_inside = (cells.lower[each, coordinates] < kinks) & (kinks < cells.upper[each, coordinates])

@@ -8,6 +8,7 @@ import numpy as np
 from dromodels.inputs import Array
 from dromodels.solvers.blocks.forms import Forms, Terms
 from dromodels.solvers.blocks.statement import Statement
+from dromodels.solvers.conic.sparse_rows import maxima_by
 
 # While the cuts have fewer coefficients than this, a master is quick with all of them.
 _FEW_COEFFICIENTS = 20_000
@@ -69,6 +70,11 @@ class CutStore:
         for scalar, factors in zip(scalars, coefficients[:, PRICE:CONSTANT].T, strict=True):
             cuts += scalar * factors
         statement.at_most("cut", cuts, levels.take(numbers) * ~self.rows.is_limit)
+
+    def heeded(self, point: Array, levels: Array) -> Array:
+        """The levels, raised by as much as the solver's tolerance lets them break their cuts."""
+        cuts = self.rows.take(~self.rows.is_limit)
+        return levels + np.maximum(maxima_by(cuts.levels, cuts.excess(point, levels), len(levels), -np.inf), 0)
 
     def age(self, point: Array, levels: Array) -> None:
         is_slack = -self.rows.excess(point, levels) > _SLACK_ROUNDING * self.rows.sizes(point)

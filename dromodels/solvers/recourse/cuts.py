@@ -96,7 +96,7 @@ class RecourseCuts(DualRelaxation):
         if np.array_equal(x, self.last_point):
             return None
         point = np.concatenate([x[self.rows.columns], *(scalar.at(x) for scalar in self.scalars), [1.0]])
-        levels = self.levels.at(x)
+        levels = self.cuts.heeded(point, self.levels.at(x))
         self.cuts.age(point, levels)
         for is_final in self._approach(point):
             found = Rows.joined(list(self._rows_at(self.centre, is_final=is_final)))

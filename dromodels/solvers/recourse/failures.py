@@ -15,6 +15,7 @@ from dromodels.inputs import Array
 from dromodels.solvers.recourse.branching import Branching
 from dromodels.solvers.recourse.listing import listing
 from dromodels.solvers.recourse.loss import Conditions, RecourseLoss, SampledRecourse
+from dromodels.solvers.recourse.minorants import Minorant
 from dromodels.solvers.recourse.moves import InBox, Mover
 from dromodels.solvers.recourse.program import Vertices
 from dromodels.solvers.recourse.searching import search
@@ -85,7 +86,7 @@ def prove_no_other_failures(stage: Stage, deadline: Deadline) -> bool:
     if breach.endless_moves[0].size:
         breach.memory.keep(breach.endless_moves[0])
         return True
-    branching = Branching(breach, mover, 0.0)
+    branching = Branching(breach, Minorant(mover, 0.0))
     upper = branching.upper_bounds(np.zeros(len(mover.starts)), stage.largest_breach / 100, deadline)
     breach.memory.keep(branching.found)
     return bool(upper.max() <= stage.largest_breach or branching.levels.max() > stage.largest_breach)

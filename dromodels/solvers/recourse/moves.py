@@ -196,7 +196,7 @@ class InBox(Mover):
     def by_coordinate(self, slopes: Array, samples: Array | slice, price: float) -> BestMoves:
         """For a separable cost: each coordinate's move, and its own net gain."""
         assert self.transport is not None
-        gains, rooms = self._gains_and_rooms(slopes, samples)
+        gains, rooms = self.gains_and_rooms(slopes, samples)
         steps, _, net_gains = best_moves(self.transport, gains, rooms, price)
         return BestMoves(np.sign(slopes) * self.units * steps, np.where(np.isnan(net_gains), np.inf, net_gains))
 
@@ -208,14 +208,14 @@ class InBox(Mover):
             vectors, net_gains = self.by_coordinate(slopes, samples, price)
             net_gains = net_gains.sum(axis=-1)
         else:
-            gains, rooms = np.broadcast_arrays(*self._gains_and_rooms(slopes, samples))
+            gains, rooms = np.broadcast_arrays(*self.gains_and_rooms(slopes, samples))
             paths = Paths(self.transport, gains.reshape(-1, len(self.units)), rooms.reshape(-1, len(self.units)))
             ends = paths.ends(price)
             vectors = np.sign(slopes) * self.units * paths.moves(ends).reshape(rooms.shape)
             net_gains = ends.net_gains.reshape(rooms.shape[:-1])
         return BestMoves(np.where(np.isfinite(vectors), vectors, 0.0), net_gains)
 
-    def _gains_and_rooms(self, slopes: Array, samples: Array | slice) -> tuple[Array, Array]:
+    def gains_and_rooms(self, slopes: Array, samples: Array | slice) -> tuple[Array, Array]:
         below, above = self.rooms
         rooms = np.where(slopes > 0, above[samples], np.where(slopes < 0, below[samples], 0.0))
         return np.abs(slopes) * self.units, rooms

@@ -56,12 +56,16 @@ def as_forms(matrix: sparse.csr_array, constants: Array) -> Forms:
 
 
 class StatedCopies:
-    """`columns` has each copy's variables. Each copy's b ends with the amount that is added to its cost."""
+    """Each copy's b ends with the amount that is added to its cost.
+
+    `columns` has each copy's variables in `units`, since the columns of one family must be of one size.
+    """
 
     def __init__(
         self, statement: Statement, name: str, program: RecourseProgram, sides: Sides, upper: Array | None = None
     ) -> None:
         self.count = len(sides.constants) // (program.n_rows + 1)
+        self.units = program.units.columns
         self.columns = np.empty((self.count, program.n_columns), np.intp)
         for is_signed in (False, True):
             chosen = (program.lower != 0) == is_signed
@@ -88,12 +92,13 @@ class StatedCopies:
     def for_each(self, matrix: sparse.csr_array) -> sparse.csr_array:
         """matrix @ y, for one copy after another."""
         starts = np.append(0, matrix.indptr[1:] + matrix.nnz * np.arange(self.count)[:, None])
-        parts = np.tile(matrix.data, self.count), self.columns[:, matrix.indices].ravel(), starts
+        entries = matrix.data * self.units[matrix.indices]
+        parts = np.tile(entries, self.count), self.columns[:, matrix.indices].ravel(), starts
         return sparse.csr_array(parts, (self.count * matrix.shape[0], self.width))
 
     def total_costs(self, costs: Array) -> Forms:
         """`costs` has a row for each copy, or one for all."""
-        return Forms([Terms(self.columns, np.atleast_2d(costs))], np.zeros(self.count)) + self.amounts
+        return Forms([Terms(self.columns, np.atleast_2d(costs) * self.units)], np.zeros(self.count)) + self.amounts
 
     def cost_slopes(self, slopes: sparse.csr_array) -> Forms:
         """How each copy's cost changes with each coordinate, given that of each variable's cost."""

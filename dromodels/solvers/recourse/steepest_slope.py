@@ -19,6 +19,7 @@ from dromodels.deadline import NEVER
 from dromodels.inputs import Array
 from dromodels.losses.c_transform import Atoms, CTransform, CTransformValue
 from dromodels.solvers.recourse.branching import Branching
+from dromodels.solvers.recourse.minorants import Minorant
 from dromodels.solvers.recourse.moves import InBox
 from dromodels.solvers.recourse.program import Vertices
 from dromodels.solvers.recourse.stage import Stage
@@ -71,7 +72,7 @@ def _lipschitz_constant(stage: Stage) -> float:
         return by_extremes
     free = _free_mover(stage, Norm(norm.order, norm.units / known))
     level = free.best(slopes[[gains.argmax()]], slice(1), 1.0).net_gains
-    branching = Branching(stage, free, 1.0, are_directions=True)
+    branching = Branching(stage, Minorant(free, 1.0), are_directions=True)
     bound = branching.upper_bounds(level, _PRECISION * level[0], NEVER, _MOST_CELLS)[0]
     stage.memory.keep(branching.found)
     return min(known * float(bound / level[0]) ** (1 / norm.dual_order), by_extremes)

@@ -56,6 +56,7 @@ class Memory:
         # For a program whose vertices are known in advance.
         self.every_vertex: Vertices | None = None
         self.has_too_many_pieces = False
+        self.has_too_many_cells = False
         # Results that depend on the decision only through the slopes, with the slopes that they were found for.
         self.by_slopes: dict[str, tuple[Array, Any]] = {}
 

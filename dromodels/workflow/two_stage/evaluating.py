@@ -74,12 +74,15 @@ def decided(data: TwoStageData, decision: Any) -> Iterator[tuple[TwoStageData, l
         for variable, value in variable_values(data.model, decision):
             if id(variable) not in second_stage:
                 variable.set_value(value, skip_validation=True)
+        outside = []
         for variable in _first_stage_variables(stages, second_stage):
             if variable.value is None:
                 raise InputError(f"{variable.name} has no value. Give a decision that has one, such as a solution.")
-            variable.fix()
+            if not variable.fixed and _is_outside_domain(variable, stages):
+                outside.append(f"the domain of {variable.name}")
+            variable.fix(variable.value, skip_validation=True)
         own_constraints = _first_stage_constraints(stages)
-        broken = [constraint.name for constraint in own_constraints if _is_broken(constraint)]
+        broken = outside + [constraint.name for constraint in own_constraints if _is_broken(constraint)]
         deactivate([*own_constraints, *_blocks_that_only_limit(stages)], undo)
         yield replace(data, is_decided=True), broken
 
@@ -103,6 +106,13 @@ def _blocks_that_only_limit(stages: Stages) -> list[RiskData]:
     used = set(map(id, nodes_of([stages.objective.expr, *(row.excess for row in stages.rows)])))
     blocks = risk_blocks(stages.model)
     return [] if any(id(block.bound) in used for block in blocks) else blocks
+
+
+def _is_outside_domain(variable: Any, stages: Stages) -> bool:
+    nearest = np.clip(
+        round(variable.value) if variable.is_integer() else variable.value, *stages.certain_bounds(variable)
+    )
+    return abs(variable.value - nearest) > TOLERANCE * max(abs(variable.value), 1)
 
 
 def _is_broken(constraint: Any) -> bool:

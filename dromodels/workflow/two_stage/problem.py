@@ -77,7 +77,10 @@ class TwoStage(Composite):
     def changed(self, **fields: Any) -> "TwoStage":
         """The same model with other `samples`, `ambiguity`, `weights`, `support` or `cvar_level`."""
         for name in fields.keys() - _CHANGEABLE:
-            raise InputError(f"changed takes {', '.join(_CHANGEABLE)}, but not {name}. Build a new TwoStage.")
+            raise InputError(
+                f"changed takes {', '.join(_CHANGEABLE)}, but not {name}. A radius, an order and a norm belong to the "
+                "ambiguity. For anything else, build a new TwoStage."
+            )
         return replace(self, **fields)
 
     def recourse(self, decision: Any, outcome: Any) -> Solution:

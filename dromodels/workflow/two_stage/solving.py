@@ -77,12 +77,24 @@ def solved(data: TwoStageData, added: Any, request: Request, solve: Callable[...
         solution = solve(data.model, request)
     except UnboundedRecourse:
         return _if_second_stage_is_unbounded(data, added, request)
+    except InputError as error:
+        message = str(error).replace(added.objective.name, data.stages.objective.name)
+        raise (error if message == str(error) else InputError(message)) from None
     if solution.status == Status.INFEASIBLE:
         return explained(solution, data, added, request.deadline)
     if math.isnan(solution.value):
         return solution
     decision = first_stage_of(solution.decision, data, added)
-    return replace(solution, decision=decision, distribution=_with_whole_losses(added.cost.distribution, data))
+    distribution = _with_whole_losses(added.cost.distribution, data)
+    return replace(solution, decision=decision, distribution=distribution, notes=(*solution.notes, *_doubts(data)))
+
+
+def _doubts(data: TwoStageData) -> Iterator[str]:
+    if not data.is_decided and (row := data.stages.frozen_total) is not None:
+        yield (
+            f"{row.name} sets a variable of the objective that is in the first stage, so it must be the same in every "
+            "outcome. If it only adds up the result, list it in second_stage_variables."
+        )
 
 
 def _reading(data: TwoStageData, solver: Any) -> RecourseReading | None:

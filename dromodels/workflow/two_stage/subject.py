@@ -22,7 +22,7 @@ from dromodels.workflow.two_stage.solving import solve_two_stage
 from dromodels.workflow.user_models.copies import cloned, in_one_piece
 from dromodels.workflow.user_models.describing import WorstCaseInWords
 
-UNSERVED = "a recourse in every outcome"
+UNSERVED = "the share of outcomes with a recourse"
 
 
 @dataclass(frozen=True, eq=False)

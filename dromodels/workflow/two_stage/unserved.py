@@ -132,6 +132,8 @@ def _narrower(data: TwoStageData) -> str:
     transport = data.ambiguity_set.transport
     if transport is None:
         return ", or drop the sample"
+    if not transport.is_hard and data.inputs.support is None:
+        return ", or give a support such as dm.Box(lower=0), since this ball reaches every point"
     return ", or shrink the radius" if transport.is_hard else ", or narrow the support, all of which this ball reaches"
 
 

@@ -18,7 +18,12 @@ Values = list[tuple[Any, float | None]]
 def variable_values(model: Any, decision: Any) -> Values:
     """Each variable that the decision names, with its value. A decision is a solution, or a dict as a solution's."""
     given = decision.decision if isinstance(decision, Solution) else {} if decision is None else decision
-    if not isinstance(given, Mapping) or (isinstance(decision, Solution) and not given):
+    if isinstance(decision, Solution) and not (isinstance(given, Mapping) and given):
+        raise InputError(
+            f"A model's decision is a solution that has one, but this one is {decision.status} and has none. "
+            "Pass another, or a dict by variable name."
+        )
+    if not isinstance(given, Mapping):
         raise InputError(
             f"A model's decision is a solution that has one, or a dict by variable name, but this is {decision!r:.60}. "
             "Leave it out to use the variables' current values, and pass a table as held_out=."

@@ -74,12 +74,12 @@ def test_an_inventory_without_a_support_costs_its_mean_plus_its_steepest_slope(n
 
 def test_a_cost_that_does_not_split_gives_true_bounds_and_says_why():
     costs, demands = models.network_data(8, 6, seed=2)
-    problem = two_stage(models.network(*costs), demands, dm.WassersteinBall(1, np.inf, 2))
+    problem = two_stage(models.network(*costs), demands, dm.WassersteinBall(1, 2, np.inf))
     solution = dm.solve(problem)
     assert solution.status == "feasible"
     assert "does not split" in solution.notes[0]
-    inside = dm.solve(problem.changed(ambiguity=dm.WassersteinBall(1 / np.sqrt(8), np.inf, np.inf)))
-    around = dm.evaluate(problem, solution, ambiguity=dm.WassersteinBall(1, np.inf, np.inf))
+    inside = dm.solve(problem.changed(ambiguity=dm.WassersteinBall(1, np.inf, np.inf)))
+    around = dm.evaluate(problem, solution, ambiguity=dm.WassersteinBall(8, 1, 1))
     assert inside.value <= solution.lower < solution.upper <= around.value * (1 + 1e-6)
 
 
