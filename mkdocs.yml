@@ -12,7 +12,9 @@ nav:
       - how-to/model-workflow.md
       - how-to/solvers.md
       - how-to/forecasts.md
+      - how-to/least-squares.md
       - how-to/classification.md
+      - how-to/networks.md
       - how-to/balls.md
       - how-to/guarantees.md
       - how-to/extending.md
