@@ -13,6 +13,7 @@ from pyomo.common.modeling import unique_component_name
 
 from dromodels.certificate.user_model.assessing import Assessment
 from dromodels.certificate.user_model.judge import ModelJudge
+from dromodels.certificate.user_model.tolerances import Tolerances
 from dromodels.inputs import Array
 from dromodels.interfaces import Request
 from dromodels.models.chance.reading import Chance
@@ -67,6 +68,7 @@ class Variants:
         self.chances = chances
         by_block = {each.block: each for each in model.blocks}
         self._compiled = {chance: by_block[chance.block] for chance in chances}
+        self._tolerances = Tolerances(model)
         self._affine_terms = AffineTerms([each.term for each in self._compiled.values()], model.program.n_columns)
 
     def arguments(self, chance: Chance, x: Array) -> Array:
@@ -129,7 +131,16 @@ class Variants:
         x = self._held_point()
         failing, near = self._checked(x)
         excesses = {chance: block.tail.bound.value for chance, block in blocks.items() if hasattr(block, "tail")}
-        return Trial(solution, x, judge.best, failing, near, excesses, _users_prices(judge.prices(), blocks))
+        assert judge.best is not None
+        assessment = replace(judge.best, scale=max(judge.best.scale, self._users_scale(x, judge.best)))
+        return Trial(solution, x, assessment, failing, near, excesses, _users_prices(judge.prices(), blocks))
+
+    def _users_scale(self, x: Array, assessment: Assessment) -> float:
+        """What the gap is measured against in the user's own model. A form's rows can leave a decision no room."""
+        worst_cases = assessment.worst_cases
+        scales = {each.column: worst_cases[each.block].scale for each in self.model.blocks if each.block in worst_cases}
+        known = np.nan_to_num(x)
+        return self._tolerances.gap_scale(known, self._tolerances.changeable_sizes(known, scales))
 
     def _held_point(self) -> Array:
         x = self.model.compiled.values()

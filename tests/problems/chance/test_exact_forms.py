@@ -58,8 +58,9 @@ def assert_matches_brute_force(small):
 
 
 def test_random_models_agree_with_brute_force():
+    """In the last, the form's own rows pin the optimum, so that the gap needs the scale of the user's model."""
     assert not [
-        str(trial) for trial in map(chance.run, (1, 2, 3)) if trial.verdict not in (Verdict.AGREES, Verdict.BOUNDED)
+        str(trial) for trial in map(chance.run, (1, 2, 40132)) if trial.verdict not in (Verdict.AGREES, Verdict.BOUNDED)
     ]
 
 
