@@ -62,7 +62,14 @@ class DifferentiableLoss(Loss):
 
     def __call__(self, points: Array, origins: Array) -> tuple[Array, Array]:
         """The function's results, checked. It gets arrays of its own, which it may change."""
-        results = self.function(np.array(points, float), np.array(origins))
+        try:
+            results = self.function(np.array(points, float), np.array(origins))
+        except Exception as error:
+            error.add_note(
+                f"A DifferentiableLoss called function(points, origins) with points of shape {points.shape}. They may "
+                "come from any of the samples, in any order, so look up labels as labels[origins]."
+            )
+            raise
         if not isinstance(results, tuple | list) or len(results) != 2:
             raise InputError(f"{_RETURNS}, but it returned a {type(results).__name__}. Return both.")
         losses = _as_numbers("losses", results[0])

@@ -31,6 +31,12 @@ from dromodels.losses.pieces import Pieces, entries
 from dromodels.losses.scenario import CANNOT_MOVE, ListedLoss
 from dromodels.losses.squared import sum_of
 
+_NO_FUNCTION_OF_A_LOSS = (
+    "A dm.Squared or dm.Maximum cannot stand in a power or a function such as sqrt. For a root mean square or a "
+    "standard deviation, minimise the mean square and take the root of the result, or limit it by the limit's square. "
+    "For any other function, give each sample's loss in a dm.ScenarioLoss."
+)
+
 
 def _is_numbers(data: Any) -> bool:
     return isinstance(data, list | tuple) and set(map(type, data)) <= {int, float}
@@ -70,14 +76,24 @@ def _as_vector_of_entries(name: str, data: Any) -> Tagged:
 def require_one_expression(name: str, given: Any) -> None:
     """Several expressions could mean their sum, their maximum or one for each scenario."""
     _require_no_block(given)
-    is_several = not (is_symbolic(given) or isinstance(given, str)) and np.iterable(given)
-    if is_several:
+    _require_no_function_of_a_loss(given)
+    if _is_several(given):
         what = f"the indexed {given.name}" if hasattr(given, "index_set") else f"a {type(given).__name__}"
         raise InputError(
             f"{name} must be one expression, but it is {what}. Write sum(...) of the entries for their total, "
             "dm.Maximum(...) for the largest, or dm.ScenarioLoss(...) if each is a scenario's loss. For a worst case "
             "of each entry, use an indexed block with a rule, such as loss=lambda m, i: m.cost[i]."
         )
+
+
+def _is_several(given: Any) -> bool:
+    return not (is_symbolic(given) or isinstance(given, str)) and np.iterable(given)
+
+
+def _require_no_function_of_a_loss(given: Any) -> None:
+    """Pyomo's functions, such as `sqrt`, return NotImplemented for an argument that is not theirs."""
+    if given is NotImplemented:
+        raise InputError(_NO_FUNCTION_OF_A_LOSS)
 
 
 def _require_no_block(given: Any) -> None:
@@ -120,15 +136,19 @@ class Summand:
         return SumOfMaxima(self.parts + other.parts, self.are_squared + other.are_squared, self.factors + other.factors)
 
     def __mul__(self, factor: Any) -> "SumOfMaxima":
+        if isinstance(factor, Summand):
+            raise InputError(
+                "A product of maxima or squares cannot be a loss. Give each sample's loss in a dm.ScenarioLoss."
+            )
         if not is_symbolic(factor):
-            factor = as_number("A factor of a maximum", factor)
+            factor = as_number("A factor of a maximum or a square", factor)
             if factor < 0:
                 return -self
         elif factor.is_potentially_variable():
             raise InputError(
-                f"A maximum times the variable {factor} is not convex. If the maximum is a payoff that depends only "
-                "on the data, as an option's does, add it to the samples as a column with an uncertain Param of its "
-                "own. Or give each sample's loss in a dm.ScenarioLoss."
+                f"A maximum or a square times the variable {factor} is not convex. If it is a payoff that depends "
+                "only on the data, as an option's does, add it to the samples as a column with an uncertain Param of "
+                "its own. Or give each sample's loss in a dm.ScenarioLoss."
             )
         by_part = zip(self.parts, self.are_squared, strict=True)
         parts = tuple(part.times(factor**0.5 if is_squared else factor) for part, is_squared in by_part)
@@ -136,6 +156,9 @@ class Summand:
 
     def __truediv__(self, divisor: Any) -> "SumOfMaxima":
         return self * (1 / (divisor if is_symbolic(divisor) else as_number("A divisor", divisor, 0, strict=True)))
+
+    def __pow__(self, _: Any) -> NoReturn:
+        raise InputError(_NO_FUNCTION_OF_A_LOSS)
 
     def __sub__(self, other: Any) -> "SumOfMaxima":
         return self + -other
@@ -304,7 +327,7 @@ class Squared(SumOfMaxima):
 
     def __init__(self, expression: Any) -> None:
         if not isinstance(expression, Summand):
-            require_one_expression("The argument of Squared", expression)
+            _require_one_to_square(expression)
             expression = Maximum(expression)
         is_affine = isinstance(expression, MaxAffine) and len(expression.intercepts) == 1
         if not (is_affine or (isinstance(expression, Maximum) and len(expression.expressions) == 1)):
@@ -313,6 +336,16 @@ class Squared(SumOfMaxima):
                 "square of anything else, give each sample's loss in a dm.ScenarioLoss."
             )
         super().__init__((expression,), (True,))
+
+
+def _require_one_to_square(given: Any) -> None:
+    _require_no_block(given)
+    _require_no_function_of_a_loss(given)
+    if _is_several(given):
+        raise InputError(
+            "The argument of Squared must be one expression, but it has several entries. For their sum of squares, "
+            "write sum(dm.Squared(entry) for entry in ...), and for the square of their total, dm.Squared(sum(...))."
+        )
 
 
 @dataclass(frozen=True, eq=False)

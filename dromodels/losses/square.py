@@ -26,7 +26,8 @@ _INFINITE = (
 _DO_NOT_SPLIT = (
     "Under this ball a sum of squares does not split into its terms, and has no exact program. It splits if the "
     "squares share no coordinate, the support is a box or absent, and the ball is a Wasserstein ball with order equal "
-    "to norm (such as order=2, norm=2). Any DivergenceBall also works."
+    "to norm (such as order=2, norm=2). Any DivergenceBall also works. Or give each square a block of its own: the "
+    "sum of their bounds is at least the worst case."
 )
 
 

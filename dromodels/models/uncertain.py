@@ -62,8 +62,8 @@ def require_convex_multiples(loss: Any, params: Sequence[Any] | None) -> None:
     for factor in loss.factors if isinstance(loss, Summand) else ():
         if not value_or_nan(factor) >= 0 or any(id(node) in uncertain for node in nodes_of([factor])):
             raise InputError(
-                f"A maximum in the loss is multiplied by {_named(factor)}, which is negative, uncertain or without a "
-                "value. The product is then no maximum. Use a certain factor of 0 or more."
+                f"A maximum or a square in the loss is multiplied by {_named(factor)}, which is negative, uncertain or "
+                "without a value. The product may then not be convex. Use a certain factor of 0 or more."
             )
 
 

@@ -1,7 +1,7 @@
 """The worst case of a loss that no decision affects."""
 
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
 from dromodels.inputs import Array, InputError, as_number, is_symbolic, store
 from dromodels.labels import read_table
+from dromodels.losses.differentiable import DifferentiableLoss
 from dromodels.losses.loss import Loss
 from dromodels.losses.max_affine import MaxAffineLoss
-from dromodels.losses.public import aligned_loss, bind, by_scenario, require_samples
+from dromodels.losses.public import ScenarioLoss, aligned_loss, bind, by_scenario, require_samples
 from dromodels.problems.base import Labels, ReadyProblem
 from dromodels.problems.fixed import WithoutDecision
 
@@ -51,6 +52,15 @@ class FixedLoss(ReadyProblem, WithoutDecision):
         loss, ambiguity_set = bind(self.loss, self.samples, self.ambiguity, self.weights, self.support, self.dims)
         store(self, standard_loss=loss.evaluated(_as_they_are_if_numbers))
         return ambiguity_set
+
+    def on_samples(self, samples: Any, ambiguity: Ball | None) -> Self:
+        """A loss that goes by row would score the new rows with the labels or values of the old ones."""
+        if isinstance(self.loss, DifferentiableLoss | ScenarioLoss):
+            raise InputError(
+                f"A {type(self.loss).__name__} goes by the rows of its own samples, so it cannot score held-out rows. "
+                "Build a loss for those rows, and pass both to dm.worst_case, with radius 0 for the plain mean."
+            )
+        return super().on_samples(samples, ambiguity)
 
     def c_transform(self, price: float) -> Array:
         """sup over z of L(z) − price · c(zᵢ, z), for each sample of positive weight (Birrell and Shen, (5)).

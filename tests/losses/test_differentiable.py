@@ -117,6 +117,19 @@ def test_a_faulty_function_is_named(function, message):
         dm.worst_case(dm.DifferentiableLoss(function), X, BALLS["order 2"])
 
 
+def test_an_error_in_the_function_says_how_it_was_called():
+    loss = dm.DifferentiableLoss(lambda points: bumpy(points, None))
+    with pytest.raises(TypeError) as raised:
+        dm.worst_case(loss, X, BALLS["order 2"])
+    assert "function(points, origins) with points of shape (30, 3)" in raised.value.__notes__[0]
+
+
+@pytest.mark.parametrize("loss", [dm.DifferentiableLoss(logistic), dm.ScenarioLoss(SIGNS)])
+def test_held_out_rows_are_not_scored_as_the_samples(loss):
+    with pytest.raises(dm.InputError, match="cannot score held-out rows"):
+        dm.evaluate(dm.FixedLoss(loss, X, ambiguity=BALLS["KL"]), held_out=X[::-1])
+
+
 def test_it_has_no_program():
     problem = dm.FixedLoss(dm.DifferentiableLoss(bumpy), X, ambiguity=BALLS["order 2"])
     for call in (problem.dual_model, problem.primal_model, lambda: dm.solve(problem, "clarabel")):

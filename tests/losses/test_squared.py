@@ -149,13 +149,19 @@ def test_without_an_explicit_dual_it_is_still_solved():
     ("build", "message"),
     [
         (lambda: plan(tracking, dm.WassersteinBall(1)), "infinite"),
-        (lambda: plan(tracking, dm.WassersteinBall(1, 2, 1)), "does not split"),
+        (lambda: plan(tracking, dm.WassersteinBall(1, 2, 1)), "does not split.*a block of its own"),
         (lambda: plan(lambda m: tracking(m) + dm.Maximum(m.demand[0], 0), BALLS["KL"]), "not to a maximum"),
         (lambda: plan(lambda m: -tracking(m), BALLS["KL"]), "concave"),
         (lambda: plan(lambda m: m.demand[0] ** 2, BALLS["KL"]), "dm.Squared"),
         (lambda: plan(tracking, BALLS["KL"], block=dm.WorstCaseCVaR, cvar_level=0.5), "Squared"),
         (lambda: plan(tracking, BALLS["KL"], block=dm.ChanceConstraint, probability=0.5), "Squared"),
         (lambda: dm.Squared(dm.MaxAffine([1, -1], [0, 0])), "must be affine"),
+        (lambda: plan(lambda m: pyo.sqrt(tracking(m)), BALLS["KL"]), "take the root of the result"),
+        (lambda: dm.Squared(SCORE) ** 0.5, "take the root of the result"),
+        (lambda: dm.Squared(SCORE) * dm.Squared(SCORE), "A product of maxima or squares"),
+        (lambda: plan(lambda m: dm.Squared(m.make), BALLS["KL"]), "For their sum of squares"),
+        (lambda: plan(lambda m: m.make[0] * tracking(m), BALLS["KL"]), "a square times the variable"),
+        (lambda: plan(lambda m: m.demand[0] * tracking(m), BALLS["KL"]), "a square in the loss is multiplied"),
     ],
 )
 def test_what_is_refused(build, message):
