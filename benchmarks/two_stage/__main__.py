@@ -18,30 +18,24 @@ from benchmarks.two_stage import models, peers
 
 MINUTE = 60
 BOX = dm.Box(0, 10)
-
-
-def problem(parts, samples, ball, support=None):
-    model, uncertain, recourse = parts
-    return dm.TwoStage(
-        model,
-        uncertain_params=uncertain,
-        second_stage_variables=recourse,
-        samples=samples,
-        ambiguity=ball,
-        support=support,
-    )
+# Sites and samples.
+ORDER_1 = [(10, 3000), (30, 100), (40, 100)]
+ORDER_2 = [(10, 30), (20, 30), (20, 100)]
 
 
 def network(n_sites, n_samples, seed, order=1, norm=None):
     """The radius is that of a move by 0.1 at every site."""
     costs, demands = models.network_data(n_sites, n_samples, seed)
     norm = norm or order
-    return problem(models.network(*costs), demands, dm.WassersteinBall(0.1 * n_sites ** (1 / norm), order, norm), BOX)
+    return models.two_stage(
+        models.network(*costs), demands, dm.WassersteinBall(0.1 * n_sites ** (1 / norm), order, norm), support=BOX
+    )
 
 
-def inventory(n_periods, n_samples, seed, order=1, support=None):
+def inventory(n_periods, n_samples, seed, order=1, support=None, norm=None):
     demands = np.random.default_rng(seed).uniform(0, 10, (n_samples, n_periods))
-    return problem(models.inventory(n_periods, 1, 0.5, 3), demands, dm.WassersteinBall(1, order, order), support)
+    ball = dm.WassersteinBall(1, order, norm or order)
+    return models.two_stage(models.inventory(n_periods, 1, 0.5, 3), demands, ball, support=support)
 
 
 def against_peers(seed):
@@ -59,7 +53,12 @@ def against_peers(seed):
         jobs.append(Job("Network, 20 x 100", 1, partial(certified, network, 20, 100, seed), rsome))
     extensive = peer("Pyomo + HiGHS, without a ball", peers.extensive_farmer, yields)
     jobs.append(
-        Job("Farmer, KL, 10,000 scenarios", 10, lambda: certified(problem, models.farmer(), yields, kl), extensive)
+        Job(
+            "Farmer, KL, 10,000 scenarios",
+            10,
+            lambda: certified(models.two_stage, models.farmer(), yields, kl),
+            extensive,
+        )
     )
     report(jobs, [])
     exact = certified(network, 10, 30, seed)
@@ -75,6 +74,7 @@ def sizes(seed):
         "Network, order 1, norm 2, 10 x 30": partial(network, 10, 30, seed, 1, 2),
         "Inventory, order 1, 52 periods x 200": partial(inventory, 52, 200, seed),
         "The same in a box": partial(inventory, 52, 200, seed, 1, BOX),
+        "Inventory, order 1, norm 2, in a box, 13 periods x 200": partial(inventory, 13, 200, seed, 1, BOX, 2),
         "Inventory, order 2, 13 periods x 200": partial(inventory, 13, 200, seed, 2),
     }
     print("| Job | Status | Gap | Seconds |\n|---|---|--:|--:|")
@@ -84,10 +84,6 @@ def sizes(seed):
         print(f"| {name} | {solution.status} | {solution.gap:.0e} | {time.perf_counter() - started:.1f} |", flush=True)
 
 
-ORDER_1 = [(10, 3000), (30, 100), (40, 100)]
-ORDER_2 = [(10, 30), (20, 30), (20, 100)]
-
-
 def gain(seed, n_draws=20, n_samples=10):
     """Each draw has a network of five sites, and 2,000 new outcomes. A rush costs about 5 or 40 times the stock."""
     for factor in (1, 9):
@@ -95,7 +91,7 @@ def gain(seed, n_draws=20, n_samples=10):
         for draw in range(n_draws * seed, n_draws * (seed + 1)):
             (stock, rush, ship), demands = models.network_data(5, n_samples + 2000, draw)
             parts = models.network(stock, [factor * cost for cost in rush], ship)
-            robust = problem(parts, demands[:n_samples], dm.WassersteinBall(0.5, 2), BOX)
+            robust = models.two_stage(parts, demands[:n_samples], dm.WassersteinBall(0.5, 2), support=BOX)
             plain = dm.solve(robust.changed(ambiguity=dm.WassersteinBall(0)))
             plans = plain, dm.solve(robust), dm.choose_radius(robust, [0, 0.5, 1]).solution
             plain_cost, *costs = (dm.evaluate(robust, plan, held_out=demands[n_samples:]).value for plan in plans)

@@ -3,6 +3,8 @@
 import numpy as np
 import pyomo.environ as pyo
 
+import dromodels as dm
+
 
 def network(stock_cost, rush_cost, ship_cost):
     """Stock is placed first. Then it is shipped between sites, and what is still missing is rushed in."""
@@ -95,3 +97,16 @@ def network_data(n_sites, n_samples, seed):
     costs = rng.uniform(8, 12, n_sites), rng.uniform(40, 50, n_sites), np.linalg.norm(places[:, None] - places, axis=2)
     demands = 5 + rng.normal(0, 1, (n_samples, 1)) + rng.normal(0, 2, (n_samples, n_sites))
     return [each.tolist() for each in costs], demands.clip(0, 10)
+
+
+def two_stage(parts, samples, ambiguity, **options):
+    """`parts` are what each of the functions above returns."""
+    model, uncertain, recourse = parts
+    return dm.TwoStage(
+        model,
+        uncertain_params=uncertain,
+        second_stage_variables=recourse,
+        samples=samples,
+        ambiguity=ambiguity,
+        **options,
+    )

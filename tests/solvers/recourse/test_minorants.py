@@ -6,8 +6,8 @@ import pytest
 
 import dromodels as dm
 from benchmarks.two_stage import models
+from benchmarks.two_stage.models import two_stage
 from dromodels.certificate.recourse import proofs
-from tests.workflow.two_stage.cases import two_stage
 
 ORDERS_AND_NORMS = [(1, 2), (1, 3), (2, 3), (1.5, 2), (2, 1), (3, 2), (np.inf, 2), (np.inf, 1), (np.inf, 1.5)]
 

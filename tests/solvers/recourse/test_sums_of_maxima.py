@@ -8,8 +8,8 @@ import pytest
 
 import dromodels as dm
 from benchmarks.two_stage import models
+from benchmarks.two_stage.models import two_stage
 from tests.helpers import balls
-from tests.workflow.two_stage.cases import two_stage
 
 
 def inventory(demands, ball, support=None, cvar_level=None):

@@ -30,16 +30,4 @@ def problem_of(case):
         data["n_periods"] = len(case["samples"][0])
     ball = case["ball"]
     support = dm.Box(ball["lower"], ball["upper"]) if "lower" in ball else None
-    return two_stage(getattr(models, case["model"])(**data), case["samples"], ball_of(ball), support=support)
-
-
-def two_stage(parts, samples, ambiguity, **options):
-    model, uncertain, recourse = parts
-    return dm.TwoStage(
-        model,
-        uncertain_params=uncertain,
-        second_stage_variables=recourse,
-        samples=samples,
-        ambiguity=ambiguity,
-        **options,
-    )
+    return models.two_stage(getattr(models, case["model"])(**data), case["samples"], ball_of(ball), support=support)

@@ -8,8 +8,7 @@ import pytest
 from scipy.optimize import linprog
 
 import dromodels as dm
-from benchmarks.two_stage.models import inventory
-from tests.workflow.two_stage.cases import two_stage
+from benchmarks.two_stage.models import inventory, two_stage
 
 DEMANDS = np.array([[2.0, 3, 1], [4, 1, 2], [1, 1, 5]])
 SHIP_COSTS = np.array([[1.0, 2, 4], [3, 1, 1]])

@@ -4,7 +4,7 @@ import pyomo.environ as pyo
 import pytest
 
 import dromodels as dm
-from tests.workflow.two_stage.cases import two_stage
+from benchmarks.two_stage.models import two_stage
 
 DEMANDS = [[10.0], [20.0], [30.0]]
 BALL = dm.WassersteinBall(2, order=float("inf"))

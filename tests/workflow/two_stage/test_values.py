@@ -11,7 +11,8 @@ from scipy.special import logsumexp
 
 import dromodels as dm
 from benchmarks.two_stage import models
-from tests.workflow.two_stage.cases import CASES, name_of, problem_of, two_stage
+from benchmarks.two_stage.models import two_stage
+from tests.workflow.two_stage.cases import CASES, name_of, problem_of
 
 YIELDS = np.array([[3.0, 3.6, 24], [2.5, 3, 20], [2, 2.4, 16]])
 

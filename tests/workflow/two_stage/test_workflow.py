@@ -11,8 +11,8 @@ import pytest
 
 import dromodels as dm
 from benchmarks.two_stage import models
+from benchmarks.two_stage.models import two_stage
 from dromodels.workflow.two_stage import data as data_module
-from tests.workflow.two_stage.cases import two_stage
 from tests.workflow.two_stage.test_failing_recourse import DEMANDS, depots
 from tests.workflow.two_stage.test_values import LOADS, PRICES, purchase, trucks
 
