@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+import pytest
+
+import dromodels as dm
 from benchmarks.reliability import two_stage
 from benchmarks.reliability.trials import Verdict
 
@@ -13,6 +16,12 @@ def test_random_two_stage_models_match_brute_force():
 
 def test_huge_multipliers_of_a_poorly_scaled_node_prove_no_bound():
     assert two_stage.run(1417).verdict == Verdict.AGREES
+
+
+@pytest.mark.parametrize("seed", [3003, 3018, 3048], ids=["no cost", "weights of 0", "a CVaR"])
+def test_random_two_stage_models_verify(seed):
+    problem, _ = two_stage.problem_of(two_stage.draw_instance(seed), seed)
+    assert dm.verify(problem).verified
 
 
 def test_a_wrong_value_is_found(monkeypatch):

@@ -59,6 +59,11 @@ class Stage:
         return 1.0
 
     @property
+    def typical_cost(self) -> float:
+        """What such a change costs at a typical variable's price. The samples must have been solved."""
+        return self.size * self.memory.at_samples.cost_unit
+
+    @property
     def largest_breach(self) -> float:
         """Up to this much, a breach is only the tolerance with which the decision was found."""
         return TOLERANCE * self.size

@@ -13,8 +13,8 @@ from dromodels.interfaces import Request
 from dromodels.models.expressions import value_or_nan
 from dromodels.models.lazy_dual import duals_unseen
 from dromodels.models.vector_primal import vector_primal
-from dromodels.problems.portfolio.risks import conditional_value_at_risk
 from dromodels.results.solution import Solution, relative_gap
+from dromodels.solvers.blocks.tail_search import tail_values
 from dromodels.workflow.two_stage.data import TwoStageData
 from dromodels.workflow.two_stage.evaluating import decided, objective_by_copies
 from dromodels.workflow.two_stage.solving import solve_two_stage, solved, with_block
@@ -37,28 +37,27 @@ def verify_two_stage(data: TwoStageData, request: Request) -> Verification:
         name = added.cost.name
         has_copies = not needs_found_pieces(added.cost)
         result = solved(data, added, request, verify_model)
-    if not isinstance(result, Verification):
-        return unchecked(Solution(**{field.name: getattr(result, field.name) for field in fields(Solution)}))
+        if not isinstance(result, Verification):
+            return unchecked(Solution(**{field.name: getattr(result, field.name) for field in fields(Solution)}))
+        threshold = None if data.cvar_level is None else value_or_nan(added.cost.threshold + data.stages.first_cost)
     blocks = dict(result.blocks)
     own = blocks.pop(name, None)
     result = replace(result, blocks=blocks, components={**(own.components if own else {}), **result.components})
     worst = result.distribution
     if has_copies or worst is None or not worst.attained or len(worst.origins) > _MOST_ATOMS or request.deadline.passed:
         return result
-    return _with_own_constraints(result, data)
+    return _with_own_constraints(result, data, threshold)
 
 
-def _with_own_constraints(result: Verification, data: TwoStageData) -> Verification:
+def _with_own_constraints(result: Verification, data: TwoStageData, threshold: float | None) -> Verification:
     """The other programs share our reading of the second stage. This one copies the user's constraints instead."""
     worst = result.distribution
     assert worst is not None
     with decided(data, result) as (fixed, _):
         losses = objective_by_copies(fixed, worst.points)
-    level = data.cvar_level
-    risk = (
-        worst.probabilities @ losses if level is None else conditional_value_at_risk(losses, worst.probabilities, level)
-    )
-    check = Check("recourse", "highs", data.stages.sign * float(risk))
+    if threshold is not None and data.cvar_level is not None:
+        losses = tail_values(losses, threshold, data.cvar_level)
+    check = Check("recourse", "highs", data.stages.sign * float(worst.probabilities @ losses))
     result = replace(result, checks=(*result.checks, check))
     size = float(worst.probabilities @ abs(losses))
     if not result.verified or not check.has_value:

@@ -39,6 +39,8 @@ from dromodels.workflow.verifying.reading import statement_of, term_of
 _NEARLY_BEST = 0.05
 # A solver leaves a move this far outside a hard ball, relatively.
 _MOVE_ROUNDING = 1e-12
+# A second stage can cost nothing in every outcome. Errors are then measured against this share of what it might cost.
+_LEAST_SIZE = 1e-2
 
 
 def needs_found_pieces(block: RiskData) -> bool:
@@ -79,6 +81,7 @@ class FoundPieces:
         assert bounds is not None
         self.bounds = bounds
         self.size = float(self.ambiguity_set.weights @ np.abs(bounds.sampled.losses)) + abs(bounds.point.attained)
+        self.size += _LEAST_SIZE * sum(stage.typical_cost for stage in bounds.sampled.stages)
         self.pairs = self._pairs(np.inf if is_discrete else _NEARLY_BEST * self.size)
         self.is_over_points = any(term.memory.cost_mover.transport is not None for term in self.loss.terms)
 
@@ -201,7 +204,9 @@ class FoundPieces:
         ambiguity_set = self.ambiguity_set
         if self.is_over_points:
             costs = np.sum([responses.costs for responses in self.pairs.responses], axis=0)
-            arcs = Arcs(ambiguity_set.rows[self.pairs.samples], np.arange(len(costs)), costs)
+            arcs = Arcs(self.pairs.samples, np.arange(len(costs)), costs)
+            # A sample of weight 0 has no point, and is left out.
+            ambiguity_set = replace(ambiguity_set, weights=ambiguity_set.weights[ambiguity_set.rows])
             ambiguity_set = replace(ambiguity_set, samples=self._points, transport=None, support=None, arcs=arcs)
         pieces = self._pieces(self._as_expressions)
         level = self.block.level
