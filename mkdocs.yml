@@ -8,6 +8,7 @@ nav:
   - tutorial.md
   - How to:
       - how-to/pyomo.md
+      - how-to/chance.md
       - how-to/two-stage.md
       - how-to/model-workflow.md
       - how-to/solvers.md
