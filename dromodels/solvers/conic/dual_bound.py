@@ -37,7 +37,7 @@ def dual_bound(program: Program, outcome: Outcome) -> float:
         return -np.inf
     row_duals = outcome.row_duals
     cone_duals = outcome.cone_duals if program.cones else np.zeros(0)
-    most_charge = _MATERIAL_IN_OBJECTIVE * np.abs(program.cost) @ np.maximum(np.abs(outcome.x), outcome.sizes)
+    most_charge = _MATERIAL_IN_OBJECTIVE * float(np.abs(program.cost) @ np.maximum(np.abs(outcome.x), outcome.sizes))
     as_given = _least_lagrangian(program, outcome.x, row_duals, cone_duals, most_charge)
     changeable = abs(program.cost @ outcome.x)
     if program.objective(outcome.x) - as_given < _CLOSED * changeable:

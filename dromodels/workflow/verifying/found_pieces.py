@@ -101,6 +101,8 @@ class FoundPieces:
         if any(term.cost_slopes is not None for term in self.loss.terms):
             traits += [responses.points for responses in by_term]
         kept = kept[np.unique(np.column_stack([samples, *traits])[kept], axis=0, return_index=True)[1]]
+        # A program over points needs at least as many as there are samples, those of weight 0 included.
+        kept = np.pad(kept, (0, max(len(self.ambiguity_set.samples) - len(kept), 0)), mode="edge")
         return _Pairs(samples[kept], [responses.take(kept) for responses in by_term])
 
     # The pieces
@@ -204,9 +206,7 @@ class FoundPieces:
         ambiguity_set = self.ambiguity_set
         if self.is_over_points:
             costs = np.sum([responses.costs for responses in self.pairs.responses], axis=0)
-            arcs = Arcs(self.pairs.samples, np.arange(len(costs)), costs)
-            # A sample of weight 0 has no point, and is left out.
-            ambiguity_set = replace(ambiguity_set, weights=ambiguity_set.weights[ambiguity_set.rows])
+            arcs = Arcs(ambiguity_set.rows[self.pairs.samples], np.arange(len(costs)), costs)
             ambiguity_set = replace(ambiguity_set, samples=self._points, transport=None, support=None, arcs=arcs)
         pieces = self._pieces(self._as_expressions)
         level = self.block.level
