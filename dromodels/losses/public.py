@@ -36,6 +36,12 @@ _NO_FUNCTION_OF_A_LOSS = (
     "standard deviation, minimise the mean square and take the root of the result, or limit it by the limit's square. "
     "For any other function, give each sample's loss in a dm.ScenarioLoss."
 )
+_ONLY_A_LOSS = (
+    "A dm.Maximum or dm.MaxAffine can only be a block's loss, not part of a Pyomo Expression, Objective or "
+    "Constraint, and so can a dm.Squared. To name one, use a Python variable. To limit or minimise an "
+    "uncertain one, make it a loss and use the block's bound. For a certain one, add a variable that is at "
+    "least each of its arguments."
+)
 
 
 def _is_numbers(data: Any) -> bool:
@@ -176,14 +182,15 @@ class Summand:
     __rmul__ = __mul__
 
     def _refuse_outside_a_loss(self, *_: Any) -> NoReturn:
+        raise InputError(_ONLY_A_LOSS)
+
+    def __le__(self, _: Any) -> NoReturn:
         raise InputError(
-            "A dm.Maximum or dm.MaxAffine can only be a block's loss, not part of a Pyomo Expression, Objective or "
-            "Constraint, and so can a dm.Squared. To name one, use a Python variable. To limit or minimise an "
-            "uncertain one, make it a loss and use the block's bound. For a certain one, add a variable that is at "
-            "least each of its arguments."
+            "A loss cannot be compared. A ChanceConstraint itself requires loss ≤ 0, so there drop the `<= 0`, and "
+            f"subtract any other limit from the loss. {_ONLY_A_LOSS}"
         )
 
-    __le__ = __ge__ = __lt__ = __gt__ = _refuse_outside_a_loss
+    __ge__ = __lt__ = __gt__ = _refuse_outside_a_loss
     __hash__ = object.__hash__
 
     def __eq__(self, other: object) -> bool:

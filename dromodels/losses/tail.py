@@ -13,6 +13,10 @@ from dromodels.losses.pieces import Pieces, entries
 from dromodels.losses.piecewise import PiecewiseLoss
 from dromodels.losses.squared import SquaredLoss
 
+NO_TAIL_OF_A_SQUARE = (
+    "A dm.Squared can only be the loss of a WorstCaseExpectation. For the tail of an error, use its size, "
+    "dm.Maximum(error, -error), whose quantiles are the roots of the square's."
+)
 _REMEDY = (
     "The CVaR of a sum splits only under a DivergenceBall or a MatrixCost. Use one, or fewer maxima. "
     "For a WorstCaseCVaR, dm.solve needs no explicit program."
@@ -37,10 +41,7 @@ def tail_loss(term: Pieces, threshold: Expr, level: float) -> Loss:
 def joined(loss: Loss, ambiguity_set: AmbiguitySet) -> Loss:
     """The positive part of a sum does not split, so where samples move the sum must become one maximum."""
     if isinstance(loss, SquaredLoss):
-        raise InputError(
-            "A dm.Squared can only be the loss of a WorstCaseExpectation. For the tail of an error, use its size, "
-            "dm.Maximum(error, -error), whose quantiles are the roots of the square's."
-        )
+        raise InputError(NO_TAIL_OF_A_SQUARE)
     if (
         isinstance(loss, PiecewiseLoss)
         and loss.n_terms > 1

@@ -190,6 +190,9 @@ class ChanceConstraint(_RiskBlock):
         doc: str | None = None,
     ) -> None:
         data = {"samples": samples, "weights": weights, "support": support, "ambiguity": ambiguity}
+        if sets and hasattr(probability, "to_dict"):
+            # A pandas Series. Among the other arguments, one holds data for all members.
+            probability = probability.to_dict()
         promise = {"probability": probability, "method": method}
         self._declare(sets, name, doc, loss=loss, uncertain_params=uncertain_params, **promise, **data)
 
@@ -219,6 +222,11 @@ def _build(member: RiskData, *index: Any) -> None:
     given = _arguments_for(member, block._arguments, block._by_index)
     if _has_a_loss_for_each(block):
         given["loss"] = given["loss"][member.index()]
+    if given["loss"] is pyo.Constraint.Skip:
+        raise InputError(
+            f"The loss of {member.name} is Skip, but a block cannot skip an index. Index it by a set of only those "
+            "that have a loss."
+        )
     member.build(given, block._shared_inputs)
     # Members that differ only in their losses read and keep their data once.
     if has_no_labels(given["loss"]) and DATA.isdisjoint(block._by_index):

@@ -16,7 +16,7 @@ from dromodels.ambiguity.balls import Ball
 from dromodels.inputs import Expr, InputError, as_number, is_symbolic
 from dromodels.losses.loss import Loss
 from dromodels.losses.public import Summand, standard_form
-from dromodels.losses.tail import joined
+from dromodels.losses.tail import NO_TAIL_OF_A_SQUARE, joined
 from dromodels.models.block_inputs import BlockInputs, data_key, has_no_labels, inputs_of
 from dromodels.models.block_primal import block_primal
 from dromodels.models.dual import Dual, state_dual
@@ -275,6 +275,9 @@ class CVaRData(RiskData):
 
     def build(self, given: dict[str, Any], sibling: BlockInputs | None) -> None:
         self.level = as_number(self._level_name, given[self._level_name], 0, 1, strict=True)
+        if isinstance(given["loss"], Summand) and any(given["loss"].are_squared):
+            # Before any complaint that the square does not suit the ball, since no ball would help.
+            raise InputError(NO_TAIL_OF_A_SQUARE)
         self.threshold = pyo.Var(initialize=0, doc="τ, the value at risk")
         super().build(given, sibling)
 

@@ -11,6 +11,9 @@ from dromodels.inputs import InputError, nearest
 UPDATABLE = ("samples", "weights", "ambiguity", "support")
 _FIXED = ("loss", "uncertain_params", "cvar_level", "probability", "method")
 _WORDS_FOR_A_BALL = ("ball", "radius", "epsilon", "eps")
+# Papers on chance constraints write ε for the share that may fail.
+_WORDS_FOR_A_RISK = ("epsilon", "eps", "risk")
+_WORDS_FOR_A_LOSS = ("expr", "rule")
 _WORDS_FOR_A_LEVEL = ("alpha", "beta", "level", "confidence", "cvar_level", "probability")
 _LEVELS = {
     "cvar_level": "cvar_level=0.95 is the mean of the worst 5%",
@@ -89,6 +92,10 @@ def _require_known(owner: str, given: Iterable[str], known: Collection[str]) -> 
 
 
 def _remedy(name: str, known: Collection[str]) -> str:
+    if name in _WORDS_FOR_A_RISK and "probability" in known:
+        return f" Use probability, which is 1 − {name}: {_LEVELS['probability']}. A radius belongs to the ball."
+    if name in _WORDS_FOR_A_LOSS and "loss" in known:
+        return " Use loss=, which takes an expression or a rule."
     if name in _WORDS_FOR_A_BALL:
         return " Give the ball with its radius, as in ambiguity=dm.WassersteinBall(0.1)."
     for level, meaning in _LEVELS.items():

@@ -9,6 +9,7 @@ from pyomo.core.expr.calculus.derivatives import Modes, differentiate
 from pyomo.core.expr.calculus.diff_with_pyomo import DifferentiationException
 from pyomo.core.expr.expr_common import ExpressionType
 from pyomo.core.expr.numeric_expr import ProductExpression, SumExpression
+from pyomo.core.expr.relational_expr import RangedExpression
 from pyomo.core.expr.visitor import ExpressionReplacementVisitor, identify_mutable_parameters, replace_expressions
 from pyomo.repn import generate_standard_repn
 
@@ -69,8 +70,10 @@ def require_convex_multiples(loss: Any, params: Sequence[Any] | None) -> None:
 
 def as_summand(loss: Any, params: Sequence[Any] | None) -> Summand:
     """Any loss but a ScenarioLoss, as a sum of maxima."""
-    if is_symbolic(loss) and loss.is_expression_type(ExpressionType.RELATIONAL):
-        raise InputError(f"loss is the comparison {_named(loss)}. For `a <= b`, give the expression `a - b`.")
+    _require_no_comparison("loss", loss)
+    for part in loss.parts if isinstance(loss, Summand) else ():
+        for expression in part.expressions if isinstance(part, Maximum) else ():
+            _require_no_comparison("A term of the loss", expression)
     if isinstance(loss, DifferentiableLoss):
         raise InputError("A DifferentiableLoss holds no variables, so it cannot be a block's loss. Use dm.worst_case.")
     if not isinstance(loss, Summand):
@@ -84,6 +87,16 @@ def as_summand(loss: Any, params: Sequence[Any] | None) -> Summand:
     if params is None and not any(isinstance(part, MaxAffine) for part in loss.parts):
         raise InputError("This loss names no uncertain data. Pass its mutable Params as uncertain_params=.")
     return loss
+
+
+def _require_no_comparison(name: str, given: Any) -> None:
+    if not (is_symbolic(given) and given.is_expression_type(ExpressionType.RELATIONAL)):
+        return
+    if isinstance(given, RangedExpression):
+        remedy = "For `low <= e <= high`, give `dm.Maximum(e - high, low - e)`"
+    else:
+        remedy = "For `a <= b`, give the expression `a - b`"
+    raise InputError(f"{name} is the comparison {_named(given)}. {remedy}.")
 
 
 def in_slopes(loss: Any, params: Sequence[Any] | None) -> Any:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Real
 from typing import Any
 
 import pyomo.environ as pyo
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
-from dromodels.inputs import as_choice
+from dromodels.inputs import InputError, as_choice, is_symbolic
 from dromodels.models.block_inputs import BlockInputs
 from dromodels.models.chance.own_statement import statement_from
 from dromodels.models.chance.plain_view import exact_form
@@ -35,6 +36,7 @@ class ChanceData(CVaRData):
 
     def build(self, given: dict[str, Any], sibling: BlockInputs | None) -> None:
         as_choice("method", given["method"], METHODS)
+        _refuse_slips_in_probability(given["probability"])
         super().build(given, sibling)
         measure = "CVaR" if self.method == "cvar" else "quantile"
         self.holds = pyo.Constraint(expr=self.bound <= 0, doc=f"the worst-case {measure} is at most 0")
@@ -117,6 +119,19 @@ class ChanceData(CVaRData):
         self._stated_from = None
         if self._state is not None:
             self._state.dual = None
+
+
+def _refuse_slips_in_probability(probability: Any) -> None:
+    if is_symbolic(probability) or hasattr(probability, "ctype"):
+        raise InputError(
+            f"probability must be a plain number, but it is Pyomo's {probability!s:.60}. Give pyo.value(...) of it, "
+            "in a rule if it is indexed. To change it later, delete the block and add a new one."
+        )
+    if isinstance(probability, Real) and probability == 1:
+        raise InputError(
+            "probability must be strictly between 0 and 1, but it is 1. To make every sample hold after any move up "
+            "to the radius, give one just below 1, with dm.WassersteinBall(radius, order=math.inf)."
+        )
 
 
 def chance_blocks(model: Any) -> list[ChanceData]:

@@ -13,6 +13,7 @@ from pyomo.common.modeling import unique_component_name
 
 from dromodels.certificate.user_model.assessing import Assessment
 from dromodels.certificate.user_model.judge import ModelJudge
+from dromodels.certificate.user_model.reasons import why_infeasible
 from dromodels.certificate.user_model.tolerances import Tolerances
 from dromodels.inputs import Array
 from dromodels.interfaces import Request
@@ -21,7 +22,7 @@ from dromodels.models.external.editing import deactivated, minimising
 from dromodels.models.lazy_dual import duals_unseen
 from dromodels.models.user_model import UserModel
 from dromodels.problems.pyomo_model import model_problem
-from dromodels.results.solution import Solution
+from dromodels.results.solution import Solution, Status
 from dromodels.routes.driver import solve_problem
 from dromodels.solvers.blocks.affine_terms import AffineTerms
 from dromodels.solvers.chance.verdict import Verdict
@@ -125,7 +126,7 @@ class Variants:
             return self._trial(solution if problem.sign > 0 else solution.negated(), problem.certificate, blocks)
 
     def _trial(self, solution: Solution, judge: ModelJudge, blocks: Mapping[Chance, Any]) -> Trial:
-        solution = replace(solution, notes=tuple(_in_users_names(note, blocks) for note in solution.notes))
+        solution = replace(solution, notes=_users_notes(solution, judge, blocks))
         if math.isnan(solution.value):
             return Trial(solution)
         x = self._held_point()
@@ -164,6 +165,12 @@ def _holds(chance: Chance, arguments: Array) -> bool:
 def _delete(model: Any, holder: Any) -> None:
     with duals_unseen():
         model.del_component(holder)
+
+
+def _users_notes(solution: Solution, judge: ModelJudge, blocks: Mapping[Chance, Any]) -> tuple[str, ...]:
+    if solution.status == Status.INFEASIBLE and judge.verdict is not None and judge.contradiction is None:
+        return (why_infeasible(judge.model, judge.verdict, {form: chance.block for chance, form in blocks.items()}),)
+    return tuple(_in_users_names(note, blocks) for note in solution.notes)
 
 
 def _in_users_names(note: str, blocks: Mapping[Chance, Any]) -> str:
