@@ -53,6 +53,6 @@ def test_checks_need_agree_only_to_a_wide_gap(build, error, is_verified, monkeyp
 
 def test_a_model_that_is_too_large_is_refused_before_any_primal_is_built(monkeypatch):
     monkeypatch.setattr(layout, "MOST_COEFFICIENTS", 10)
-    monkeypatch.delattr(user_model, "vector_primal")
+    monkeypatch.delattr(user_model, "primal_near")
     with pytest.raises(dm.InputError, match="the limit is 10"):
         dm.verify(SUBJECTS["model"]())
