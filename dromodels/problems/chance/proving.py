@@ -21,6 +21,8 @@ _FEW_ROWS = 20_000
 # It stops branching after this many seconds; or after this many times what the convex steps took, if that is longer.
 PATIENCE = 10.0
 _PATIENCE_FACTOR = 3
+# Beyond this gap, it is worth taking convex steps again, from the linear relaxation's decision.
+_WIDE_GAP = 0.01
 
 _TOOK_TOO_LONG = (
     "Branch and bound on the exact form took too long, and was stopped. To let it go on, give the chance constraints "
@@ -47,7 +49,7 @@ class Proving:
         trial = self._branch_on_all_that_matter()
         if trial is None and relaxed is None and not standing.is_finished:
             relaxed = self._relax_linearly()
-        if standing.best is None:
+        if standing.best is None or standing.bounds().gap > _WIDE_GAP:
             trial = trial or relaxed
         if trial is not None and not standing.is_finished:
             self._go_on_from(trial)

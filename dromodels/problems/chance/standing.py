@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from dromodels.controls import FINEST_GAP, Controls, controlled_by
@@ -79,6 +79,7 @@ class Standing:
         trial = self.variants.solve(forms, request)
         if relaxes:
             self._keep_bound(trial, forms)
+            self._reconsider(trial)
         self.keep(trial, restricts=restricts and len(forms) == len(self.variants.chances))
         return trial
 
@@ -96,6 +97,14 @@ class Standing:
             self.best = trial
         bounds = self.bounds()
         self.progress.bounds(Bounds(bounds.lower, bounds.upper, bounds.gap), "chance constraints")
+
+    def _reconsider(self, trial: Trial) -> None:
+        """A quantile can lie a hair past a support's edge. A point on that edge then breaks only our own row."""
+        if trial.rejected is None or self.request.deadline.passed:
+            return
+        self.variants.model.compiled.load(trial.rejected)
+        if (held := self.variants.held_plan(self.request)) is not None:
+            self.keep(replace(held, solution=replace(held.solution, solver=trial.solution.solver)))
 
     def _keep_bound(self, trial: Trial, forms: Forms) -> None:
         if trial.solution.status == Status.INFEASIBLE:

@@ -42,6 +42,7 @@ class Trial:
     `failing` are the chance constraints that x breaks, and `near` some more whose CVaR is above 0.
     `excesses` has how far the CVaR of each restriction is above its limit.
     `prices` has the shadow prices of the user's constraints, if they were asked for.
+    Without an x, `rejected` is a solver's point that breaks some row, which may be only one of a form's.
     """
 
     solution: Solution
@@ -51,6 +52,7 @@ class Trial:
     near: Collection[Chance] = ()
     excesses: Mapping[Chance, float] = field(default_factory=dict)
     prices: Mapping[Any, float] | None = None
+    rejected: Array | None = None
 
     @property
     def is_feasible(self) -> bool:
@@ -128,13 +130,19 @@ class Variants:
     def _trial(self, solution: Solution, judge: ModelJudge, blocks: Mapping[Chance, Any]) -> Trial:
         solution = replace(solution, notes=_users_notes(solution, judge, blocks))
         if math.isnan(solution.value):
-            return Trial(solution)
+            return Trial(solution, rejected=self._last_point(judge))
         x = self._held_point()
         failing, near = self._checked(x)
         excesses = {chance: block.tail.bound.value for chance, block in blocks.items() if hasattr(block, "tail")}
         assert judge.best is not None
         assessment = replace(judge.best, scale=max(judge.best.scale, self._users_scale(x, judge.best)))
         return Trial(solution, x, assessment, failing, near, excesses, _users_prices(judge.prices(), blocks))
+
+    def _last_point(self, judge: ModelJudge) -> Array | None:
+        if judge.verdict is not None or judge.last is None or judge.last.x is None:
+            return None
+        judge.model.compiled.load(judge.last.x)
+        return self._held_point()
 
     def _users_scale(self, x: Array, assessment: Assessment) -> float:
         """What the gap is measured against in the user's own model. A form's rows can leave a decision no room."""

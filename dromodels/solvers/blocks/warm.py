@@ -96,8 +96,10 @@ class WarmSolver:
         outcome, _ = solve_scaled(program, self.sizes(master), np.zeros(program.n_columns), solve, self.deadline)
         if outcome.status != Status.INFEASIBLE:
             return outcome
-        # Poor units can make it seem so.
-        careful = outcomes(replace(program, proximal=None), "auto", self.deadline)
+        # Poor units can make it seem so. Clarabel makes all its attempts first, since Ipopt is slow to give up.
+        plain = replace(program, proximal=None)
+        solvers = ("auto",) if plain.is_linear else ("clarabel", "auto")
+        careful = (each for solver in solvers for each in outcomes(plain, solver, self.deadline))
         return next((each for each in careful if each.status != Status.INACCURATE), Outcome("numpy", Status.INACCURATE))
 
     def _solved_in_units(self, master: Master, scaled: Program) -> Outcome:

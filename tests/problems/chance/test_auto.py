@@ -7,6 +7,7 @@ from pytest import approx
 
 import dromodels as dm
 from benchmarks.blocks import power_flow
+from dromodels.solvers.conic import attempts
 from tests.problems.chance.cases import case_named, model_of, unbounded_purchase
 
 
@@ -222,3 +223,43 @@ def test_an_exact_form_beyond_the_limit_is_refused():
     samples = np.random.default_rng(0).lognormal(0, 0.3, (26_000, 4))
     with pytest.raises(dm.InputError, match="26,000 rows with binaries, and the limit is 25,000"):
         dm.solve(model_of(case_named("blend", 0), samples=samples, method="exact"))
+
+
+def covering(demands, prices, domain, **arguments):
+    """Each column of the demands must be covered, all together."""
+    m = pyo.ConcreteModel()
+    columns = range(len(prices))
+    m.demand = pyo.Param(columns, initialize=0, mutable=True)
+    m.x = pyo.Var(columns, domain=domain)
+    m.cost = pyo.Objective(expr=sum(prices[j] * m.x[j] for j in columns))
+    loss = dm.Maximum(*(m.demand[j] - m.x[j] for j in columns))
+    m.safe = dm.ChanceConstraint(loss=loss, uncertain_params=m.demand, samples=demands, **arguments)
+    return m
+
+
+def staffing(order, support):
+    needs = np.random.default_rng(3).poisson([8, 11, 5], (30, 3))
+    ball = dm.WassersteinBall(0.5, order)
+    return covering(needs, [100, 110, 145], pyo.NonNegativeIntegers, ambiguity=ball, probability=0.8, support=support)
+
+
+def test_a_relaxations_decision_on_the_edge_of_the_support_is_kept():
+    m = staffing(1, dm.Box(0, [13, 22, 11]))
+    solution = dm.solve(m)
+    # Trying all whole numbers gives (13, 17, 11).
+    assert (solution.status, solution.value) == ("optimal", approx(4765))
+    assert m.safe.worst_probability >= 0.8
+
+
+def test_infeasible_nodes_are_closed_without_ipopt(monkeypatch):
+    monkeypatch.setitem(attempts._BACKENDS, "ipopt", lambda *_: pytest.fail("Ipopt was asked"))
+    # The box does not bind, and this is the cost without it.
+    assert dm.solve(staffing(2, dm.Box(0))).value == approx(4655)
+
+
+def test_steps_from_the_relaxation_beat_equal_stocks():
+    demands = np.random.default_rng(1).gamma(6, 4, (365, 24))
+    m = covering(demands, [1] * 24, pyo.NonNegativeReals, ambiguity=dm.WassersteinBall(0.05), probability=0.9)
+    # The least equal stocks that are safe, by a search on their one level.
+    assert dm.solve(m).value < 24 * 59.82
+    assert m.safe.worst_probability >= 0.9
