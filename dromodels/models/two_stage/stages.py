@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import pyomo.environ as pyo
@@ -189,8 +190,7 @@ class Stages:
 
 
 def _rows_of(constraint: Any) -> Iterator[Row]:
-    sides = constraint.expr.args
-    for smaller, larger in zip(sides, sides[1:], strict=False):  # noqa: RUF007
+    for smaller, larger in pairwise(constraint.expr.args):
         if not (_is_absent(smaller, -math.inf) or _is_absent(larger, math.inf)):
             yield Row(constraint, smaller - larger, isinstance(constraint.expr, EqualityExpression))
 
