@@ -10,16 +10,8 @@ from dromodels.ambiguity.balls import Ball, require_ball
 from dromodels.ambiguity.supports import Support
 from dromodels.inputs import Array
 from dromodels.labels import Axis, Names, read_table
-from dromodels.losses.public import (
-    Maximum,
-    ScenarioLoss,
-    Summand,
-    aligned_loss,
-    by_scenario,
-    points_of,
-    require_fit,
-    require_samples,
-)
+from dromodels.losses.binding import points_of, require_fit
+from dromodels.losses.public import Maximum, ScenarioLoss, Summand, aligned_loss, by_scenario, require_samples
 from dromodels.models.uncertain import listed_params
 
 # The arguments that the members of an indexed block can share.

@@ -9,8 +9,8 @@ import pyomo.environ as pyo
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.transport_stages import NormTransport
 from dromodels.deadline import NEVER
+from dromodels.losses.binding import bind
 from dromodels.losses.loss import Loss
-from dromodels.losses.public import bind
 from dromodels.losses.squared import SquaredLoss
 from dromodels.losses.tail import as_one_term, joined, tail_loss
 from dromodels.models.block_inputs import BlockInputs

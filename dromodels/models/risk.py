@@ -14,8 +14,9 @@ import pyomo.environ as pyo
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball
 from dromodels.inputs import Expr, InputError, as_number, is_symbolic
+from dromodels.losses.binding import standard_form
 from dromodels.losses.loss import Loss
-from dromodels.losses.public import Summand, standard_form
+from dromodels.losses.public import Summand
 from dromodels.losses.tail import NO_TAIL_OF_A_SQUARE, joined
 from dromodels.models.block_inputs import BlockInputs, data_key, has_no_labels, inputs_of
 from dromodels.models.block_primal import block_primal

@@ -10,10 +10,11 @@ from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.supports import Support
 from dromodels.inputs import Array, InputError, as_number, is_symbolic, store
 from dromodels.labels import read_table
+from dromodels.losses.binding import bind
 from dromodels.losses.differentiable import DifferentiableLoss
 from dromodels.losses.loss import Loss
 from dromodels.losses.max_affine import MaxAffineLoss
-from dromodels.losses.public import ScenarioLoss, aligned_loss, bind, by_scenario, require_samples
+from dromodels.losses.public import ScenarioLoss, aligned_loss, by_scenario, require_samples
 from dromodels.problems.base import Labels, ReadyProblem
 from dromodels.problems.fixed import WithoutDecision
 

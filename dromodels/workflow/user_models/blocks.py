@@ -10,7 +10,8 @@ from pyomo.repn import generate_standard_repn
 
 from dromodels.inputs import Array, Expr, InputError, nearest
 from dromodels.labels import Table
-from dromodels.losses.public import MaxAffine, ScenarioLoss, Summand, points_of
+from dromodels.losses.binding import points_of
+from dromodels.losses.public import MaxAffine, ScenarioLoss, Summand
 from dromodels.models.current_values import at_current_values
 from dromodels.models.expressions import terms_size
 from dromodels.models.naming import labels_for

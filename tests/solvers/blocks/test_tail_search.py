@@ -5,7 +5,7 @@ from scipy.optimize import minimize_scalar
 
 import dromodels as dm
 from dromodels.deadline import NEVER
-from dromodels.losses.public import bind
+from dromodels.losses.binding import bind
 from dromodels.solvers.blocks.tail_search import best_dual_point
 from tests.solvers.blocks.test_merged_samples import BALLS
 
