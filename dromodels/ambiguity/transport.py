@@ -47,16 +47,21 @@ class Transport:
         return self.penalty.linear_rate is not None
 
     @property
+    def order(self) -> float | None:
+        """The power of the distance that the cost is a multiple of, if there is one. A hard ball's is infinite."""
+        penalty = self.penalty
+        if self.is_hard:
+            return math.inf
+        if self.delta > 0 or not isinstance(penalty, PowerPenalty):
+            return None
+        return penalty.power if penalty.slope == 0 or penalty.power == 1 else None
+
+    @property
     def splits_by_coordinate(self) -> bool:
         """Whether the cost of a move is the sum of the costs of its coordinates."""
-        if self.is_hard:
-            return self.norm.order == math.inf
-        penalty = self.penalty
-        if self.delta > 0 or not isinstance(penalty, PowerPenalty):
+        if self.order is None:
             return False
-        is_pure_power = penalty.slope == 0 or penalty.power == 1
-        has_one_coordinate = np.count_nonzero(self.norm.units) == 1
-        return is_pure_power and (penalty.power == self.norm.order or has_one_coordinate)
+        return self.order == self.norm.order or (not self.is_hard and np.count_nonzero(self.norm.units) == 1)
 
     def cost(self, distance: Array) -> Array:
         beyond_delta = distance

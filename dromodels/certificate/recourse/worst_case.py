@@ -220,12 +220,13 @@ class RecourseBounds:
         allowance = self.gap * self._size / (2 * self.steepness * len(stages))
         self.best = [responses.take(np.arange(len(responses.costs))) for responses in self.best]
         proofs = zip(stages, self.best, strict=True)
-        levels = [proved_levels(*each, self.price, allowance, self.deadline, self.most_cells) for each in proofs]
-        self._keep(self._dual_value(np.sum(levels, axis=0)), self.point.threshold)
+        by_term = [proved_levels(*each, self.price, allowance, self.deadline, self.most_cells) for each in proofs]
+        levels = np.sum(by_term, axis=0)
+        self._keep(self._dual_value(levels), self.point.threshold)
         self.atoms.add(self.best)
         self.point = self.atoms.best_dual_point()
         # What the proof found can move a CVaR's threshold.
-        self._keep(self._dual_value(np.sum(levels, axis=0)), self.point.threshold)
+        self._keep(self._dual_value(levels), self.point.threshold)
 
     def _bound_by_steepest_slope(self) -> None:
         transport = self.ambiguity_set.transport

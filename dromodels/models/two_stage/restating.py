@@ -1,6 +1,6 @@
 """Sets a model's second stage aside for a while, and lets a block stand for it. The model ends as it began."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -9,6 +9,7 @@ from pyomo.common.modeling import unique_component_name
 from pyomo.core.expr.visitor import ExpressionReplacementVisitor
 
 from dromodels.inputs import Array, Expr, is_symbolic
+from dromodels.models.external.editing import deactivated
 from dromodels.models.layout import without_collection
 from dromodels.models.lazy_dual import duals_unseen
 from dromodels.models.suffixes import dual_suffixes
@@ -20,7 +21,7 @@ def first_stage_only(stages: Stages) -> Iterator[Any]:
     """The model without its objective and all that waits for the outcome. Yields an empty block within it."""
     model = stages.model
     with ExitStack() as undo:
-        deactivate([stages.objective, *stages.constraints], undo)
+        undo.enter_context(deactivated([stages.objective, *stages.constraints]))
         for variable in stages.bounded:
             undo.callback(setattr, variable, "bounds", (variable.lower, variable.upper))
             variable.bounds = stages.certain_bounds(variable)
@@ -28,12 +29,6 @@ def first_stage_only(stages: Stages) -> Iterator[Any]:
         model.add_component(unique_component_name(model, "second_stage"), block)
         undo.callback(_remove, block)
         yield block
-
-
-def deactivate(components: Sequence[Any], undo: ExitStack) -> None:
-    for component in components:
-        component.deactivate()
-        undo.callback(component.activate)
 
 
 @duals_unseen()

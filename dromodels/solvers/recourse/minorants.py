@@ -105,9 +105,10 @@ class _Tangent(_Line):
             distances = np.full(len(vectors), self.transport.delta)
             prices = self._multipliers(cells, slopes, vectors)
         else:
+            assert self.transport.order is not None
             distances = self.norm.value(vectors)
             ratios = self.transport.cost(distances) / np.maximum(self.power.cost(distances), TINY)
-            prices = self.price * ratios * _order(self.transport) / self.norm.order
+            prices = self.price * ratios * self.transport.order / self.norm.order
         offsets = self.price * self.transport.cost(distances) - prices * self.power.cost(distances)
         return cells._replace(prices=prices, offsets=offsets, anchors=slopes)
 
@@ -138,8 +139,9 @@ def minorant_of(stage: Stage, price: float) -> Minorant | None:
     assert transport is not None
     if stage.mover.is_separable:
         return Minorant(mover.in_box, price)
-    is_power = _order(transport) > 0 and transport.norm.order < math.inf
-    if not (is_power and isinstance(mover, InBox)) or stage.term.cost_slopes is not None:
+    if transport.order is None or transport.norm.order == math.inf:
+        return None
+    if not isinstance(mover, InBox) or stage.term.cost_slopes is not None:
         return None
     lower, upper = vertex_slopes(stage)
     if not np.isfinite([lower, upper]).all():
@@ -150,14 +152,4 @@ def minorant_of(stage: Stage, price: float) -> Minorant | None:
     longest = np.minimum(np.linalg.norm(rooms, transport.norm.order, axis=1), transport.step(steepest, price))
     if not np.isfinite(longest).all():
         return None
-    return (_Chord if _order(transport) < transport.norm.order else _Tangent)(mover, price, longest)
-
-
-def _order(transport: Transport) -> float:
-    """The power of the distance that the cost is, or else 0."""
-    penalty = transport.penalty
-    if transport.is_hard:
-        return math.inf
-    if transport.delta or not isinstance(penalty, PowerPenalty):
-        return 0.0
-    return penalty.power if penalty.power == 1 or not penalty.slope else 0.0
+    return (_Chord if transport.order < transport.norm.order else _Tangent)(mover, price, longest)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -17,9 +17,10 @@ from dromodels.interfaces import Request
 from dromodels.labels import Table, checked_vector
 from dromodels.models.block_inputs import aligned_inputs
 from dromodels.models.expressions import nodes_of, terms_size, value_or_nan
+from dromodels.models.external.editing import deactivated
 from dromodels.models.lazy_dual import duals_unseen
 from dromodels.models.risk import RiskData, risk_blocks
-from dromodels.models.two_stage.restating import deactivate, first_stage_only, state_outcomes
+from dromodels.models.two_stage.restating import first_stage_only, state_outcomes
 from dromodels.models.two_stage.stages import Stages
 from dromodels.models.uncertain import entries_of
 from dromodels.models.used_variables import is_in_dual
@@ -70,7 +71,7 @@ def decided(data: TwoStageData, decision: Any) -> Iterator[tuple[TwoStageData, l
     """
     stages = data.stages
     second_stage = set(map(id, data.variables))
-    with kept_values(data.model), ExitStack() as undo:
+    with kept_values(data.model):
         for variable, value in variable_values(data.model, decision):
             if id(variable) not in second_stage:
                 variable.set_value(value, skip_validation=True)
@@ -83,8 +84,8 @@ def decided(data: TwoStageData, decision: Any) -> Iterator[tuple[TwoStageData, l
             variable.fix(variable.value, skip_validation=True)
         own_constraints = _first_stage_constraints(stages)
         broken = outside + [constraint.name for constraint in own_constraints if _is_broken(constraint)]
-        deactivate([*own_constraints, *_blocks_that_only_limit(stages)], undo)
-        yield replace(data, is_decided=True), broken
+        with deactivated([*own_constraints, *_blocks_that_only_limit(stages)]):
+            yield replace(data, is_decided=True), broken
 
 
 def _first_stage_variables(stages: Stages, second_stage: set[int]) -> Iterator[Any]:

@@ -20,6 +20,7 @@ from dromodels.inputs import Array, Expr, is_symbolic
 from dromodels.losses.max_affine import MaxAffineLoss
 from dromodels.losses.pieces import Pieces
 from dromodels.losses.public import MaxAffine
+from dromodels.losses.sampling import by_sample
 from dromodels.losses.tail import tail_loss
 from dromodels.models.dual import Dual, state_dual
 from dromodels.models.recourse_rows import as_expressions, state_mean_recourse
@@ -137,15 +138,8 @@ class FoundPieces:
         table = np.column_stack(
             [entries_of(self._total_at(vertices, np.tile(axis, (len(distinct), 1)))) for axis in axes]
         )
-        return replace(Pieces.affine(table[:, :-1], table[:, -1]), offered=self._offered(numbers))
-
-    def _offered(self, numbers: Array) -> Array:
-        """By slot and sample. A sample with fewer pieces than others repeats its last."""
-        counts = np.bincount(self.pairs.samples)
-        slots = np.minimum(np.arange(counts.max())[:, None], counts - 1)
-        offered = np.zeros((counts.max(), len(self.ambiguity_set.samples)), np.intp)
-        offered[:, self.ambiguity_set.rows] = numbers[counts.cumsum() - counts + slots]
-        return offered
+        offered = by_sample(self.ambiguity_set.rows[self.pairs.samples], numbers, len(self.ambiguity_set.samples))
+        return replace(Pieces.affine(table[:, :-1], table[:, -1]), offered=offered.astype(np.intp))
 
     def _as_numbers(self, rows: Array) -> Array:
         return rows[:, :-N_OWN] @ self.x[self.rows.columns] + rows[:, -1]
