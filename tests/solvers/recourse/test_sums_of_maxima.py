@@ -39,7 +39,7 @@ def test_pieces_found_on_demand_give_the_value_of_all_pieces(ball, level):
 
 
 @pytest.mark.parametrize("level", [None, 0.7])
-def test_a_block_beyond_the_explicit_limit_is_solved_verified_and_evaluated(level):
+def test_a_block_beyond_the_explicit_limit_is_solved_verified_and_evaluated(level, tmp_path):
     demands = drawn(8, 16)
     ball = dm.WassersteinBall(0.3, 1, 1)
     model = inventory(demands, ball, dm.Box(0, 1), level)
@@ -49,7 +49,7 @@ def test_a_block_beyond_the_explicit_limit_is_solved_verified_and_evaluated(leve
     assert result.value == pytest.approx(dm.solve(as_two_stages).value)
     assert dm.evaluate(model).value == pytest.approx(result.value)
     with pytest.raises(dm.InputError, match=r"2\^16 pieces.*dm.solve"):
-        model.write("never_written.lp")
+        model.write(str(tmp_path / "model.lp"))
 
 
 def test_a_fixed_sum_has_the_worst_case_of_its_best_corners():
