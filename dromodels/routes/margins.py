@@ -62,7 +62,7 @@ def _with_vector_held(margins: Margins, vector: Array) -> Margins:
     """The margins as functions of the number alone."""
     norm = None if margins.norm is None else Norm(1, np.array([margins.gain(vector)]))
     targets = margins.targets - margins.features @ vector
-    return replace(margins, features=margins.features[:, :0], targets=targets, norm=norm, on_simplex=False)
+    return replace(margins, features=margins.features[:, :0], targets=targets, norm=norm, allocations=None)
 
 
 def _parameters(problem: HasMargins, margins: Margins, decision: Decision | None) -> Array | None:

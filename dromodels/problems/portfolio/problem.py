@@ -29,6 +29,7 @@ from dromodels.problems.presolve.offsets import Shift, quartiles, shifted
 from dromodels.problems.presolve.searcher import Searcher
 from dromodels.problems.presolve.variants import with_fields
 from dromodels.problems.presolved import SMALL_SHARE, PresolvedProblem
+from dromodels.solvers.structured.allocations import Allocations, Rows
 from dromodels.solvers.structured.margins import Margins
 from dromodels.solvers.structured.saddle import solve_margins
 
@@ -129,6 +130,8 @@ class Portfolio(MarginProblem):
         return {**decision, "allocation": allocation / allocation.sum()}
 
     def margins(self) -> Margins:
+        zeros = np.zeros(len(self.dims))
+        simplex = Allocations(zeros, zeros + np.inf, Rows(np.zeros((0, len(zeros))), np.zeros(0)), zeros, zeros)
         return Margins(
             features=self.returns,
             targets=np.zeros(len(self.returns)),
@@ -137,7 +140,7 @@ class Portfolio(MarginProblem):
             link=self._risk.link,
             norm=self._norm(),
             intercept_cost=self._risk.cost,
-            on_simplex=True,
+            allocations=replace(simplex, centre=simplex.middle_of_box()),
         )
 
     @property

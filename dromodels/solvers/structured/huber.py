@@ -15,7 +15,7 @@ from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.losses.sampling import weighted_quantile
 from dromodels.solvers.structured.linear_algebra import Cholesky
-from dromodels.solvers.structured.margin_constraints import side_constraints
+from dromodels.solvers.structured.margin_constraints import side_constraints, trading_costs
 from dromodels.solvers.structured.margins import Margins
 from dromodels.solvers.structured.mehrotra import HingeProgram, MehrotraMethod
 from dromodels.solvers.structured.newton import NewtonMethod
@@ -134,6 +134,7 @@ class _HuberMethod(NewtonMethod[_Direction, Fit]):
         self.fit = fit
         self.n_kept = n_kept
         self.narrowest_band, self.band_share = band_limits
+        self.slope_jump = high - low
         self.low_slope = low / (high - low)
         self.linear_cost = margins.linear_cost() / (high - low)
 
@@ -176,6 +177,7 @@ class _HuberMethod(NewtonMethod[_Direction, Fit]):
         in_band = np.clip(shifted, 0, 2 * width)
         losses = in_band * (shifted - in_band / 2) / (2 * width) + self.low_slope * fit.values
         penalty = self.preconditioner.distance * self.margins.gain(fit.theta)
+        penalty += self.margins.trading_cost(fit.theta) / self.slope_jump
         return float(self.margins.weights @ losses + self.linear_cost @ fit.theta) + penalty
 
     def _gradient(self, width: float) -> Array:
@@ -210,7 +212,7 @@ class _HuberMethod(NewtonMethod[_Direction, Fit]):
         if margins.is_constrained:
             offset, *_ = np.linalg.lstsq(preconditioner.basis, origin - theta)
             gradient = gradient + hessian @ offset
-        cost = constraints.norm_bound_row.copy()
+        cost = constraints.norm_bound_row + trading_costs(preconditioner, constraints) / self.slope_jump
         cost[: preconditioner.n_coordinates] = gradient
         no_samples = np.zeros(0)
         program = HingeProgram(preconditioner.design[:, :0], no_samples, no_samples, cost, constraints, hessian)

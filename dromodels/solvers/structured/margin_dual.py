@@ -48,10 +48,12 @@ def solve_dual(margins: Margins, ambiguity_set: AmbiguitySet, deadline: Deadline
     if isinstance(link, SquaredLink):
         # The method's constants are for a loss in the units of the margins, so the link gets a slope of about 1.
         factor = link.steepest_within(moved_margin)
+        allocations = margins.allocations
         margins = replace(
             margins,
             link=SquaredLink(link.curvature / factor, link.slope / factor),
             intercept_cost=margins.intercept_cost / factor,
+            allocations=None if allocations is None else replace(allocations, costs=allocations.costs / factor),
         )
         preconditioner.margins = margins
         saddle = _solve_from(preconditioner, origin, moved_margin, 1.0, ambiguity_set, deadline)

@@ -16,6 +16,7 @@ from dromodels.ambiguity.ambiguity_set import Transport
 from dromodels.inputs import Array
 from dromodels.solvers.structured.barrier_function import LevelFunction, Levels
 from dromodels.solvers.structured.linear_algebra import TINY, weighted_gram
+from dromodels.solvers.structured.margin_constraints import trading_costs
 from dromodels.solvers.structured.margins import SecondMoves
 from dromodels.solvers.structured.preconditioner import Preconditioner
 from dromodels.solvers.structured.side_constraints import SideConstraints
@@ -107,6 +108,7 @@ class MarginLevelFunction(LevelFunction[MarginLevelsT]):
         gain_row = constraints.norm_bound_row / preconditioner.distance
         self.coordinates = np.vstack([decision_rows, gain_row, identity[-1]])
         self.cost = margins.linear_cost() @ preconditioner.basis @ decision_rows
+        self.cost += trading_costs(preconditioner, constraints)
 
     def state_change(self, step: Array) -> Array:
         return np.concatenate([-step[: len(self.design)] @ self.design, self.coordinates[-2:] @ step])

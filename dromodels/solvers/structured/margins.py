@@ -14,9 +14,11 @@ import numpy as np
 
 from dromodels.convex.norms import Norm
 from dromodels.inputs import Array
+from dromodels.solvers.structured.allocations import Allocations
 
 # An interior-point method needs slack at its start, so a nearby solution is drawn this far towards the centre.
-_SHARE_OF_CENTRE = 0.002
+# If it lay outside this problem's constraints, it is drawn by the next share too, and so on.
+_SHARES_OF_CENTRE = (0.002, 0.02, 0.2, 1.0)
 
 
 class TwoPieceLink(NamedTuple):
@@ -56,7 +58,7 @@ class Margins:
     """A margin problem. Without `intercept_column`, θ is β alone.
 
     `norm` covers the features and then the target. The objective has intercept_cost · b added. β may be confined to
-    the simplex, or to ‖β‖₂ ≤ coef_bound.
+    a portfolio's `allocations`, whose trading cost is then added too, or to ‖β‖₂ ≤ coef_bound.
     """
 
     features: Array
@@ -66,7 +68,7 @@ class Margins:
     link: TwoPieceLink | LogisticLink | SquaredLink
     norm: Norm | None = None
     intercept_cost: float = 0.0
-    on_simplex: bool = False
+    allocations: Allocations | None = None
     coef_bound: float | None = None
 
     @property
@@ -87,7 +89,7 @@ class Margins:
 
     @property
     def is_constrained(self) -> bool:
-        return self.on_simplex or bool(self.coef_bound)
+        return self.allocations is not None or bool(self.coef_bound)
 
     @property
     def slopes(self) -> TwoPieceLink:
@@ -148,6 +150,9 @@ class Margins:
         cost[self.n_features :] = self.intercept_cost
         return cost
 
+    def trading_cost(self, theta: Array) -> float:
+        return 0.0 if self.allocations is None else self.allocations.trading_cost(theta[: self.n_features])
+
     def gain(self, theta: Array) -> float:
         """‖(β, −1)‖_*."""
         if self.norm is None:
@@ -157,8 +162,8 @@ class Margins:
     def centre(self) -> Array:
         """The θ in the middle of the constraints."""
         theta = np.zeros(self.n_parameters)
-        if self.on_simplex:
-            theta[: self.n_features] = 1 / self.n_features
+        if self.allocations is not None:
+            theta[: self.n_features] = self.allocations.centre
         return theta
 
     def strictly_feasible(self, theta: Array) -> Array:
@@ -167,7 +172,10 @@ class Margins:
             return theta
         coefficients = slice(self.n_features)
         inside = theta.copy()
-        inside[coefficients] += _SHARE_OF_CENTRE * (self.centre() - theta)[coefficients]
+        for share in _SHARES_OF_CENTRE:
+            inside[coefficients] += share * (self.centre() - inside)[coefficients]
+            if self.allocations is None or self.allocations.least_slack(inside[coefficients]) > 0:
+                break
         return inside
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
-from dromodels.solvers.structured.margin_constraints import side_constraints, transport_direction
+from dromodels.solvers.structured.margin_constraints import side_constraints, trading_costs, transport_direction
 from dromodels.solvers.structured.margins import Margins, Saddle
 from dromodels.solvers.structured.mehrotra import HingeProgram, MehrotraMethod
 from dromodels.solvers.structured.preconditioner import Preconditioner
@@ -55,7 +55,7 @@ def _solve_from(
     mu = max(mu, _SMALLEST_INITIAL_MU * preconditioner.typical_margin)
     constraints = side_constraints(preconditioner, origin, slack=mu)
     linear_cost = margins.linear_cost() @ preconditioner.basis - low * preconditioner.design @ margins.weights
-    cost = constraints.norm_bound_row.copy()
+    cost = constraints.norm_bound_row + trading_costs(preconditioner, constraints) / (high - low)
     cost[: preconditioner.n_coordinates] = linear_cost / (high - low)
     program = HingeProgram(preconditioner.design, values, margins.weights, cost, constraints)
     solution = MehrotraMethod(program, deadline, mu=mu, reduction=reduction).run()

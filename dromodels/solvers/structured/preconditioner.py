@@ -12,7 +12,7 @@ from dromodels.solvers.structured.margins import LogisticLink, Margins
 class Preconditioner:
     """θ = origin + basis @ v[:n_coordinates]. Later entries of v serve the side constraints.
 
-    The basis keeps a simplex's sum at 1, and whitens the samples together with the penalty and the constraints.
+    The basis keeps a portfolio's equalities, and whitens the samples together with the penalty and the constraints.
     `distance` is a typical distance that mass moves, so that distance · gain is in the units of the margins.
     """
 
@@ -33,17 +33,16 @@ class Preconditioner:
         ridge = self._ridge()
         if ridge.any():
             rows = np.concatenate([rows, np.eye(margins.n_parameters, margins.n_features) * ridge], axis=1)
-        if not margins.on_simplex:
+        if margins.allocations is None:
             return whitening(rows)
-        sum_of_coefficients = np.zeros((1, margins.n_parameters))
-        sum_of_coefficients[0, : margins.n_features] = 1
-        tangent = null_space(sum_of_coefficients)
+        n_intercepts = margins.n_parameters - margins.n_features
+        tangent = null_space(np.pad(margins.allocations.equalities.matrix, ((0, 0), (0, n_intercepts))))
         return tangent @ whitening(tangent.T @ rows)
 
     def _ridge(self) -> Array:
         """How much a unit of each coefficient matters to the penalty and the constraints, in units of the margins."""
         ridge = self.units[:-1]
-        if self.margins.on_simplex:
+        if self.margins.allocations is not None:
             return ridge + self.typical_margin
         if self.margins.coef_bound:
             return ridge + self.typical_margin / self.margins.coef_bound

@@ -2,7 +2,18 @@
 
 import numpy as np
 
+from dromodels.solvers.structured.allocations import Allocations, Rows
 from dromodels.solvers.structured.margins import Margins
+
+# The long-only allocations to the three features of `regression_margins`.
+SIMPLEX = Allocations(
+    lower=np.zeros(3),
+    upper=np.full(3, np.inf),
+    rows=Rows(np.zeros((0, 3)), np.zeros(0)),
+    previous=np.zeros(3),
+    costs=np.zeros(3),
+    centre=np.full(3, 1 / 3),
+)
 
 
 def jacobian(function, point, step=1e-5):

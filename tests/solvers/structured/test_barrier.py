@@ -23,7 +23,7 @@ from dromodels.solvers.structured.saddle import solve_margins
 from dromodels.solvers.structured.side_constraints import SideConstraints
 from dromodels.solvers.structured.squared_levels import SquaredLevelFunction
 from dromodels.solvers.structured.two_piece_levels import TwoPieceLevelFunction
-from tests.solvers.structured.oracles import jacobian, regression_margins
+from tests.solvers.structured.oracles import SIMPLEX, jacobian, regression_margins
 
 MU = 0.05
 PRICE = 2.0
@@ -62,7 +62,7 @@ def assert_derivatives_match(function):
 @pytest.mark.parametrize(
     ("level_type", "link", "options"),
     [
-        (TwoPieceLevelFunction, SLOPES, {"on_simplex": True, "intercept_cost": 0.1}),
+        (TwoPieceLevelFunction, SLOPES, {"allocations": SIMPLEX, "intercept_cost": 0.1}),
         (LogisticLevelFunction, LogisticLink(), {"coef_bound": 0.5}),
         (SquaredLevelFunction, SquaredLink(0.02, 0.03), {}),
     ],

@@ -12,7 +12,7 @@ from dromodels.solvers.structured.margins import TwoPieceLink
 from dromodels.solvers.structured.penalised import solve_cold
 from dromodels.solvers.structured.sample_reduction import solve_penalised
 from tests.helpers import check_loss, quantile_regression_by_lp
-from tests.solvers.structured.oracles import regression_margins
+from tests.solvers.structured.oracles import SIMPLEX, regression_margins
 
 QUANTILE = 0.8
 SLOPES = TwoPieceLink(QUANTILE - 1, QUANTILE)
@@ -60,7 +60,7 @@ def test_shares_and_direction_prove_optimality(order):
 
 @pytest.mark.parametrize(
     ("order", "options"),
-    [(2, {}), (np.inf, {}), (2, {"coef_bound": 0.5}), (1, {"on_simplex": True})],
+    [(2, {}), (np.inf, {}), (2, {"coef_bound": 0.5}), (1, {"allocations": SIMPLEX})],
     ids=["ridge", "lasso", "bounded", "simplex"],
 )
 def test_huber_estimate_puts_few_samples_on_the_wrong_side(order, options):
