@@ -1,0 +1,1 @@
+"""Self-contained HTML pages, which give the answer first and the formulas last."""
