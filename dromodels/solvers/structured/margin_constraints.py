@@ -83,7 +83,7 @@ def _trade_blocks(preconditioner: Preconditioner, allocations: Allocations, coef
     changes = Block(coefficients.matrix[traded], (coefficients.slack - allocations.previous)[traded])
     spare_turnover = allocations.max_turnover - allocations.turnover(coefficients.slack)
     sizes = Block(
-        np.eye(*changes.matrix.shape, preconditioner.n_coordinates) / preconditioner.typical_margin,
+        np.eye(len(traded), changes.matrix.shape[1], preconditioner.n_coordinates) / preconditioner.typical_margin,
         np.abs(changes.slack) + min(spare_turnover, 1.0) / (2 * len(traded)),
     )
     blocks = [Block(sizes.matrix + sign * changes.matrix, sizes.slack + sign * changes.slack) for sign in (-1, 1)]
