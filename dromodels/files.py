@@ -1,34 +1,47 @@
 """Reading text, and writing it so that a file is never left half written."""
 
+import io
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from dromodels.inputs import InputError, nearest
 
 MOST_BYTES = 1_000_000_000
 
 
-def read_text(path: str | os.PathLike[str]) -> str:
+@contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """A file to read, if it is within the limit."""
     path = Path(path)
-    not_text = f"{path} is not UTF-8 text. Save it again as plain text with the UTF-8 encoding."
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MOST_BYTES:,} bytes. Pass arrays in Python.")
-        with path.open(encoding="utf-8-sig") as stream:
-            text = stream.read(MOST_BYTES)
+        size = path.stat().st_size
+        stream = path.open("rb")
     except FileNotFoundError:
         others = [other.name for other in path.parent.glob(f"*{path.suffix}")]
         raise InputError(f"{path} does not exist.{nearest(path.name, others) or ' Check the path.'}") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', error)}. Name a file.") from None
+    with stream:
+        if size > MOST_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MOST_BYTES:,} bytes. Pass arrays in Python.")
+        try:
+            yield stream
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}. Check the file.") from None
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    not_text = f"{path} is not UTF-8 text. Save it again as plain text with the UTF-8 encoding."
+    try:
+        with opened(path) as stream, io.TextIOWrapper(stream, encoding="utf-8-sig") as decoded:
+            text = decoded.read(MOST_BYTES)
     except UnicodeDecodeError:
         raise InputError(not_text) from None
-    except InputError:
-        raise
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', error)}. Name a text file.") from None
     if "\0" in text:
         raise InputError(not_text)
     return text

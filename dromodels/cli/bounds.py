@@ -40,7 +40,7 @@ def add_commands(commands: Any) -> None:
     _add_statement(parser)
 
     parser = _parser(kinds, "held-out", "a bound on one decision's risk, from its held-out losses", _held_out)
-    parser.add_argument("table", metavar="TABLE.csv")
+    parser.add_argument("table", metavar="TABLE")
     parser.add_argument("--column", required=True, help="the column of losses")
     parser.add_argument(
         "--loss-bound", type=float, metavar="X", help="the largest possible loss; makes the bound exact"

@@ -26,8 +26,8 @@ from dromodels.estimators.forecast import QuantileFit, curves_as_frame, fit_quan
 from dromodels.files import write_text
 from dromodels.inputs import Array, InputError
 from dromodels.io.design import Feature, choose_features, dropped, matrix_of, read_columns
-from dromodels.io.exporting import csv_text
 from dromodels.io.saved_fit import read_fit, write_fit
+from dromodels.io.table_writing import csv_text
 from dromodels.io.tables import Table
 from dromodels.problems.base import Labels
 from dromodels.problems.scales import standard_deviations

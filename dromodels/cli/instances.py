@@ -23,6 +23,7 @@ from dromodels.cli.solve_options import add_controls, add_instance_options, cont
 from dromodels.cli.solved_problem import SolvedProblem, SolvedTwoStage
 from dromodels.inputs import InputError
 from dromodels.io.statements import included_files, read_statements
+from dromodels.io.table_files import STANDARD_INPUT
 from dromodels.results.printing import aligned
 from dromodels.results.solution import Solution, Status
 from dromodels.workflow.composite import Composite
@@ -35,8 +36,8 @@ _MOST_NUMBERS = 1000
 _OUTPUTS = {
     "plot": "draw the samples and their worst case, as PNG, SVG or PDF",
     "report": "write one self-contained HTML page",
-    "decision_csv": "write the decision as CSV",
-    "worst_case_csv": "write the worst-case distribution as CSV",
+    "decision_csv": "write the decision as a table: CSV, .xlsx or .parquet",
+    "worst_case_csv": "write the worst-case distribution as a table",
     "write_primal": "write the primal at the optimal decision, as .lp or .nl",
     "write_dual": "write the dual, as .lp or .nl",
 }
@@ -121,6 +122,8 @@ def _solve_all(options: argparse.Namespace) -> int:
             worst = BAD_INPUT
         paths += found
     _require_no_data_among(paths, options)
+    if options.samples == STANDARD_INPUT and len(paths) > 1:
+        raise InputError(f"Standard input can be read once, but there are {len(paths)} files. Save the table first.")
     outputs = [getattr(options, name) for name in _OUTPUTS]
     if any(outputs) and len(paths) > 1:
         raise InputError(f"An output file holds one instance, but there are {len(paths)}. Name one file.")

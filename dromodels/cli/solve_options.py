@@ -8,7 +8,7 @@ from typing import Any
 
 import dromodels as dm
 from dromodels.cli.output import add_common, output_to_stderr
-from dromodels.cli.table_options import add_table_options, table_options
+from dromodels.cli.table_options import add_table_options, given_options, table_options
 from dromodels.controls import DEFAULT_GAP
 from dromodels.inputs import InputError
 
@@ -19,7 +19,7 @@ def add_instance_options(parser: argparse.ArgumentParser, solvers: str, each: st
     parser.add_argument(
         "--data", action="append", default=[], metavar="FILE.dat", help="the data of an AbstractModel; repeatable"
     )
-    parser.add_argument("--samples", metavar="TABLE.csv", help="take the samples from this table")
+    parser.add_argument("--samples", metavar="TABLE", help="take the samples from this table")
     parser.add_argument("--target", metavar="COLUMN", help="the table's column for y, or for the losses")
     parser.add_argument("--time-limit", type=float, metavar="SECONDS", help="for each solve")
     parser.add_argument("--gap", type=float, default=DEFAULT_GAP, help="the relative gap that counts as optimal")
@@ -65,16 +65,15 @@ def is_python(path: str) -> bool:
 @contextmanager
 def opened(options: argparse.Namespace, path: str) -> Iterator[Any]:
     """The file's problem or model. What is printed while it is open does not mix with the results."""
-    reading = table_options(options)
     settings = dict(options.set)
     if is_python(path):
         from dromodels.io.model_files.opening import Inputs, opened_python_file
 
-        inputs = Inputs(options.data, settings, options.samples, options.target, reading)
+        inputs = Inputs(options.data, settings, options.samples, options.target, table_options(options))
         with output_to_stderr(), opened_python_file(path, inputs) as item:
             yield item
         return
     if options.data:
         raise InputError("An instance holds its own data. --data is for a .py file with an AbstractModel.")
     with output_to_stderr() if options.tee else nullcontext():
-        yield dm.load(path, settings=settings, samples=options.samples, target=options.target, **reading._asdict())
+        yield dm.load(path, settings=settings, samples=options.samples, target=options.target, **given_options(options))

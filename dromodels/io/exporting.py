@@ -1,17 +1,14 @@
-"""Decisions, worst cases and sweeps as CSV; Pyomo models as LP or NL files."""
+"""Decisions, worst cases and sweeps as tables; Pyomo models as LP or NL files."""
 
-import csv
-import io
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from dromodels.files import replacing, write_text
+from dromodels.files import replacing
 from dromodels.inputs import InputError
-from dromodels.io.values import is_number
+from dromodels.io.table_writing import write_table
 from dromodels.workflow.solving import is_pyomo_model
 
 # The words of the LP format, as CPLEX, Gurobi, GLPK and HiGHS read it.
@@ -24,22 +21,11 @@ _LP_RESERVED_START = re.compile(r"[\d(]|inf|nan|e(\d|e|$)|[cr]_[elu]_", re.IGNOR
 _LONGEST_LP_NAME = 200
 
 
-def _as_text(cell: Any) -> Any:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    is_formula = isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) and not is_number(cell)
-    return f"'{cell}" if is_formula else cell
-
-
-def csv_text(rows: Iterable[Iterable[Any]]) -> str:
-    stream = io.StringIO()
-    # Quoted text stays one cell where a spreadsheet splits at semicolons.
-    writer = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows(map(_as_text, row) for row in rows)
-    return stream.getvalue()
-
-
 def export(item: Any, path: str | os.PathLike[str]) -> None:
-    """Write a solution's decision, a distribution or a data frame as CSV, or a Pyomo model as .lp or .nl."""
+    """Write a solution's decision, a distribution or a data frame as a table, or a Pyomo model as .lp or .nl.
+
+    A table is CSV, unless the name ends in .xlsx, .parquet, .gz, .bz2 or .xz.
+    """
     if is_pyomo_model(item):
         _write_model(item, path)
         return
@@ -48,7 +34,7 @@ def export(item: Any, path: str | os.PathLike[str]) -> None:
         raise InputError(
             f"There is nothing to write to {path}: {item!r:.60} is no solution, distribution, table or model."
         )
-    write_text(path, csv_text([list(map(str, frame.columns)), *frame.itertuples(index=False)]))
+    write_table(path, list(map(str, frame.columns)), list(frame.itertuples(index=False)))
 
 
 class _LPNames:

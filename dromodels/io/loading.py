@@ -39,13 +39,15 @@ def load(
     missing: float | Sequence[float] = (),
     decimal: str | None = None,
     drop_missing: bool = False,
+    encoding: str | None = None,
+    sheet: str | None = None,
 ) -> ReadyProblem:
     """The problem in a `.dat` file, or in an instance of `data_model()`.
 
-    `settings` replace the file's scalar parameters. `samples` is a CSV file that replaces its samples,
-    with y in the column `target`. The other arguments say how to read that table: columns to `ignore`,
+    `settings` replace the file's scalar parameters. `samples` is a CSV, Excel or Parquet file that replaces its
+    samples, with y in the column `target`. The other arguments say how to read that table: columns to `ignore`,
     columns that are `numeric` although they look like codes, numbers that stand for `missing` values,
-    the `decimal` mark, and whether to drop rows with missing values.
+    the `decimal` mark, whether to drop rows with missing values, a text file's `encoding` and a workbook's `sheet`.
     """
     name, statements = _statements_of(source)
     values = Values(Parsed(statements, SETS, shapes()), name)
@@ -53,7 +55,7 @@ def load(
     for key, value in settings.items():
         values.parsed.parameters |= _setting(key, value).parameters
     kind = values.choice("problem", FORMATS)
-    options = _table_options(ignore, numeric, missing, decimal, drop_missing)
+    options = _table_options(ignore, numeric, missing, decimal, drop_missing, encoding, sheet)
     if samples is not None:
         _take_samples(values, kind, samples, target, options)
     elif target is not None or any(options):
@@ -84,19 +86,25 @@ def _require_all_used(values: Values, kind: str, settings: Mapping[str, object])
             )
 
 
-def _table_options(ignore: Any, numeric: Any, missing: Any, decimal: Any, drop_missing: Any) -> TableOptions:
+def _table_options(
+    ignore: Any, numeric: Any, missing: Any, decimal: Any, drop_missing: Any, encoding: Any, sheet: Any
+) -> TableOptions:
     return TableOptions(
         ignore=list(map(str, np.ravel(ignore))),
         numeric=list(map(str, np.ravel(numeric))),
         missing=as_vector("missing", missing).tolist(),
         decimal=None if decimal is None else as_choice("decimal", decimal, [".", ","]),
         drop_missing=as_flag("drop_missing", drop_missing),
+        encoding=None if encoding is None else str(encoding),
+        sheet=None if sheet is None else str(sheet),
     )
 
 
 def _take_samples(values: Values, kind: str, path: Any, target: str | None, options: TableOptions) -> None:
     if not isinstance(path, str | os.PathLike):
-        raise InputError(f"samples must be the path of a CSV file, but it is a {type(path).__name__}. Save it as one.")
+        raise InputError(
+            f"samples must be the path of a table's file, but it is a {type(path).__name__}. Save it as one."
+        )
     form = FORMATS[kind]
     if form.target and target is None:
         raise InputError(f"A {kind} problem needs a target column. Name it.")
