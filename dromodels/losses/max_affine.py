@@ -31,8 +31,9 @@ NOT_SEPARABLE = (
     "with a Box or no support."
 )
 _REMEDY = (
-    "dm.solve with solver='auto' needs no such program. The sum splits if the maxima share no coordinate, the support "
-    "is a box or absent, and the ball is a Wasserstein ball with order equal to norm, or a DivergenceBall."
+    "dm.solve and dm.verify, with solver='auto', need no such program. The sum splits if the maxima share no "
+    "coordinate, the support is a box or absent, and the ball is a Wasserstein ball with order equal to norm, or a "
+    "DivergenceBall."
 )
 
 

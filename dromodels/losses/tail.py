@@ -18,8 +18,8 @@ NO_TAIL_OF_A_SQUARE = (
     "dm.Maximum(error, -error), whose quantiles are the roots of the square's."
 )
 _REMEDY = (
-    "The CVaR of a sum splits only under a DivergenceBall or a MatrixCost. Use one, or fewer maxima. "
-    "For a WorstCaseCVaR, dm.solve needs no explicit program."
+    "dm.solve and dm.verify take a WorstCaseCVaR of any number of maxima, and its bound <= 0 is enough for a chance "
+    "constraint. Use that, or a DivergenceBall or a MatrixCost, under which the sum splits."
 )
 
 

@@ -1,14 +1,13 @@
 """A ready problem whose loss is a sum of maxima that does not split, solved as a model with one block."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pyomo.environ as pyo
 
 from dromodels.certificate.user_model.judge import ModelJudge
-from dromodels.inputs import Array
-from dromodels.interfaces import Candidate, Request, SampledProblem
+from dromodels.interfaces import Candidate, Decision, Request, SampledProblem
 from dromodels.losses.pieces import Pieces
 from dromodels.losses.public import MaxAffine
 from dromodels.models.blocks import WorstCaseExpectation
@@ -17,14 +16,12 @@ from dromodels.routes.structured import STRUCTURED
 from dromodels.solvers.blocks.solving import block_outcomes
 
 
-def coupled_candidates(
-    problem: SampledProblem, terms_of: Callable[[Array], Sequence[Pieces]], request: Request
-) -> Iterator[Candidate]:
-    """The decision has one part, from which `terms_of` gives the maxima."""
+def as_model(problem: SampledProblem, terms_of: Callable[[Decision], Sequence[Pieces]]) -> tuple[Any, Decision]:
+    """The model and its variables, from which `terms_of` gives the maxima."""
     ambiguity_set = problem.ambiguity_set
     columns = np.arange(ambiguity_set.samples.shape[1])
     model = pyo.ConcreteModel()
-    ((name, variables),) = problem.declare(model).items()
+    variables = problem.declare(model)
     model.risk = WorstCaseExpectation(
         loss=sum(MaxAffine(term.slopes_on(columns), term.intercepts()) for term in terms_of(variables)),
         samples=ambiguity_set.samples,
@@ -33,6 +30,13 @@ def coupled_candidates(
         support=ambiguity_set.support,
     )
     model.least = pyo.Objective(expr=model.risk.bound)
+    return model, variables
+
+
+def coupled_candidates(
+    problem: SampledProblem, terms_of: Callable[[Decision], Sequence[Pieces]], request: Request
+) -> Iterator[Candidate]:
+    model, variables = as_model(problem, terms_of)
     with user_model(model) as opened:
         # Its proofs show the rounds which pieces are missing.
         judge = ModelJudge(opened, _never_needed, request.deadline)
@@ -42,8 +46,8 @@ def coupled_candidates(
                 break
         if judge.best is not None:
             opened.compiled.load(judge.best.x)
-            values = np.array([variable.value for variable in variables])
-            yield Candidate({name: values}, STRUCTURED, bound=judge.standing.lower)
+            decision = {name: np.array([each.value for each in part]) for name, part in variables.items()}
+            yield Candidate(decision, STRUCTURED, bound=judge.standing.lower)
 
 
 def _never_needed(*_: object) -> NoReturn:

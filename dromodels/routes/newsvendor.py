@@ -48,4 +48,4 @@ class CoupledItemsRoute(Route):
         # Pyomo takes longer to import than the other routes take to finish.
         from dromodels.routes.coupled_maxima import coupled_candidates
 
-        return coupled_candidates(problem, problem.item_losses, request)
+        return coupled_candidates(problem, lambda decision: problem.item_losses(decision["quantities"]), request)

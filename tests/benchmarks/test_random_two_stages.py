@@ -28,3 +28,7 @@ def test_a_wrong_value_is_found(monkeypatch):
     build = two_stage.problem_of
     monkeypatch.setattr(two_stage, "problem_of", lambda case, seed: build(replace(case, costs=1.01 * case.costs), seed))
     assert two_stage.run(1).verdict == Verdict.WRONG
+
+
+def test_the_tip_of_a_cone_of_outcomes_does_not_spoil_the_list_of_pieces():
+    assert two_stage.run(5233).verdict == Verdict.AGREES

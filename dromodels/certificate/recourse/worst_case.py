@@ -21,6 +21,7 @@ from dromodels.losses.max_affine import NOT_SEPARABLE
 from dromodels.results.solution import ROUNDING, Solution, Status
 from dromodels.solvers.blocks.risk_term import RiskTerm
 from dromodels.solvers.blocks.tail_search import best_dual_point, tail_values
+from dromodels.solvers.recourse.affine_rules import levels_under
 from dromodels.solvers.recourse.cut_rows import recourse_at
 from dromodels.solvers.recourse.failures import known_failures, prove_no_other_failures, search_for_failures
 from dromodels.solvers.recourse.loss import SampledRecourse
@@ -144,7 +145,7 @@ class RecourseBounds:
         self.price = self.sampled.usable_price(price, self.typical_price) * (1 + _COST_MARGIN * has_costs)
 
     def _has_recourse_everywhere(self) -> bool:
-        """False if a failure is found. If none can be ruled out either, only an outer ball can give an upper bound."""
+        """False if a failure is found. If none is ruled out either, only an outer ball or rules give an upper bound."""
         stages = self.sampled.stages
         for stage, responses in zip(stages, self.best, strict=True):
             search_for_failures(stage, responses.points[responses.breaches > 0])
@@ -211,6 +212,7 @@ class RecourseBounds:
             if not can_prove or any(stage.memory.has_too_many_cells for stage in stages):
                 self.obstacle = NOT_SEPARABLE
                 self._bound_by_outer_ball()
+                self._bound_by_rules()
         if self.obstacle or self.upper == math.inf or self.deadline.passed:
             self._bound_by_steepest_slope()
         self.atoms.remember_worst(self.point)
@@ -242,6 +244,11 @@ class RecourseBounds:
         if outer is not None:
             self._keep(outer.upper, outer.threshold)
 
+    def _bound_by_rules(self) -> None:
+        rules = self.sampled.loss.findings.rules
+        if rules is not None and (levels := levels_under(rules, self.sampled.stages[0])) is not None:
+            self._keep(self._dual_value_at(levels, rules.price, rules.threshold), rules.threshold)
+
     def _keep(self, upper: float, threshold: float) -> None:
         if upper < self.upper:
             self.upper = upper
@@ -260,10 +267,13 @@ class RecourseBounds:
 
     def _dual_value(self, levels: Array) -> float:
         """The dual objective for these c-transforms, at our price and the atoms' threshold."""
+        return self._dual_value_at(levels, self.price, self.point.threshold)
+
+    def _dual_value_at(self, levels: Array, price: float, threshold: float) -> float:
         if not levels.max() < math.inf:
             return math.inf
-        price = self.steepness * self.price
-        values = levels if self.cvar_level is None else tail_values(levels, self.point.threshold, self.cvar_level)
+        price *= self.steepness
+        values = levels if self.cvar_level is None else tail_values(levels, threshold, self.cvar_level)
         shift = self.ambiguity_set.reweighting_stage.best(values, price).shift
         return self.ambiguity_set.dual_value(values, Prices(price, shift))
 

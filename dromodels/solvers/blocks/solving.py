@@ -11,11 +11,14 @@ from dromodels.inputs import Array
 from dromodels.losses.squared import SquaredLoss
 from dromodels.results.solution import TOLERANCE, Status
 from dromodels.solvers.blocks.branching import Tree, suits_branching
+from dromodels.solvers.blocks.master import Master
 from dromodels.solvers.blocks.risk_term import RiskTerm
 from dromodels.solvers.blocks.rounds import Rounds
 from dromodels.solvers.blocks.support_prices import pushed_multipliers
+from dromodels.solvers.conic.backends import best_outcome
 from dromodels.solvers.conic.program import Outcome, Program
 from dromodels.solvers.conic.proofs import checked_point, descends, recession_of
+from dromodels.solvers.recourse.relaxations import UnderRules
 
 
 def block_outcomes(program: Program, terms: Sequence[RiskTerm], deadline: Deadline) -> Iterator[Outcome]:
@@ -34,6 +37,25 @@ def block_outcomes(program: Program, terms: Sequence[RiskTerm], deadline: Deadli
             lengths = np.abs(ray) / sizes
             culprits = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths > TOLERANCE)]
             yield replace(master.for_user(outcome), culprits=tuple(culprits.tolist()))
+    yield from _with_affine_rules(rounds)
+
+
+def _with_affine_rules(rounds: Rounds) -> Iterator[Outcome]:
+    """The last master's best decision among those that affine rules serve. That restriction proves no bound."""
+    if rounds.deadline.passed:
+        return
+    needed = (UnderRules.if_needed(term, rounds.users.n_columns) for term in rounds.terms)
+    restrictions = [each for each in needed if each is not None]
+    if not restrictions:
+        return
+    master = Master(rounds.users, [each.statement for each in (*restrictions, *rounds.relaxations)])
+    # The rules' program is large and degenerate, which takes the simplex method far longer.
+    outcome = best_outcome(master.program, rounds.deadline, "auto" if rounds.users.integer.any() else "clarabel")
+    if outcome is None or outcome.x is None:
+        return
+    for number, restriction in enumerate(restrictions):
+        restriction.offer(master.point_of(number, outcome.x))
+    yield replace(master.for_user(outcome), bound=-np.inf, row_duals=None)
 
 
 def _improving_ray(program: Program, terms: Sequence[RiskTerm], sizes: Array, deadline: Deadline) -> Array | None:

@@ -42,10 +42,10 @@ def outcomes(program: Program, solver: str, deadline: Deadline) -> Iterator[Outc
         yield from _prepared_outcomes(program, backends, deadline)
 
 
-def best_outcome(program: Program, deadline: Deadline) -> Outcome | None:
+def best_outcome(program: Program, deadline: Deadline, solver: str = "auto") -> Outcome | None:
     """A solution of a program that we solve for our own use. It is feasible, and optimal if the solvers can."""
     best = None
-    for outcome in outcomes(program, "auto", deadline):
+    for outcome in outcomes(program, solver, deadline):
         if outcome.x is None or largest_violation(program, outcome.x, _NOISE * outcome.sizes) > TOLERANCE:
             continue
         if outcome.status == Status.OPTIMAL:

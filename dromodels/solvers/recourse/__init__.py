@@ -15,6 +15,7 @@ So Q is a maximum of affine pieces, one for each vertex of Π. They are far too 
 | `branching`  | Proves that no move is better, with `cells` and their `minorants`         |
 | `listing`    | The same for any cost, if the pieces are few                              |
 | `failures`   | Outcomes that have no recourse                                            |
+| `affine_rules` | The last resort, where no proof rules those out                         |
 | `cuts`       | What stands for the loss in a master                                      |
 
 Both bounds on a decision's worst case are in `certificate/recourse/`.

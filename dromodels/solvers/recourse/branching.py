@@ -42,16 +42,20 @@ class Branching:
     """Proves upper bounds at one price, and improves the responses `best` on the way.
 
     The minorant's mover may allow more moves than the stage's own, which are then the only ones that enter `best`.
-    With `are_directions`, the loss is the recourse's growth far out, which is 0 at the starts.
+    With `are_directions`, the loss is the recourse's growth far out, which is 0 at the starts. The bounds hold
+    for the pieces in `first_cells`, and by default for all.
     """
 
-    def __init__(self, stage: Stage, minorant: Minorant, *, are_directions: bool = False) -> None:
+    def __init__(
+        self, stage: Stage, minorant: Minorant, *, are_directions: bool = False, first_cells: Cells | None = None
+    ) -> None:
         self.stage = stage
         self.minorant = minorant
         self.mover = mover = minorant.mover
         self.transport = minorant.transport
         self.price = minorant.price
         self.are_directions = are_directions
+        self.first_cells = first_cells or self._whole_cells()
         program = stage.term.program
         shifts = stage.rhs[:-1, :-1] * mover.spreads / stage.size
         self.program = program.with_columns(np.hstack([shifts, -shifts]), np.zeros(2 * shifts.shape[1]))
@@ -64,7 +68,7 @@ class Branching:
         self.levels = levels.copy()
         self._found: dict[int, Seen] = {}
         upper = levels.copy()
-        cells = self._first_cells()
+        cells = self.minorant.started(self.first_cells)
         while len(cells.samples):
             taken, cells = self._most_promising(cells)
             split, closed = self._explored(taken, allowance)
@@ -79,7 +83,7 @@ class Branching:
             cells = cells.take(is_open)
         return np.maximum(upper, self.levels)
 
-    def _first_cells(self) -> Cells:
+    def _whole_cells(self) -> Cells:
         """One for each sample. Beyond the slope at which an endless move would start to pay, there is only rounding."""
         lower, upper = vertex_slopes(self.stage)
         if self.transport.is_linear and self.mover.is_separable:
@@ -91,7 +95,7 @@ class Branching:
             upper = np.where(
                 np.isinf(self.mover.upper) & np.isclose(upper, self._kinks, 10 * _SLOPE_ROUNDING, 0), self._kinks, upper
             )
-        return self.minorant.started(Cells.whole(len(self.mover.starts), lower, upper))
+        return Cells.whole(len(self.mover.starts), lower, upper)
 
     @property
     def _kinks(self) -> Array:

@@ -29,6 +29,15 @@ class Cells(NamedTuple):
         return cls(np.arange(n_samples), lower, upper, np.full(n_samples, np.inf), *minorant)
 
     @classmethod
+    def faces(cls, n_samples: int, lower: Array, upper: Array) -> "Cells":
+        """For each sample, those in which one slope is at an end of its range other than 0."""
+        faces = []
+        for coordinate, is_fixed in enumerate(np.eye(len(lower), dtype=bool)):
+            for end in {lower[coordinate], upper[coordinate]} - {0.0}:
+                faces.append(cls.whole(n_samples, np.where(is_fixed, end, lower), np.where(is_fixed, end, upper)))
+        return cls.joined(*faces)
+
+    @classmethod
     def joined(cls, *parts: "Cells") -> "Cells":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 

@@ -4,7 +4,9 @@ By how much a recourse fails is itself a recourse, whose vertices are the rays o
 found and proved like any other, with moves that cost nothing.
 """
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,16 +15,19 @@ from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.solvers.recourse.branching import Branching
+from dromodels.solvers.recourse.cells import Cells
 from dromodels.solvers.recourse.listing import listing
 from dromodels.solvers.recourse.loss import Conditions, RecourseLoss, SampledRecourse
-from dromodels.solvers.recourse.minorants import Minorant
-from dromodels.solvers.recourse.moves import InBox, Mover
+from dromodels.solvers.recourse.minorants import Minorant, minorant_of
+from dromodels.solvers.recourse.moves import Mover
 from dromodels.solvers.recourse.program import Vertices
 from dromodels.solvers.recourse.searching import search
 from dromodels.solvers.recourse.stage import Stage
 
 # A round takes the cuts of at most this many broken conditions, the worst first.
 _MOST_CONDITIONS = 400
+# If the cost does not split, a proof that needs more cells than this is given up.
+_CELLS_A_SAMPLE = 2000
 
 
 class Failures(NamedTuple):
@@ -77,19 +82,47 @@ def prove_no_other_failures(stage: Stage, deadline: Deadline) -> bool:
     if not stage.may_fail_by_moves:
         return True
     breach = Stage(stage.term.breach)
-    mover = breach.mover
-    if not (isinstance(mover, InBox) and mover.is_separable):
-        found = listing(stage, deadline)
-        if found is not None:
-            breach.memory.keep(found.rays)
-        return found is not None
+    if breach.mover.is_separable:
+        return _prove_by_coordinate(breach, stage.largest_breach, deadline)
+    found = listing(stage, deadline)
+    if found is not None:
+        breach.memory.keep(found.rays)
+    return found is not None or _prove_on_faces(stage, breach, deadline)
+
+
+def _prove_by_coordinate(breach: Stage, tolerated: float, deadline: Deadline) -> bool:
     if breach.endless_moves[0].size:
         breach.memory.keep(breach.endless_moves[0])
         return True
-    branching = Branching(breach, Minorant(mover, 0.0))
-    upper = branching.upper_bounds(np.zeros(len(mover.starts)), stage.largest_breach / 100, deadline)
+    branching = Branching(breach, Minorant(breach.mover.in_box, 0.0))
+    is_decided = _decides(branching, tolerated, deadline, math.inf)
     breach.memory.keep(branching.found)
-    return bool(upper.max() <= stage.largest_breach or branching.levels.max() > stage.largest_breach)
+    return is_decided
+
+
+def _prove_on_faces(stage: Stage, breach: Stage, deadline: Deadline) -> bool:
+    """For a hard ball that does not split.
+
+    Where a decision only just serves an outcome, each multiple of its ray has the value 0, and no finite number of
+    tangents shows that. But a ray that is positive stays so as it grows, until a slope meets the end of its range.
+    So only those faces are searched, among rays of any length.
+    """
+    minorant = minorant_of(breach, 0.0)
+    if minorant is None or stage.memory.has_too_many_cells:
+        return False
+    rays = Stage(replace(breach.term, memory=stage.memory.of_rays))
+    n_samples = len(breach.mover.starts)
+    branching = Branching(rays, minorant, first_cells=Cells.faces(n_samples, *breach.slope_range[:2]))
+    is_decided = _decides(branching, stage.largest_breach, deadline, _CELLS_A_SAMPLE * n_samples)
+    stage.memory.has_too_many_cells |= not is_decided
+    breach.memory.keep(stage.term.program.as_breaches(branching.found))
+    return is_decided
+
+
+def _decides(branching: Branching, tolerated: float, deadline: Deadline, most_cells: float) -> bool:
+    """Whether it finds a failure, or rules one out."""
+    upper = branching.upper_bounds(np.zeros(len(branching.mover.starts)), tolerated / 100, deadline, most_cells)
+    return bool(upper.max() <= tolerated or branching.levels.max() > tolerated)
 
 
 def _of_conditions(conditions: Conditions, strictness: float) -> Failures:

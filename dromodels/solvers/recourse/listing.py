@@ -40,9 +40,9 @@ def listing(stage: Stage, deadline: Deadline) -> Listing | None:
         return Listing(memory.every_vertex, memory.shared.take(slice(0)))
     if memory.has_too_many_pieces or stage.term.cost_slopes is not None:
         return None
-    if stage.listing is None:
+    if not stage.was_listed:
         stage.listing = _Regions(stage).listing(deadline)
-        memory.has_too_many_pieces = stage.listing is None
+        stage.was_listed = True
     return stage.listing
 
 
@@ -67,17 +67,22 @@ class _Regions:
         self.is_bounded = bool(np.isfinite([self.lower, self.upper]).all())
 
     def listing(self, deadline: Deadline) -> Listing | None:
+        """Too many at one decision are too many at the next. But rounding may spoil only this one."""
         stage = self.stage
         found = Listing(stage.memory.offered, self.breach.memory.offered)
         if not len(self.lower):
             return found
         if len(self.lower) + (not self.is_bounded) > _MOST_DIMENSIONS:
+            stage.memory.has_too_many_pieces = True
             return None
         copies = Copies(stage.term.program, _CORNERS_AT_ONCE)
-        while found.pieces.size + found.rays.size <= _MOST_PIECES and not deadline.passed:
+        while not deadline.passed:
             pieces = self._on_corners(stage, found.pieces)
             corners = self._corners(pieces, self._on_corners(self.breach, found.rays))
-            if corners is None or len(corners) > _MOST_CORNERS:
+            if corners is None:
+                return None
+            if len(corners) > _MOST_CORNERS or found.pieces.size + found.rays.size > _MOST_PIECES:
+                stage.memory.has_too_many_pieces = True
                 return None
             more = self._missing(corners, pieces, copies)
             if not (more.pieces.size or more.rays.size):
@@ -144,7 +149,9 @@ class _Regions:
         stage = self.stage
         is_point = corners[:, -1] > _ROUNDING
         finite = corners[is_point] / corners[is_point, -1:]
-        directions = np.pad(corners[~is_point, :-1], ((0, 0), (0, 1)))
+        # The cone's tip is no direction.
+        is_direction = ~is_point & (np.abs(corners).max(axis=1) > _ROUNDING)
+        directions = np.pad(corners[is_direction, :-1], ((0, 0), (0, 1)))
         points = self.centre + finite[:, :-1] @ self.basis.T
         at_points = stage.solve(points, copies)
         is_failing = at_points.breaches > stage.largest_breach / 10

@@ -18,6 +18,7 @@ from dromodels.losses.loss import Loss, SampledLoss
 from dromodels.losses.pieces import Pieces, is_nonzero
 from dromodels.losses.sampling import blocks
 from dromodels.results.solution import TOLERANCE
+from dromodels.solvers.recourse.affine_rules import FoundRules
 from dromodels.solvers.recourse.moves import Mover
 from dromodels.solvers.recourse.polyhedra import mover_of
 from dromodels.solvers.recourse.program import RecourseProgram, Vertices
@@ -73,6 +74,8 @@ class Findings:
     # The certificate's last bounds, and the entries of the loss that they belong to.
     bounds: Any = None
     bounded_at: Array | None = None
+    # The certificate checks them where nothing else shows that a recourse exists.
+    rules: FoundRules | None = None
     # It is kept only for `verify`.
     history: History | None = None
 

@@ -128,12 +128,19 @@ class Mover(ABC):
         # Moves are made to fit a hard ball, and only rounding says otherwise.
         return np.zeros(len(vectors)) if self.transport.is_hard else self.transport.cost(distances)
 
+    @property
+    def reach_numbers(self) -> Array:
+        """Starts with the same number reach the same outcomes. It is their place among those of `anywhere`."""
+        if self.transport is None or self.transport.is_hard:
+            return np.arange(len(self.starts))
+        return np.unique(self.starts[:, self.units == 0], axis=0, return_inverse=True)[1].ravel()
+
     @cached_property
     def anywhere(self) -> "Mover":
         """The moves to any outcome that the ball can reach, at price 0. A little mass can go to any point."""
         if self.transport is None or self.transport.is_hard:
             return self
-        _, distinct = np.unique(self.starts[:, self.units == 0], axis=0, return_index=True)
+        _, distinct = np.unique(self.reach_numbers, return_index=True)
         free = Transport(Norm(1.0, self.units), 0.0, PowerPenalty(power=1))
         return replace(self, starts=self.starts[distinct], numbers=distinct, transport=free)
 

@@ -131,6 +131,12 @@ class RecourseProgram:
         widened.cost[: self.n_columns] = 0
         return widened
 
+    def as_breaches(self, rays: Vertices) -> Vertices:
+        """The rays, each scaled down until it is a solution of the elastic program's dual."""
+        lengths = np.abs(rays.duals[:, :-1] * self.units.rows).max(axis=1, initial=1.0)
+        scaled = np.column_stack([rays.duals[:, :-1] / lengths[:, None], rays.duals[:, -1]])
+        return Vertices(scaled, rays.intercepts / lengths)
+
     def vertices(self, duals: Array, costs: Array) -> Vertices:
         """What a solver's multipliers prove, one set a row. An intercept is −∞ if they prove nothing."""
         limits = np.where(duals > 0, self.row_lower, self.row_upper)

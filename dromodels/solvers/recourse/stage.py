@@ -49,6 +49,7 @@ class Stage:
         self.mover = term.memory.mover
         self.rhs = term.rhs
         self.listing: Any = None
+        self.was_listed = False
 
     @cached_property
     def size(self) -> float:

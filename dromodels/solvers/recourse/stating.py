@@ -33,12 +33,16 @@ class Sides(NamedTuple):
     @classmethod
     def at(cls, rhs: Array, points: Array, entries: Entries, n_columns: int) -> "Sides":
         """rhs @ (z, 1) for each point z. `rhs` numbers the entries."""
-        outcomes = np.column_stack([points, np.ones(len(points))])
+        return cls.at_outcomes(rhs, np.column_stack([points, np.ones(len(points))]), entries, n_columns)
+
+    @classmethod
+    def at_outcomes(cls, rhs: Array, outcomes: Array, entries: Entries, n_columns: int) -> "Sides":
+        """An outcome is a point followed by 1, or a direction followed by 0."""
         rows, columns = np.nonzero(entries.combination_of[rhs])
-        places = (np.arange(len(points))[:, None] * len(rhs) + rows).ravel()
-        combinations = np.tile(entries.combination_of[rhs[rows, columns]], len(points))
+        places = (np.arange(len(outcomes))[:, None] * len(rhs) + rows).ravel()
+        combinations = np.tile(entries.combination_of[rhs[rows, columns]], len(outcomes))
         by_combination = entries.matrix(n_columns)
-        shape = (len(points) * len(rhs), by_combination.shape[0])
+        shape = (len(outcomes) * len(rhs), by_combination.shape[0])
         multiples = sparse.csr_array((outcomes[:, columns].ravel(), (places, combinations)), shape)
         return cls(multiples @ by_combination, (outcomes @ entries.constants[rhs].T).ravel())
 

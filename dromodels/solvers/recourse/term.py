@@ -89,6 +89,11 @@ class Memory:
         """The memory of the program that measures by how much the recourse fails."""
         return Memory(self.program.elastic, self.mover.anywhere)
 
+    @cached_property
+    def of_rays(self) -> "Memory":
+        """That of the program without costs, whose dual is the cone of this one's rays."""
+        return Memory(replace(self.program, cost=0 * self.program.cost), self.mover.anywhere)
+
 
 @dataclass(frozen=True, eq=False)
 class Recourse:

@@ -1,22 +1,17 @@
 """The checks of a ready problem."""
 
-from typing import Any
-
-import numpy as np
-
 from dromodels.interfaces import Decision, Request
-from dromodels.models.statement import Statement
-from dromodels.models.vector_primal import Atoms, vector_primal
+from dromodels.losses.max_affine import CoupledMaxima
 from dromodels.problems.base import ReadyProblem
 from dromodels.problems.explicit import tightened_dual
-from dromodels.results.distribution import Distribution
 from dromodels.results.solution import Status
 from dromodels.routes.driver import solve_problem
+from dromodels.workflow.verifying.coupled_maxima import verify_as_model
 from dromodels.workflow.verifying.membership import lies_in_ball
 from dromodels.workflow.verifying.papers import paper_programs
+from dromodels.workflow.verifying.primal_near import primal_near
 from dromodels.workflow.verifying.reading import statement_of
 from dromodels.workflow.verifying.running import WRONG_SPLIT, Checks, components_of, unchecked, unfinished
-from dromodels.workflow.verifying.squares import with_tangents
 from dromodels.workflow.verifying.verification import Verification
 
 
@@ -33,6 +28,8 @@ def verify_problem(problem: ReadyProblem, request: Request) -> Verification:
     if solution.status != Status.OPTIMAL and sampled_loss.why_inexact() is not None:
         # The programs would only repeat that the bounds differ.
         return unchecked(solution)
+    if isinstance(sampled_loss.loss, CoupledMaxima):
+        return verify_as_model(problem, solution, request, problem.check_size(sampled_loss))
     statement = statement_of(problem, decision)
     if not statement.has_separate_terms:
         return unchecked(solution, WRONG_SPLIT)
@@ -50,16 +47,6 @@ def verify_problem(problem: ReadyProblem, request: Request) -> Verification:
     for name, build in paper_programs(centred, statement):
         checks.solve(name, build, constant, is_extra=True)
     return checks.verdict(solution, is_in_ball=lies_in_ball(worst_case, statement))
-
-
-def primal_near(worst_case: Distribution | None, statement: Statement) -> Any:
-    """The primal, in which a curved loss that moves gives way to its tangents at the worst case."""
-    if not (statement.is_smooth or statement.is_squared):
-        return vector_primal(statement)
-    atoms = Atoms(statement.points, np.arange(len(statement.points)))
-    if worst_case is not None:
-        atoms = Atoms(worst_case.points, worst_case.origins)
-    return vector_primal(with_tangents(statement, atoms), atoms)
 
 
 def _without_offsets(problem: ReadyProblem, decision: Decision) -> tuple[ReadyProblem, Decision, float]:

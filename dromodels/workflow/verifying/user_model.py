@@ -24,7 +24,7 @@ from dromodels.workflow.user_models.trial_point import TrialPoint, trial_point
 from dromodels.workflow.verifying.chance import verify_chance
 from dromodels.workflow.verifying.found_pieces import FoundPieces, keep_pieces, needs_found_pieces
 from dromodels.workflow.verifying.membership import lies_in_ball
-from dromodels.workflow.verifying.ready_problem import primal_near
+from dromodels.workflow.verifying.primal_near import primal_near
 from dromodels.workflow.verifying.running import WRONG_SPLIT, Checks, components_of, unchecked, unfinished
 from dromodels.workflow.verifying.tail import cvar_primal, tail_at
 from dromodels.workflow.verifying.verification import Check, Verification

@@ -69,3 +69,14 @@ def test_a_newsvendor_with_many_items_costs_its_mean_plus_its_steepest_slope():
     plain = dm.solve(dm.Newsvendor(demands, holding=1, shortage=shortage, ambiguity=dm.WassersteinBall(0)))
     assert solution.status == "optimal"
     assert solution.value == pytest.approx(plain.value + 0.1 * np.linalg.norm(shortage))
+
+
+def test_a_ready_problem_beyond_the_explicit_limit_is_verified_over_the_pieces_found():
+    demands = drawn(4, 13)
+    result = dm.verify(dm.Newsvendor(demands, holding=1, shortage=3, ambiguity=dm.WassersteinBall(0.1, np.inf, 1)))
+    assert result.verified, result
+    assert {"primal", "dual"} <= {check.program for check in result.checks}
+    orders = np.array(list(result.decision["quantities"]))
+    moved = demands[:, None] + 0.1 * np.vstack([np.eye(13), -np.eye(13)])
+    losses = np.maximum(orders - moved, 3 * (moved - orders)).sum(axis=2)
+    assert result.value == pytest.approx(losses.max(axis=1).mean())
