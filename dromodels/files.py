@@ -35,6 +35,19 @@ def opened(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
             raise InputError(f"{path} cannot be read: {error.strerror}. Check the file.") from None
 
 
+@contextmanager
+def read_as(path: str, kind: str, *errors: type[Exception]) -> Iterator[None]:
+    """Put a library's complaints about a file into our words."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except errors as error:
+        raise InputError(
+            f"{path} cannot be read as {kind}: {error!s:.200}. Save it again, or correct the ending of its name."
+        ) from None
+
+
 def read_text(path: str | os.PathLike[str]) -> str:
     not_text = f"{path} is not UTF-8 text. Save it again as plain text with the UTF-8 encoding."
     try:

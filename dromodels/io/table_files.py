@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from dromodels.files import MOST_BYTES, opened
+from dromodels.files import MOST_BYTES, opened, read_as
 from dromodels.inputs import InputError
 from dromodels.io.layout import Contents, contents_of_text
 
@@ -109,16 +109,3 @@ def _only_member(path: str, stream: IO[bytes]) -> Iterator[IO[bytes]]:
             raise InputError(f"{path} must hold one CSV file, but it holds {names!s:.200}. Unpack it first.")
         with archive.open(names[0]) as member:
             yield member
-
-
-@contextmanager
-def read_as(path: str, kind: str, *errors: type[Exception]) -> Iterator[None]:
-    """Put a library's complaints about a file into our words."""
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except errors as error:
-        raise InputError(
-            f"{path} cannot be read as {kind}: {error!s:.200}. Save it again, or correct the ending of its name."
-        ) from None

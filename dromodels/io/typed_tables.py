@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from dromodels.files import opened
+from dromodels.files import opened, read_as
 from dromodels.inputs import InputError, nearest
 from dromodels.io.cells import folded
 from dromodels.io.layout import HEAD, Column, Contents, contents_of_rows, require_rows
-from dromodels.io.table_files import read_as
 
 # As text, a cell takes about 100 bytes.
 MOST_CELLS = 50_000_000
