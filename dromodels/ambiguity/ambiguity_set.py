@@ -60,6 +60,9 @@ class AmbiguitySet:
     arcs: Arcs | None = None
     support: Support | None = None
     n_responses: int = 0
+    # For results to show: the support even where it plays no part, and each sample's class.
+    given_support: Support | None = None
+    classes: Array | None = None
 
     @cached_property
     def reweighting_stage(self) -> ReweightingStage:
@@ -229,6 +232,7 @@ class AmbiguitySet:
             require_type("support", support, Support, "dm.Box(lower=0)")
             support = support.fitted(n_columns - n_responses, n_columns)
             support.require_inside(samples, names)
+        shown: dict[str, Any] = {"n_responses": n_responses, "given_support": support, "classes": classes}
         divergence, cost = ball.stages()
         if ball.radius == 0:
             divergence = None
@@ -236,12 +240,12 @@ class AmbiguitySet:
             _require_one_entry_a_point(cost, n_points)
             weights = as_weights(weights, cost.shape[0])
             arcs = _usable_arcs(cost, weights, ball.radius, classes)
-            return cls(ball, samples, weights, divergence, arcs=arcs, n_responses=n_responses)
+            return cls(ball, samples, weights, divergence, arcs=arcs, **shown)
         transport = None if cost is None else _transport(ball, cost, n_columns, n_responses, frozen)
         if transport is None or _is_whole_space(support):
             support = None
         weights = as_weights(weights, n_points)
-        return cls(ball, samples, weights, divergence, transport, support=support, n_responses=n_responses)
+        return cls(ball, samples, weights, divergence, transport, support=support, **shown)
 
 
 def _require_one_entry_a_point(cost: FiniteCost, n_points: int) -> None:

@@ -68,7 +68,7 @@ def as_json(record: Mapping[str, Any]) -> str:
 
 def record_of(solution: Solution) -> dict[str, Any]:
     names = ("status", "value", "lower", "upper", "gap", "solver", "decision", "notes")
-    return {name: getattr(solution, name) for name in names}
+    return {name: getattr(solution, name) for name in names} | {"balls": [each.record() for each in solution.balls]}
 
 
 def add_common(parser: argparse.ArgumentParser, each: str) -> None:

@@ -84,7 +84,7 @@ class Classification(LinearModel, HasClasses):
 
     def _ambiguity_set(self) -> AmbiguitySet:
         return AmbiguitySet.around(
-            self.samples, self.ambiguity, self.weights, self.support, names=self.dims, classes=self.codes
+            self.samples, self.ambiguity, self.weights, self.support, names=self.dims, classes=self.y
         )
 
     @property

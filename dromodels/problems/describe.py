@@ -26,7 +26,7 @@ def _samples(ambiguity_set: AmbiguitySet) -> str:
     weighting = "equally weighted" if np.ptp(ambiguity_set.weights) == 0 else "weighted"
     samples = f"{len(ambiguity_set.weights):,} {weighting} samples"
     n_columns = ambiguity_set.samples.shape[1]
-    return f"{samples} of {n_columns} numbers" if n_columns else samples
+    return f"{samples} of {n_columns} numbers" if n_columns > 1 else samples
 
 
 def _powers(ball: Ball, n_points: int) -> str:

@@ -1,7 +1,26 @@
-"""Rows of text, laid out for a terminal or as HTML."""
+"""Numbers as text, and rows of text laid out for a terminal or as HTML."""
 
 import html
+import math
 from collections.abc import Sequence
+
+# From here on, a number is written with an exponent.
+_LONGEST_WHOLE = 1e15
+# A picture or a report shows this many, unless more are needed.
+READABLE_DIGITS = 4
+
+
+def significant(value: float, digits: int, thousands: str = "") -> str:
+    """The number with so many significant digits, but with all of those before the point."""
+    if 10**digits - 1 <= abs(value) < _LONGEST_WHOLE:
+        return f"{value:{thousands}.0f}"
+    # Adding 0 turns −0 into 0.
+    return f"{value + 0.0:{thousands}.{digits}g}"
+
+
+def readable(value: float, digits: int = READABLE_DIGITS) -> str:
+    """For people, and not for programs."""
+    return "–" if math.isnan(value) else significant(value, digits, ",")
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:

@@ -8,9 +8,10 @@ from typing import Any
 
 from dromodels.controls import current_controls
 from dromodels.inputs import store
+from dromodels.results.balls_in_use import BallInUse, ball_rows
 from dromodels.results.distribution import Distribution
 from dromodels.results.labelled import FrozenDict, Labelled
-from dromodels.results.printing import aligned, html_table
+from dromodels.results.printing import aligned, html_table, significant
 
 # The relative error that checks allow, whatever the gap: in a constraint, or between two values that should agree.
 TOLERANCE = 1e-6
@@ -18,6 +19,8 @@ TOLERANCE = 1e-6
 ROUNDING = 1e-14
 # A loss that is 0 everywhere has no size, and its bounds differ by the least price that we try.
 _LEAST_SCALE = 1e-250
+# A decision is printed with this many. Later ones show only where the solver stopped.
+_DIGITS = 7
 
 
 class Status(StrEnum):
@@ -39,6 +42,10 @@ def decision_rows(decision: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[s
         yield str(path[0]), ", ".join(map(str, path[1:])), decision
 
 
+def entry_name(name: str, label: str) -> str:
+    return f"{name}[{label}]" if label else name
+
+
 def relative_gap(lower: float, upper: float, size: float) -> float:
     """upper − lower over the largest of either bound's size and `size`."""
     if not (math.isfinite(lower) and math.isfinite(upper)):
@@ -58,7 +65,10 @@ def proved_gap(gap: float) -> float:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
-    """A decision with bounds on the optimal value. `optimal` needs `gap` to be at most the one asked for."""
+    """A decision with bounds on the optimal value. `optimal` needs `gap` to be at most the one asked for.
+
+    `balls` has the ball and the support that it was found under; for a model, those of each block.
+    """
 
     status: Status
     lower: float = -math.inf
@@ -69,9 +79,12 @@ class Solution:
     distribution: Distribution | None = None
     solver: str = ""
     notes: tuple[str, ...] = ()
+    balls: tuple[BallInUse, ...] = ()
 
     def __post_init__(self) -> None:
         store(self, decision=FrozenDict(self.decision), notes=tuple(dict.fromkeys(self.notes)))
+        if not self.balls and self.distribution is not None:
+            store(self, balls=(BallInUse.of(self.distribution.ambiguity_set, self.distribution.columns),))
 
     @classmethod
     def on_scale(cls, lower: float, upper: float, scale: float, **fields: Any) -> "Solution":
@@ -105,9 +118,10 @@ class Solution:
             lines.append(("value", f"{self.value:.10g}"))
             lines.append(("bounds", f"[{self.lower:.10g}, {self.upper:.10g}], gap {self.gap:.1e}"))
         rows = list(decision_rows(self.decision))
-        lines += [(f"{name}[{label}]" if label else name, f"{value:.10g}") for name, label, value in rows[:most]]
+        lines += [(entry_name(name, label), significant(value, _DIGITS)) for name, label, value in rows[:most]]
         if len(rows) > most:
             lines.append(("...", f"{len(rows) - most} more numbers"))
+        lines += ball_rows(self.balls)
         if self.distribution is not None:
             lines.append(("worst case", str(self.distribution)))
         return lines + [("note", note) for note in self.notes]

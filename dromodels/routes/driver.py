@@ -18,6 +18,7 @@ from dromodels.controls import (
 from dromodels.inputs import InputError
 from dromodels.interfaces import Judge, Problem, Request, Route, SampledProblem
 from dromodels.progress import Progress, shown_progress
+from dromodels.results.balls_in_use import BallInUse
 from dromodels.results.solution import Solution, Status
 from dromodels.routes.listing import ROUTES
 
@@ -61,6 +62,8 @@ class Driver:
             solution = self._explained(solution, certificate)
         if self.controls.notes:
             solution = replace(solution, notes=(*solution.notes, *self.controls.notes))
+        if isinstance(self.problem, SampledProblem):
+            solution = replace(solution, balls=(BallInUse.of(self.problem.ambiguity_set, self.problem.columns),))
         return solution
 
     def _explained(self, solution: Solution, certificate: Any) -> Solution:

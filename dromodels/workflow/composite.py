@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from dromodels.interfaces import Request
+from dromodels.results.balls_in_use import BallInUse
 from dromodels.results.solution import Solution
 from dromodels.workflow.subject import Subject
 
@@ -20,6 +21,9 @@ class Composite(ABC):
 
     @abstractmethod
     def _evaluate(self, decision: Any, ambiguity: Any, held_out: Any, request: Request) -> Solution: ...
+
+    @abstractmethod
+    def _balls(self) -> tuple[BallInUse, ...]: ...
 
     @abstractmethod
     def _subject(self) -> Subject: ...

@@ -14,6 +14,7 @@ from dromodels.interfaces import Request
 from dromodels.models.chance.block import chance_blocks
 from dromodels.models.chance.reading import Chance, NoExactForm
 from dromodels.models.external.editing import deactivated
+from dromodels.models.risk import risk_blocks
 from dromodels.models.suffixes import load_prices
 from dromodels.models.user_model import UserModel
 from dromodels.problems.chance.descent import Descent
@@ -24,6 +25,7 @@ from dromodels.problems.chance.standing import Standing
 from dromodels.problems.chance.variants import Trial, Variants
 from dromodels.problems.pyomo_model import model_problem
 from dromodels.progress import shown_progress
+from dromodels.results.balls_in_use import BallInUse
 from dromodels.results.solution import Solution, Status
 from dromodels.routes.driver import solve_problem
 from dromodels.solvers.chance.verdict import quantile_at, quantile_solution
@@ -42,6 +44,17 @@ class Solved(NamedTuple):
 
 
 def solve_model(model: Any, request: Request) -> Solved:
+    solution, standing = _solved(model, request)
+    return Solved(replace(solution, balls=balls_of(model)), standing)
+
+
+def balls_of(model: Any) -> tuple[BallInUse, ...]:
+    """Those of its blocks, as they stand."""
+    blocks = risk_blocks(model)
+    return tuple(BallInUse.of(block.current_ambiguity_set(), block.inputs.columns, block.name) for block in blocks)
+
+
+def _solved(model: Any, request: Request) -> Solved:
     with model_problem(model) as problem:
         blocks = chance_blocks(model)
         if not blocks or problem.model.contradiction() is not None:

@@ -12,6 +12,8 @@ from dromodels.models.block_inputs import BlockInputs, aligned_inputs
 from dromodels.models.components import require_supported
 from dromodels.models.two_stage.stages import listed_variables, require_in_model
 from dromodels.models.uncertain import listed_params
+from dromodels.problems.chance.solving import balls_of
+from dromodels.results.balls_in_use import BallInUse
 from dromodels.results.solution import Solution
 from dromodels.workflow.composite import Composite
 from dromodels.workflow.solving import is_pyomo_model
@@ -106,6 +108,10 @@ class TwoStage(Composite):
 
     def _evaluate(self, decision: Any, ambiguity: Any, held_out: Any, request: Request) -> Solution:
         return evaluate_two_stage(self.data(), decision, ambiguity, held_out, request)
+
+    def _balls(self) -> tuple[BallInUse, ...]:
+        data = self.data()
+        return BallInUse.of(data.ambiguity_set, data.inputs.columns), *balls_of(self.model)
 
     def _subject(self) -> Subject:
         return TwoStageSubject.of(self.data())

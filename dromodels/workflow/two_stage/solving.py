@@ -18,6 +18,7 @@ from dromodels.models.blocks import WorstCaseCVaR, WorstCaseExpectation
 from dromodels.models.expressions import value_or_nan
 from dromodels.models.two_stage.reading import RecourseReading
 from dromodels.models.two_stage.restating import first_stage_only, state_outcomes
+from dromodels.results.balls_in_use import BallInUse
 from dromodels.results.distribution import Distribution
 from dromodels.results.labelled import FrozenDict
 from dromodels.results.solution import Solution, Status
@@ -73,6 +74,12 @@ def _without_moves(data: TwoStageData) -> DivergenceBall:
 
 def solved(data: TwoStageData, added: Any, request: Request, solve: Callable[..., Solution] = solve_model) -> Solution:
     """The solution of the restated model, in terms of the user's."""
+    solution = _in_users_terms(data, added, request, solve)
+    others = [each for each in solution.balls if each.block not in (None, added.cost.name)]
+    return replace(solution, balls=(BallInUse.of(data.ambiguity_set, data.inputs.columns), *others))
+
+
+def _in_users_terms(data: TwoStageData, added: Any, request: Request, solve: Callable[..., Solution]) -> Solution:
     try:
         solution = solve(data.model, request)
     except UnboundedRecourse:

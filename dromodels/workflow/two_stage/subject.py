@@ -20,7 +20,7 @@ from dromodels.workflow.two_stage.data import TwoStageData
 from dromodels.workflow.two_stage.evaluating import decided, objective_at
 from dromodels.workflow.two_stage.solving import solve_two_stage
 from dromodels.workflow.user_models.copies import cloned, in_one_piece
-from dromodels.workflow.user_models.describing import WorstCaseInWords
+from dromodels.workflow.user_models.describing import WorstCaseInWords, model_in_words
 
 UNSERVED = "the share of outcomes with a recourse"
 
@@ -118,8 +118,8 @@ def described(data: TwoStageData) -> list[str]:
     waiting = ", ".join(dict.fromkeys(variable.parent_component().name for variable in data.variables))
     measure = "mean" if data.cvar_level is None else f"CVaR, at level {data.cvar_level:g},"
     goal = (
-        f"{'Minimise' if stages.sign > 0 else 'Maximise'} the worst-case {measure} of {stages.objective.name} in the "
-        f"model {data.model.name}. The first stage is chosen before {uncertain} is known, and "
+        f"{'Minimise' if stages.sign > 0 else 'Maximise'} the worst-case {measure} of {stages.objective.name} in "
+        f"{model_in_words(data.model)}. The first stage is chosen before {uncertain} is known, and "
         f"{waiting or 'nothing'} after it."
     )
     return [described_worst_case(WorstCaseInWords(goal, data.ambiguity_set, data.ambiguity, data.support))]

@@ -33,7 +33,7 @@ def described_model(model: Any) -> list[str]:
     verb = "Minimise" if objective.sense == pyo.minimize else "Maximise"
     integers = f", of which {n_integers:,} must be whole" if n_integers else ""
     numbers = "1 number" if n_variables == 1 else f"{n_variables:,} numbers"
-    paragraphs = [f"{verb} {objective.name} in the model {model.name}, by choosing {numbers}{integers}."]
+    paragraphs = [f"{verb} {objective.name} in {model_in_words(model)}, by choosing {numbers}{integers}."]
     blocks = risk_blocks(model)
     for block in blocks[:_MOST_BLOCKS]:
         ambiguity_set = block.current_ambiguity_set()
@@ -43,6 +43,11 @@ def described_model(model: Any) -> list[str]:
     if len(blocks) > _MOST_BLOCKS:
         paragraphs.append(f"There are {len(blocks) - _MOST_BLOCKS:,} more blocks.")
     return paragraphs
+
+
+def model_in_words(model: Any) -> str:
+    """Pyomo calls a model without a name "unknown"."""
+    return "the model" if model.name == "unknown" else f"the model {model.name}"
 
 
 def _goal(block: RiskData) -> str:

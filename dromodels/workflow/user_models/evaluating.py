@@ -21,6 +21,7 @@ from dromodels.models.chance.block import ChanceData
 from dromodels.models.risk import CVaRData, RiskData, risk_blocks
 from dromodels.problems.fixed import Fixed
 from dromodels.problems.fixed_loss import FixedLoss
+from dromodels.results.balls_in_use import BallInUse
 from dromodels.results.solution import TOLERANCE, Solution, Status
 from dromodels.routes.driver import solve_problem
 from dromodels.solvers.chance.term import ChanceTerm
@@ -67,7 +68,7 @@ def evaluate_model(model: Any, decision: Any, ambiguity: Any, held_out: Any, req
     if recourse is None:
         return _evaluate_at(model, values, balls, tables, request)
     if math.isnan(recourse.value):
-        return Evaluation(recourse.status, solver=recourse.solver, notes=recourse.notes)
+        return Evaluation(recourse.status, solver=recourse.solver, notes=recourse.notes, balls=recourse.balls)
     values += variable_values(model, recourse)
     return _with_recourse(_evaluate_at(model, values, balls, tables, request), recourse)
 
@@ -103,21 +104,23 @@ def _evaluate_at(
     with trial_point(model, values) as point:
         point.clear_bounds()
         found = {}
+        in_use = []
         sizes = {}
         probabilities = {}
         for block in point.blocks:
             loss = BlockLoss(block)
             problem = _problem_of(loss, tables.get(block), balls.get(block))
+            in_use.append(BallInUse.of(problem.ambiguity_set, problem.columns, block.name))
             found[block] = _worst_case(block, problem, request)
             if not math.isfinite(found[block].value):
-                return Evaluation(found[block].status, notes=_notes_of({block: found[block]}))
+                return Evaluation(found[block].status, notes=_notes_of({block: found[block]}), balls=tuple(in_use))
             sizes[block] = loss.size(problem)
             point.set_bound(block, found[block].value)
             if isinstance(block, ChanceData):
                 probabilities[block] = Verdict.of(*_chance_term(block, problem)).probability
         evaluation = _evaluation(point, {block: found[block] for block in blocks}, sizes)
     by_name = {block.name: probabilities[block] for block in blocks if block in probabilities}
-    evaluation = replace(evaluation, probabilities=by_name)
+    evaluation = replace(evaluation, probabilities=by_name, balls=tuple(in_use))
     left_out = [block.name for block in blocks if tables and block not in tables]
     if not left_out:
         return evaluation
