@@ -234,7 +234,8 @@ def _plot(path: str, fits: list[QuantileFit], data: _TrainingData) -> None:
     predictions = uncrossed(np.transpose([_fitted(fit, data.x) for fit in fits]), quantiles)
     curves = curves_as_frame(fits)
     axes = np.ravel(dm.plots.blank(1 if curves is None else 2))
-    dm.plots.curves.draw_bands(data.x, data.y, predictions, quantiles, [*data.labels, data.target], axes[0])
+    feature = data.x[:, 0] if data.x.shape[1] == 1 else None
+    dm.plots.bands.draw_bands(feature, data.y, predictions, quantiles, ("".join(data.labels), data.target), axes[0])
     if curves is not None:
         dm.plots.validation_curve(curves, axes[1])
     dm.plots.save(axes, path)

@@ -24,8 +24,10 @@ from dromodels.cli.solved_problem import SolvedProblem, SolvedTwoStage
 from dromodels.inputs import InputError
 from dromodels.io.statements import included_files, read_statements
 from dromodels.io.table_files import STANDARD_INPUT
+from dromodels.results.balls_in_use import ball_rows
 from dromodels.results.printing import aligned
 from dromodels.results.solution import Solution, Status
+from dromodels.workflow.balls import balls_in
 from dromodels.workflow.composite import Composite
 from dromodels.workflow.parallel import run_all
 from dromodels.workflow.solving import is_pyomo_model
@@ -34,7 +36,7 @@ _SOLVERS = "auto, structured, highs, ipopt or clarabel; for a model, also any in
 _SOLVERS_OF_PROGRAMS = "auto, highs, ipopt or clarabel, for all the programs"
 _MOST_NUMBERS = 1000
 _OUTPUTS = {
-    "plot": "draw the samples and their worst case, as PNG, SVG or PDF",
+    "plot": "draw the decision beside the non-robust one, and the worst case, as PNG, SVG or PDF",
     "report": "write one self-contained HTML page",
     "decision_csv": "write the decision as a table: CSV, .xlsx or .parquet",
     "worst_case_csv": "write the worst-case distribution as a table",
@@ -199,7 +201,7 @@ def _write_outputs(options: argparse.Namespace, path: str, solved: SolvedProblem
         "worst_case_csv": lambda to: dm.export(solved.worst_case(), to),
         "write_dual": lambda to: dm.export(solved.dual_model(), to),
         "write_primal": lambda to: dm.export(solved.primal_model(), to),
-        "plot": lambda to: dm.plots.save(solved.picture(), to),
+        "plot": lambda to: dm.plots.save(solved.picture(options.time_limit), to),
         "report": report,
     }
     for name, write in writers.items():
@@ -212,13 +214,15 @@ def _sweep(options: argparse.Namespace) -> int:
     radii = [radius for group in options.radii for radius in group]
     with opened(options, options.file) as problem:
         frame = dm.sweep(problem, radii, options.solver, options.time_limit, options.jobs, **controls(options))
+        balls = balls_in(problem)
     if options.json:
+        records = [{name: fact for name, fact in each.record().items() if name != "radius"} for each in balls]
         for row in frame.to_dict("records"):
-            print(as_json({"instance": options.file, **_nested(row)}))
+            print(as_json({"instance": options.file, **_nested(row), "balls": records}))
     else:
         shown = frame.drop(columns=["lower", "upper"])
         table = shown.to_string(index=False, float_format="{:.8g}".format, formatters={"gap": "{:.1e}".format})
-        print(printable(table))
+        print(printable(f"{aligned(ball_rows(balls, with_radius=False))}\n\n{table}"))
     if options.csv:
         dm.export(frame, options.csv)
     if options.plot:

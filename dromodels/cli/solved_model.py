@@ -5,7 +5,6 @@ from typing import Any
 
 import pyomo.environ as pyo
 
-import dromodels as dm
 from dromodels.cli.solved_problem import SolvedProblem
 from dromodels.inputs import InputError
 from dromodels.models.chance.block import ChanceData
@@ -42,13 +41,8 @@ class SolvedModel(SolvedProblem):
         table = pd.concat({block.name: block.distribution.to_frame() for block in blocks}, names=["block"])
         return table.astype(object).where(table.notna(), "").reset_index(level="block", allow_duplicates=True)
 
-    def picture(self) -> Any:
-        """One panel for each of the first blocks."""
-        blocks = self._solved_blocks()[:_MOST_PANELS]
-        panels = dm.plots.blank(len(blocks))
-        for block, panel in zip(blocks, panels if len(blocks) > 1 else [panels], strict=True):
-            dm.plots.worst_case(block, panel).set_title(block.name, parse_math=False)
-        return panels
+    def _worst_cases(self) -> dict[str, Any]:
+        return {f"The worst case of {block.name}": block for block in self._solved_blocks()[:_MOST_PANELS]}
 
     def dual_model(self) -> Any:
         """The blocks hold their duals."""

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-import dromodels as dm
 from dromodels.cli.output import record_of
+from dromodels.inputs import InputError
 from dromodels.results.solution import Solution
 
 
@@ -23,8 +23,16 @@ class SolvedProblem:
         """Something that `export` writes as a table."""
         return self.solution.distribution
 
-    def picture(self) -> Any:
-        return dm.plots.worst_case(self.solution, dm.plots.blank())
+    def picture(self, time_limit: float | None) -> Any:
+        from dromodels.plots.overview import overview
+
+        return overview(self.problem, self.solution, self._worst_cases(), time_limit)
+
+    def _worst_cases(self) -> dict[str, Any]:
+        """Those to draw, by their titles."""
+        if self.solution.distribution is None:
+            raise InputError(f"There is nothing to draw, since the status is {self.solution.status}.")
+        return {"The worst case": self.solution}
 
     def dual_model(self) -> Any:
         return self.problem.dual_model()

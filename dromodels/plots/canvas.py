@@ -17,6 +17,8 @@ _LONGEST_LABEL = 40
 
 SAMPLE_COLOUR = "#5b6770"
 WORST_CASE_COLOUR = "#d1495b"
+ROBUST_COLOUR = "#1f6fb2"
+PLAIN_COLOUR = "#d98a1f"
 
 
 def _inches(count: int) -> tuple[float, float]:
@@ -27,6 +29,18 @@ def _inches(count: int) -> tuple[float, float]:
 def blank(count: int = 1) -> Any:
     """Axes side by side, in a figure that needs no screen."""
     return Figure(_inches(count), layout="constrained").subplots(1, count)
+
+
+def panels(count: int) -> Any:
+    """Axes in rows of two, in a figure that needs no screen."""
+    n_rows = (count + 1) // 2
+    width, height = _inches(min(count, 2))
+    figure = Figure((width, n_rows * height), layout="constrained")
+    grid = figure.add_gridspec(n_rows, 2)
+    places = [grid[divmod(panel, 2)] for panel in range(count)]
+    if count % 2:
+        places[-1] = grid[-1, :]
+    return np.array([figure.add_subplot(place) for place in places])
 
 
 def axes_for(ax: Any, count: int = 1) -> Any:

@@ -1,17 +1,16 @@
-"""Curves along the radius, and fitted quantiles."""
+"""Curves along the radius."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from dromodels.inputs import Array, InputError, as_vector
-from dromodels.labels import read_response, read_table
-from dromodels.plots.canvas import SAMPLE_COLOUR, axes_for, literal
+from dromodels.inputs import InputError
+from dromodels.plots.canvas import axes_for, literal
+from dromodels.plots.wrappers import innermost
 
 _MOST_NAMED_LINES = 8
 _MOST_LINES = 200
-_MOST_POINTS = 3000
 
 
 def sweep(frame: Any, ax: Any = None) -> Any:
@@ -30,6 +29,12 @@ def sweep(frame: Any, ax: Any = None) -> Any:
         return axes[0]
     _draw_decision(frame["radius"], decision, axes[1])
     return axes
+
+
+def mark_radius(radius: float, axes: Any) -> None:
+    for ax in np.ravel(axes):
+        ax.axvline(radius, color="0.4", linestyle=":")
+        ax.set_xlabel("radius (dotted: this problem's)")
 
 
 def _draw_decision(radii: Any, decision: Any, ax: Axes) -> None:
@@ -54,6 +59,7 @@ def _draw_decision(radii: Any, decision: Any, ax: Axes) -> None:
 
 def validation_curve(source: Any, ax: Axes | None = None) -> Axes:
     """The held-out objective along the radius, from a fitted estimator or from `dm.choose_radius`."""
+    source = innermost(source)
     frame = getattr(source, "cv_results_", getattr(source, "curve", source))
     if "score" not in getattr(frame, "columns", ()):
         raise InputError('There is no curve to draw. Fit with radius="auto", or pass the result of dm.choose_radius.')
@@ -84,42 +90,3 @@ def _draw_scores(curve: Any, label: str, chosen: Any, ax: Axes) -> None:
         ax.plot(radii, curve["value"], "--", color=colour, label="in-sample bound")
     best = chosen if isinstance(chosen, float) else radii.iloc[scores.argmin()]
     ax.axvline(best, color=colour, linestyle=":")
-
-
-def quantile_bands(estimator: Any, x: Any, y: Any, ax: Axes | None = None) -> Axes:
-    """The data and a fitted regressor's quantiles, against the one feature or else against the central fit."""
-    predictions = estimator.predict(x).reshape(-1, len(estimator.quantiles_))
-    table = read_table("x", x, estimator.feature_axis_, by_row=[y], copy=False)
-    response, table = read_response(y, table)
-    x_names = table.names.text if table.names else ["x"]
-    y_name = "y" if response.title is None else response.title
-    return draw_bands(table.values, response.cells, predictions, estimator.quantiles_, [*x_names, y_name], axes_for(ax))
-
-
-def draw_bands(x: Array, y: Any, predictions: Array, quantiles: Array, names: list[str], ax: Axes) -> Axes:
-    """`predictions` has a column for each quantile. `names` are those of the features, and then that of y."""
-    y = as_vector("y", y, len(x), "row of x")
-    abscissa, label = _abscissa(x, predictions, quantiles, names)
-    rows = np.argsort(abscissa)[:: len(abscissa) // _MOST_POINTS + 1]
-    abscissa = abscissa[rows]
-    lines = predictions[rows].T
-    ax.scatter(abscissa, y[rows], 10, SAMPLE_COLOUR, alpha=0.5, linewidths=0)
-    order = np.argsort(quantiles)
-    # Each band joins a quantile to the one that is as far from the other end.
-    for rank in range(len(order) // 2):
-        ax.fill_between(abscissa, lines[order[rank]], lines[order[-1 - rank]], color="C0", alpha=0.15, linewidth=0)
-    for rank, column in reversed(list(enumerate(order))):
-        ax.plot(abscissa, lines[column], f"C{rank}", lw=1.2, label=f"quantile {quantiles[column]:g}")
-    ax.set(xlabel=literal(label), ylabel=literal(names[-1]))
-    ax.legend()
-    return ax
-
-
-def _abscissa(x: Array, predictions: Array, quantiles: Array, names: list[str]) -> tuple[Array, str]:
-    """What to draw the rows against, and its label."""
-    if x.shape[1] == 0:
-        return np.arange(1, len(x) + 1), "row"
-    if x.shape[1] == 1:
-        return x[:, 0], names[0]
-    centre = np.abs(quantiles - 0.5).argmin()
-    return predictions[:, centre], f"fitted {quantiles[centre]:g}-quantile"

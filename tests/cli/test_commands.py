@@ -19,7 +19,18 @@ ENGEL = INSTANCES / "engel.dat"
 
 def test_solve_prints_the_documented_json(run):
     (record,) = run("solve", ENGEL, "--json", "--set", "radius=0", "--set", "quantile=0.5")
-    assert list(record) == ["instance", "status", "value", "lower", "upper", "gap", "solver", "decision", "notes"]
+    assert list(record) == [
+        "instance",
+        "status",
+        "value",
+        "lower",
+        "upper",
+        "gap",
+        "solver",
+        "decision",
+        "notes",
+        "balls",
+    ]
     assert record["decision"] == {"coef": {"income": close(0.5601806)}, "intercept": close(81.4822474)}
     assert run.err == ""
 
@@ -149,7 +160,7 @@ def test_labels_stay_text(run, tmp_path):
     page = (tmp_path / "r.html").read_text()
     assert "<script" not in page
     assert "allocation[&lt;script&gt;" in page
-    assert page.count('src="data:image/png') == page.count("src=") == 2
+    assert page.count('src="data:image/png') == page.count("src=") == 3
     assert not [element for element in ET.parse("p.svg").iter() if "script" in element.tag]
     assert pd.read_csv("d.csv")["label"][0] == pd.read_csv("w.csv").columns[-2] == "'=1+1"
 

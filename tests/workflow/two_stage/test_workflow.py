@@ -132,7 +132,7 @@ def test_the_report_describes_both_stages(tmp_path):
     dm.report(two_stage(shops(), HISTORY, BALL), tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
     assert "before demand is known, and short after it" in page
-    assert "yes, gap" in page and page.count("<img") == 2
+    assert "yes, gap" in page and page.count("<img") == 3
 
 
 @pytest.mark.parametrize("ball", [BALL, dm.TransportBall(0.2, dm.MatrixCost(1 - np.eye(6)))], ids=["pieces", "copies"])

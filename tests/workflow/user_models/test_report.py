@@ -20,7 +20,7 @@ def test_a_report_has_every_block_and_keeps_users_text_as_text(tmp_path):
     assert f"The worst case of {html.escape(m.safe[marked_up].name)}" in page
     assert "yes, gap" in page
     assert "grow in proportion" in page
-    assert page.count("<img") == 3
+    assert page.count("<img") == 4
     assert f">{pyo.value(m.cost):g}<" in page
 
 
@@ -29,3 +29,19 @@ def test_a_report_says_why_a_model_is_infeasible(tmp_path):
     page = (tmp_path / "plan.html").read_text()
     assert "no point meets" in page
     assert "not checked: the status is infeasible" in page
+
+
+def test_a_report_gives_the_answer_first_and_the_formulas_last(tmp_path):
+    dm.report(service(), tmp_path / "plan.html")
+    page = (tmp_path / "plan.html").read_text()
+    # The mean shortage is 2 at a stock of 26.75, and 1.5 at 28⅔.
+    in_order = [
+        "The non-robust one breaks served.",
+        "<th>stock</th><td>28.67</td><td>26.75</td><td>+1.92</td>",
+        "26.75, but breaks served by 0.5",
+        "Wasserstein of order 1, radius 0.5",
+        "yes, gap",
+        "<pre>",
+    ]
+    places = list(map(page.index, in_order))
+    assert places == sorted(places)

@@ -1,0 +1,165 @@
+"""The first sections of a problem's report: the decision, and what robustness costs and gains."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from dromodels import plots
+from dromodels.certificate.user_model.reasons import listed
+from dromodels.inputs import InputError
+from dromodels.io.reports.page import heading, numbers, paragraph, picture
+from dromodels.plots.decisions import draw_comparison
+from dromodels.problems.fixed_loss import FixedLoss
+from dromodels.results.paired import amount, difference, paired_entries, told_apart, verdict_on_new_rows
+from dromodels.results.printing import readable
+from dromodels.results.solution import Solution, Status
+from dromodels.workflow.comparing import N_FOLDS, Comparison, HeldOut, Pair, held_out
+
+_MOST_NUMBERS = 200
+_MOST_CONSTRAINTS = 20
+_SIDES = ("robust", "non-robust")
+
+
+def compared_answer(problem: Any, compared: Comparison, time_limit: float | None) -> Iterator[str]:
+    try:
+        tested, refusal = held_out(problem, compared, time_limit), ""
+    except InputError as error:
+        tested, refusal = None, f"The decisions were not tested on held-out samples. {error}"
+    yield paragraph(" ".join(_gist(compared, tested)), "answer")
+    yield picture(draw_comparison(problem, compared, plots.blank(2)), "Both decisions, and their scores")
+    yield heading("The decision")
+    yield paragraph("The non-robust decision is the best one if the samples are taken to be the whole truth.")
+    yield from _decisions(*compared.decisions)
+    yield heading("What robustness costs and gains")
+    header = (f"objective ({'lower' if compared.sign > 0 else 'higher'} is better)", *_SIDES, "robust is")
+    yield numbers(header, _score_rows(compared, tested))
+    yield from _probabilities(compared, tested)
+    yield from map(paragraph, _doubts(compared))
+    yield paragraph(
+        refusal
+        or f"Held out: both decisions are made again on all but one of up to {N_FOLDS} shuffled parts of the samples, "
+        "and scored on that part. This shows the gain on new samples from the same source, and not after a shift. "
+        "A CVaR or a variance of few samples comes out too low, for both decisions."
+    )
+
+
+def lone_answer(problem: Any, solution: Solution) -> Iterator[str]:
+    """For a problem without a decision, or without a second one to compare."""
+    if math.isnan(solution.value):
+        return
+    gist = f"In the worst case the value is {readable(solution.value)}."
+    if isinstance(problem, FixedLoss) and solution.distribution is not None:
+        distribution = solution.distribution
+        weights = distribution.ambiguity_set.point_weights
+        mean = float(weights[weights > 0] @ distribution.sample_losses[weights > 0])
+        worst, plain = told_apart(solution.value, mean)
+        gist = f"In the worst case the expected loss is {worst}. On the samples it is {plain}."
+    yield paragraph(gist, "answer")
+    if solution.decision:
+        yield heading("The decision")
+        entries = paired_entries(solution.decision, solution.decision)
+        yield numbers(("", "robust"), ((entry.title, readable(entry.robust)) for entry in entries[:_MOST_NUMBERS]))
+        yield _rest(len(entries))
+
+
+def _gist(compared: Comparison, tested: HeldOut | None) -> Iterator[str]:
+    if not any(difference(entry.robust, entry.plain) for entry in paired_entries(*compared.decisions)):
+        worst, plain = told_apart(compared.worst_case.robust.value, compared.on_samples.plain.value)
+        yield f"Robustness does not change the decision. Its objective is {plain} on the samples, and {worst} at worst."
+    else:
+        yield _in_worst_case(compared.worst_case, compared.sign)
+        robust, plain_score = (each.value for each in compared.on_samples)
+        yield f"On the samples as they are, the robust decision is {amount(robust, plain_score, compared.sign)}."
+    if tested is not None:
+        yield f"On held-out samples it is {verdict_on_new_rows(*tested.scores, tested.error, compared.sign)}."
+        yield from _missed(tested)
+
+
+def _missed(tested: HeldOut) -> Iterator[str]:
+    robust, plain = (listed(name for name, excess in side.items() if excess > 0) for side in tested.excesses)
+    if robust and robust == plain:
+        yield f"There, both decisions miss {robust}."
+        return
+    for side, names in zip(_SIDES, (robust, plain), strict=True):
+        if names:
+            yield f"There, the {side} decision misses {names}."
+
+
+def _in_worst_case(scores: Pair[Solution], sign: int) -> str:
+    robust, plain = told_apart(scores.robust.value, scores.plain.value)
+    start = f"In its worst case the robust decision has an objective of {robust}"
+    if broken := _broken(scores.plain):
+        return f"{start}, and keeps its limits. The non-robust one breaks {listed(broken)}."
+    if scores.plain.status == Status.INFEASIBLE:
+        return f"{start}. The non-robust one cannot serve every outcome in the ball."
+    if not math.isfinite(scores.plain.value):
+        return f"{start}. That of the non-robust one was not found."
+    return f"{start}, against {plain} for the non-robust one: {amount(scores.robust.value, scores.plain.value, sign)}."
+
+
+def _broken(score: Solution) -> Mapping[str, float]:
+    """Only a model has limits on its worst cases."""
+    return getattr(score, "broken", {})
+
+
+def _decisions(robust: Mapping[str, Any], plain: Mapping[str, Any]) -> Iterator[str]:
+    entries = paired_entries(robust, plain)
+    rows = [
+        (entry.title, readable(entry.robust), readable(entry.plain), _signed(difference(entry.robust, entry.plain)))
+        for entry in entries[:_MOST_NUMBERS]
+    ]
+    yield numbers(("", *_SIDES, "change"), rows)
+    yield _rest(len(entries))
+
+
+def _signed(change: float) -> str:
+    return f"{'+' if change > 0 else ''}{readable(change, 3)}" if change else ""
+
+
+def _rest(n_numbers: int) -> str:
+    n_more = n_numbers - _MOST_NUMBERS
+    return (
+        paragraph(f"There are {n_more:,} more numbers. dm.export and --decision-csv write all.") if n_more > 0 else ""
+    )
+
+
+def _score_rows(compared: Comparison, tested: HeldOut | None) -> Iterator[tuple[str, ...]]:
+    for title, pair in (("on the samples", compared.on_samples), ("in its own worst case", compared.worst_case)):
+        values = [each.value for each in pair]
+        cells = map(_score_cell, pair, told_apart(*values))
+        is_comparable = all(map(math.isfinite, values)) and not any(map(_broken, pair))
+        yield title, *cells, amount(values[0], values[1], compared.sign) if is_comparable else ""
+    if tested is not None:
+        yield "on held-out samples", *told_apart(*tested.scores), amount(*tested.scores, compared.sign)
+
+
+def _score_cell(score: Solution, text: str) -> str:
+    if score.status == Status.INFEASIBLE:
+        return "infeasible"
+    excesses = [f"{name} by {readable(excess, 3)}" for name, excess in _broken(score).items()]
+    return f"{text}, but breaks {listed(excesses)}" if excesses else text
+
+
+def _probabilities(compared: Comparison, tested: HeldOut | None) -> Iterator[str]:
+    """How often each chance constraint holds."""
+    cases = {"on the samples": compared.probabilities_on_samples, "at worst": compared.worst_probabilities}
+    if tested is not None:
+        cases["on held-out samples"] = tested.shares
+    rows = [
+        (f"{name}, {case}", *(f"{side[name]:.1%}" if name in side else "–" for side in pair))
+        for name in list(compared.worst_probabilities.robust)[:_MOST_CONSTRAINTS]
+        for case, pair in cases.items()
+    ]
+    if rows:
+        yield numbers(("probability that it holds", *_SIDES), rows)
+
+
+def _doubts(compared: Comparison) -> Iterator[str]:
+    scores = {
+        "The non-robust decision": compared.on_samples.plain,
+        "The non-robust decision's worst case": compared.worst_case.plain,
+        "The robust decision's score on the samples": compared.on_samples.robust,
+    }
+    for subject, score in scores.items():
+        if score.status not in (Status.OPTIMAL, Status.INFEASIBLE):
+            yield f"{subject} is not certified: its status is {score.status}."
