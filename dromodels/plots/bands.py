@@ -71,6 +71,9 @@ def draw_bands(
     draw(places, predictions[rows].T, quantiles, ax)
     x_label = "rows, in the order of their forecasts" if feature is None else literal(names[0])
     ax.set(xlabel=x_label, ylabel=literal(names[1]), title=_coverage_in_words(is_inside.mean(), quantiles))
+    ax.scatter(
+        [], [], 11, WORST_CASE_COLOUR, linewidths=0, label="rows outside" if len(quantiles) > 1 else "rows above"
+    )
     ax.legend(fontsize="small")
     return ax
 

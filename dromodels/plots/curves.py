@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
 
 from dromodels.inputs import InputError
 from dromodels.plots.canvas import axes_for, literal
@@ -11,6 +12,8 @@ from dromodels.plots.wrappers import innermost
 
 _MOST_NAMED_LINES = 8
 _MOST_LINES = 200
+# An axis of less than this share of the loss would make noise look like a gain.
+_LEAST_CHANGE_SHOWN = 0.02
 
 
 def sweep(frame: Any, ax: Any = None) -> Any:
@@ -64,21 +67,44 @@ def validation_curve(source: Any, ax: Axes | None = None) -> Axes:
     if "score" not in getattr(frame, "columns", ()):
         raise InputError('There is no curve to draw. Fit with radius="auto", or pass the result of dm.choose_radius.')
     ax = axes_for(ax)
-    if "quantile" in frame:
-        for quantile, curve in frame.groupby("quantile"):
-            _draw_scores(curve, f"quantile {quantile:g}", None, ax)
+    if "quantile" in frame and (frame["score"] > 0).all() and frame["radius"].min() == 0:
+        _draw_relative_scores(frame, ax)
     else:
-        _draw_scores(frame, "held out", getattr(source, "radius", None), ax)
+        for quantile, curve in frame.groupby("quantile") if "quantile" in frame else [(None, frame)]:
+            label = "held out" if quantile is None else f"quantile {quantile:g}"
+            _draw_scores(curve, label, _chosen(curve, source), ax)
+        ax.set_ylabel("objective")
     positive = frame["radius"][frame["radius"] > 0]
     if len(positive):
-        ax.set_xscale("symlog", linthresh=positive.min())
-    ax.set(xlabel="radius (dotted: chosen)", ylabel="objective", xlim=(frame["radius"].min(), None))
-    ax.legend()
+        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(positive.min())), linscale=0.5)
+    ax.set(xlabel="radius (dotted: chosen)", xlim=(frame["radius"].min(), None), title="The choice of the radius")
+    ax.legend(fontsize="small")
     return ax
 
 
-def _draw_scores(curve: Any, label: str, chosen: Any, ax: Axes) -> None:
-    """One curve, with a line at the chosen radius, or else at the least score."""
+def _chosen(curve: Any, source: Any = None) -> float:
+    """An estimator marks its choice, and `choose_radius` keeps it. A bare curve has only its least score."""
+    if "chosen" in curve:
+        return curve["radius"][curve["chosen"]].iloc[0]
+    radius = getattr(source, "radius", None)
+    return radius if isinstance(radius, float) else curve["radius"].iloc[curve["score"].argmin()]
+
+
+def _draw_relative_scores(frame: Any, ax: Axes) -> None:
+    """Quantiles have losses of different sizes, so each is drawn against its own at radius 0."""
+    for quantile, curve in frame.groupby("quantile"):
+        changes = curve["score"] / curve["score"][curve["radius"] == 0].iloc[0] - 1
+        (line,) = ax.plot(curve["radius"], changes, ".-", label=f"quantile {quantile:g}")
+        ax.axvline(_chosen(curve), color=line.get_color(), linestyle=":")
+    # The largest radii do so badly that they would flatten the rest.
+    gain = max(-ax.dataLim.ymin, _LEAST_CHANGE_SHOWN)
+    ax.set_ylim(-1.1 * gain, min(2 * gain, max(1.1 * ax.dataLim.ymax, 0.1 * gain)))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.set_ylabel("held-out loss, against radius 0")
+    ax.grid(axis="y", linewidth=0.4)
+
+
+def _draw_scores(curve: Any, label: str, chosen: float, ax: Axes) -> None:
     radii = curve["radius"]
     scores = curve["score"]
     (line,) = ax.plot(radii, scores, ".-", label=label)
@@ -88,5 +114,4 @@ def _draw_scores(curve: Any, label: str, chosen: Any, ax: Axes) -> None:
         ax.fill_between(radii, scores - errors, scores + errors, color=colour, alpha=0.15, linewidth=0)
     else:
         ax.plot(radii, curve["value"], "--", color=colour, label="in-sample bound")
-    best = chosen if isinstance(chosen, float) else radii.iloc[scores.argmin()]
-    ax.axvline(best, color=colour, linestyle=":")
+    ax.axvline(chosen, color=colour, linestyle=":")

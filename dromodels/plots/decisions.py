@@ -78,10 +78,11 @@ def _draw_bars(entries: list[Entry], title: str, ax: Axes) -> None:
 
 
 def _entries_to_show(entries: list[Entry]) -> list[Entry]:
-    """The first parts of the decision, as far as they fit whole. Of a long first part, the largest numbers."""
+    """The first parts of the decision, while they fit whole. Of a long first part, the largest that are not 0."""
     parts = [list(part) for _, part in groupby(entries, lambda entry: entry.name)]
     if len(parts[0]) > _MOST_BARS:
-        return sorted(parts[0], key=lambda entry: -max(abs(entry.robust), abs(entry.plain)))[:_MOST_BARS]
+        largest = sorted(parts[0], key=lambda entry: -entry.size)[:_MOST_BARS]
+        return [entry for entry in largest if entry.size] or largest
     shown: list[Entry] = []
     for part in parts:
         if len(shown) + len(part) > _MOST_BARS:

@@ -23,6 +23,10 @@ class Entry(NamedTuple):
     def title(self) -> str:
         return entry_name(self.name, self.label)
 
+    @property
+    def size(self) -> float:
+        return max(abs(self.robust), abs(self.plain))
+
 
 def paired_entries(robust: Mapping[str, Any], plain: Mapping[str, Any]) -> list[Entry]:
     """What a solver leaves in place of 0 becomes 0. A number that the non-robust decision lacks is NaN."""
@@ -32,13 +36,9 @@ def paired_entries(robust: Mapping[str, Any], plain: Mapping[str, Any]) -> list[
     ]
     largest: dict[str, float] = {}
     for entry in entries:
-        largest[entry.name] = max(largest.get(entry.name, 0.0), _size(entry))
+        largest[entry.name] = max(largest.get(entry.name, 0.0), entry.size)
     # Coefficients have different units, so a small one beside a large one need not be a remainder.
-    return [_cleaned(entry, _size(entry) if entry.name == "coef" else largest[entry.name]) for entry in entries]
-
-
-def _size(entry: Entry) -> float:
-    return max(abs(entry.robust), abs(entry.plain))
+    return [_cleaned(entry, entry.size if entry.name == "coef" else largest[entry.name]) for entry in entries]
 
 
 def _cleaned(entry: Entry, scale: float) -> Entry:
