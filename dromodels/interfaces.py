@@ -194,6 +194,15 @@ class SampledProblem(Problem):
         """A solver's decision, moved by its tolerance so that it meets the constraints."""
         return decision
 
+    def admits(self, decision: Decision) -> bool:
+        """Whether a decision from `feasible` meets the constraints that it cannot be moved into."""
+        return True
+
+    @property
+    def is_bounded_by_plans(self) -> bool:
+        """Whether a general solver's plan is the way to a lower bound. If not, the problem has a method of its own."""
+        return True
+
     def without_loose_constraints(self) -> Self:
         """The problem without those of the decision's constraints that lie far beyond the data."""
         return self

@@ -12,11 +12,12 @@ from collections.abc import Callable
 
 from joblib import Parallel, delayed
 
-from benchmarks.reliability import chance, ready_problems, routes, two_stage, user_models
+from benchmarks.reliability import chance, portfolios, ready_problems, routes, two_stage, user_models
 from benchmarks.reliability.trials import FAILURES, Trial, Verdict
 
 LEAST_CERTIFIED_SHARE = 0.995
 SLOW_SECONDS = 5
+PARTS = ["ready", "portfolios", "models", "routes", "chance", "two-stage"]
 
 
 def passes(run: Callable[[int], Trial], seeds: range, jobs: int) -> bool:
@@ -36,7 +37,7 @@ def main() -> int:
     parser.add_argument("count", type=int, nargs="?", default=5000, help="how many seeds")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--jobs", type=int, default=-1, help="how many processes")
-    parser.add_argument("--only", choices=["ready", "models", "routes", "chance", "two-stage"], help="one part")
+    parser.add_argument("--only", choices=PARTS, help="one part")
     parser.add_argument(
         "--rewrites",
         nargs="*",
@@ -51,6 +52,9 @@ def main() -> int:
     if options.only in (None, "ready"):
         print("Ready problems", flush=True)
         passed.append(passes(ready_problems.run, seeds, options.jobs))
+    if options.only in (None, "portfolios"):
+        print("Portfolios with limits", flush=True)
+        passed.append(passes(portfolios.run, seeds, options.jobs))
     if options.only in (None, "models"):
         print("Users' models", flush=True)
         passed.append(passes(functools.partial(user_models.run, rewrites=options.rewrites), seeds, options.jobs))

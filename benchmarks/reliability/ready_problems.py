@@ -72,10 +72,10 @@ def random_problem(seed, scale):
     if kind == "least_squares":
         options = {"perturb": rng.choice(["all", "features"]).item(), "fit_intercept": rng.random() < 0.8}
         build = partial(dm.LeastSquares, x * scale, y * scale, **options)
-        return _under_a_finite_ball(build, common, partial(random_ball, rng, n, d + 1, scale, False)), scale**2
+        return under_a_finite_ball(build, common, partial(random_ball, rng, n, d + 1, scale, False)), scale**2
     if kind == "variance":
         build = partial(dm.Portfolio, x * scale, risk="variance", risk_aversion=rng.choice([0.01, 1, 10]) / scale)
-        return _under_a_finite_ball(build, common, partial(random_ball, rng, n, d, scale, False)), scale
+        return under_a_finite_ball(build, common, partial(random_ball, rng, n, d, scale, False)), scale
     if kind == "portfolio":
         options = {"risk_aversion": rng.choice([0, 1, 10]), "cvar_level": rng.choice([0.5, 0.95])}
         return dm.Portfolio(x * scale, **options, **common), scale
@@ -88,7 +88,7 @@ def random_problem(seed, scale):
     return dm.Classification(x * scale, labels, loss_function=kind, coef_bound=bound, **common), 1.0
 
 
-def _under_a_finite_ball(build, common, draw_ball):
+def under_a_finite_ball(build, common, draw_ball):
     """A squared loss refuses the balls under which its worst case is infinite."""
     while True:
         try:

@@ -18,8 +18,8 @@ _SHIFT_ROUNDING = 1e-3
 # Projections onto one facet at a time converge slowly in a sharp corner. After this many, moves are shortened.
 _MOST_PROJECTIONS = 200
 
-_MATRIX = "The support's matrix"
-_BOUND = "The support's bound"
+_MATRIX = "The polyhedron's matrix"
+_BOUND = "The polyhedron's bound"
 
 
 class Support(ABC):
@@ -150,7 +150,7 @@ class Polyhedron(Support):
     matrix: Any
     bound: Any
     # The labels of the matrix's rows, if the user chose any. Printed programs show them.
-    _row_labels: Sequence[Any] | None = field(default=None, init=False, repr=False)
+    row_labels: Sequence[Any] | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         bound = checked_vector(_BOUND, self.bound)
@@ -159,18 +159,19 @@ class Polyhedron(Support):
         matrix = replace(matrix, cells=np.atleast_2d(matrix.cells), copied=matrix.copied + bound.copied)
         if len(matrix.shape) != 2:
             raise InputError(f"{_MATRIX} needs one facet a row, but its shape is {matrix.shape}.")
-        if matrix.rows is not None and not matrix.rows.is_default:
-            store(self, _row_labels=list(matrix.rows.labels))
+        rows = matrix.rows or bound.rows
+        if rows is not None and not rows.is_default:
+            store(self, row_labels=list(rows.labels))
         store(self, matrix=matrix.simplest())
         store(self, bound=as_vector(_BOUND, bound.cells, matrix.shape[0], "row of its matrix"))
 
     def along_columns(self) -> dict[str, Any]:
         return {"the support's matrix": self.matrix}
 
-    def in_order_of(self, columns: Axis) -> "Polyhedron":
+    def in_order_of(self, columns: Axis, name: str = "the support's matrix") -> "Polyhedron":
         if not isinstance(self.matrix, Tagged):
             return self
-        return self._with_matrix(with_columns_in_order("the support's matrix", self.matrix, columns).cells)
+        return self._with_matrix(with_columns_in_order(name, self.matrix, columns).cells)
 
     def fitted(self, n_covered: int, n_columns: int) -> "Polyhedron":
         if self.matrix.shape[1] != n_covered:
@@ -182,7 +183,13 @@ class Polyhedron(Support):
 
     def _with_matrix(self, matrix: Array) -> "Polyhedron":
         polyhedron = Polyhedron(matrix, self.bound)
-        store(polyhedron, _row_labels=self._row_labels)
+        store(polyhedron, row_labels=self.row_labels)
+        return polyhedron
+
+    def with_rows(self, rows: Sequence[int]) -> "Polyhedron":
+        """Only these rows, which keep their labels or else their numbers. The columns must be in order."""
+        polyhedron = Polyhedron(self.matrix[rows], self.bound[rows])
+        store(polyhedron, row_labels=[row if self.row_labels is None else self.row_labels[row] for row in rows])
         return polyhedron
 
     def facets(self, columns: Array) -> tuple[Array, Array]:
@@ -191,7 +198,7 @@ class Polyhedron(Support):
 
     def facet_labels(self, columns: Array) -> list[Any] | None:
         """The user's labels for `facets(columns)`."""
-        return None if self._row_labels is None else [self._row_labels[row] for row in self._rows_in(columns)]
+        return None if self.row_labels is None else [self.row_labels[row] for row in self._rows_in(columns)]
 
     def _rows_in(self, columns: Array) -> Array:
         return np.flatnonzero(self.matrix[:, columns].any(axis=1))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -65,6 +65,13 @@ class Certificate:
         )
 
 
+class NoOptimum(NamedTuple):
+    """A solver's proof, which has been checked, that the problem is infeasible or unbounded."""
+
+    status: Status
+    solver: str
+
+
 def better(first: Certificate | None, second: Certificate | None) -> Certificate | None:
     """The one that is optimal, or else has the smaller gap, or if both gaps are wide guarantees more."""
     found = [each for each in (second, first) if each is not None]
@@ -114,6 +121,8 @@ class Judge:
         problem = self.problem
         decision = problem.feasible(candidate.decision)
         if not all(np.abs(part).max(initial=0) <= LARGEST_ENTRY for part in decision.values()):
+            return self.certificate
+        if not problem.admits(decision):
             return self.certificate
         plan = None if candidate.plan is None else problem.ambiguity_set.repaired(candidate.plan)
         candidate = replace(candidate, decision=decision, plan=plan)

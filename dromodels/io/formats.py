@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from dromodels.inputs import InputError
+from dromodels.ambiguity.supports import Polyhedron
+from dromodels.inputs import Array, InputError
 from dromodels.io.values import EXACT_INTEGERS, Values
+from dromodels.labels import Names, Tagged
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Field:
     is_optional: bool = False
     # Refuses a problem whose value no file can hold.
     require_storable: Callable[[Any], None] | None = None
+    # What is saved of a problem, if that is not its attribute as it stands. None leaves the param out.
+    saved: Callable[[Any], Any] | None = None
 
     @property
     def keyword(self) -> str:
@@ -50,6 +54,8 @@ class Format:
     # Whether y is one more coordinate that can move, with the unit `y_unit`.
     has_response: bool = False
     takes_support: bool = True
+    # Turns the fields into the constructor's arguments, where several make up one.
+    assembled: Callable[[Values, dict[str, Any]], dict[str, Any]] = lambda _, fields: fields
 
     @property
     def problem(self) -> type:
@@ -99,13 +105,47 @@ def _require_storable_classes(problem: Any) -> None:
             raise InputError("A file holds class labels that are text or numbers of up to 15 digits. Make them text.")
 
 
+def _portfolio_arguments(values: Values, fields: dict[str, Any]) -> dict[str, Any]:
+    arguments = {name: value for name, value in fields.items() if name not in _PARTS_OF_ARGUMENTS}
+    arguments["bounds"] = (fields.get("min_allocation", 0), fields.get("max_allocation"))
+    if "limit_matrix" in fields or "limit_bound" in fields:
+        matrix = values.array("limit_matrix")
+        bound = Tagged(values.array("limit_bound"), (Names(tuple(values.members("LIMITS"))),))
+        arguments["limits"] = Polyhedron(matrix, bound)
+    return arguments
+
+
+def _unless_all(default: float, numbers: Array) -> Array | None:
+    return None if (numbers == default).all() else numbers
+
+
 _non_negative = partial(Values.array, non_negative=True)
+_perhaps_infinite = partial(Values.array, infinite=True)
+_optional = partial(Field, is_optional=True)
 
 _RESPONSE = Field("y", Values.array, ("SAMPLES",))
 _CLASS_LABELS = Field("y", Values.class_labels, ("SAMPLES",), require_storable=_require_storable_classes)
 _LOSSES = Field("loss", Values.array, ("SAMPLES",), "losses")
 _FIT_INTERCEPT = Field("fit_intercept", Values.flag, is_optional=True)
 _PERTURB = Field("perturb", _one_of("all", "features"), is_optional=True)
+
+# `lower` and `upper` are the support's, so the sides of a portfolio's `bounds` have other names.
+_PARTS_OF_ARGUMENTS = ("min_allocation", "max_allocation", "limit_matrix", "limit_bound")
+_PORTFOLIO_LIMITS = [
+    _optional("min_allocation", _perhaps_infinite, ("DIMS",), saved=lambda given: _unless_all(0, given.bounds[0])),
+    _optional("max_allocation", _perhaps_infinite, ("DIMS",), saved=lambda given: _unless_all(np.inf, given.bounds[1])),
+    _optional(
+        "limit_matrix", Values.array, ("LIMITS", "DIMS"), saved=lambda given: given.limits and given.limits.matrix
+    ),
+    _optional("limit_bound", Values.array, ("LIMITS",), saved=lambda given: given.limits and given.limits.bound),
+    _optional("previous", Values.array, ("DIMS",)),
+    _optional("max_turnover"),
+    _optional(
+        "transaction_costs", _non_negative, ("DIMS",), saved=lambda given: _unless_all(0, given.transaction_costs)
+    ),
+    _optional("min_return"),
+    _optional("max_assets"),
+]
 
 FORMATS = {
     "worst_case": Format(
@@ -162,7 +202,9 @@ FORMATS = {
             Field("risk", _one_of("cvar", "variance"), is_optional=True),
             Field("cvar_level", is_optional=True),
             _samples("returns"),
+            *_PORTFOLIO_LIMITS,
         ],
+        assembled=_portfolio_arguments,
     ),
     "newsvendor": Format(
         "dromodels:Newsvendor",

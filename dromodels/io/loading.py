@@ -154,7 +154,7 @@ def _arguments(values: Values, form: Format) -> dict[str, Any]:
     arguments: dict[str, Any] = {"ambiguity": _ball(values, form)}
     if values.has("weight"):
         arguments["weights"] = values.array("weight", non_negative=True)
-    arguments |= _read(values, form.fields)
+    arguments |= form.assembled(values, _read(values, form.fields))
     if form.takes_support:
         arguments["support"] = _support(values)
     if form.loss is not None:

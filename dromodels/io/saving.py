@@ -57,7 +57,7 @@ def _lines(problem: ReadyProblem) -> Iterator[str]:
     members: dict[str, list[str]] = {}
     for name, array in arrays.items():
         for set_name, size in zip(sets_of[name], array.shape, strict=True):
-            members[set_name] = _members(set_name, getattr(problem.labels, set_name.lower()), size)
+            members[set_name] = _members(set_name, _labels_in(set_name, problem), size)
 
     for name, value in scalars.items():
         yield f"param {name} := {token(int(value) if isinstance(value, bool) else value)};\n"
@@ -66,6 +66,10 @@ def _lines(problem: ReadyProblem) -> Iterator[str]:
     for name, array in arrays.items():
         if array.size:
             yield from _indexed(name, array, [members[set_name] for set_name in sets_of[name]])
+
+
+def _labels_in(set_name: str, problem: Any) -> Sequence[Any] | None:
+    return problem.limits.row_labels if set_name == "LIMITS" else getattr(problem.labels, set_name.lower())
 
 
 def _members(set_name: str, labels: Sequence[Any] | None, size: int) -> list[str]:
@@ -122,7 +126,7 @@ def _values_of(owner: Any, wanted: Sequence[Field]) -> dict[str, Any]:
     for field in wanted:
         if field.require_storable is not None:
             field.require_storable(owner)
-    return {field.name: getattr(owner, field.keyword) for field in wanted}
+    return {field.name: field.saved(owner) if field.saved else getattr(owner, field.keyword) for field in wanted}
 
 
 def _name_in(registry: dict[str, Any], member: object) -> str:

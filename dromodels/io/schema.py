@@ -8,7 +8,7 @@ from dromodels.convex.divergences import DIVERGENCES
 from dromodels.convex.penalties import PENALTIES
 from dromodels.io.formats import FORMATS
 
-SETS = ("SAMPLES", "DIMS", "PIECES", "FACETS")
+SETS = ("SAMPLES", "DIMS", "PIECES", "FACETS", "LIMITS")
 BALLS = {
     "wasserstein": WassersteinBall,
     "transport": TransportBall,

@@ -39,9 +39,9 @@ class Square:
     affine: Pieces
 
     @classmethod
-    def of(cls, direction: Array, offset: Expr, slope: Array | None = None) -> "Square":
-        """(direction · z + offset)² + slope · z."""
-        affine = _NOTHING if slope is None else Pieces.of_score(slope, 0.0, [1], [0])
+    def of(cls, direction: Array, offset: Expr, slope: Array | None = None, constant: Expr = 0.0) -> "Square":
+        """(direction · z + offset)² + slope · z + constant. A constant needs a slope."""
+        affine = _NOTHING if slope is None else Pieces.of_score(slope, constant, [1], [0])
         return cls(Pieces.of_score(direction, offset, [1], [0]), affine)
 
     def named(self, name: str) -> "Square":

@@ -214,8 +214,7 @@ class Compiled:
             if id(variable) in own_ids or self._is_own(variable):
                 own_columns[column] = True
                 groups[column] = first_column.setdefault(id(variable.parent_component()), column)
-            else:
-                integer[column] = _is_integer(variable)
+            integer[column] = _is_integer(variable)
         bounds[integer] = _whole_bounds(bounds[integer])
         return Program(
             cost=dense_coefficients(cost, n_columns),

@@ -65,6 +65,10 @@ class ReadyProblem(PresolvedProblem):
         """More that is worth printing beside a solution."""
         return []
 
+    def notes_on(self, decision: Decision) -> list[str]:
+        """What a user who scores this decision should know, such as the limits that it breaks."""
+        return []
+
     def score(self, decision: Decision) -> float:
         """The problem's objective under the samples' own distribution."""
         return float(self.ambiguity_set.point_weights @ self.loss_of(decision).on(self.ambiguity_set).losses)

@@ -8,7 +8,7 @@ from dromodels.routes.structured import STRUCTURED
 
 class ExplicitDualRoute(Route):
     def takes(self, problem: Problem, request: Request) -> bool:
-        if not isinstance(problem, SampledProblem) or request.solver == STRUCTURED:
+        if not isinstance(problem, SampledProblem) or request.solver == STRUCTURED or not problem.is_bounded_by_plans:
             return False
         if request.solver != "auto" or request.earlier is None:
             return True

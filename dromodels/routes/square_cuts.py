@@ -21,7 +21,7 @@ class SquareCutsRoute(Route):
         if not (isinstance(problem, SampledProblem) and problem.axes and request.solver == "auto"):
             return False
         loss = problem.loss_of(problem.zero_decision())
-        if not isinstance(loss, SquaredLoss):
+        if not (isinstance(loss, SquaredLoss) and problem.is_bounded_by_plans):
             return False
         ambiguity_set = problem.ambiguity_set
         n_rows, n_columns = ambiguity_set.samples.shape

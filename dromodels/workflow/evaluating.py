@@ -24,7 +24,8 @@ def evaluate(
     """Score a given decision: by its worst case, under the problem's ball or under `ambiguity`.
 
     `held_out` replaces the samples by a table, or by (x, y). The score is then the plain objective on
-    them, unless `ambiguity` is given too. The decision need not meet the problem's constraints.
+    them, unless `ambiguity` is given too. The decision need not meet the problem's constraints; a note names a
+    portfolio's limits that it breaks.
 
     `problem` may be a Pyomo model, which stays as it is. The decision is then the variables' current values, as far
     as it is not given; but in a model with recourse, what a given decision leaves out is optimised. `held_out` and
@@ -45,4 +46,5 @@ def evaluate(
     elif ambiguity is not None:
         problem = problem.changed(ambiguity=ambiguity)
     solution = solve_problem(problem.with_decision(decision), request)
+    solution = replace(solution, notes=(*solution.notes, *problem.notes_on(decision)))
     return solution if solution.decision else replace(solution, decision=problem.labelled(decision))

@@ -1,4 +1,4 @@
-"""Long-only mean-CVaR portfolios (after Mohajerin Esfahani and Kuhn, 2018), and mean-variance ones."""
+"""Mean-CVaR portfolios (after Mohajerin Esfahani and Kuhn, 2018), and mean-variance ones."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -7,34 +7,37 @@ from typing import Any
 import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
-from dromodels.ambiguity.balls import Ball, WassersteinBall
-from dromodels.ambiguity.supports import Support
+from dromodels.ambiguity.balls import Ball
+from dromodels.ambiguity.supports import Polyhedron, Support
 from dromodels.ambiguity.transport_plan import TransportPlan
-from dromodels.certificate.bounds import closed_gap
-from dromodels.certificate.minorant import moments
-from dromodels.certificate.optimality import Certificate
+from dromodels.certificate.optimality import Certificate, NoOptimum
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array, InputError, as_choice, as_number, store
-from dromodels.interfaces import Decision, LossSizes
+from dromodels.interfaces import Decision, LossSizes, Request, Search
 from dromodels.labels import read_table
 from dromodels.losses.loss import Loss, SampledLoss
 from dromodels.losses.sampling import order_statistic, representatives
 from dromodels.losses.square import require_finite
 from dromodels.problems.base import Labels
-from dromodels.problems.linear import MarginProblem, variables
+from dromodels.problems.linear import MarginProblem
+from dromodels.problems.portfolio.arguments import read_mandate
+from dromodels.problems.portfolio.lower_bound import plan_bound
+from dromodels.problems.portfolio.mandate import Mandate
+from dromodels.problems.portfolio.mean_return import breach_of_floor, figures_of, has_formula, mean_floor
 from dromodels.problems.portfolio.risks import CVaR, Risk, Variance
+from dromodels.problems.portfolio.searching import search_within_limits
 from dromodels.problems.portfolio.targets import Returns, spread_of
 from dromodels.problems.portfolio.wild_returns import solve_portfolio
 from dromodels.problems.presolve.offsets import Shift, quartiles, shifted
 from dromodels.problems.presolve.searcher import Searcher
 from dromodels.problems.presolve.variants import with_fields
 from dromodels.problems.presolved import SMALL_SHARE, PresolvedProblem
-from dromodels.solvers.structured.allocations import Allocations, Rows
+from dromodels.results.solution import Solution, Status
+from dromodels.solvers.structured.allocations import Allocations
 from dromodels.solvers.structured.margins import Margins
-from dromodels.solvers.structured.saddle import solve_margins
 
-# What an interior-point method leaves in an asset that is not held.
-_NEGLIGIBLE_SHARE = 1e-9
+# In a model the trading cost is an expression in variables of its own, which the decision carries under this name.
+_TRADING_COST = "trading cost"
 # A small return is this quantile of the returns' sizes, so that it stays small even if most of them are wild.
 _SMALL_RETURN_LEVEL = 0.1
 
@@ -44,7 +47,15 @@ class Portfolio(MarginProblem):
     """min over allocations of mean loss + risk_aversion · risk, both under one worst case.
 
     The risk is "cvar", which needs its `cvar_level`, or "variance". The loss is minus the return.
-    Allocations are non-negative and sum to 1.
+    Allocations sum to 1, and meet these limits:
+
+    bounds             (lower, upper), for all assets or for each. A negative lower bound allows short positions
+    limits             a Polyhedron: matrix @ allocation ≤ bound
+    max_turnover       on Σ |allocation − previous|
+    min_return         on the worst-case mean return, before costs
+    max_assets         on the number of assets that are held
+
+    `transaction_costs`, for all assets or for each, times |allocation − previous| add to the value.
     """
 
     returns: Any
@@ -53,21 +64,33 @@ class Portfolio(MarginProblem):
     ambiguity: Ball
     cvar_level: float | None = None
     risk: str = "cvar"
+    bounds: Any = (0, None)
+    limits: Polyhedron | None = None
+    previous: Any = None
+    max_turnover: float | None = None
+    transaction_costs: Any = 0
+    min_return: float | None = None
+    max_assets: int | None = None
     weights: Any = None
     support: Support | None = None
     labels: Labels = field(default_factory=Labels)
 
-    _risk: Risk = field(init=False)
+    risk_measure: Risk = field(init=False)
+    mandate: Mandate = field(init=False)
+    # Where the structured solvers start, strictly within the limits. Only the variant that they search has one.
+    centre: Array | None = field(default=None, init=False)
 
     _table_field = "returns"
 
     def __post_init__(self) -> None:
         given = read_table("returns", self.returns, by_row=[self.weights])
         store(self, risk_aversion=as_number("risk_aversion", self.risk_aversion, 0), returns=given.values)
-        store(self, _risk=self._checked_risk())
+        store(self, risk_measure=self._checked_risk())
         if not self.returns.shape[1]:
             raise InputError("returns has no columns. Give one for each asset.")
         self._finish(self.returns, given)
+        mandate = read_mandate(self, self.column_axis, self.dims)
+        store(self, mandate=mandate, **mandate.as_arguments())
 
     def _checked_risk(self) -> Risk:
         if as_choice("risk", self.risk, ["cvar", "variance"]) == "variance":
@@ -80,128 +103,157 @@ class Portfolio(MarginProblem):
         return CVaR(self.risk_aversion, self.cvar_level)
 
     @property
-    def _is_squared(self) -> bool:
-        return isinstance(self._risk, Variance) and self.risk_aversion > 0
+    def is_squared(self) -> bool:
+        return isinstance(self.risk_measure, Variance) and self.risk_aversion > 0
+
+    @property
+    def is_limited(self) -> bool:
+        return self.fixed_vector is None and not self.mandate.is_plain
 
     def _ambiguity_set(self) -> AmbiguitySet:
         ambiguity_set = AmbiguitySet.around(self.returns, self.ambiguity, self.weights, self.support, names=self.dims)
-        if self._is_squared:
+        if self.is_squared:
             require_finite(ambiguity_set, np.arange(len(self.dims)))
         return ambiguity_set
 
     @property
     def axes(self) -> dict[str, tuple[Sequence[Any], ...]]:
-        return {"allocation": (self.dims,), self._risk.part: ()}
+        return {"allocation": (self.dims,), self.risk_measure.part: ()}
 
     @property
     def goal(self) -> str:
+        kind = "long-only" if (self.mandate.lower >= 0).all() else "long-short"
+        costs = ", plus its trading costs" if self.mandate.costs.any() else ""
+        limits = self.mandate.in_words()
         return (
-            f"Find the long-only portfolio with the least worst case of mean loss + {self.risk_aversion:g} × "
-            f"{self._risk.words}."
-        )
+            f"Find the {kind} portfolio with the least worst case of mean loss + {self.risk_aversion:g} × "
+            f"{self.risk_measure.words}{costs}."
+        ) + (f" Its limits are {', '.join(limits)}." if limits else "")
 
     def as_decision(self, given: Any, optional: Sequence[str] = ()) -> Decision:
-        return super().as_decision(given, [self._risk.part])
+        return super().as_decision(given, [self.risk_measure.part])
 
     def loss_of(self, decision: Decision) -> Loss:
-        return self._risk.loss(decision["allocation"], decision[self._risk.part])
+        allocation = decision["allocation"]
+        cost = decision[_TRADING_COST] if allocation.dtype == object else self.mandate.trading_cost(allocation)
+        return self.risk_measure.loss(allocation, decision[self.risk_measure.part], cost)
 
     def declare(self, model: Any) -> Decision:
-        import pyomo.environ as pyo
+        from dromodels.problems.portfolio.stating import state_allocation, state_min_return
 
-        allocation = self.fixed_vector
-        if allocation is None:
-            allocation = variables(
-                model, "allocation", self.dims, domain=pyo.NonNegativeReals, doc="each asset's share"
-            )
-            model.fully_invested = pyo.Constraint(expr=sum(allocation) == 1, doc="the shares sum to 1")
-        risk = self._risk
-        return {
-            "allocation": allocation,
-            risk.part: variables(model, risk.part, doc=risk.doc) if risk.aversion else 0.0,
-        }
+        risk = self.risk_measure
+        if self.fixed_vector is not None:
+            return {"allocation": self.fixed_vector, risk.part: risk.declare(model)}
+        allocation, trading_cost = state_allocation(model, self.mandate)
+        if self.mandate.min_return is not None:
+            state_min_return(model, allocation, self.mandate.min_return, self.ambiguity_set, self.naming)
+        return {"allocation": allocation, risk.part: risk.declare(model), _TRADING_COST: trading_cost}
 
     def feasible(self, decision: Decision) -> Decision:
-        if self.fixed_vector is not None:
-            return decision
-        allocation = np.where(decision["allocation"] > _NEGLIGIBLE_SHARE, decision["allocation"], 0.0)
-        if not allocation.any():
-            allocation = np.ones(len(allocation))
-        return {**decision, "allocation": allocation / allocation.sum()}
+        allocation = decision["allocation"]
+        if self.fixed_vector is None:
+            allocation = self.mandate.tidied(allocation)
+        return {"allocation": allocation, self.risk_measure.part: decision[self.risk_measure.part]}
+
+    def zero_decision(self) -> Decision:
+        """Cutting planes start from this, so it is within the limits if a point there is known."""
+        return super().zero_decision() | ({} if self.centre is None else {"allocation": self.centre})
+
+    def admits(self, decision: Decision) -> bool:
+        return not (self.is_limited and any(self._breaches(decision["allocation"])))
+
+    def _breaches(self, allocation: Array) -> Iterator[str]:
+        yield from self.mandate.breaches(allocation)
+        floor = self.mandate.min_return
+        if floor is not None and (breach := breach_of_floor(self.ambiguity_set, allocation, floor)):
+            yield breach
+
+    def notes_on(self, decision: Decision) -> list[str]:
+        breaches = [] if self.mandate.is_plain else list(self._breaches(decision["allocation"]))
+        return [f"The allocation is outside the limits: {'; '.join(breaches)}."] if breaches else []
+
+    def details(self, solution: Solution) -> list[tuple[str, str]]:
+        if not solution.decision:
+            return []
+        allocation = np.asarray(solution.decision["allocation"])
+        return [(name, f"{value:.6g}") for name, value in figures_of(self.mandate, self.ambiguity_set, allocation)]
+
+    def allocations(self) -> Allocations:
+        """A convex set that holds every allocation that meets the limits."""
+        allocations = self.mandate.allocations()
+        if self.mandate.is_plain:
+            return replace(allocations, centre=allocations.middle_of_box())
+        floor = self.mandate.min_return
+        floor_on_mean = None if floor is None else mean_floor(self.ambiguity_set, floor)
+        return replace(allocations, mean_floor=floor_on_mean, centre=self.centre)
+
+    @property
+    def has_exact_allocations(self) -> bool:
+        """Whether every point of `allocations` meets the limits."""
+        is_floor_exact = self.mandate.min_return is None or has_formula(self.ambiguity_set)
+        return is_floor_exact and not self.mandate.counts_assets
 
     def margins(self) -> Margins:
-        zeros = np.zeros(len(self.dims))
-        simplex = Allocations(zeros, zeros + np.inf, Rows(np.zeros((0, len(zeros))), np.zeros(0)), zeros, zeros)
         return Margins(
             features=self.returns,
             targets=np.zeros(len(self.returns)),
             intercept_column=np.ones(len(self.returns)),
             weights=self.ambiguity_set.weights,
-            link=self._risk.link,
+            link=self.risk_measure.link,
             norm=self._norm(),
-            intercept_cost=self._risk.cost,
-            allocations=replace(simplex, centre=simplex.middle_of_box()),
+            intercept_cost=self.risk_measure.cost,
+            allocations=self.allocations(),
         )
 
     @property
     def has_one_margin(self) -> bool:
         """Without risk aversion the loss is affine, and τ plays no part."""
-        return self.risk_aversion > 0 and (not self._is_squared or self._keeps_squares_finite())
+        can_start = self.centre is not None or not self.is_limited
+        return can_start and self.risk_aversion > 0 and (not self.is_squared or self._keeps_squares_finite())
 
     def lower_bounds(
         self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float, deadline: Deadline
     ) -> Iterator[float]:
-        """The plan's own cuts; for the variance, also those at the best decision against the plan's points."""
-        bound = self._least_of_cuts(sampled_loss, plan, decision, upper)
-        if self._is_squared and bound < upper - closed_gap() * abs(upper):
-            fit = self._best_against(plan, deadline)
-            refitted = self.loss_of(fit).on(self.ambiguity_set)
-            bound = max(bound, self._least_of_cuts(refitted, refitted.with_tangent_cuts(plan), fit, upper))
-        yield bound
-
-    def _least_of_cuts(self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float) -> float:
-        """The plan's minorant, at its least over the simplex and over the values of τ that can be optimal."""
-        risk = self._risk
-        gradients = sampled_loss.cut_derivatives(plan, risk.score_derivatives)[:, 0] * plan.mass
-        bound = float(plan.mass @ sampled_loss.cut_values(plan))
-        if self.fixed_vector is None:
-            allocation_gradient = -moments(plan, self.returns, gradients[:, None])[0]
-            bound += allocation_gradient.min() - allocation_gradient @ decision["allocation"]
-        if risk.aversion:
-            mean_losses = -self.ambiguity_set.point_weights @ self.returns
-            least = mean_losses.min() if self.fixed_vector is None else mean_losses @ self.fixed_vector
-            changes = risk.optimal_range(least, upper) - decision[risk.part]
-            bound += ((risk.cost * plan.mass.sum() - gradients.sum()) * changes).min()
-        return bound
-
-    def _best_against(self, plan: TransportPlan, deadline: Deadline) -> Decision:
-        """The mean-variance decision if the plan were the truth."""
-        points = plan.points(self.returns)
-        allocation = self.fixed_vector
-        if allocation is None:
-            certain = AmbiguitySet.around(points, WassersteinBall(0), plan.mass)
-            ones = np.ones(len(points))
-            margins = replace(self.margins(), features=points, targets=0 * ones, intercept_column=ones, norm=None)
-            margins = replace(margins, weights=certain.weights).take(certain.active)
-            allocation = solve_margins(margins, certain, deadline).theta[:-1]
-        return {"allocation": allocation, self._risk.part: -plan.mass @ points @ allocation}
+        yield plan_bound(self, sampled_loss, plan, decision, upper, deadline)
 
     def score(self, decision: Decision) -> float:
         losses = -self.returns @ decision["allocation"]
         weights = self.ambiguity_set.point_weights
-        return float(weights @ losses) + self.risk_aversion * self._risk.value(losses, weights)
+        risk = self.risk_aversion * self.risk_measure.value(losses, weights)
+        return float(weights @ losses) + risk + self.mandate.trading_cost(decision["allocation"])
 
     def with_decision(self, decision: Decision) -> PresolvedProblem:
-        if self._risk.part in decision:
+        if self.risk_measure.part in decision:
             return super().with_decision(decision)
         return with_fields(self, fixed_vector=decision["allocation"])
 
     def targets(self) -> Returns | None:
-        """Under the variance a wild return has no side beyond which its height stops counting."""
-        return Returns(self) if isinstance(self._risk, CVaR) else None
+        """Under the variance, or a floor on the mean, a wild return has no side beyond which its height is moot."""
+        has_floor = self.is_limited and self.mandate.min_return is not None
+        return Returns(self) if isinstance(self.risk_measure, CVaR) and not has_floor else None
+
+    @property
+    def is_bounded_by_plans(self) -> bool:
+        """Within limits a model with blocks is quicker, unless the loss is a square and a plan can give the bound."""
+        return not self.is_limited or (self.is_squared and self.has_exact_allocations)
+
+    def find_certificate(self, driver: Search) -> Any:
+        return search_within_limits(self, driver) if self.is_limited else super().find_certificate(driver)
+
+    def solution(self, certificate: Any, request: Request) -> Solution:
+        if isinstance(certificate, NoOptimum):
+            return Solution(certificate.status, solver=certificate.solver)
+        return super().solution(certificate, request)
+
+    def reasons(self, certificate: Any, status: Status, request: Request) -> list[str]:
+        if not isinstance(certificate, NoOptimum):
+            return super().reasons(certificate, status, request)
+        from dromodels.problems.portfolio.conflicts import why_no_optimum
+
+        return [why_no_optimum(status, self.mandate, self.ambiguity_set, request.deadline)]
 
     def solve_without_shifting(self, searcher: Searcher) -> Certificate | None:
-        if self.fixed_vector is None and isinstance(self._risk, CVaR):
+        if self.fixed_vector is None and self.targets() is not None:
             return solve_portfolio(self, searcher)
         return super().solve_without_shifting(searcher)
 
@@ -222,6 +274,8 @@ class Portfolio(MarginProblem):
         if not offset or (self.returns == offset).all():
             return None
         gain = offset if self.fixed_vector is None else offset * self.fixed_vector.sum()
-        change = {self._risk.part: -gain} if self.risk_aversion else {}
+        change = {self.risk_measure.part: -gain} if self.risk_aversion else {}
         centred = shifted(self, np.full(len(offsets), offset))
-        return Shift(self, centred, lambda _: change, constant=-self._risk.cost * gain)
+        if self.mandate.min_return is not None:
+            store(centred, mandate=replace(self.mandate, min_return=self.mandate.min_return - offset))
+        return Shift(self, centred, lambda _: change, constant=-self.risk_measure.cost * gain)

@@ -5,7 +5,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from dromodels.losses.max_affine import MaxAffineLoss
 from dromodels.losses.pieces import Pieces
 from dromodels.losses.square import Square
 from dromodels.losses.squared import SquaredLoss
+from dromodels.problems.linear import variables
 from dromodels.solvers.structured.margins import SquaredLink, TwoPieceLink
 
 
@@ -40,8 +41,12 @@ class Risk(ABC):
     def cost(self) -> float: ...
 
     @abstractmethod
-    def loss(self, allocation: Array, number: Expr) -> Loss:
+    def loss(self, allocation: Array, number: Expr, trading_cost: Expr = 0.0) -> Loss:
         """The function whose mean is the objective, at τ = `number`."""
+
+    def declare(self, model: Any) -> Expr:
+        """Add τ to a Pyomo model, unless it plays no part."""
+        return variables(model, self.part, doc=self.doc) if self.aversion else 0.0
 
     @property
     @abstractmethod
@@ -81,8 +86,8 @@ class CVaR(Risk):
     def cost(self) -> float:
         return 1 + self.aversion
 
-    def loss(self, allocation: Array, number: Expr) -> Loss:
-        term = Pieces.of_score(-allocation, -number, self.link, [self.cost * number] * 2)
+    def loss(self, allocation: Array, number: Expr, trading_cost: Expr = 0.0) -> Loss:
+        term = Pieces.of_score(-allocation, -number, self.link, [self.cost * number + trading_cost] * 2)
         return MaxAffineLoss((term.named("excess_loss", "body", "tail"),))
 
     @property
@@ -121,11 +126,13 @@ class Variance(Risk):
     def cost(self) -> float:
         return 1.0
 
-    def loss(self, allocation: Array, number: Expr) -> Loss:
+    def loss(self, allocation: Array, number: Expr, trading_cost: Expr = 0.0) -> Loss:
         if not self.aversion:
-            return MaxAffineLoss((Pieces.of_score(-allocation, 0.0, [1], [0]).named("loss", "mean"),))
+            return mean_loss(allocation, trading_cost)
         root = self.aversion**0.5
-        return SquaredLoss((Square.of(-root * allocation, -root * number, -allocation).named("deviation"),))
+        return SquaredLoss(
+            (Square.of(-root * allocation, -root * number, -allocation, trading_cost).named("deviation"),)
+        )
 
     @property
     def score_derivatives(self) -> Array:
@@ -137,6 +144,11 @@ class Variance(Risk):
     def optimal_range(self, least_mean: float, upper: float) -> Array:
         """τ is a mean loss, so it is at most `upper`. Under the samples, upper ≥ least + κ (least − τ)₊²."""
         return np.array([least_mean - np.sqrt(max(upper - least_mean, 0) / self.aversion), upper])
+
+
+def mean_loss(allocation: Array, trading_cost: Expr = 0.0) -> Loss:
+    """ℓ itself."""
+    return MaxAffineLoss((Pieces.of_score(-allocation, 0.0, [1], [trading_cost]).named("loss", "mean"),))
 
 
 def conditional_value_at_risk(losses: Array, weights: Array, level: float) -> float:

@@ -4,7 +4,7 @@
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +13,8 @@ import numpy as np
 from dromodels.convex.norms import Norm
 from dromodels.inputs import Array
 
+# With less slack than this, in shares of the portfolio, an interior-point method has no room to start.
+LEAST_SLACK = 1e-7
 # Two rows whose sum is this small beside their sizes are the two sides of an equality.
 _OPPOSITE = 1e-12
 
@@ -124,6 +126,13 @@ class Allocations:
         sizes = np.abs(rows).max(axis=1, keepdims=True)
         rows = rows / np.where(sizes > 0, sizes, 1.0)
         return np.array([np.abs(rows + row).max(axis=1).min() <= _OPPOSITE for row in rows], bool)
+
+    def within(self, lower: Array | float, upper: Array | float) -> "Allocations":
+        return replace(self, lower=np.maximum(self.lower, lower), upper=np.minimum(self.upper, upper))
+
+    def linearised(self, allocation: Array) -> "Allocations":
+        """A polytope that holds this set, and touches it at the allocation."""
+        return self if self.mean_floor is None else replace(self, mean_floor=self.mean_floor.tangent(allocation))
 
     def least_slack(self, allocation: Array) -> float:
         """It is positive if every inequality holds strictly."""

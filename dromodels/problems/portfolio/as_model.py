@@ -1,0 +1,96 @@
+"""A portfolio with limits, solved as a Pyomo model with blocks.
+
+This serves what the structured solvers do not settle: any ball and support, a number of assets, unbounded positions,
+and limits that leave no interior. The model's judge proves the lower bound, or that there is no optimum.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.certificate.optimality import Certificate, NoOptimum
+from dromodels.inputs import Array
+from dromodels.interfaces import Candidate, Search
+from dromodels.losses.loss import Loss
+from dromodels.losses.pieces import Pieces
+from dromodels.losses.public import MaxAffine, Squared, Summand
+from dromodels.losses.squared import SquaredLoss
+from dromodels.models.blocks import WorstCaseExpectation
+from dromodels.problems.fixed import Fixed
+from dromodels.problems.portfolio.mandate import Mandate
+from dromodels.problems.portfolio.risks import mean_loss
+from dromodels.problems.portfolio.stating import state_allocation
+from dromodels.problems.pyomo_model import model_problem
+from dromodels.routes.stated_dual import values_of
+
+
+def solve_as_model(problem: Any, driver: Search) -> Certificate | NoOptimum | None:
+    """None if no solver found a decision."""
+    model, allocation, trading_cost = limited_model(problem.mandate, problem.ambiguity_set)
+    risk = problem.risk_measure
+    variables = {"allocation": allocation, risk.part: risk.declare(model)}
+    model.risk = worst_case_block(risk.loss(*variables.values()), problem.ambiguity_set)
+    model.value = pyo.Objective(expr=model.risk.bound + trading_cost)
+    with model_problem(model) as opened:
+        judge = driver.search(opened, from_start=False)
+        if judge.verdict is not None:
+            return NoOptimum(judge.verdict.status, judge.verdict.solver)
+        if judge.best is None:
+            return None
+        judge.model.compiled.load(judge.best.x)
+        decision = problem.feasible(values_of(variables))
+        candidate = Candidate(decision, judge.best.solver, bound=judge.standing.lower)
+    return _certified(problem, candidate, driver)
+
+
+def limited_model(mandate: Mandate, ambiguity_set: AmbiguitySet) -> tuple[Any, Array, Any]:
+    """A model with all the limits and no objective, its allocation, and its trading cost."""
+    model = pyo.ConcreteModel("portfolio")
+    allocation, trading_cost = state_allocation(model, mandate)
+    if mandate.min_return is not None:
+        model.worst_mean = worst_case_block(mean_loss(allocation), ambiguity_set)
+        model.min_return = pyo.Constraint(expr=model.worst_mean.bound <= -mandate.min_return)
+    return model, allocation, trading_cost
+
+
+def worst_case_block(loss: Loss, ambiguity_set: AmbiguitySet) -> WorstCaseExpectation:
+    columns = np.arange(ambiguity_set.samples.shape[1])
+
+    def maximum_of(pieces: Pieces) -> MaxAffine:
+        return MaxAffine(pieces.slopes_on(columns), pieces.intercepts())
+
+    parts: list[Summand]
+    if isinstance(loss, SquaredLoss):
+        parts = [Squared(maximum_of(square.score)) + maximum_of(square.affine) for square in loss.squares]
+    else:
+        parts = [maximum_of(term) for term in loss.epigraph().terms]
+    return WorstCaseExpectation(
+        loss=sum(parts),
+        samples=ambiguity_set.samples,
+        weights=ambiguity_set.weights,
+        ambiguity=ambiguity_set.ball,
+        support=ambiguity_set.support,
+    )
+
+
+def _certified(problem: Any, candidate: Candidate, driver: Search) -> Certificate | None:
+    """The decision was tidied after the model's judge saw it, so its limits and its worst case are checked anew."""
+    if not problem.admits(candidate.decision):
+        return None
+    fixed = Fixed(problem.loss_of(candidate.decision), problem.ambiguity_set, problem.columns)
+    worst_case = driver.search(fixed, from_start=False)
+    if worst_case is None:
+        return None
+    bounds = worst_case.bounds
+    size = partial(problem.gap_size, bounds)
+    return Certificate(
+        replace(worst_case.candidate, decision=candidate.decision, solver=candidate.solver, plan=None),
+        bounds,
+        lower=candidate.bound,
+        gap=bounds.gap_from(candidate.bound, size),
+        worst_case_gap=bounds.gap_from(bounds.lower, size),
+    )

@@ -1,0 +1,98 @@
+"""Says why a portfolio has no optimum: which of its limits cannot be met together."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyomo.environ as pyo
+
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.certificate.user_model.reasons import listed
+from dromodels.deadline import Deadline
+from dromodels.interfaces import Request
+from dromodels.problems.portfolio.as_model import limited_model, worst_case_block
+from dromodels.problems.portfolio.mandate import Mandate
+from dromodels.problems.portfolio.risks import mean_loss
+from dromodels.problems.pyomo_model import model_problem
+from dromodels.results.solution import Solution, Status
+from dromodels.routes.driver import solve_problem
+
+_UNBOUNDED = (
+    "Ever larger long and short positions lower the value without end. Give bounds, such as bounds=(-1, None), or "
+    "raise the radius or the risk aversion."
+)
+# Each row takes one small solve to rule out.
+_MOST_ROWS = 40
+
+
+def why_no_optimum(status: Status, mandate: Mandate, ambiguity_set: AmbiguitySet, deadline: Deadline) -> str:
+    return _UNBOUNDED if status == Status.UNBOUNDED else _why_infeasible(mandate, ambiguity_set, deadline)
+
+
+def _why_infeasible(mandate: Mandate, ambiguity_set: AmbiguitySet, deadline: Deadline) -> str:
+    """Names limits that conflict, none of which is needless. Each is dropped in turn, for good if the rest conflict."""
+    conflicting = mandate
+    for changes in _relaxations(mandate):
+        relaxed = _relaxed(conflicting, **changes)
+        is_stated = relaxed.allocations().is_bounded or not relaxed.counts_assets
+        if is_stated and not deadline.passed and _is_infeasible(relaxed, ambiguity_set, deadline):
+            conflicting = relaxed
+    names = list(_names(conflicting))
+    conflict = f"all of: {'; '.join(names)}. Relax one of them" if len(names) > 1 else f"{names[0]}. Relax that"
+    note = f"No allocation that sums to 1 meets {conflict}."
+    if conflicting.min_return is None:
+        return note
+    return note + _best_mean_in_words(replace(mandate, min_return=None), ambiguity_set, deadline)
+
+
+def _relaxations(mandate: Mandate) -> Iterator[dict[str, Any]]:
+    """The limits that take longest to solve with go first."""
+    for name in ("max_assets", "min_return", "max_turnover", "limits"):
+        if getattr(mandate, name) is not None:
+            yield {name: None}
+    if len(mandate.row_labels) <= _MOST_ROWS:
+        yield from ({"without_row": label} for label in mandate.row_labels)
+    yield {"upper": np.full(len(mandate.assets), np.inf)}
+    yield {"lower": np.full(len(mandate.assets), -np.inf)}
+
+
+def _relaxed(mandate: Mandate, without_row: Any = None, **changes: Any) -> Mandate:
+    if without_row is not None and mandate.limits is not None:
+        kept = [row for row, label in enumerate(mandate.row_labels) if label != without_row]
+        changes["limits"] = mandate.limits.with_rows(kept) if kept else None
+    return replace(mandate, **changes)
+
+
+def _names(mandate: Mandate) -> Iterator[str]:
+    if np.isfinite(mandate.lower).any():
+        yield "the lower bounds" if mandate.lower.any() else "the lower bounds of 0"
+    if np.isfinite(mandate.upper).any():
+        total = mandate.upper.sum()
+        yield f"the upper bounds, which sum to {total:g}" if total < 1 else "the upper bounds"
+    if mandate.limits is not None:
+        yield f"limits[{listed(map(repr, mandate.row_labels))}]"
+    for name in ("max_turnover", "min_return", "max_assets"):
+        if getattr(mandate, name) is not None:
+            yield f"{name} = {getattr(mandate, name):g}"
+
+
+def _is_infeasible(mandate: Mandate, ambiguity_set: AmbiguitySet, deadline: Deadline) -> bool:
+    model, _, _ = limited_model(mandate, ambiguity_set)
+    model.nothing = pyo.Objective(expr=0)
+    return _solved(model, deadline).status == Status.INFEASIBLE
+
+
+def _best_mean_in_words(mandate: Mandate, ambiguity_set: AmbiguitySet, deadline: Deadline) -> str:
+    model, allocation, _ = limited_model(mandate, ambiguity_set)
+    model.worst_mean = worst_case_block(mean_loss(allocation), ambiguity_set)
+    model.least = pyo.Objective(expr=model.worst_mean.bound)
+    solution = _solved(model, deadline)
+    if solution.status != Status.OPTIMAL:
+        return ""
+    return f" Under this ball and all the other limits, no worst-case mean return is above {0.0 - solution.value:.6g}."
+
+
+def _solved(model: Any, deadline: Deadline) -> Solution:
+    with model_problem(model) as problem:
+        return solve_problem(problem, Request(deadline=deadline))

@@ -1,0 +1,102 @@
+"""A lower bound on a portfolio's optimum, from a plan in the ball. `certificate/minorant.py` has the idea."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.ambiguity.balls import WassersteinBall
+from dromodels.ambiguity.transport_plan import TransportPlan
+from dromodels.certificate.bounds import closed_gap
+from dromodels.certificate.minorant import moments
+from dromodels.deadline import Deadline
+from dromodels.inputs import Array
+from dromodels.interfaces import Decision
+from dromodels.losses.loss import SampledLoss
+from dromodels.solvers.structured.allocation_search import least_cost
+from dromodels.solvers.structured.linear_algebra import weighted_gram
+from dromodels.solvers.structured.saddle import solve_margins
+
+# The inverse of a covariance keeps about six digits if its least eigenvalue is this share of its largest.
+_SINGULAR = 1e-10
+# The box around the optima is this many times as wide as it need be, which covers that inverse's rounding.
+_SAFETY = 2
+
+
+def plan_bound(
+    problem: Any, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float, deadline: Deadline
+) -> float:
+    """From the plan's own cuts; for the variance, also from those at the best decision against the plan's points."""
+    bound = _least_of_cuts(problem, sampled_loss, plan, decision, upper, deadline)
+    if not (problem.is_squared and bound < upper - closed_gap() * abs(upper)):
+        return bound
+    fit = _best_against(problem, plan, decision, deadline)
+    refitted = problem.loss_of(fit).on(problem.ambiguity_set)
+    return max(bound, _least_of_cuts(problem, refitted, refitted.with_tangent_cuts(plan), fit, upper, deadline))
+
+
+def _least_of_cuts(
+    problem: Any, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float, deadline: Deadline
+) -> float:
+    """The plan's minorant, at its least over the allocations and over the values of τ that can be optimal."""
+    risk = problem.risk_measure
+    allocations = problem.allocations()
+    held = problem.fixed_vector
+    if held is None and not allocations.is_bounded:
+        allocations = allocations.within(*box_of_optima(problem, upper))
+    gradients = sampled_loss.cut_derivatives(plan, risk.score_derivatives)[:, 0] * plan.mass
+    bound = float(plan.mass @ sampled_loss.cut_values(plan))
+    if held is None:
+        allocation = decision["allocation"]
+        gradient = -moments(plan, problem.returns, gradients[:, None])[0]
+        bound -= gradient @ allocation + allocations.trading_cost(allocation)
+        bound += least_cost(allocations, gradient, deadline)
+    if risk.aversion:
+        mean_losses = -problem.ambiguity_set.point_weights @ problem.returns
+        least = allocations.least_in_box(mean_losses) if held is None else mean_losses @ held
+        changes = risk.optimal_range(least, upper) - decision[risk.part]
+        bound += ((risk.cost * plan.mass.sum() - gradients.sum()) * changes).min()
+    return bound
+
+
+def has_box_of_optima(problem: Any) -> bool:
+    """Whether the variance alone keeps the positions finite."""
+    if not problem.is_squared:
+        return False
+    eigenvalues = np.linalg.eigvalsh(_moments(problem)[1])
+    return bool(eigenvalues[0] > _SINGULAR * eigenvalues[-1])
+
+
+def box_of_optima(problem: Any, upper: float) -> tuple[Array, Array]:
+    """The samples' own distribution is in the ball, so an optimal x lies in the ellipsoid κ xᵀΣx − μ·x ≤ upper."""
+    means, covariance = _moments(problem)
+    inverse = np.linalg.inv(problem.risk_aversion * covariance)
+    centre = inverse @ means / 2
+    half_widths = _SAFETY * np.sqrt(max(upper + means @ centre / 2, 0) * inverse.diagonal()) + 1
+    return centre - half_widths, centre + half_widths
+
+
+def _moments(problem: Any) -> tuple[Array, Array]:
+    weights = problem.ambiguity_set.point_weights
+    means = weights @ problem.returns
+    return means, weighted_gram((problem.returns - means).T, weights)
+
+
+def _best_against(problem: Any, plan: TransportPlan, near: Decision, deadline: Deadline) -> Decision:
+    """The mean-variance decision if the plan were the truth."""
+    points = plan.points(problem.returns)
+    allocation = problem.fixed_vector
+    if allocation is None:
+        certain = AmbiguitySet.around(points, WassersteinBall(0), plan.mass)
+        margins = replace(
+            problem.margins(),
+            features=points,
+            targets=np.zeros(len(points)),
+            intercept_column=np.ones(len(points)),
+            weights=certain.weights,
+            norm=None,
+            allocations=problem.allocations().linearised(near["allocation"]),
+        )
+        allocation = solve_margins(margins.take(certain.active), certain, deadline).theta[:-1]
+    return {"allocation": allocation, problem.risk_measure.part: -plan.mass @ points @ allocation}

@@ -1,0 +1,48 @@
+"""The order in which methods are tried on a portfolio with limits."""
+
+from typing import Any
+
+from dromodels.certificate.optimality import Certificate, NoOptimum, better
+from dromodels.interfaces import Search
+from dromodels.problems.portfolio.lower_bound import has_box_of_optima
+from dromodels.problems.presolve.variants import with_fields
+from dromodels.problems.presolved import PresolvedProblem
+from dromodels.routes.margins import MarginRoute
+from dromodels.solvers.structured.allocation_search import centre_of
+
+# Where positions have no bounds, the solvers start with none larger than this.
+_LARGEST_FIRST_SHARE = 3.0
+
+
+def search_within_limits(problem: Any, driver: Search) -> Certificate | NoOptimum | None:
+    """The routes of a ready problem go first. What they leave open is solved as a model."""
+    found = _by_ready_routes(problem, driver)
+    if found is not None and (found.is_optimal or driver.request.deadline.passed or _is_as_good_as_it_gets(found)):
+        return found
+    # Pyomo takes longer to import than the structured routes take to finish.
+    from dromodels.problems.portfolio.as_model import solve_as_model
+
+    shift = problem.centring()
+    answer = solve_as_model(problem if shift is None else shift.problem, driver)
+    if isinstance(answer, NoOptimum):
+        return found or answer
+    return better(found, answer if shift is None else shift.restated(answer))
+
+
+def _by_ready_routes(problem: Any, driver: Search) -> Certificate | None:
+    """They need bounds on the optimal allocation, and a point well inside the limits."""
+    allocations = problem.allocations()
+    if not allocations.is_bounded:
+        if not has_box_of_optima(problem):
+            return None
+        allocations = allocations.within(-_LARGEST_FIRST_SHARE, _LARGEST_FIRST_SHARE)
+    started = with_fields(problem, centre=allocations.middle_of_box())
+    if not (started.is_bounded_by_plans or MarginRoute().takes(started, driver.request)):
+        return None
+    centre = centre_of(allocations, driver.request.deadline)
+    return None if centre is None else PresolvedProblem.find_certificate(with_fields(problem, centre=centre), driver)
+
+
+def _is_as_good_as_it_gets(found: Certificate) -> bool:
+    """Whether no method knows the worst case of this loss exactly, and one that heeds the support has had its turn."""
+    return found.candidate.heeds_support and found.bounds.sampled_loss.why_inexact() is not None

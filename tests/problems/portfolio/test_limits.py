@@ -1,0 +1,173 @@
+"""Limits under other balls, limits that only just hold or conflict, and the calls that take a portfolio."""
+
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.optimize import minimize_scalar
+from scipy.special import logsumexp
+
+import dromodels as dm
+from benchmarks.reliability import portfolios
+from benchmarks.reliability.trials import Verdict
+from tests.helpers import solved
+from tests.problems.portfolio.cases import PREVIOUS, RETURNS, RISKS, SECTORS, allocation_of, limits_at
+
+BALL = dm.WassersteinBall(0.0002, order=2)
+TOGETHER = limits_at(min_return=0.0)["together"]
+
+
+def portfolio(returns=RETURNS, risk="cvar", ambiguity=BALL, **limits):
+    return dm.Portfolio(returns, ambiguity=ambiguity, **RISKS[risk], **limits)
+
+
+def test_random_portfolios_are_certified_and_right(monkeypatch):
+    monkeypatch.setattr(portfolios, "TIME_LIMIT", None)
+    # A square within a support can take seconds.
+    drawn = {seed: portfolios.random_portfolio(seed, 1.0) for seed in range(315, 335)}
+    trials = [portfolios.run(seed) for seed, each in drawn.items() if each.risk == "cvar" or each.support is None]
+    assert not [str(trial) for trial in trials if trial.verdict not in (Verdict.AGREES, Verdict.NO_REFERENCE)]
+    assert sum(trial.verdict == Verdict.AGREES for trial in trials) >= 14
+
+
+def test_a_least_return_under_kl_binds_at_the_formula():
+    problem = portfolio(ambiguity=dm.DivergenceBall(0.0005, dm.KL()), min_return=-0.0001)
+    losses = -RETURNS.to_numpy() @ allocation_of(solved(problem))
+
+    def dual(price):
+        return price * (0.0005 + logsumexp(losses / price) - np.log(len(losses)))
+
+    assert -minimize_scalar(dual, bounds=(0.01, 10)).fun == pytest.approx(-0.0001, abs=1e-8)
+
+
+def test_a_support_that_stops_the_fall_lets_the_least_return_hold():
+    returns = [[0.01, 0.05], [0.01, -0.03]]
+    options = {"ambiguity": dm.WassersteinBall(0.02, 1, 1), "min_return": 0.005}
+    assert dm.solve(portfolio(returns, **options)).status == "infeasible"
+    # Only the second asset can fall, and by 0.02 in the mean.
+    allocation = allocation_of(solved(portfolio(returns, support=dm.Box([0.01, -1]), **options)))
+    assert allocation[1] <= 0.25 + 1e-9
+
+
+@pytest.mark.parametrize(
+    ("limits", "expected"),
+    [
+        ({"bounds": (0, 1 / 6)}, np.full(6, 1 / 6)),
+        ({"previous": PREVIOUS, "max_turnover": 0}, PREVIOUS),
+        ({"bounds": (PREVIOUS, PREVIOUS)}, PREVIOUS),
+        ({"previous": PREVIOUS, "transaction_costs": 0.5}, PREVIOUS),
+    ],
+    ids=["caps that sum to 1", "no turnover", "bounds that meet", "high costs"],
+)
+def test_limits_that_leave_one_allocation(limits, expected):
+    assert_allclose(allocation_of(solved(portfolio(**limits))), expected, atol=1e-12)
+
+
+def test_equalities_stay_on_the_structured_route():
+    exactly = dm.Polyhedron([[1, 1, 0, 0, 0, 0], [-2, -2, 0, 0, 0, 0]], [0.4, -0.8])
+    problem = portfolio(limits=exactly, bounds=(0, [1, 1, 0, 1, 1, 1]))
+    solution = solved(problem)
+    allocation = allocation_of(solution)
+    assert (solution.solver, allocation[:2].sum(), allocation[2]) == ("structured", pytest.approx(0.4), 0)
+    assert solution.value == pytest.approx(solved(problem, "clarabel").value, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("limits", "named"),
+    [
+        ({"bounds": (0, 0.1), "limits": SECTORS}, "meets the upper bounds, which sum to 0.6. "),
+        ({"bounds": (0, 0.3), "max_assets": 3, "min_return": -1}, "all of: the upper bounds; max_assets = 3. "),
+        ({"limits": SECTORS, "previous": PREVIOUS, "max_turnover": 0.3}, "all of: limits[0]; max_turnover = 0.3. "),
+        ({"min_return": 0.01, "limits": SECTORS}, "all of: the lower bounds of 0; min_return = 0.01. "),
+    ],
+)
+def test_limits_that_conflict_are_named_and_no_others(limits, named):
+    solution = dm.solve(portfolio(**limits))
+    assert (solution.status, solution.decision) == ("infeasible", {})
+    assert named in solution.notes[0]
+
+
+def test_too_high_a_least_return_comes_with_the_highest():
+    note = dm.solve(portfolio(ambiguity=dm.WassersteinBall(0), min_return=0.01)).notes[0]
+    assert f"no worst-case mean return is above {RETURNS.mean().max():.6g}." in note
+
+
+@pytest.mark.parametrize("risk", RISKS)
+def test_an_arbitrage_without_bounds_is_unbounded(risk):
+    solution = dm.solve(portfolio([[0.02, 0.01], [0, -0.01]], risk, dm.WassersteinBall(0), bounds=(None, None)))
+    assert solution.status == "unbounded"
+    assert "Give bounds" in solution.notes[0]
+
+
+@pytest.mark.parametrize("max_assets", [None, 4])
+def test_an_offset_in_all_returns_changes_no_allocation(max_assets):
+    limits = TOGETHER | {"max_assets": max_assets}
+    gross = portfolio(RETURNS + 100, **limits | {"min_return": limits["min_return"] + 100})
+    assert_allclose(allocation_of(solved(gross)), allocation_of(solved(portfolio(**limits))), atol=1e-4)
+
+
+def test_a_wild_return_only_keeps_its_asset_at_its_lower_bound():
+    limits = {"bounds": (0, 0.3), "previous": PREVIOUS, "transaction_costs": 0.001}
+    wild = RETURNS.copy()
+    wild.iloc[5, 0] = -1e9
+    without = portfolio(**limits | {"bounds": (0, [0] + [0.3] * 5)})
+    assert_allclose(allocation_of(solved(portfolio(wild, **limits))), allocation_of(solved(without)), atol=1e-4)
+
+
+@pytest.mark.parametrize("risk", RISKS)
+def test_verify_states_the_limits_in_the_dual(risk):
+    problem = portfolio(RETURNS[:30], risk, **TOGETHER | {"min_return": -0.003, "max_assets": 5})
+    verification = dm.verify(problem)
+    assert verification.verified, verification
+    stated = dict(verification.components["dual"])["constraints"]
+    assert [name for name in ("limits", "max_turnover", "min_return", "max_assets") if name not in stated] == []
+
+
+def test_the_exported_dual_has_the_same_optimum(tmp_path):
+    import highspy
+
+    problem = portfolio(ambiguity=dm.WassersteinBall(0.0002, 1, 1), **TOGETHER, max_assets=4)
+    dm.export(problem.dual_model(), tmp_path / "dual.lp")
+    highs = highspy.Highs()
+    highs.silent()
+    highs.readModel(str(tmp_path / "dual.lp"))
+    highs.run()
+    assert highs.getObjectiveValue() == pytest.approx(solved(problem).value, rel=1e-6)
+
+
+@pytest.mark.parametrize("risk", RISKS)
+def test_evaluate_charges_the_costs_and_names_what_is_broken(risk):
+    problem = portfolio(risk=risk, **TOGETHER)
+    solution = solved(problem)
+    for decision in (solution, solution.decision["allocation"]):
+        scored = dm.evaluate(problem, decision)
+        assert (scored.value, scored.notes) == (pytest.approx(solution.value, rel=1e-6), ())
+
+    last = np.eye(6)[-1]
+    cost = TOGETHER["transaction_costs"] @ np.abs(last - PREVIOUS)
+    for options in ({}, {"held_out": RETURNS[:50]}):
+        scored = dm.evaluate(problem, last, **options)
+        assert scored.value == pytest.approx(dm.evaluate(portfolio(risk=risk), last, **options).value + cost)
+        assert [word for word in ("'f'", "row 1", "max_turnover") if word not in scored.notes[0]] == []
+
+
+def test_a_sweep_turns_infeasible_where_the_least_return_fails():
+    problem = portfolio(**TOGETHER)
+    frame = dm.sweep(problem, [0, 0.0001, 0.0002, 0.01, 0.0001])
+    assert list(frame.status) == ["optimal"] * 3 + ["infeasible", "optimal"]
+    assert frame.value[2] == pytest.approx(solved(problem).value, rel=1e-6)
+
+
+def test_choose_radius_keeps_the_limits_and_scores_the_costs():
+    problem = portfolio(bounds=(PREVIOUS - 0.05, PREVIOUS + 0.05), previous=0, transaction_costs=0.01)
+    choice = dm.choose_radius(problem, [0, 0.001], cv=3)
+    assert np.abs(allocation_of(choice.solution) - PREVIOUS).max() <= 0.05 + 1e-12
+    free_of_cost = dm.choose_radius(replace(problem, transaction_costs=0), [0, 0.001], cv=3)
+    assert_allclose(choice.curve.score, free_of_cost.curve.score + 0.01, rtol=1e-5)
+
+
+def test_limits_survive_pickling():
+    problem = portfolio(**TOGETHER)
+    assert solved(pickle.loads(pickle.dumps(problem))).value == solved(problem).value
