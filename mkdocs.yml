@@ -13,6 +13,7 @@ nav:
       - how-to/model-workflow.md
       - how-to/solvers.md
       - how-to/forecasts.md
+      - how-to/portfolios.md
       - how-to/least-squares.md
       - how-to/classification.md
       - how-to/networks.md
