@@ -38,6 +38,10 @@ class Norm:
     def dual_order(self) -> float:
         return conjugate_exponent(self.order)
 
+    @property
+    def is_polyhedral(self) -> bool:
+        return self.order in (1, math.inf)
+
     def on(self, columns: Array) -> "Norm":
         """The same norm on some of the coordinates."""
         return Norm(self.order, self.units[columns])

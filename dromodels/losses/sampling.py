@@ -1,6 +1,7 @@
 """Ways to visit many samples in little memory or time: block by block, or by a few that stand for all."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -40,11 +41,16 @@ def scattered(rows: Array) -> Array:
     return rows[_SCATTERED[: len(rows)].argsort()]
 
 
-def weighted_quantile(values: Array, weights: Array, level: float) -> float:
-    """The least value with at least this share of the weight at or below it."""
-    order = values.argsort()
-    reached = weights[order].cumsum()
-    return float(values[order[reached[:-1].searchsorted(level * reached[-1])]])
+def weighted_quantile(values: Array, weights: Array, level: float) -> Any:
+    """The least value with at least this share of the weight at or below it. A table has one for each column."""
+    order = values.argsort(axis=0)
+    if values.ndim == 1:
+        reached = weights[order].cumsum()
+        return float(values[order[reached[:-1].searchsorted(level * reached[-1])]])
+    columns = np.arange(values.shape[1])
+    reached = (weights[order] if weights.ndim == 1 else weights[order, columns]).cumsum(axis=0)
+    positions = np.count_nonzero(reached[:-1] < level * reached[-1], axis=0)
+    return values[order[positions, columns], columns]
 
 
 def order_statistic(values: Array, level: float) -> Array:

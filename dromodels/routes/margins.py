@@ -10,7 +10,7 @@ from dromodels.inputs import Array
 from dromodels.interfaces import Candidate, Decision, Problem, Request, SampledProblem
 from dromodels.routes.structured import STRUCTURED, StructuredRoute
 from dromodels.solvers.structured.margins import Margins
-from dromodels.solvers.structured.saddle import is_square_root_problem, is_structured, solve_margins, theorem_for
+from dromodels.solvers.structured.saddle import has_formula, is_structured, solve_margins, takes_any_norm
 from dromodels.solvers.structured.saddle_plan import plan_of
 
 
@@ -36,7 +36,11 @@ class HasMargins(SampledProblem):
 
 class MarginRoute(StructuredRoute):
     def fits(self, problem: Problem) -> bool:
-        return isinstance(problem, HasMargins) and problem.has_one_margin and is_structured(problem.ambiguity_set)
+        if not (isinstance(problem, HasMargins) and problem.has_one_margin and is_structured(problem.ambiguity_set)):
+            return False
+        transport = problem.ambiguity_set.transport
+        has_epigraph = transport is None or transport.norm.order == 2 or transport.norm.is_polyhedral
+        return has_epigraph or takes_any_norm(problem.margins(), problem.ambiguity_set)
 
     def candidate(self, problem: HasMargins, request: Request) -> Candidate:
         ambiguity_set = problem.ambiguity_set
@@ -53,8 +57,7 @@ class MarginRoute(StructuredRoute):
         plan = plan_of(saddle, margins, ambiguity_set, *moves)
         number = saddle.theta[-1] if margins.n_parameters > margins.n_features else 0.0
         decision = dict(zip(problem.axes, (vector, number), strict=True))
-        has_formula = theorem_for(margins, ambiguity_set) is not None or is_square_root_problem(margins, ambiguity_set)
-        is_tidy = plan.attained and has_formula
+        is_tidy = plan.attained and has_formula(margins, ambiguity_set)
         return Candidate(decision, STRUCTURED, plan, saddle.price, is_tidy)
 
 

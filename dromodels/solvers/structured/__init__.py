@@ -4,7 +4,8 @@
 
     Where Theorem 1 makes the worst case a norm penalty
         sample_reduction     merges the samples that are far from the kink, after an estimate by `huber`
-        penalised            states the rest as a linear or second-order cone program
+        penalised            states the rest as a sum of hinges and a norm
+        penalty_rows         adds the norm's rows to the design: a dense, a wide or a sparse one
         mehrotra             solves it by the predictor-corrector method
 
     Under other balls, and for logistic loss
@@ -23,5 +24,5 @@ The Newton methods share `newton`, `linear_algebra`, `preconditioner` and `side_
 `newsvendor` needs none of them: it searches for the budget's price, and sorts.
 
 A level is the c-transform at one sample, and μ is the barrier parameter. λ is the price of the budget, except in
-`mehrotra` and `second_order_cone`, where it is the scaled point of the textbooks.
+`mehrotra.constraints` and `second_order_cone`, where it is the scaled point of the textbooks.
 """

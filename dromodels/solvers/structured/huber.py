@@ -17,9 +17,12 @@ from dromodels.losses.sampling import weighted_quantile
 from dromodels.solvers.structured.linear_algebra import Cholesky
 from dromodels.solvers.structured.margin_constraints import side_constraints, trading_costs
 from dromodels.solvers.structured.margins import Margins
-from dromodels.solvers.structured.mehrotra import HingeProgram, MehrotraMethod
+from dromodels.solvers.structured.mehrotra.constraints import central_constraints
+from dromodels.solvers.structured.mehrotra.designs import DenseDesign
+from dromodels.solvers.structured.mehrotra.method import MehrotraMethod, Program
 from dromodels.solvers.structured.newton import NewtonMethod
 from dromodels.solvers.structured.penalised import penalised_preconditioner, solve_cold
+from dromodels.solvers.structured.penalty_rows import dense_design, penalty_terms, penalty_values
 from dromodels.solvers.structured.preconditioner import Preconditioner
 
 # A cold start comes from a pilot fit to a few samples. Its sampling error exceeds what a tighter solve would gain.
@@ -131,6 +134,7 @@ class _HuberMethod(NewtonMethod[_Direction, Fit]):
         low, high = margins.slopes
         self.margins = margins
         self.preconditioner = preconditioner
+        self.penalty_design = dense_design(preconditioner, preconditioner.design[:, :0])
         self.fit = fit
         self.n_kept = n_kept
         self.narrowest_band, self.band_share = band_limits
@@ -200,35 +204,40 @@ class _HuberMethod(NewtonMethod[_Direction, Fit]):
     def _minimise_model(self, gradient: Array, hessian: Array, mu: float) -> Array:
         """The Δθ that minimises the loss's quadratic model plus the penalty, within the constraints."""
         margins = self.margins
+        if margins.is_constrained:
+            return self._minimise_within_constraints(gradient, hessian, mu)
+        design = self.penalty_design
+        if self._penalty_is_differentiable():
+            penalty_gradient, penalty_hessian = self._penalty_derivatives()
+            return design.parameters(Cholesky(hessian + penalty_hessian).solve(-gradient - penalty_gradient))
+        terms = penalty_terms(margins, self.fit.theta, self.preconditioner.distance, mu)
+        if not terms:
+            return design.parameters(Cholesky(hessian).solve(-gradient))
+        program = Program(design, terms, gradient, hessian=hessian)
+        return design.parameters(MehrotraMethod(program, self.deadline, _MODEL_REDUCTION).run())
+
+    def _minimise_within_constraints(self, gradient: Array, hessian: Array, mu: float) -> Array:
         preconditioner = self.preconditioner
         theta = self.fit.theta
-        if self._penalty_is_differentiable() and not margins.coef_bound:
-            penalty_gradient, penalty_hessian = self._penalty_derivatives()
-            return preconditioner.basis @ Cholesky(hessian + penalty_hessian).solve(-gradient - penalty_gradient)
-        origin = margins.strictly_feasible(theta)
+        origin = self.margins.strictly_feasible(theta)
         constraints = side_constraints(preconditioner, origin, slack=mu)
-        if not constraints.count:
-            return preconditioner.basis @ Cholesky(hessian).solve(-gradient)
-        if margins.is_constrained:
-            offset, *_ = np.linalg.lstsq(preconditioner.basis, origin - theta)
-            gradient = gradient + hessian @ offset
+        offset, *_ = np.linalg.lstsq(preconditioner.basis, origin - theta)
         cost = constraints.norm_bound_row + trading_costs(preconditioner, constraints) / self.slope_jump
-        cost[: preconditioner.n_coordinates] = gradient
-        no_samples = np.zeros(0)
-        program = HingeProgram(preconditioner.design[:, :0], no_samples, no_samples, cost, constraints, hessian)
-        solution = MehrotraMethod(program, self.deadline, mu=mu, reduction=_MODEL_REDUCTION).run()
-        return preconditioner.theta(origin, solution.v) - theta
+        cost[: preconditioner.n_coordinates] = gradient + hessian @ offset
+        no_rows = DenseDesign(preconditioner.design[:, :0], preconditioner.basis)
+        program = Program(no_rows, [], cost, central_constraints(constraints, mu), hessian)
+        return preconditioner.theta(origin, MehrotraMethod(program, self.deadline, _MODEL_REDUCTION).run()) - theta
 
     def _penalty_is_differentiable(self) -> bool:
         """The 2-norm has its kink at 0, which (β, −1) never reaches if the target can move."""
         norm = self.margins.norm
-        return norm is not None and norm.order == 2 and self.preconditioner.units[-1] > 0
+        return norm is not None and norm.order == 2 and norm.units[-1] > 0
 
     def _penalty_derivatives(self) -> tuple[Array, Array]:
-        """The gradient and Hessian of ‖units · (β, 1)‖₂."""
-        coefficients = slice(self.margins.n_features)
-        units = self.preconditioner.units[coefficients]
-        jacobian = units[:, None] * self.preconditioner.basis[coefficients]
-        penalty = self.preconditioner.distance * self.margins.gain(self.fit.theta)
-        gradient = units * self.fit.theta[coefficients] @ jacobian / penalty
-        return gradient, (jacobian.T @ jacobian - np.outer(gradient, gradient)) / penalty
+        """The gradient and Hessian of distance · ‖units · (β, 1)‖₂."""
+        columns = self.penalty_design.columns
+        values = penalty_values(self.margins, self.fit.theta)
+        length = np.linalg.norm(values)
+        gradient = -columns @ values / length
+        distance = self.preconditioner.distance
+        return distance * gradient, distance / length * (columns @ columns.T - np.outer(gradient, gradient))

@@ -3,6 +3,8 @@
 LAPACK is called directly: the systems are so small that the checks in `scipy.linalg` would outlast the factoring.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -22,15 +24,22 @@ _DIAGONAL_SHIFTS = (1e-14, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4, 1e-2)
 _SMALLEST_DIAGONAL = 1e-8
 
 
+def dot(first: Array, second: Array) -> Any:
+    """The inner product of two vectors, or of each pair of columns."""
+    return first.dot(second) if first.ndim == 1 else np.einsum("ij,ij->j", first, second)
+
+
 def whitening(rows: Array) -> Array:
     """A basis B for which Bᵀ rows is orthonormal. It leaves out the directions in which `rows` is 0."""
-    gram = rows @ rows.T
-    norms = np.sqrt(gram.diagonal())
-    if len(rows) and norms.all():
-        factor, failed = lapack.dpotrf(gram / norms / norms[:, None])
-        if not failed and factor.diagonal().min() > _SMALLEST_PIVOT:
-            inverse, _ = lapack.dtrtri(factor)
-            return inverse / norms[:, None]
+    if 0 < len(rows) <= rows.shape[1]:
+        gram = rows @ rows.T
+        norms = np.sqrt(gram.diagonal())
+        if norms.all():
+            factor, failed = lapack.dpotrf(gram / norms / norms[:, None])
+            if not failed and factor.diagonal().min() > _SMALLEST_PIVOT:
+                inverse, _ = lapack.dtrtri(factor)
+                return inverse / norms[:, None]
+    norms = np.linalg.norm(rows, axis=1)
     norms = np.where(norms > 0, norms, 1.0)
     triangle = np.linalg.qr(rows.T / norms, mode="r")
     _, singular_values, vectors = np.linalg.svd(triangle, full_matrices=False)

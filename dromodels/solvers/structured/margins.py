@@ -8,7 +8,8 @@ Moving a sample a distance t changes its margin by at most t times the gain ‖(
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,10 @@ class TwoPieceLink(NamedTuple):
 
     low: float
     high: float
+
+    @property
+    def jump(self) -> float:
+        return self.high - self.low
 
     @property
     def steepest_slope(self) -> float:
@@ -98,6 +103,11 @@ class Margins:
         return self.link
 
     @property
+    def units(self) -> Array:
+        """The norm's, which are 0 where nothing moves."""
+        return np.zeros(self.n_features + 1) if self.norm is None else self.norm.units
+
+    @cached_property
     def forced_share(self) -> float | None:
         """The mass that an optimal intercept leaves on the high piece, if all margins fall as it rises."""
         if not isinstance(self.link, TwoPieceLink) or self.intercept_column is None or self.intercept_column.min() <= 0:
@@ -126,7 +136,7 @@ class Margins:
         """Xᵀθ, without forming X."""
         fitted = self.features @ theta[: self.n_features]
         if self.intercept_column is not None:
-            fitted += theta[-1] * self.intercept_column
+            fitted += np.multiply.outer(self.intercept_column, theta[-1])
         return fitted
 
     def weighted_sum(self, weights: Array) -> Array:
@@ -137,8 +147,8 @@ class Margins:
         return np.concatenate([sums, (weights @ self.intercept_column)[..., None]], axis=-1)
 
     def at(self, theta: Array) -> Array:
-        """The margins at θ."""
-        return self.targets - self.fitted(theta)
+        """The margins at θ, or at each of its columns."""
+        return (self.targets - self.fitted(theta).T).T
 
     def typical_margin(self, theta: Array) -> float:
         """The mean size of the margins at θ, or 1 if they are all 0."""
@@ -153,11 +163,13 @@ class Margins:
     def trading_cost(self, theta: Array) -> float:
         return 0.0 if self.allocations is None else self.allocations.trading_cost(theta[: self.n_features])
 
-    def gain(self, theta: Array) -> float:
-        """‖(β, −1)‖_*."""
-        if self.norm is None:
-            return 0.0
-        return float(self.norm.dual(np.append(theta[: self.n_features], 1.0)))
+    def slopes_at(self, theta: Array) -> Array:
+        """(−β, 1): how the margin rises with the features and the target. Each column of θ gives a row."""
+        return np.concatenate([-theta[: self.n_features], np.ones((1, *theta.shape[1:]))]).T
+
+    def gain(self, theta: Array) -> Any:
+        """‖(β, −1)‖_*, for θ or for each of its columns."""
+        return 0.0 if self.norm is None else self.norm.dual(self.slopes_at(theta))
 
     def centre(self) -> Array:
         """The θ in the middle of the constraints."""

@@ -1,7 +1,7 @@
 """The iteration that the Newton methods share: find a direction, step along it, and repeat."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -42,8 +42,10 @@ class NewtonMethod(ABC, Generic[DirectionT, ResultT]):
         return self.result()
 
 
-def step_to_boundary(values: Array, changes: Array, fraction: float) -> float:
-    """min(1, fraction · α), where α is the longest step that keeps values + α · changes non-negative."""
+def step_to_boundary(values: Array, changes: Array, fraction: Any) -> Any:
+    """min(1, fraction · α), where α is the longest step that keeps values + α · changes non-negative.
+
+    A matrix has a step for each column.
+    """
     # The ufunc's own method saves a layer of Python in the innermost loop.
-    reciprocal = -float(np.minimum.reduce(changes / values, axis=None, initial=0.0))
-    return fraction / max(reciprocal, fraction)
+    return fraction / np.maximum(-np.minimum.reduce(changes / values, initial=0.0), fraction)

@@ -2,16 +2,24 @@
 
     min  E max(low · m, high · m) + intercept_cost · b + penalty · ‖(β, −1)‖_*
 
-The link is low · m + (high − low) m₊, so dividing by high − low leaves one unit hinge for each sample.
+Dividing by high − low leaves one unit hinge for each sample, and the penalty's factor `distance`. Free coefficients
+have the norm as a term. With constraints it is an epigraph among them, since they may use its bound.
 """
 
 import numpy as np
 
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
+from dromodels.losses.sampling import weighted_quantile
+from dromodels.solvers.structured.linear_algebra import dot
 from dromodels.solvers.structured.margin_constraints import side_constraints, trading_costs, transport_direction
 from dromodels.solvers.structured.margins import Margins, Saddle
-from dromodels.solvers.structured.mehrotra import HingeProgram, MehrotraMethod
+from dromodels.solvers.structured.mehrotra.constraints import central_constraints, side_duals
+from dromodels.solvers.structured.mehrotra.designs import DenseDesign, Design
+from dromodels.solvers.structured.mehrotra.hinges import Hinges
+from dromodels.solvers.structured.mehrotra.method import MehrotraMethod, Program
+from dromodels.solvers.structured.mehrotra.terms import PerProgram
+from dromodels.solvers.structured.penalty_rows import design_with_penalty, penalty_direction, penalty_terms, ridge_fit
 from dromodels.solvers.structured.preconditioner import Preconditioner
 
 # The duality gap falls by this factor: far enough that the shares show which piece each sample is on.
@@ -21,43 +29,84 @@ _SMALLEST_INITIAL_MU = 1e-7
 
 
 def penalised_preconditioner(margins: Margins, penalty: float) -> Preconditioner:
-    """Its `distance` is the penalty after division by high − low."""
-    low, high = margins.slopes
-    return Preconditioner(margins, penalty / (high - low), margins.typical_margin(margins.centre()))
+    return Preconditioner(margins, penalty / margins.slopes.jump, margins.typical_margin(margins.centre()))
 
 
 def solve_cold(margins: Margins, penalty: float, deadline: Deadline, reduction: float = _FULL_REDUCTION) -> Saddle:
     """Solve from a least-squares fit, until the duality gap has fallen by `reduction`."""
+    if not margins.is_constrained:
+        design = design_with_penalty(margins, penalty / margins.slopes.jump)
+        return solve_free(design, margins, margins.weights, penalty, deadline, reduction)
     preconditioner = penalised_preconditioner(margins, penalty)
     origin = preconditioner.starting_point()
-    values = margins.at(origin)
-    # The part of the objective that θ could remove stands in for the duality gap.
-    share = margins.forced_share or 0.5
-    check_loss = float(margins.weights @ np.maximum(-share * values, (1 - share) * values))
-    added_gain = margins.gain(origin) - margins.gain(np.zeros_like(origin))
-    mu = check_loss + preconditioner.distance * added_gain
-    return _solve_from(preconditioner, origin, values, deadline, mu=mu, reduction=reduction)
+    mu = _removable_loss(margins, margins.weights, origin, margins.at(origin), preconditioner.distance)
+    return _constrained_from(preconditioner, origin, deadline, mu=mu, reduction=reduction)
 
 
 def solve_warm(margins: Margins, penalty: float, deadline: Deadline, start: Array, mu: float) -> Saddle:
     """Solve from a nearby θ, at which the margins that may yet change sign have about the size `mu`."""
-    preconditioner = penalised_preconditioner(margins, penalty)
-    origin = margins.strictly_feasible(start)
-    return _solve_from(preconditioner, origin, margins.at(origin), deadline, mu=mu, reduction=_FULL_REDUCTION)
+    if margins.is_constrained:
+        preconditioner = penalised_preconditioner(margins, penalty)
+        origin = margins.strictly_feasible(start)
+        return _constrained_from(preconditioner, origin, deadline, mu=mu, reduction=_FULL_REDUCTION)
+    distance = penalty / margins.slopes.jump
+    design = design_with_penalty(margins, distance)
+    hinges = _hinges(margins, margins.at(start), margins.weights, mu)
+    return _free_from(design, margins, hinges, start, distance, deadline, _FULL_REDUCTION)
 
 
-def _solve_from(
-    preconditioner: Preconditioner, origin: Array, values: Array, deadline: Deadline, *, mu: float, reduction: float
+def solve_free(
+    design: Design, margins: Margins, weights: Array, penalty: PerProgram, deadline: Deadline, reduction: float
 ) -> Saddle:
-    """`values` are the margins at `origin`."""
+    """`solve_cold` without constraints. It takes a batch too, with a column of weights for each penalty."""
+    distance = penalty / margins.slopes.jump
+    origin = ridge_fit(design, margins, weights, distance)
+    if margins.forced_share is not None:
+        origin[-1] += weighted_quantile(margins.at(origin), weights, 1 - margins.forced_share)
+    values = margins.at(origin)
+    hinges = _hinges(margins, values, weights, _removable_loss(margins, weights, origin, values, distance))
+    return _free_from(design, margins, hinges, origin, distance, deadline, reduction)
+
+
+def _removable_loss(margins: Margins, weights: Array, theta: Array, values: Array, distance: PerProgram) -> PerProgram:
+    """The part of the objective that θ could remove, which stands in for the duality gap."""
+    share = margins.forced_share or 0.5
+    check_loss = dot(weights, np.maximum(-share * values, (1 - share) * values))
+    return check_loss + distance * (margins.gain(theta) - margins.units[-1])
+
+
+def _hinges(margins: Margins, values: Array, weights: Array, mu: PerProgram) -> Hinges:
+    least_mu = _SMALLEST_INITIAL_MU * margins.typical_margin(margins.centre())
+    return Hinges(values, weights, margins.slopes.low / margins.slopes.jump, np.maximum(mu, least_mu))
+
+
+def _free_from(
+    design: Design,
+    margins: Margins,
+    hinges: Hinges,
+    origin: Array,
+    distance: PerProgram,
+    deadline: Deadline,
+    reduction: float,
+) -> Saddle:
+    penalty = penalty_terms(margins, origin, distance, hinges.mu)
+    cost = np.zeros((design.n_coordinates, *origin.shape[1:]))
+    if margins.intercept_cost:
+        cost += margins.intercept_cost / margins.slopes.jump * design.parameters(np.eye(len(cost)))[-1]
+    v = MehrotraMethod(Program(design, [hinges, *penalty], cost), deadline, reduction).run()
+    return Saddle(origin + design.parameters(v), margins.weights, hinges.shares, penalty_direction(margins, penalty))
+
+
+def _constrained_from(
+    preconditioner: Preconditioner, origin: Array, deadline: Deadline, *, mu: float, reduction: float
+) -> Saddle:
     margins = preconditioner.margins
-    low, high = margins.slopes
-    mu = max(mu, _SMALLEST_INITIAL_MU * preconditioner.typical_margin)
-    constraints = side_constraints(preconditioner, origin, slack=mu)
-    linear_cost = margins.linear_cost() @ preconditioner.basis - low * preconditioner.design @ margins.weights
-    cost = constraints.norm_bound_row + trading_costs(preconditioner, constraints) / (high - low)
-    cost[: preconditioner.n_coordinates] = linear_cost / (high - low)
-    program = HingeProgram(preconditioner.design, values, margins.weights, cost, constraints)
-    solution = MehrotraMethod(program, deadline, mu=mu, reduction=reduction).run()
-    direction = transport_direction(preconditioner, constraints, solution.side_duals)
-    return Saddle(preconditioner.theta(origin, solution.v), margins.weights, solution.shares, direction)
+    hinges = _hinges(margins, margins.at(origin), margins.weights, mu)
+    constraints = side_constraints(preconditioner, origin, slack=hinges.mu)
+    cost = constraints.norm_bound_row + trading_costs(preconditioner, constraints) / margins.slopes.jump
+    cost[: preconditioner.n_coordinates] = margins.linear_cost() @ preconditioner.basis / margins.slopes.jump
+    parts = central_constraints(constraints, hinges.mu, margins.weights.sum())
+    design = DenseDesign(preconditioner.design, preconditioner.basis)
+    v = MehrotraMethod(Program(design, [hinges], cost, parts), deadline, reduction).run()
+    direction = transport_direction(preconditioner, constraints, side_duals(parts))
+    return Saddle(preconditioner.theta(origin, v), margins.weights, hinges.shares, direction)

@@ -25,8 +25,17 @@ _PRICE_ROUNDING = 1e-14
 def is_structured(ambiguity_set: AmbiguitySet) -> bool:
     """Whether the structured methods can take this ball, if its support is ignored."""
     stage = ambiguity_set.transport_stage
-    has_simple_norm = isinstance(stage, NormTransport) and stage.transport.norm.order in (1, 2, math.inf)
-    return (has_simple_norm or isinstance(stage, NoTransport)) and ambiguity_set.reweighting_stage.is_smooth
+    return isinstance(stage, NormTransport | NoTransport) and ambiguity_set.reweighting_stage.is_smooth
+
+
+def takes_any_norm(margins: Margins, ambiguity_set: AmbiguitySet) -> bool:
+    """Whether the norm is only a penalty on free coefficients. Otherwise it needs an epigraph: order 1, 2 or ∞."""
+    return has_formula(margins, ambiguity_set) and not margins.is_constrained
+
+
+def has_formula(margins: Margins, ambiguity_set: AmbiguitySet) -> bool:
+    """Whether a closed form gives the worst case."""
+    return theorem_for(margins, ambiguity_set) is not None or is_square_root_problem(margins, ambiguity_set)
 
 
 def theorem_for(margins: Margins, ambiguity_set: AmbiguitySet) -> TwoPiece | None:

@@ -7,7 +7,6 @@ a triangular factor of their second moments, so after one pass the problem has a
 """
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,16 +14,17 @@ import numpy as np
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.solvers.structured.linear_algebra import TINY, whitening
-from dromodels.solvers.structured.margin_constraints import side_constraints, transport_direction
 from dromodels.solvers.structured.margins import Margins, Saddle
-from dromodels.solvers.structured.mehrotra import HingeProgram, MehrotraMethod
-from dromodels.solvers.structured.preconditioner import Preconditioner
+from dromodels.solvers.structured.mehrotra.method import MehrotraMethod, Program
+from dromodels.solvers.structured.mehrotra.norms import SmoothNorm
+from dromodels.solvers.structured.penalty_rows import design_with_penalty, penalty_direction, penalty_terms, ridge_fit
 from dromodels.solvers.structured.second_moments import compressed
-from dromodels.solvers.structured.side_constraints import SideConstraints
 from dromodels.solvers.structured.square_root_forms import square_root_lasso, square_root_ridge
 
 # The duality gap falls by this factor.
 _REDUCTION = 1e-10
+# The root's share of the duality gap on the central path.
+_ROOT_DEGREE = 0.5
 # A start that fits exactly still needs a positive μ. This is its least value, beside the targets' size.
 _SMALLEST_INITIAL_MU = 1e-7
 # A fit whose margins are less than this share of its worst case is exact, and its moves come from the dual.
@@ -70,7 +70,7 @@ def _by_closed_form(few: Margins, radius: float) -> _Fit | None:
     """Coefficients without a penalty are projected out, and the others are measured so that their penalty is 1."""
     norm = few.norm
     assert norm is not None
-    if norm.order == 1:
+    if norm.order not in (2, math.inf):
         return None
     design = few.design()
     penalties = np.zeros(few.n_parameters)
@@ -103,37 +103,15 @@ def _by_closed_form(few: Margins, radius: float) -> _Fit | None:
 
 
 def _by_interior_points(few: Margins, radius: float, deadline: Deadline) -> _Fit:
-    preconditioner = Preconditioner(few, radius, float(np.linalg.norm(few.targets)) or 1.0)
-    # In these coordinates, the normal equations of ridge regression have the identity as their matrix.
-    origin = preconditioner.theta(few.centre(), preconditioner.design @ few.targets)
-    start_value = np.linalg.norm(few.at(origin)) + radius * few.gain(origin)
-    mu = max(float(start_value), _SMALLEST_INITIAL_MU * preconditioner.typical_margin)
-    constraints = _with_root_cone(side_constraints(preconditioner, origin, slack=mu), preconditioner, origin, mu)
-    no_hinges = np.zeros(0)
-    program = HingeProgram(preconditioner.design[:, :0], no_hinges, no_hinges, constraints.norm_bound_row, constraints)
-    solution = MehrotraMethod(program, deadline, mu=mu, reduction=_REDUCTION).run()
-    dual = solution.side_duals[constraints.cones[-1]]
-    direction = transport_direction(preconditioner, constraints, solution.side_duals)
-    return _Fit(preconditioner.theta(origin, solution.v), -dual[1:] / dual[0], direction)
-
-
-def _with_root_cone(
-    constraints: SideConstraints, preconditioner: Preconditioner, origin: Array, slack: float
-) -> SideConstraints:
-    """Add a last variable, and a last cone in which it bounds ‖m‖. The bound on the norms then covers it too."""
-    values = preconditioner.margins.at(origin)
-    n_rows, n_variables = constraints.matrix.shape
-    matrix = np.zeros((n_rows + 1 + len(values), n_variables + 1))
-    matrix[:n_rows, :-1] = constraints.matrix
-    matrix[n_rows, -1] = 1
-    matrix[n_rows + 1 :, : preconditioner.n_coordinates] = -preconditioner.design.T
-    return replace(
-        constraints,
-        matrix=matrix,
-        slack=np.concatenate([constraints.slack, [np.linalg.norm(values) + slack], values]),
-        cones=[*constraints.cones, slice(n_rows, len(matrix))],
-        norm_bound_row=np.append(constraints.norm_bound_row, 1.0),
-    )
+    design = design_with_penalty(few, radius)
+    origin = ridge_fit(design, few, few.weights, radius)
+    values = few.at(origin)
+    start_value = np.linalg.norm(values) + radius * few.gain(origin)
+    mu = max(start_value, _SMALLEST_INITIAL_MU * (np.linalg.norm(few.targets) or 1.0))
+    root = SmoothNorm(2, values, 1.0, mu, degree=_ROOT_DEGREE)
+    penalty = penalty_terms(few, origin, radius, mu)
+    v = MehrotraMethod(Program(design, [root, *penalty], np.zeros(design.n_coordinates)), deadline, _REDUCTION).run()
+    return _Fit(origin + design.parameters(v), root.subgradient, penalty_direction(few, penalty))
 
 
 def _on_samples(values: Array, few: Margins, margins: Margins) -> Array:

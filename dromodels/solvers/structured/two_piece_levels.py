@@ -5,7 +5,7 @@ A logarithmic barrier on that maximum's epigraph rounds the kink:
 
     s = ℓ₀ + min {a − μ log(ab / μ²) : a − b = ℓ₁ − ℓ₀}
 
-Here a and b are the slacks "above" and "below" of `mehrotra`, and the share on the high piece is π = μ / b.
+Here a and b are the slacks "above" and "below" of `mehrotra.hinges`, and the share on the high piece is π = μ / b.
 """
 
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ from dromodels.solvers.structured.margin_levels import (
     RankOneTerm,
     best_moves,
 )
-from dromodels.solvers.structured.mehrotra import central_split
+from dromodels.solvers.structured.mehrotra.hinges import central_split
 
 # An estimated share π keeps this far from 0 and 1, so that 1 − π does not round to 0.
 _SHARE_CLEARANCE = 1e-15

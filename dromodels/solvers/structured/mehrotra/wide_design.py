@@ -1,0 +1,119 @@
+"""A design with fewer samples than penalised coefficients, which solves Newton's equations on the samples' side.
+
+The coordinates are u = units · β for the penalised coefficients, and f for the free ones. The rows are
+
+    samples    X  F
+    penalty    I  0      and at most one row of zeros, for the target's unit.
+
+With the scalings D of the samples and h of the penalty, eliminating Δu leaves equations in the samples' α = De:
+
+    (D⁻¹ + X h⁻¹ Xᵀ) α + F Δf = r_samples − X (r_penalty − g_u / h),     Fᵀα = g_f.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from dromodels.inputs import Array
+from dromodels.solvers.structured.linear_algebra import Cholesky, weighted_gram, whitening
+from dromodels.solvers.structured.margins import Margins
+from dromodels.solvers.structured.mehrotra.designs import Design, Solver, System, for_batch
+from dromodels.sparsity import Matrix, dense, is_sparse, with_columns_scaled
+
+
+class WideDesign(Design):
+    needs_refinement = True
+
+    def __init__(self, margins: Margins) -> None:
+        units = margins.units[:-1]
+        self.n_samples = margins.n_samples
+        self.is_penalised = np.zeros(margins.n_parameters, bool)
+        self.is_penalised[: margins.n_features] = units > 0
+        self.units = units[units > 0]
+        self.penalised = with_columns_scaled(margins.features[:, units > 0], 1 / self.units)
+        free = dense(margins.features[:, units == 0]).T
+        if margins.intercept_column is not None:
+            free = np.vstack([free, margins.intercept_column])
+        self.free_basis = whitening(free)
+        self.free = free.T @ self.free_basis
+        self._free_kernel = self.free @ self.free.T
+        self.n_coordinates = len(self.units) + self.free.shape[1]
+        self.n_rows = self.n_samples + np.count_nonzero(margins.units)
+        self.samples = slice(self.n_samples)
+        self.penalty = slice(self.n_samples, self.n_samples + len(self.units))
+
+    def parameters(self, v: Array) -> Array:
+        u, f = np.split(v, [len(self.units)])
+        theta = np.empty((len(self.is_penalised), *v.shape[1:]))
+        theta[self.is_penalised] = (u.T / self.units).T
+        theta[~self.is_penalised] = self.free_basis @ f
+        return theta
+
+    def times(self, v: Array) -> Array:
+        u, f = np.split(v, [len(self.units)])
+        rows = np.zeros((self.n_rows, *v.shape[1:]))
+        rows[self.samples] = self.penalised @ u + self.free @ f
+        rows[self.penalty] = u
+        return rows
+
+    def transposed_times(self, slopes: Array) -> Array:
+        of_samples = slopes[self.samples]
+        return np.concatenate([self.penalised.T @ of_samples + slopes[self.penalty], self.free.T @ of_samples])
+
+    def system(self, scaling: Array, curvature: Array | None = None) -> System:
+        of_samples = scaling[self.samples]
+        inverse_of_penalty = 1 / scaling[self.penalty]
+        if scaling.ndim == 1:
+            solver = self._solver(of_samples, inverse_of_penalty)
+        else:
+            solver = for_batch(list(map(self._solver, of_samples.T, inverse_of_penalty.T)))
+
+        def solve(residuals: Array, gradient: Array) -> tuple[Array, Array]:
+            in_u, in_f = np.split(gradient, [len(self.units)])
+            right_side = residuals[self.samples] - self.penalised @ (
+                residuals[self.penalty] - inverse_of_penalty * in_u
+            )
+            alpha, f_change = np.split(solver(np.concatenate([right_side, in_f])), [self.n_samples])
+            # e comes from α, since r − AΔv would lose the digits that a large scaling magnifies.
+            excess = residuals.copy()
+            excess[self.samples] = alpha / of_samples
+            excess[self.penalty] = inverse_of_penalty * (in_u - self.penalised.T @ alpha)
+            return np.concatenate([residuals[self.penalty] - excess[self.penalty], f_change]), excess
+
+        return solve
+
+    def _solver(self, of_samples: Array, inverse_of_penalty: Array) -> Solver:
+        """That of one program's equations in α and Δf."""
+        matrix = self._kernel(inverse_of_penalty)
+        # Near a vertex, only the free columns keep the equations regular. Adding a multiple of F times the second to
+        # the first makes that one regular by itself.
+        multiple = matrix.trace() / self.n_samples
+        matrix += multiple * self._free_kernel
+        matrix.flat[:: self.n_samples + 1] += 1 / of_samples
+        factor = Cholesky(matrix)
+        solved_free = factor.solve(self.free)
+        complement = Cholesky(self.free.T @ solved_free)
+
+        def solve(right_side: Array) -> Array:
+            in_f = right_side[self.n_samples :]
+            first = factor.solve(right_side[self.samples])
+            shift = complement.solve(first @ self.free - in_f)
+            return np.concatenate([first - solved_free @ shift, shift + multiple * in_f])
+
+        return solve
+
+    def _kernel(self, weights: Array) -> Array:
+        """X diag(weights) Xᵀ. Under the 2-norm, the weights are all the same."""
+        if not len(weights) or weights.min() == weights.max():
+            return weights[:1].sum() * self._plain_kernel
+        return _kernel(self.penalised, weights)
+
+    @cached_property
+    def _plain_kernel(self) -> Array:
+        return _kernel(self.penalised, np.ones(len(self.units)))
+
+
+def _kernel(table: Matrix, weights: Array) -> Array:
+    if is_sparse(table):
+        return (with_columns_scaled(table, weights) @ table.T).toarray()
+    return weighted_gram(table, weights)
