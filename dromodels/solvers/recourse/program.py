@@ -87,6 +87,11 @@ class RecourseProgram:
         return abs(self.matrix)
 
     @cached_property
+    def _transposes(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """Of the matrix and of its magnitudes. Transposing takes longer than a product with a small batch."""
+        return self.matrix.T.tocsr(), self.magnitudes.T.tocsr()
+
+    @cached_property
     def units(self) -> Units:
         rows = np.ones(self.n_rows)
         columns = np.ones(self.n_columns)
@@ -142,8 +147,9 @@ class RecourseProgram:
         limits = np.where(duals > 0, self.row_lower, self.row_upper)
         has_limit = np.isfinite(limits)
         duals = np.where(has_limit, duals, 0.0)
-        reduced = costs - (self.matrix.T @ duals.T).T
-        cancelled = np.abs(costs) + (self.magnitudes.T @ np.abs(duals).T).T
+        by_column, magnitudes_by_column = self._transposes
+        reduced = costs - (by_column @ duals.T).T
+        cancelled = np.abs(costs) + (magnitudes_by_column @ np.abs(duals).T).T
         # A variable whose multipliers are all noise is measured by the others.
         cancelled += _COST_ROUNDING * (cancelled * self.units.columns).max(initial=0) / self.units.columns / TOLERANCE
         bounds = np.where(reduced > 0, self.lower, self.upper)
