@@ -107,6 +107,7 @@ def others():
     }
     jobs = {name: partial(certified, build) for name, build in solves.items()} | {
         "`verify`, quantile regression, 1,000 x 10": partial(verified, regression(1000, 10)),
+        "`verify`, quantile regression, 20,000 x 30": partial(verified, regression(20_000, 30)),
         "`primal_model`, 20,000 x 30": regression(20_000)().primal_model,
         "`dromodels fit` at a given radius, 20,000 x 30": partial(fit, path),
         "The automatic radius, 200 x 30": partial(dm.RobustQuantileRegressor(0.9).fit, x[:200], y[:200]),

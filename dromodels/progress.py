@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple
 
 # In seconds. A shorter solve ends before anybody wonders what it is doing.
@@ -100,15 +101,21 @@ class StatusLine(Progress):
         return f"{time.monotonic() - self.started:.0f} s: {self.news}{self.solver_news}"
 
 
+_SHOWN_LINE: ContextVar[StatusLine | None] = ContextVar("status line", default=None)
+
+
 @contextmanager
 def shown_progress(*, tee: bool, is_nested: bool) -> Iterator[Progress]:
-    """The display that suits one solve. It leaves a terminal as it found it."""
+    """The display that suits one solve, or a task that holds several. It leaves a terminal as it found it."""
     if tee:
         yield Log()
     elif is_nested or not _owns_a_terminal():
         yield Progress()
+    elif (line := _SHOWN_LINE.get()) is not None:
+        yield line
     else:
         line = StatusLine()
+        token = _SHOWN_LINE.set(line)
         drawing = threading.Thread(target=line.draw_until_ended, daemon=True)
         drawing.start()
         try:
@@ -116,6 +123,14 @@ def shown_progress(*, tee: bool, is_nested: bool) -> Iterator[Progress]:
         finally:
             line.has_ended.set()
             drawing.join()
+            _SHOWN_LINE.reset(token)
+
+
+def announce(task: str) -> None:
+    """Say on the status line, if there is one, what is being done now."""
+    if (line := _SHOWN_LINE.get()) is not None:
+        line.news = task
+        line.solver_news = ""
 
 
 def _owns_a_terminal() -> bool:

@@ -21,13 +21,14 @@ from dromodels.progress import Progress, shown_progress
 from dromodels.results.balls_in_use import BallInUse
 from dromodels.results.solution import Solution, Status
 from dromodels.routes.listing import ROUTES
+from dromodels.threads import one_thread
 
 
 # Overflow and 0/0 arise where a trial price or step is hopeless. The certificate judges the result.
 @np.errstate(all="ignore")
 def solve_problem(problem: Problem, request: Request) -> Solution:
     """Routes run under the request's controls. Everything else here only checks, and heeds nothing but the gap."""
-    with shown_progress(tee=request.tee, is_nested=is_solving()) as progress:
+    with one_thread(), shown_progress(tee=request.tee, is_nested=is_solving()) as progress:
         driver = Driver(problem, request, _controls_for(request, progress))
         with controlled_by(driver.controls.for_checking()):
             return driver.solve()

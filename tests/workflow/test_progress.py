@@ -13,6 +13,7 @@ from dromodels import progress
 from dromodels.controls import report_round
 from dromodels.interfaces import Route
 from dromodels.routes import driver
+from dromodels.workflow.verifying import running
 from tests.helpers import REFERENCE
 from tests.workflow.knapsack import best_profit, knapsack
 
@@ -142,3 +143,18 @@ def test_only_a_terminal_gets_the_line():
 @pytest.mark.parametrize("backend", ["threading", "loky"])
 def test_a_worker_is_silent(backend):
     assert joblib.Parallel(2, backend=backend)([joblib.delayed(would_draw_on_a_terminal)()]) == [False]
+
+
+def test_verify_says_which_program_it_is_checking(monkeypatch):
+    terminal = on_terminal(monkeypatch)
+    solve = running.confirmed_value
+    expected = iter(["checking the primal", "checking the dual"])
+
+    def once_shown(*arguments):
+        terminal.wait_for(next(expected))
+        return solve(*arguments)
+
+    monkeypatch.setattr(running, "confirmed_value", once_shown)
+    problem = dm.Newsvendor([1.0, 4, 6], holding=1, shortage=2, ambiguity=dm.WassersteinBall(0.5))
+    assert dm.verify(problem).verified
+    assert next(expected, None) is None

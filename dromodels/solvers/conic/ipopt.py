@@ -20,6 +20,7 @@ from dromodels.results.solution import Status
 from dromodels.solvers.conic import cone_functions
 from dromodels.solvers.conic.program import Outcome, Program
 from dromodels.solvers.conic.user_options import user_options
+from dromodels.threads import one_thread
 
 HOW_TO_INSTALL = (
     "Install it with `conda install -c conda-forge cyipopt`, or on Debian and Ubuntu with "
@@ -147,7 +148,9 @@ def solve(program: Program, deadline: Deadline, cautious: bool = False) -> Outco
     with deferred_interrupt() as interrupted:
         problem = _problem(program, should_stop=lambda: interrupted() or deadline.passed)
         _set_options(problem, cautious)
-        point, info = problem.solve(np.r_[_starting_point(program, cautious), initial_arguments])
+        # Ipopt's own libraries may only just have been loaded.
+        with one_thread(with_openmp=True):
+            point, info = problem.solve(np.r_[_starting_point(program, cautious), initial_arguments])
     return _outcome(program, point, info)
 
 

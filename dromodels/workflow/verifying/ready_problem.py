@@ -4,6 +4,7 @@ from dromodels.interfaces import Decision, Request
 from dromodels.losses.max_affine import CoupledMaxima
 from dromodels.problems.base import ReadyProblem
 from dromodels.problems.explicit import tightened_dual
+from dromodels.progress import announce
 from dromodels.results.solution import Status
 from dromodels.routes.driver import solve_problem
 from dromodels.workflow.verifying.coupled_maxima import verify_as_model
@@ -30,6 +31,7 @@ def verify_problem(problem: ReadyProblem, request: Request) -> Verification:
         return unchecked(solution)
     if isinstance(sampled_loss.loss, CoupledMaxima):
         return verify_as_model(problem, solution, request, problem.check_size(sampled_loss))
+    announce("stating the primal and the dual")
     statement = statement_of(problem, decision)
     if not statement.has_separate_terms:
         return unchecked(solution, WRONG_SPLIT)

@@ -12,14 +12,18 @@ import pyomo.environ as pyo
 from dromodels.interfaces import Request
 from dromodels.models.compiling import Compiled
 from dromodels.models.statement import Statement
+from dromodels.progress import announce
 from dromodels.results.solution import TOLERANCE, Solution, relative_gap
 from dromodels.solvers.conic import ipopt
+from dromodels.solvers.conic.program import Program
 from dromodels.workflow.verifying.confirming import confirmed_value
 from dromodels.workflow.verifying.formulas import closed_form
 from dromodels.workflow.verifying.verification import Check, Verification
 
 # From this many coefficients Ipopt takes ten times as long as Clarabel, and a good part of a second.
 _MOST_FOR_IPOPT = 5_000
+# From this many, Ipopt and the simplex method take seconds, and their time grows with the square of the samples.
+_LARGE = 30_000
 # Beside the heaviest. Down to this share, a miss in a sample's multipliers is far above what counts as noise.
 _LIGHT_SAMPLE = 1e-3
 
@@ -67,14 +71,25 @@ class Checks:
         if self.deadline.passed:
             self.done.append(Check(name, self.solver, math.nan))
             return
+        announce(f"checking the {Check(name, self.solver, math.nan).title}")
         compiled = build()
-        is_large = compiled.program.matrix.nnz + compiled.program.cone_matrix.nnz > _MOST_FOR_IPOPT
-        prefers_ipopt = self.solver == "auto" and not (is_extra and is_large)
-        backend = "check" if prefers_ipopt else self.solver
-        value, solver = confirmed_value(compiled, backend, self.deadline, self.size, self.gap)
+        backends = self._backends_for(compiled.program, is_extra)
+        for backend in backends:
+            value, solver = confirmed_value(compiled, backend, self.deadline, self.size, self.gap)
+            if solver is not None or self.deadline.passed:
+                break
         self.done.append(Check(name, solver or self.solver, value + constant))
-        if prefers_ipopt and solver == "clarabel":
+        if backends == ["check"] and solver == "clarabel":
             self.notes.append(_STOOD_IN if ipopt.is_installed() else _NO_IPOPT)
+
+    def _backends_for(self, program: Program, is_extra: bool) -> list[str]:
+        """Each gets all its attempts before the next is tried."""
+        if self.solver != "auto":
+            return [self.solver]
+        n_coefficients = program.matrix.nnz + program.cone_matrix.nnz
+        if n_coefficients > _LARGE and not program.integer.any():
+            return ["clarabel", "check"]
+        return ["auto" if is_extra and n_coefficients > _MOST_FOR_IPOPT else "check"]
 
     def verdict(
         self, solution: Solution, *, is_in_ball: bool = True, required: Sequence[str] = ("primal", "dual")
