@@ -197,12 +197,13 @@ def _write_outputs(options: argparse.Namespace, path: str, solved: SolvedProblem
         dm.report(solved.problem, to, solved.solution, title=Path(path).name, time_limit=options.time_limit)
 
     writers: dict[str, Callable[[str], None]] = {
+        # A report comes first, since it also says why the others may have nothing to write.
+        "report": report,
         "decision_csv": lambda to: dm.export(solved.solution, to),
         "worst_case_csv": lambda to: dm.export(solved.worst_case(), to),
         "write_dual": lambda to: dm.export(solved.dual_model(), to),
         "write_primal": lambda to: dm.export(solved.primal_model(), to),
         "plot": lambda to: dm.plots.save(solved.picture(options.time_limit), to),
-        "report": report,
     }
     for name, write in writers.items():
         if destination := getattr(options, name):

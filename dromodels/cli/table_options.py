@@ -10,16 +10,16 @@ def add_table_options(parser: argparse.ArgumentParser, *, chooses_columns: bool)
     formats = "A table is CSV, also as .gz, .bz2, .xz or .zip; .xlsx; .parquet; or - for CSV on standard input."
     group = parser.add_argument_group("reading the table", formats)
     if chooses_columns:
-        _add_repeatable(group, "--ignore", "COLUMN", str, "leave this column out")
-    _add_repeatable(group, "--numeric", "COLUMN", str, "take this column's numbers as they stand")
-    _add_repeatable(group, "--missing", "NUMBER", float, "read this number, such as -99.99, as an empty cell")
+        add_repeatable(group, "--ignore", "COLUMN", str, "leave this column out")
+    add_repeatable(group, "--numeric", "COLUMN", str, "take this column's numbers as they stand")
+    add_repeatable(group, "--missing", "NUMBER", float, "read this number, such as -99.99, as an empty cell")
     group.add_argument("--drop-missing", action="store_true", help="skip rows with empty cells, and count them")
     group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, if it is in doubt")
     group.add_argument("--encoding", metavar="NAME", help="of a text file, such as cp1252; the default is UTF-8")
     group.add_argument("--sheet", metavar="NAME", help="of an Excel file that has several")
 
 
-def _add_repeatable(group: argparse._ArgumentGroup, option: str, metavar: str, kind: type, summary: str) -> None:
+def add_repeatable(group: argparse._ActionsContainer, option: str, metavar: str, kind: type, summary: str) -> None:
     group.add_argument(option, type=kind, action="append", default=[], metavar=metavar, help=f"{summary}; repeatable")
 
 

@@ -45,6 +45,7 @@ class Table:
             if column.name or any(column.cells):
                 self._add(column)
         self.numeric = list(map(self.name, options.numeric))
+        self._as_written = dict(self.columns)
         for name in map(self.name, options.blank_category or ()):
             self.columns[name] = Column(name, [cell or BLANK for cell in self.text(name)])
 
@@ -64,6 +65,10 @@ class Table:
 
     def text(self, name: str) -> list[str]:
         return self.columns[self.name(name)].cells
+
+    def as_written(self, name: str) -> list[str]:
+        """With a blank left blank, even where it is a category."""
+        return self._as_written[self.name(name)].cells
 
     def sample(self, name: str) -> list[str]:
         """Some of the column's distinct cells that are filled."""

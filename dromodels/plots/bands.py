@@ -11,13 +11,12 @@ from dromodels.inputs import Array, InputError, as_vector
 from dromodels.labels import Table, read_response, read_table
 from dromodels.plots.canvas import ROBUST_COLOUR, SAMPLE_COLOUR, WORST_CASE_COLOUR, axes_for, literal
 from dromodels.plots.wrappers import innermost
+from dromodels.problems.sides import sides_of_fits
 
 _MOST_POINTS = 3000
 # The bars of a few rows are this wide, in points. Those of many rows share the width of the axes.
 _WIDEST_BAR = 6
 _WIDTH_OF_AXES = 350
-# A fit passes through some rows, up to the solver's error. As a share of the spread of y, this is well above that.
-_ON_THE_FIT = 1e-7
 
 
 def quantile_bands(estimator: Any, x: Any, y: Any, ax: Axes | None = None) -> Axes:
@@ -80,9 +79,9 @@ def draw_bands(
 
 def _is_inside(y: Array, predictions: Array) -> Array:
     """Within the outer band, or at most a single quantile."""
-    slack = _ON_THE_FIT * np.median(np.abs(y - np.median(y)))
-    lowest = predictions[:, 0] if predictions.shape[1] > 1 else -np.inf
-    return (lowest - slack <= y) & (y <= predictions[:, -1] + slack)
+    sides = sides_of_fits(y, predictions)
+    is_at_most_highest = sides[:, -1] <= 0
+    return is_at_most_highest if predictions.shape[1] == 1 else is_at_most_highest & (sides[:, 0] >= 0)
 
 
 def _coverage_in_words(share: float, quantiles: Array) -> str:

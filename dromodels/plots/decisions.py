@@ -37,23 +37,23 @@ def comparison(problem: Any, solution: Solution | None = None, ax: Any = None) -
 
 def draw_comparison(problem: Any, compared: Comparison, axes: Any) -> Any:
     if isinstance(problem, LinearModel) and "coef" in problem.axes and problem.dims:
-        draw_effects(problem, compared.decisions, axes[0])
+        ambiguity_set = problem.ambiguity_set
+        spreads = standard_deviations(ambiguity_set.samples[:, : len(problem.dims)], ambiguity_set.point_weights)
+        draw_effects(compared.decisions, spreads, axes[0])
     else:
         _draw_bars(paired_entries(*compared.decisions), "The decision", axes[0])
     _draw_scores(compared, axes[1])
     return axes
 
 
-def draw_effects(problem: Any, decisions: Sequence[Mapping[str, Any]], ax: Axes) -> None:
+def draw_effects(decisions: Sequence[Mapping[str, Any]], spreads: Array, ax: Axes) -> None:
     """Coefficients have the features' different units, so each is scaled by its feature's spread."""
-    ambiguity_set = problem.ambiguity_set
-    spreads = standard_deviations(ambiguity_set.samples, ambiguity_set.point_weights)[: len(problem.dims)]
     entries = paired_entries(*({"coef": decision["coef"]} for decision in decisions))
     scaled = [
         Entry("", entry.label, entry.robust * spread, entry.plain * spread)
         for entry, spread in zip(entries, np.resize(spreads, len(entries)), strict=True)
     ]
-    _draw_bars(scaled, "The effect of each feature", ax)
+    _draw_bars(scaled, "The effects", ax)
     ax.set_xlabel("coefficient × the feature's standard deviation")
 
 
@@ -96,9 +96,9 @@ def _draw_scores(compared: Comparison, ax: Axes) -> None:
     scores = (compared.on_samples, compared.worst_case)
     values: Array = np.array([[each.value for each in pair] for pair in scores])
     for side, (label, colour) in enumerate(_SIDES):
-        ax.plot([0, 1], values[:, side], "o-", color=colour, label=label)
-    for place, pair in enumerate(scores):
-        _label_scores(place, pair, ax)
+        ax.plot([0, 1], values[:, side], "o--" if side else "o-", color=colour, label=label)
+    _label_scores(0, compared.on_samples, "", ax)
+    _label_scores(1, compared.worst_case, "\nbreaks a limit" if compared.breaches else "", ax)
     ax.set_xticks([0, 1], ["on the samples", "in its worst case"])
     ax.set(xlim=(-0.4, 1.6), title="What robustness costs and gains")
     ax.set_ylabel(f"objective ({'lower' if compared.sign > 0 else 'higher'} is better)")
@@ -106,8 +106,8 @@ def _draw_scores(compared: Comparison, ax: Axes) -> None:
     ax.legend(loc="upper center", ncols=2, fontsize="small", frameon=False)
 
 
-def _label_scores(place: int, pair: Sequence[Solution], ax: Axes) -> None:
-    """The higher value's label goes above its point, and the lower one's below."""
+def _label_scores(place: int, pair: Sequence[Solution], remark: str, ax: Axes) -> None:
+    """The higher value's label goes above its point, and the lower one's below. `remark` is on the plain one."""
     texts = told_apart(*(each.value for each in pair))
     higher = int(pair[1].value > pair[0].value)
     for side, (score, text, (label, colour)) in enumerate(zip(pair, texts, _SIDES, strict=True)):
@@ -116,7 +116,7 @@ def _label_scores(place: int, pair: Sequence[Solution], ax: Axes) -> None:
             ax.text(place, 0.5, f"{label}\n{outcome}", color=colour, transform=ax.get_xaxis_transform(), ha="center")
             continue
         ax.annotate(
-            f"{text}\nbreaks a limit" if getattr(score, "broken", None) else text,
+            text + remark if side else text,
             (place, score.value),
             xytext=(8 if place else -8, 1 if side == higher else -1),
             textcoords="offset points",

@@ -20,7 +20,7 @@ ROUNDING = 1e-14
 # A loss that is 0 everywhere has no size, and its bounds differ by the least price that we try.
 _LEAST_SCALE = 1e-250
 # A decision is printed with this many. Later ones show only where the solver stopped.
-_DIGITS = 7
+DECISION_DIGITS = 7
 
 
 class Status(StrEnum):
@@ -118,7 +118,7 @@ class Solution:
             lines.append(("value", f"{self.value:.10g}"))
             lines.append(("bounds", f"[{self.lower:.10g}, {self.upper:.10g}], gap {self.gap:.1e}"))
         rows = list(decision_rows(self.decision))
-        lines += [(entry_name(name, label), significant(value, _DIGITS)) for name, label, value in rows[:most]]
+        lines += [(entry_name(name, label), significant(value, DECISION_DIGITS)) for name, label, value in rows[:most]]
         if len(rows) > most:
             lines.append(("...", f"{len(rows) - most} more numbers"))
         lines += ball_rows(self.balls)

@@ -8,8 +8,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from dromodels.certificate.user_model.reasons import listed
 from dromodels.inputs import Array, InputError
+from dromodels.problems.base import ReadyProblem
 from dromodels.problems.portfolio import Portfolio
+from dromodels.results.printing import readable
 from dromodels.results.solution import Solution
 from dromodels.workflow.balls import SampleAverage, sample_average
 from dromodels.workflow.evaluating import evaluate
@@ -32,7 +35,8 @@ class Pair(NamedTuple, Generic[_Item]):
 class Comparison:
     """Both decisions, and each one's score on the samples as they are and in its own worst case.
 
-    The probabilities are those of a model's chance constraints, by name.
+    The probabilities are those of a model's chance constraints, by name. `breaches` says in a sentence which limits the
+    plain decision breaks in its worst case, if any.
     """
 
     decisions: Pair[Mapping[str, Any]]
@@ -40,6 +44,7 @@ class Comparison:
     worst_case: Pair[Solution]
     probabilities_on_samples: Pair[Mapping[str, float]]
     worst_probabilities: Pair[Mapping[str, float]]
+    breaches: str
     average: SampleAverage
 
     @property
@@ -71,8 +76,17 @@ def compare(problem: Any, solution: Solution, time_limit: float | None = None) -
         worst_case._replace(robust=solution),
         _probabilities(on_samples),
         _probabilities(worst_case),
+        _breaches(problem, decisions.plain, worst_case.plain),
         average,
     )
+
+
+def _breaches(problem: Any, decision: Mapping[str, Any], score: Solution) -> str:
+    if isinstance(problem, ReadyProblem):
+        return " ".join(problem.notes_on(problem.as_decision(decision)))
+    broken: Mapping[str, float] = getattr(score, "broken", {})
+    excesses = listed(f"{name} by {readable(excess, 3)}" for name, excess in broken.items())
+    return f"It breaks {excesses}." if broken else ""
 
 
 def _has_chance_constraints(problem: Any) -> bool:

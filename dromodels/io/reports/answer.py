@@ -1,23 +1,22 @@
 """The first sections of a problem's report: the decision, and what robustness costs and gains."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from dromodels import plots
 from dromodels.certificate.user_model.reasons import listed
 from dromodels.inputs import InputError
+from dromodels.io.reports.decisions import SIDES, both_decisions, one_decision
 from dromodels.io.reports.page import heading, numbers, paragraph, picture
 from dromodels.plots.decisions import draw_comparison
 from dromodels.problems.fixed_loss import FixedLoss
 from dromodels.results.paired import amount, difference, paired_entries, told_apart, verdict_on_new_rows
 from dromodels.results.printing import readable
 from dromodels.results.solution import Solution, Status
-from dromodels.workflow.comparing import N_FOLDS, Comparison, HeldOut, Pair, held_out
+from dromodels.workflow.comparing import N_FOLDS, Comparison, HeldOut, held_out
 
-_MOST_NUMBERS = 200
 _MOST_CONSTRAINTS = 20
-_SIDES = ("robust", "non-robust")
 
 
 def compared_answer(problem: Any, compared: Comparison, time_limit: float | None) -> Iterator[str]:
@@ -27,11 +26,9 @@ def compared_answer(problem: Any, compared: Comparison, time_limit: float | None
         tested, refusal = None, f"The decisions were not tested on held-out samples. {error}"
     yield paragraph(" ".join(_gist(compared, tested)), "answer")
     yield picture(draw_comparison(problem, compared, plots.blank(2)), "Both decisions, and their scores")
-    yield heading("The decision")
-    yield paragraph("The non-robust decision is the best one if the samples are taken to be the whole truth.")
-    yield from _decisions(*compared.decisions)
+    yield from both_decisions(problem, compared)
     yield heading("What robustness costs and gains")
-    header = (f"objective ({'lower' if compared.sign > 0 else 'higher'} is better)", *_SIDES, "robust is")
+    header = (f"objective ({'lower' if compared.sign > 0 else 'higher'} is better)", *SIDES, "robust is")
     yield numbers(header, _score_rows(compared, tested))
     yield from _probabilities(compared, tested)
     yield from map(paragraph, _doubts(compared))
@@ -56,10 +53,7 @@ def lone_answer(problem: Any, solution: Solution) -> Iterator[str]:
         gist = f"In the worst case the expected loss is {worst}. On the samples it is {plain}."
     yield paragraph(gist, "answer")
     if solution.decision:
-        yield heading("The decision")
-        entries = paired_entries(solution.decision, solution.decision)
-        yield numbers(("", "robust"), ((entry.title, readable(entry.robust)) for entry in entries[:_MOST_NUMBERS]))
-        yield _rest(len(entries))
+        yield from one_decision(solution.decision)
 
 
 def _gist(compared: Comparison, tested: HeldOut | None) -> Iterator[str]:
@@ -67,11 +61,11 @@ def _gist(compared: Comparison, tested: HeldOut | None) -> Iterator[str]:
         worst, plain = told_apart(compared.worst_case.robust.value, compared.on_samples.plain.value)
         yield f"Robustness does not change the decision. Its objective is {plain} on the samples, and {worst} at worst."
     else:
-        yield _in_worst_case(compared.worst_case, compared.sign)
+        yield _in_worst_case(compared)
         robust, plain_score = (each.value for each in compared.on_samples)
         yield f"On the samples as they are, the robust decision is {amount(robust, plain_score, compared.sign)}."
     if tested is not None:
-        yield f"On held-out samples it is {verdict_on_new_rows(*tested.scores, tested.error, compared.sign)}."
+        yield f"On held-out samples, deciding robustly is {verdict_on_new_rows(*tested.scores, tested.error, compared.sign)}."
         yield from _missed(tested)
 
 
@@ -80,64 +74,38 @@ def _missed(tested: HeldOut) -> Iterator[str]:
     if robust and robust == plain:
         yield f"There, both decisions miss {robust}."
         return
-    for side, names in zip(_SIDES, (robust, plain), strict=True):
+    for side, names in zip(SIDES, (robust, plain), strict=True):
         if names:
             yield f"There, the {side} decision misses {names}."
 
 
-def _in_worst_case(scores: Pair[Solution], sign: int) -> str:
+def _in_worst_case(compared: Comparison) -> str:
+    scores = compared.worst_case
     robust, plain = told_apart(scores.robust.value, scores.plain.value)
     start = f"In its worst case the robust decision has an objective of {robust}"
-    if broken := _broken(scores.plain):
-        return f"{start}, and keeps its limits. The non-robust one breaks {listed(broken)}."
+    if compared.breaches:
+        return f"{start}, and keeps its limits. The non-robust one does not. {compared.breaches}"
     if scores.plain.status == Status.INFEASIBLE:
         return f"{start}. The non-robust one cannot serve every outcome in the ball."
     if not math.isfinite(scores.plain.value):
         return f"{start}. That of the non-robust one was not found."
-    return f"{start}, against {plain} for the non-robust one: {amount(scores.robust.value, scores.plain.value, sign)}."
-
-
-def _broken(score: Solution) -> Mapping[str, float]:
-    """Only a model has limits on its worst cases."""
-    return getattr(score, "broken", {})
-
-
-def _decisions(robust: Mapping[str, Any], plain: Mapping[str, Any]) -> Iterator[str]:
-    entries = paired_entries(robust, plain)
-    rows = [
-        (entry.title, readable(entry.robust), readable(entry.plain), _signed(difference(entry.robust, entry.plain)))
-        for entry in entries[:_MOST_NUMBERS]
-    ]
-    yield numbers(("", *_SIDES, "change"), rows)
-    yield _rest(len(entries))
-
-
-def _signed(change: float) -> str:
-    return f"{'+' if change > 0 else ''}{readable(change, 3)}" if change else ""
-
-
-def _rest(n_numbers: int) -> str:
-    n_more = n_numbers - _MOST_NUMBERS
-    return (
-        paragraph(f"There are {n_more:,} more numbers. dm.export and --decision-csv write all.") if n_more > 0 else ""
-    )
+    return f"{start}, against {plain} for the non-robust one: {amount(scores.robust.value, scores.plain.value, compared.sign)}."
 
 
 def _score_rows(compared: Comparison, tested: HeldOut | None) -> Iterator[tuple[str, ...]]:
-    for title, pair in (("on the samples", compared.on_samples), ("in its own worst case", compared.worst_case)):
-        values = [each.value for each in pair]
-        cells = map(_score_cell, pair, told_apart(*values))
-        is_comparable = all(map(math.isfinite, values)) and not any(map(_broken, pair))
-        yield title, *cells, amount(values[0], values[1], compared.sign) if is_comparable else ""
+    yield "on the samples", *_score_cells(*(each.value for each in compared.on_samples), compared.sign)
+    robust, plain, change = _score_cells(*(each.value for each in compared.worst_case), compared.sign)
+    if compared.worst_case.plain.status == Status.INFEASIBLE:
+        plain, change = "infeasible", ""
+    elif compared.breaches:
+        plain, change = f"{plain}, but outside its limits", ""
+    yield "in its own worst case", robust, plain, change
     if tested is not None:
-        yield "on held-out samples", *told_apart(*tested.scores), amount(*tested.scores, compared.sign)
+        yield "on held-out samples", *_score_cells(*tested.scores, compared.sign)
 
 
-def _score_cell(score: Solution, text: str) -> str:
-    if score.status == Status.INFEASIBLE:
-        return "infeasible"
-    excesses = [f"{name} by {readable(excess, 3)}" for name, excess in _broken(score).items()]
-    return f"{text}, but breaks {listed(excesses)}" if excesses else text
+def _score_cells(robust: float, plain: float, sign: int) -> tuple[str, str, str]:
+    return *told_apart(robust, plain), amount(robust, plain, sign)
 
 
 def _probabilities(compared: Comparison, tested: HeldOut | None) -> Iterator[str]:
@@ -151,7 +119,7 @@ def _probabilities(compared: Comparison, tested: HeldOut | None) -> Iterator[str
         for case, pair in cases.items()
     ]
     if rows:
-        yield numbers(("probability that it holds", *_SIDES), rows)
+        yield numbers(("probability that it holds", *SIDES), rows)
 
 
 def _doubts(compared: Comparison) -> Iterator[str]:

@@ -5,6 +5,7 @@ import html
 import pyomo.environ as pyo
 
 import dromodels as dm
+from tests.helpers import INSTANCES
 from tests.workflow.user_models.examples import DEMAND, service, sites
 
 
@@ -36,12 +37,23 @@ def test_a_report_gives_the_answer_first_and_the_formulas_last(tmp_path):
     page = (tmp_path / "plan.html").read_text()
     # The mean shortage is 2 at a stock of 26.75, and 1.5 at 28⅔.
     in_order = [
-        "The non-robust one breaks served.",
+        "The non-robust one does not. It breaks served by 0.5.",
         "<th>stock</th><td>28.67</td><td>26.75</td><td>+1.92</td>",
-        "26.75, but breaks served by 0.5",
+        "26.75, but outside its limits",
         "Wasserstein of order 1, radius 0.5",
         "yes, gap",
         "<pre>",
     ]
     places = list(map(page.index, in_order))
     assert places == sorted(places)
+
+
+def test_a_portfolios_report_has_its_holdings_and_its_limits(tmp_path):
+    problem = dm.load(INSTANCES / "portfolio_limits.dat", settings={"radius": 0.008, "min_return": 0})
+    dm.report(problem, tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    robust, plain = (dm.solve(each).decision["allocation"] for each in (problem, problem.at_radius(0)))
+    assert abs(robust - plain).max() > 0.1
+    shares = (robust["industry"], plain["industry"], 0.25, 0, 0.5)
+    assert "<th>industry</th>" + "".join(f"<td>{share:.1%}</td>" for share in shares) in page
+    assert f"<th>turnover</th><td>{abs(robust - 0.25).sum():.4g}</td><td>{abs(plain - 0.25).sum():.4g}</td>" in page
