@@ -5,13 +5,15 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dromodels.inputs import InputError, as_array, require_dense_fits, require_every_label
-from dromodels.labels import Axis, Table, in_order, is_labelled_table, read, read_response, read_table
+from dromodels.estimators.fitting import Fit, notes_on_search
+from dromodels.inputs import Array, InputError, as_array, require_dense_fits, require_every_label
+from dromodels.labels import Axis, Table, in_order, is_labelled_table, read, read_response, read_table, read_vector
 from dromodels.problems.base import Labels
-from dromodels.results.solution import Solution, Status
+from dromodels.results.solution import Status
 
 
 class Data(NamedTuple):
@@ -63,6 +65,19 @@ def scoring_data(estimator: Any, x: Any, y: Any, sample_weight: Any) -> Data:
     return _with_responses(new_data(estimator, x, [y, sample_weight]), y, sample_weight)
 
 
+def as_groups(groups: Any, x: Table) -> Array | None:
+    """Each row's place among the sorted labels of the groups."""
+    if groups is None:
+        return None
+    labels = np.asarray(read_vector("groups", groups).along("groups", x.rows).cells)
+    if labels.shape != (x.rows.size,):
+        raise InputError(f"groups has shape {labels.shape}, but needs {x.rows.size} labels: one for each row of X.")
+    places, _ = pd.factorize(labels, sort=True)
+    if places.min() < 0:
+        raise InputError(f"groups at row {places.argmin()} is missing. Give the row a group or drop it.")
+    return places
+
+
 def _labelled_table(x: Any, features: Axis | None, by_row: Any) -> Table | None:
     """X if it is a table with labels. scikit-learn judges anything else, in the words that its checks expect."""
     if isinstance(x, Table):
@@ -89,9 +104,13 @@ def _validated(estimator: Any, x: Any, *y: Any, **options: Any) -> Any:
         raise InputError(str(error)) from None
 
 
-def warn_unless_certified(solution: Solution) -> None:
+def warn_unless_certified(fit: Fit) -> None:
+    solution = fit.solution
+    notes = " ".join(solution.notes)
     if not solution.decision:
-        raise InputError(f"No solver found a fit. Rescale the data. {' '.join(solution.notes)}")
+        remedy = "Raise time_limit." if solution.status == Status.TIME_LIMIT else "Rescale the data."
+        raise InputError(f"No solver found a fit. {remedy} {notes}")
     if solution.status != Status.OPTIMAL:
-        message = f"The fit is not certified: its gap is {solution.gap:.1e}. {' '.join(solution.notes)}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warnings.warn(f"The fit is not certified: its gap is {solution.gap:.1e}. {notes}", ConvergenceWarning, 4)
+    elif notes_on_search(fit.curve):
+        warnings.warn(notes, ConvergenceWarning, 4)

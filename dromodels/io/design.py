@@ -27,14 +27,24 @@ _CODE_NAME = rf"{_PERIOD_NAME}|(.*[\W_])?(code|zip|sku|key|no|nr|number)"
 
 
 class Feature(NamedTuple):
-    """A column of numbers, or of `categories`. The first category is the base, and has no coefficient."""
+    """A column of numbers, or of `categories`. The first category is the base.
+
+    A fit has a dummy for every category, since a ball would otherwise shrink the others towards the base, and the
+    predictions would depend on its name. Results are then shown relative to the base.
+    """
 
     name: str
     categories: tuple[str, ...] | None = None
 
     @property
+    def dummy_labels(self) -> list[str]:
+        """The names of its columns in the design matrix."""
+        return [self.name] if self.categories is None else [f"{self.name}={each}" for each in self.categories]
+
+    @property
     def labels(self) -> list[str]:
-        return [self.name] if self.categories is None else [f"{self.name}={each}" for each in self.categories[1:]]
+        """The names of its coefficients, once they are relative to the base."""
+        return self.dummy_labels if self.categories is None else self.dummy_labels[1:]
 
     def read(self, table: Table) -> Array:
         """Numbers, or places among the categories; NaN for an empty cell."""
@@ -58,12 +68,33 @@ class Feature(NamedTuple):
 
 
 def matrix_of(features: Sequence[Feature], columns: Iterable[Array], n_rows: int) -> Array:
-    """The design matrix, with a dummy for each category but the base."""
+    """The design matrix, with a dummy for every category."""
     parts = [
-        column[:, None] if feature.categories is None else column[:, None] == np.arange(1, len(feature.categories))
+        column[:, None] if feature.categories is None else column[:, None] == np.arange(len(feature.categories))
         for feature, column in zip(features, columns, strict=True)
     ]
     return np.hstack([np.zeros((n_rows, 0)), *parts])
+
+
+def is_base(features: Sequence[Feature]) -> Array:
+    """Which columns of the design matrix are the dummies of base categories."""
+    flags = [
+        feature.categories is not None and place == 0
+        for feature in features
+        for place in range(len(feature.dummy_labels))
+    ]
+    return np.array(flags, bool)
+
+
+def contrasts(features: Sequence[Feature]) -> Array:
+    """The matrix that takes a fit's coefficients and then its intercept to the same fit, relative to the bases."""
+    bases = np.flatnonzero(is_base(features))
+    counts = [len(feature.categories) for feature in features if feature.categories is not None]
+    matrix = np.eye(sum(len(feature.dummy_labels) for feature in features) + 1)
+    for base, count in zip(bases, counts, strict=True):
+        matrix[base : base + count, base] -= 1
+        matrix[-1, base] = 1
+    return np.delete(matrix, bases, axis=0)
 
 
 def read_columns(table: Table, features: Sequence[Feature]) -> tuple[Array, Array]:
@@ -72,7 +103,7 @@ def read_columns(table: Table, features: Sequence[Feature]) -> tuple[Array, Arra
     empty = np.isnan(columns.T)
     if empty.any() and not table.options.drop_missing:
         row, column = np.argwhere(empty)[0]
-        raise table.error(row, features[column].name, "the cell is empty. Fill it in, or pass --drop-missing.")
+        raise table.empty_cell(row, features[column].name, is_category=features[column].categories is not None)
     return columns, ~empty.any(axis=1)
 
 
@@ -143,6 +174,16 @@ def _default_columns(table: Table, taken: Sequence[str], settled: Sequence[str])
             raise InputError(f"{table.path}: the column {name!r} may hold periods or identifiers. {remedy}")
     notes = [f"The column {name!r} {reason}, so it is left out." for name, reason in reasons.items() if reason]
     return [name for name in names if not reasons.get(name)], notes
+
+
+def row_labels(table: Table, taken: Sequence[str]) -> list[str]:
+    """The columns other than `taken` that say which row is which: dates, identifiers, codes and other text."""
+    others = [name for name in table.columns if name not in taken and table.sample(name)]
+    return [
+        name
+        for name in others
+        if _reason_to_skip(table, name) or not _is_numeric(table, name) or _may_be_labels(table, name, has_target=False)
+    ]
 
 
 def choose_features(

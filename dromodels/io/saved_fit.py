@@ -12,18 +12,20 @@ import numpy as np
 from dromodels.files import read_text, write_text
 from dromodels.inputs import LARGEST_ENTRY, Array, InputError
 from dromodels.io.cells import folded
-from dromodels.io.design import Feature
+from dromodels.io.design import Feature, is_base
 
 FORMAT = "dromodels-fit"
-VERSION = 1
+# Version 2 added `non_negative`. Version 1 predicted without a floor.
+VERSION = 2
 _NUMBER = int | float
 
 
 @dataclass(frozen=True, eq=False)
 class SavedFit:
-    """`coef` has one row for each quantile, and one column for each label of each feature.
+    """`coef` has one row for each quantile, and one column for each of the design matrix's. A base category's is 0.
 
-    `missing` and `numeric` are the options with which the table was read. They hold for new tables too.
+    No prediction lies below `floor`. `missing` and `numeric` are the options with which the table was read.
+    They hold for new tables too.
     """
 
     target: str
@@ -31,6 +33,7 @@ class SavedFit:
     quantiles: Array
     coef: Array
     intercept: Array
+    floor: float
     missing: Sequence[float]
     numeric: Sequence[str]
 
@@ -40,6 +43,7 @@ def write_fit(
     target: str,
     features: Sequence[Feature],
     fits: Sequence[Any],
+    floor: float,
     missing: Sequence[float],
     numeric: Sequence[str],
 ) -> None:
@@ -50,6 +54,7 @@ def write_fit(
         "format_version": VERSION,
         "target": target,
         "features": columns,
+        "non_negative": floor == 0,
         "missing": list(filter(math.isfinite, missing)),
         "numeric": [each.name for each in features if each.name in numeric],
         "fits": fits,
@@ -67,11 +72,12 @@ def read_fit(path: str | os.PathLike[str]) -> SavedFit:
         if _field(document, "format", str) != FORMAT:
             raise _MalformedError(f"its format is not {FORMAT!r}")
         version = _field(document, "format_version", int)
-        if version != VERSION:
+        if not 1 <= version <= VERSION:
             raise InputError(
-                f"{path} has format version {version}, but this dromodels reads version {VERSION}. Upgrade dromodels."
+                f"{path} has format version {version}, but this dromodels reads versions 1 to {VERSION}. "
+                "Upgrade dromodels."
             )
-        return _saved_fit(document)
+        return _saved_fit(document if version > 1 else document | {"non_negative": False})
     except _MalformedError as cause:
         raise InputError(f"{path} is not a saved fit: {cause}. Write it again with `dromodels fit --save`.") from None
 
@@ -94,12 +100,19 @@ def _saved_fit(document: dict[str, Any]) -> SavedFit:
     quantiles = [_field(fit, "quantile", _NUMBER) for fit in fits]
     if not all(0 < quantile < 1 for quantile in quantiles):
         raise _MalformedError("a quantile is not between 0 and 1")
+    non_negative = document.get("non_negative")
+    if not isinstance(non_negative, bool):
+        raise _MalformedError("'non_negative' is missing or of the wrong kind")
+    has_coef = ~is_base(features)
+    coef = np.zeros((len(fits), len(has_coef)))
+    coef[:, has_coef] = [[_field(each, label, _NUMBER) for label in labels] for each in coefs]
     return SavedFit(
         target=_field(document, "target", str),
         features=features,
         quantiles=np.array(quantiles, float),
-        coef=np.array([[_field(coef, label, _NUMBER) for label in labels] for coef in coefs], float),
+        coef=coef,
         intercept=np.array([_field(decision, "intercept", _NUMBER) for decision in decisions], float),
+        floor=0.0 if non_negative else -math.inf,
         missing=_optional_list(document, "missing", _NUMBER),
         numeric=_optional_list(document, "numeric", str),
     )

@@ -11,15 +11,19 @@ from dromodels.workflow.subject import Split
 from dromodels.workflow.subjects import subject_of
 
 
-def folds(problem: Any, cv: Any, time_ordered: bool, generator: np.random.Generator) -> list[Split]:
+def folds(
+    problem: Any, cv: Any, time_ordered: bool, generator: np.random.Generator, groups: Array | None = None
+) -> list[Split]:
     """`cv` is a number of folds, a scikit-learn splitter, or (train, test) pairs.
+
+    `groups` has a number for each row. A splitter is given them, and a number of folds keeps each group whole.
 
     A number does not go to scikit-learn's `KFold`, whose import takes longer than all of `dromodels fit`.
     """
     samples, weights, y, strata = subject_of(problem).sample_rows()
     if not isinstance(cv, str):
         if hasattr(cv, "split"):
-            return _given_folds(weights, cv.split(samples, y))
+            return _given_folds(weights, _pairs_of(cv, samples, y, groups))
         if np.iterable(cv):
             return _given_folds(weights, cv)
     n_folds = as_count("cv", cv if isinstance(cv, numbers.Real) else repr(cv), 2)
@@ -28,7 +32,16 @@ def folds(problem: Any, cv: Any, time_ordered: bool, generator: np.random.Genera
         raise InputError("Cross-validation needs at least 2 samples, but there is 1 sample. Give a radius instead.")
     if time_ordered:
         return _folds_in_time(rows, n_folds)
+    if groups is not None:
+        return _folds_of_groups(rows, groups[rows], n_folds, generator)
     return _shuffled_folds(generator.permutation(rows), n_folds, strata)
+
+
+def _pairs_of(splitter: Any, samples: Array, y: Array | None, groups: Array | None) -> list[Any]:
+    try:
+        return list(splitter.split(samples, y) if groups is None else splitter.split(samples, y, groups))
+    except ValueError as error:
+        raise InputError(f"cv cannot split these samples: {error}") from None
 
 
 def _given_folds(weights: Array, pairs: Iterable[Any]) -> list[Split]:
@@ -56,6 +69,18 @@ def _shuffled_folds(shuffled: Array, n_folds: int, strata: Array | None) -> list
     n_folds = min(n_folds, len(shuffled))
     tests = [slice(fold, None, n_folds) for fold in range(n_folds)]
     return [Split(np.delete(shuffled, test), shuffled[test]) for test in tests]
+
+
+def _folds_of_groups(rows: Array, groups: Array, n_folds: int, generator: np.random.Generator) -> list[Split]:
+    """The groups are dealt out from the largest down, so that the folds have about the same size."""
+    labels, sizes = np.unique(groups, return_counts=True)
+    if len(labels) < 2:
+        raise InputError(
+            "Cross-validation needs at least 2 groups, but there is 1. Leave groups out, or give a radius."
+        )
+    dealt = _shuffled_folds(generator.permutation(len(labels)), n_folds, strata=-sizes)
+    is_tested = [np.isin(groups, labels[split.test]) for split in dealt]
+    return [Split(rows[~each], rows[each]) for each in is_tested]
 
 
 def resamples(problem: Any, count: int, generator: np.random.Generator) -> list[Split]:

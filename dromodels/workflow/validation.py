@@ -1,4 +1,4 @@
-"""Scores radii on held-out rows, and searches for the best. `choose_radius` and the estimators share this."""
+"""Scores radii on held-out rows, and searches for the best."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -71,36 +71,32 @@ class Validation:
         """
         values, scores, excesses, shares = self.trials(radii)
         weights = self.subject.sample_rows().weights
-        test_weights = np.array([weights[split.test].sum() for split in self.splits])
-        score = test_weights @ scores / test_weights.sum()
-        variance = test_weights @ (scores - score) ** 2 / test_weights.sum()
-        error = np.sqrt(variance / max(len(self.splits) - 1, 1))
+        test_shares = _test_shares(self.splits, weights)
+        score, error = pooled(scores, self.splits, weights)
         curve = {"radius": radii, "value": values.mean(axis=0), "score": score, "score_error": error}
         if shares:
-            curve["probability"] = (
-                np.min([test_weights @ each for each in shares.values()], axis=0) / test_weights.sum()
-            )
+            curve["probability"] = np.min([test_shares @ each for each in shares.values()], axis=0)
         if not self.subject.has_limits:
             return curve
-        means = {name: test_weights @ excess / test_weights.sum() for name, excess in excesses.items()}
+        means = {name: test_shares @ excess for name, excess in excesses.items()}
         return curve | _violations(means, np.isnan(score))
 
     def search(self, scale: float) -> Curve:
         """0, and radii two to a decade from `scale` down to where they stop helping; then eight to one at the best."""
         if scale == 0:
             return self.curve(np.zeros(1))
-        curve = _in_order(self.curve(np.append(scale * _FIRST_RADII, 0.0)))
+        curve = in_radius_order(self.curve(np.append(scale * _FIRST_RADII, 0.0)))
         for _ in range(_MOST_EXTENSIONS):
             # The first entry is that of radius 0.
-            if not _is_still_falling(eligible_scores(curve)[1:]):
+            if not is_still_falling(eligible_scores(curve)[1:]):
                 break
-            curve = _in_order(curve, self.curve(curve["radius"][1] * _FURTHER_RADII))
+            curve = in_radius_order(curve, self.curve(curve["radius"][1] * _FURTHER_RADII))
         if not len(best_radii(curve)):
             return self._towards_infeasible(curve)
         best = best_radii(curve).max()
         if best == 0:
             return curve
-        return _in_order(curve, self.curve(best * _NEARBY_RADII))
+        return in_radius_order(curve, self.curve(best * _NEARBY_RADII))
 
     def _towards_infeasible(self, curve: Curve) -> Curve:
         """No radius will do so far. One may lie between those that break a constraint and those with no decision."""
@@ -110,8 +106,21 @@ class Validation:
                 break
             low = curve["radius"][undecided[0] - 1]
             high = curve["radius"][undecided[0]]
-            curve = _in_order(curve, self.curve(low + (high - low) * _BETWEEN))
+            curve = in_radius_order(curve, self.curve(low + (high - low) * _BETWEEN))
         return curve
+
+
+def _test_shares(splits: list[Split], weights: Array) -> Array:
+    totals = np.array([weights[split.test].sum() for split in splits])
+    return totals / totals.sum()
+
+
+def pooled(scores: Array, splits: list[Split], weights: Array) -> tuple[Array, Array]:
+    """The mean score of each radius over all test rows, and its standard error. `scores` has a row a split."""
+    shares = _test_shares(splits, weights)
+    score = shares @ scores
+    variance = shares @ (scores - score) ** 2
+    return score, np.sqrt(variance / max(len(splits) - 1, 1))
 
 
 def _by_name(table: list[list[Mapping[str, float]]], missing: float) -> dict[str, Array]:
@@ -141,12 +150,12 @@ def _violations(excesses: dict[str, Array], has_no_decision: Array) -> Curve:
     }
 
 
-def _is_still_falling(scores: Array) -> bool:
+def is_still_falling(scores: Array) -> bool:
     """Whether the first score, that of the smallest radius, is the best and clearly below the next."""
     return bool(scores[0] < scores[1:].min() and scores[0] + _WORTHWHILE * abs(scores[0]) < scores[1])
 
 
-def _in_order(*curves: Curve) -> Curve:
+def in_radius_order(*curves: Curve) -> Curve:
     """The curves as one, by increasing radius."""
     order = np.concatenate([curve["radius"] for curve in curves]).argsort()
     names = dict.fromkeys(name for curve in curves for name in curve)

@@ -281,7 +281,7 @@ def test_fit_save_and_predict_match_the_estimator(run, tmp_path):
     frame.to_csv("sales.csv", index=False)
     options = ["--quantile", "0.9,0.1", "--category", "day=Sun", "--save", "fit.json", "--plot", "fit.png", "--json"]
     records = run("fit", "sales.csv", "--target", "sold", *options)
-    x = pd.get_dummies(frame[["price", "day"]]).drop(columns="day_Sun")
+    x = pd.get_dummies(frame[["price", "day"]])
     expected = dm.RobustQuantileRegressor([0.9, 0.1]).fit(x, frame["sold"]).predict(x)
     frame[["day", "price"]].to_csv("new.csv", index=False, sep=";")
     run("predict", "fit.json", "new.csv", "--output", "out.csv")
@@ -298,7 +298,7 @@ def test_a_fit_saved_in_format_one_still_predicts(run, tmp_path):
         {"sold_q0.5": 100 - 20 + 7},
         {"sold_q0.5": 60},
     ]
-    (tmp_path / "later.json").write_text((DATA / "fit_format_1.json").read_text().replace('version": 1', 'version": 2'))
+    (tmp_path / "later.json").write_text((DATA / "fit_format_1.json").read_text().replace('version": 1', 'version": 3'))
     run("predict", "later.json", "new.csv", status=2)
     assert "Upgrade dromodels" in run.err
 

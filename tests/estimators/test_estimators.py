@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import joblib
 import numpy as np
@@ -7,20 +8,21 @@ import pytest
 from distributed import Client, LocalCluster
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import dromodels as dm
-from benchmarks.forecasts import paper_design
+from benchmarks.forecasts.made_up import paper_design
 from tests.helpers import BALLS, check_loss, classification_data, close, regression_data
 
 ESTIMATORS = [
     dm.RobustQuantileRegressor(),
     dm.FixedDesignRegressor(),
-    dm.RobustClassifier(),
-    dm.RobustClassifier("hinge"),
+    dm.RobustClassifier(radius=0.01),
+    dm.RobustClassifier("hinge", dm.WassersteinBall(0.01)),
     dm.RobustLinearRegressor(cv=2),
 ]
 CHECKS = [pair for estimator in ESTIMATORS for pair in estimator_checks_generator(estimator)]
@@ -31,6 +33,9 @@ CHECKS = [pair for estimator in ESTIMATORS for pair in estimator_checks_generato
     ("estimator", "check"), CHECKS, ids=[f"{each}-{check.func.__name__}" for each, check in CHECKS]
 )
 def test_scikit_learns_checks(estimator, check):
+    if check.func.__name__ == "check_class_weight_classifiers":
+        # Its classes' weights differ by 1e7, which leaves a loss of 1e-6. The fit may then say that its gap is 1e-5.
+        warnings.simplefilter("ignore", ConvergenceWarning)
     check(estimator)
 
 
@@ -38,7 +43,9 @@ def test_scikit_learns_checks(estimator, check):
 def test_pipelines_and_grid_searches(estimator):
     is_classifier = isinstance(estimator, dm.RobustClassifier)
     x, y = (classification_data if is_classifier else regression_data)(0, 90)
-    name, values = ("ambiguity", [dm.WassersteinBall(9), BALLS["order 2"]]) if is_classifier else ("radius", [90, 0.01])
+    name, values = ("radius", [90, 0.01])
+    if getattr(estimator, "ambiguity", None):
+        name, values = "ambiguity", [dm.WassersteinBall(9), BALLS["order 2"]]
     pipeline = make_pipeline(StandardScaler(), clone(estimator))
     pipeline.set_params(**{f"{pipeline.steps[1][0]}__quantile": 0.8} if hasattr(estimator, "quantile") else {})
     search = GridSearchCV(pipeline, {f"{pipeline.steps[1][0]}__{name}": values}, cv=3).fit(x, y)
@@ -65,7 +72,7 @@ def test_the_chosen_radius_and_units_reproduce_the_fit():
     assert again.coef_ == close(auto.coef_, 1e-9)
     assert auto.solution_[0].decision["coef"]["b"] == auto.coef_[0, 1]
     curve = auto.cv_results_.query("quantile == 0.9")
-    assert auto.radius_[0] == curve["radius"][curve["score"].idxmin()]
+    assert list(curve["radius"][curve["chosen"]]) == [auto.radius_[0]]
     assert len(dm.plots.validation_curve(auto, dm.plots.blank()).lines) == 4
     assert len(dm.plots.quantile_bands(auto, frame, y, dm.plots.blank()).lines) == 2
 
@@ -127,7 +134,7 @@ def test_cross_validation_on_a_dask_cluster_gives_the_serial_result():
     with LocalCluster(**options) as cluster, Client(cluster) as client, joblib.parallel_config("dask"):
         spread = dm.RobustQuantileRegressor(0.8, n_jobs=-1).fit(x, y)
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0
-    assert spread.cv_results_.to_numpy() == close(serial.cv_results_.to_numpy(), 1e-9)
+    assert spread.cv_results_.to_numpy(float) == close(serial.cv_results_.to_numpy(float), 1e-9)
     assert spread.coef_ == close(serial.coef_, 1e-9)
 
 
@@ -135,7 +142,7 @@ def test_the_linear_regressor_follows_units_and_can_be_reproduced():
     x, y = regression_data(6, 14, 8)
     scales = np.geomspace(1e-4, 1e4, 8)
     model = dm.RobustLinearRegressor(norm=np.inf).fit(x, y)
-    assert model.radius_ == model.cv_results_.set_index("radius")["score"].idxmin() > 0
+    assert model.radius_ == model.cv_results_.set_index("radius")["chosen"].idxmax() > 0
     rescaled = clone(model).fit(x * scales + 9, 50 * y)
     assert rescaled.predict(x * scales + 9) / 50 == close(model.predict(x), 1e-5)
     again = clone(model).set_params(radius=model.radius_, units=model.units_).fit(x, y)

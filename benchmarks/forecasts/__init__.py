@@ -1,0 +1,1 @@
+"""The estimators' defaults on the real tables that scikit-learn, statsmodels and R's quantreg ship."""
