@@ -1,7 +1,7 @@
 """The first sections of a problem's report: the decision, and what robustness costs and gains."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dromodels import plots
@@ -65,7 +65,8 @@ def _gist(compared: Comparison, tested: HeldOut | None) -> Iterator[str]:
         robust, plain_score = (each.value for each in compared.on_samples)
         yield f"On the samples as they are, the robust decision is {amount(robust, plain_score, compared.sign)}."
     if tested is not None:
-        yield f"On held-out samples, deciding robustly is {verdict_on_new_rows(*tested.scores, tested.error, compared.sign)}."
+        verdict = verdict_on_new_rows(*tested.scores, tested.error, compared.sign)
+        yield f"On held-out samples, deciding robustly is {verdict}."
         yield from _missed(tested)
 
 
@@ -89,22 +90,24 @@ def _in_worst_case(compared: Comparison) -> str:
         return f"{start}. The non-robust one cannot serve every outcome in the ball."
     if not math.isfinite(scores.plain.value):
         return f"{start}. That of the non-robust one was not found."
-    return f"{start}, against {plain} for the non-robust one: {amount(scores.robust.value, scores.plain.value, compared.sign)}."
+    gain = amount(scores.robust.value, scores.plain.value, compared.sign)
+    return f"{start}, against {plain} for the non-robust one: {gain}."
 
 
 def _score_rows(compared: Comparison, tested: HeldOut | None) -> Iterator[tuple[str, ...]]:
-    yield "on the samples", *_score_cells(*(each.value for each in compared.on_samples), compared.sign)
-    robust, plain, change = _score_cells(*(each.value for each in compared.worst_case), compared.sign)
+    yield "on the samples", *_score_cells([each.value for each in compared.on_samples], compared.sign)
+    robust, plain, change = _score_cells([each.value for each in compared.worst_case], compared.sign)
     if compared.worst_case.plain.status == Status.INFEASIBLE:
         plain, change = "infeasible", ""
     elif compared.breaches:
         plain, change = f"{plain}, but outside its limits", ""
     yield "in its own worst case", robust, plain, change
     if tested is not None:
-        yield "on held-out samples", *_score_cells(*tested.scores, compared.sign)
+        yield "on held-out samples", *_score_cells(tested.scores, compared.sign)
 
 
-def _score_cells(robust: float, plain: float, sign: int) -> tuple[str, str, str]:
+def _score_cells(scores: Sequence[float], sign: int) -> tuple[str, str, str]:
+    robust, plain = scores
     return *told_apart(robust, plain), amount(robust, plain, sign)
 
 
