@@ -16,7 +16,8 @@ _INTERRUPTED = 130
 _COMMANDS = {
     "instances": ("solve", "verify", "sweep"),
     "examples": ("examples",),
-    "forecasts": ("fit", "predict"),
+    "fitting.fit": ("fit",),
+    "fitting.predict": ("predict",),
     "bounds": ("bound",),
 }
 

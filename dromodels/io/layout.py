@@ -44,10 +44,9 @@ def contents_of_text(source: str, text: str, wanted: Sequence[str]) -> Contents:
     delimiter = _delimiter(text)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        numbered = [(reader.line_num, row) for row in reader]
+        return contents_of_rows(source, ((reader.line_num, row) for row in reader), wanted, delimiter)
     except csv.Error as error:
         raise InputError(f"{source}, line {reader.line_num}: {error}. Check the quotes.") from None
-    return contents_of_rows(source, numbered, wanted, delimiter)
 
 
 def contents_of_rows(

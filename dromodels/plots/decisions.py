@@ -74,7 +74,7 @@ def _draw_bars(entries: list[Entry], title: str, ax: Axes) -> None:
     ax.set_ylim(len(shown) - 0.5 + padding, -0.5 - padding - _LEGEND_SHARE * max(len(shown), _FEWEST_BARS))
     ax.use_sticky_edges = bool(np.min(sides) >= 0)
     ax.margins(x=0.15)
-    ax.legend(loc="upper right", ncols=2, fontsize="small", frameon=False)
+    ax.legend(loc="upper right", ncols=2, fontsize="small", framealpha=1, edgecolor="none", borderaxespad=0.2)
 
 
 def _entries_to_show(entries: list[Entry]) -> list[Entry]:

@@ -1,7 +1,7 @@
 """The ball, the norm and the support that a result was found under, in words and as plain data."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
@@ -13,9 +13,8 @@ from dromodels.ambiguity.costs import SoftBallCost
 from dromodels.ambiguity.supports import Box, Polyhedron, Support
 from dromodels.convex.divergences import DIVERGENCES
 from dromodels.convex.penalties import PENALTIES
+from dromodels.results.printing import listed
 
-# A list in words ends after this many.
-_MOST_LISTED = 4
 _MOST_GROUPS = 10
 
 
@@ -91,7 +90,7 @@ def ball_rows(balls: Sequence[BallInUse], *, with_radius: bool = True) -> list[t
     if len(groups) == 1:
         return list(next(iter(groups)))
     rows = [
-        ("ball", f"of {_listed(blocks)}: {kind}; norm {norm}; support: {support}")
+        ("ball", f"of {listed(blocks)}: {kind}; norm {norm}; support: {support}")
         for ((_, kind), (_, norm), (_, support)), blocks in groups.items()
     ]
     if len(rows) > _MOST_GROUPS:
@@ -99,18 +98,12 @@ def ball_rows(balls: Sequence[BallInUse], *, with_radius: bool = True) -> list[t
     return rows
 
 
-def _listed(items: Iterable[str]) -> str:
-    items = list(items)
-    more = f" and {len(items) - _MOST_LISTED:,} more" if len(items) > _MOST_LISTED else ""
-    return ", ".join(items[:_MOST_LISTED]) + more
-
-
 def _box_in_words(box: Box, columns: Sequence[str] | None) -> str:
     limits = [_limits(lower, upper) for lower, upper in zip(box.lower, box.upper, strict=True)]
     if len(set(limits)) == 1:
         return f"a box, every column {limits[0]}" if limits[0] else "unbounded"
     names = columns or [f"column {place}" for place in range(len(limits))]
-    return "a box, " + _listed(f"{name} {limit}" for name, limit in zip(names, limits, strict=False) if limit)
+    return "a box, " + listed(f"{name} {limit}" for name, limit in zip(names, limits, strict=False) if limit)
 
 
 def _limits(lower: float, upper: float) -> str:

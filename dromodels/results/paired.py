@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from dromodels.results.printing import READABLE_DIGITS, readable
 from dromodels.results.solution import TOLERANCE, decision_rows, entry_name
@@ -11,6 +11,13 @@ from dromodels.results.solution import TOLERANCE, decision_rows, entry_name
 _MOST_SHARE = 10
 # A difference of fewer standard errors than this may be chance.
 _CLEAR_ERRORS = 2
+
+_Item = TypeVar("_Item")
+
+
+class Pair(NamedTuple, Generic[_Item]):
+    robust: _Item
+    plain: _Item
 
 
 class Entry(NamedTuple):

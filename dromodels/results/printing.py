@@ -2,12 +2,13 @@
 
 import html
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 # From here on, a number is written with an exponent.
 _LONGEST_WHOLE = 1e15
 # A picture or a report shows this many, unless more are needed.
 READABLE_DIGITS = 4
+_MOST_NAMES = 6
 
 
 def significant(value: float, digits: int, thousands: str = "") -> str:
@@ -21,6 +22,12 @@ def significant(value: float, digits: int, thousands: str = "") -> str:
 def readable(value: float, digits: int = READABLE_DIGITS) -> str:
     """For people, and not for programs."""
     return "–" if math.isnan(value) else significant(value, digits, ",")
+
+
+def listed(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = f" and {len(distinct) - _MOST_NAMES} more" if len(distinct) > _MOST_NAMES else ""
+    return ", ".join(distinct[:_MOST_NAMES]) + more
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:

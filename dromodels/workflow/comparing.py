@@ -1,18 +1,17 @@
 """Sets the robust decision beside the one that trusts the samples: what it costs on them, and gains off them."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dromodels.certificate.user_model.reasons import listed
 from dromodels.inputs import Array, InputError
 from dromodels.problems.base import ReadyProblem
 from dromodels.problems.portfolio import Portfolio
-from dromodels.results.printing import readable
+from dromodels.results.paired import Pair
+from dromodels.results.printing import listed, readable
 from dromodels.results.solution import Solution
 from dromodels.workflow.balls import SampleAverage, sample_average
 from dromodels.workflow.evaluating import evaluate
@@ -20,15 +19,9 @@ from dromodels.workflow.solving import is_pyomo_model
 from dromodels.workflow.splits import folds
 from dromodels.workflow.subject import Trial
 from dromodels.workflow.subjects import subject_of
+from dromodels.workflow.validation import pooled
 
 N_FOLDS = 5
-
-_Item = TypeVar("_Item")
-
-
-class Pair(NamedTuple, Generic[_Item]):
-    robust: _Item
-    plain: _Item
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,17 +123,13 @@ def held_out(problem: Any, comparison: Comparison, time_limit: float | None = No
     scores = comparison.sign * np.array([[trial.score for trial in side] for side in trials])
     if not np.isfinite(scores).all():
         raise InputError("On some part of the samples, no decision was found.")
+    means, errors = pooled(np.column_stack([*scores, scores[0] - scores[1]]), splits, weights)
     return HeldOut(
-        scores=Pair(*(scores @ sizes).tolist()),
-        error=standard_error(scores[0] - scores[1], sizes),
+        scores=Pair(*means[:2].tolist()),
+        error=float(errors[2]),
         excesses=Pair(*(_means(side, "excesses", sizes) for side in trials)),
         shares=Pair(*(_means(side, "shares", sizes) for side in trials)),
     )
-
-
-def standard_error(values: Array, shares: Array) -> float:
-    """That of their weighted mean."""
-    return math.sqrt(shares @ (values - shares @ values) ** 2 / max(len(values) - 1, 1))
 
 
 def _means(trials: Sequence[Trial], field: str, sizes: Array) -> dict[str, float]:

@@ -159,7 +159,7 @@ def test_labels_stay_text(run, tmp_path):
     )
     page = (tmp_path / "r.html").read_text()
     assert "<script" not in page
-    assert "allocation[&lt;script&gt;" in page
+    assert "<th>&lt;script&gt;" in page
     assert page.count('src="data:image/png') == page.count("src=") == 3
     assert not [element for element in ET.parse("p.svg").iter() if "script" in element.tag]
     assert pd.read_csv("d.csv")["label"][0] == pd.read_csv("w.csv").columns[-2] == "'=1+1"

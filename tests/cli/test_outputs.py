@@ -20,7 +20,11 @@ COMMANDS = {
     "solve main.dat --samples returns.csv": (INSTANCE_OUTPUTS, INSTANCE_INPUTS),
     "verify . --samples returns.csv": (INSTANCE_OUTPUTS, INSTANCE_INPUTS),
     "sweep main.dat --radii 0 --samples returns.csv": ({"--csv": ".csv", "--plot": ".png"}, INSTANCE_INPUTS),
-    "fit sales.csv --target sold --radius 0": ({"--save": ".json", "--plot": ".png"}, ["sales.csv"]),
+    "fit sales.csv --target sold --radius 0": (
+        {"--save": ".json", "--plot": ".png", "--report": ".html"},
+        ["sales.csv"],
+    ),
+    "fit returns.csv --target bonds --held-out sales.csv": ({"--save": ".json"}, ["sales.csv"]),
     "predict fit.json sales.csv": ({"--output": ".csv"}, ["fit.json", "sales.csv"]),
 }
 

@@ -1,15 +1,14 @@
 """Why a user's model has the status that it has, and what the user can do about it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from dromodels.certificate.user_model.judge import ModelJudge
 from dromodels.models.chance.block import ChanceData
 from dromodels.models.user_model import UserModel
+from dromodels.results.printing import listed
 from dromodels.results.solution import Status
 from dromodels.solvers.conic.program import Outcome
-
-_MOST_NAMES = 6
 
 
 def reasons(judge: ModelJudge, status: Status) -> list[str]:
@@ -111,9 +110,3 @@ def _why_stopped(status: Status, last: Outcome | None, broken: str | None, has_p
         f"The solvers stopped before {found}.{point} Check that the model has an optimum, bring coefficients of "
         f"very different sizes closer together, or name another solver.{_solver_words(last)}"
     )
-
-
-def listed(names: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    more = f" and {len(distinct) - _MOST_NAMES} more" if len(distinct) > _MOST_NAMES else ""
-    return ", ".join(distinct[:_MOST_NAMES]) + more

@@ -5,14 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dromodels import plots
-from dromodels.certificate.user_model.reasons import listed
 from dromodels.inputs import InputError
 from dromodels.io.reports.decisions import SIDES, both_decisions, one_decision
 from dromodels.io.reports.page import heading, numbers, paragraph, picture
 from dromodels.plots.decisions import draw_comparison
 from dromodels.problems.fixed_loss import FixedLoss
 from dromodels.results.paired import amount, difference, paired_entries, told_apart, verdict_on_new_rows
-from dromodels.results.printing import readable
+from dromodels.results.printing import listed, readable
 from dromodels.results.solution import Solution, Status
 from dromodels.workflow.comparing import N_FOLDS, Comparison, HeldOut, held_out
 

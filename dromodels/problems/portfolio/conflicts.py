@@ -8,13 +8,13 @@ import numpy as np
 import pyomo.environ as pyo
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
-from dromodels.certificate.user_model.reasons import listed
 from dromodels.deadline import Deadline
 from dromodels.interfaces import Request
 from dromodels.problems.portfolio.as_model import limited_model, worst_case_block
 from dromodels.problems.portfolio.mandate import Mandate
 from dromodels.problems.portfolio.risks import mean_loss
 from dromodels.problems.pyomo_model import model_problem
+from dromodels.results.printing import listed
 from dromodels.results.solution import Solution, Status
 from dromodels.routes.driver import solve_problem
 

@@ -11,7 +11,6 @@ import pyomo.environ as pyo
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.balls import Ball, WassersteinBall
-from dromodels.certificate.user_model.reasons import listed
 from dromodels.inputs import Array, InputError
 from dromodels.interfaces import Request
 from dromodels.labels import Table, checked_vector
@@ -25,6 +24,7 @@ from dromodels.models.two_stage.stages import Stages
 from dromodels.models.uncertain import entries_of
 from dromodels.models.used_variables import is_in_dual
 from dromodels.results.labelled import FrozenDict
+from dromodels.results.printing import listed
 from dromodels.results.solution import TOLERANCE, Solution, Status
 from dromodels.workflow.two_stage.data import TwoStageData
 from dromodels.workflow.two_stage.solving import solve_two_stage

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pyomo.environ as pyo
 
-from dromodels.certificate.user_model.reasons import listed
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.interfaces import Request
 from dromodels.models.two_stage.restating import state_outcomes
 from dromodels.results.labelled import FrozenDict
+from dromodels.results.printing import listed
 from dromodels.results.solution import Solution, Status
 from dromodels.solvers.recourse.loss import RecourseLoss
 from dromodels.workflow.two_stage.data import TwoStageData

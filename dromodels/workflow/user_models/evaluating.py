@@ -9,7 +9,6 @@ import pyomo.environ as pyo
 
 from dromodels.ambiguity.balls import Ball
 from dromodels.ambiguity.transport_stages import NoTransport
-from dromodels.certificate.user_model.reasons import listed
 from dromodels.inputs import Array, InputError
 from dromodels.interfaces import Request
 from dromodels.labels import Names, Table
@@ -22,6 +21,7 @@ from dromodels.models.risk import CVaRData, RiskData, risk_blocks
 from dromodels.problems.fixed import Fixed
 from dromodels.problems.fixed_loss import FixedLoss
 from dromodels.results.balls_in_use import BallInUse
+from dromodels.results.printing import listed
 from dromodels.results.solution import TOLERANCE, Solution, Status
 from dromodels.routes.driver import solve_problem
 from dromodels.solvers.chance.term import ChanceTerm

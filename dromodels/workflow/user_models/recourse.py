@@ -7,12 +7,12 @@ from typing import Any
 import pyomo.environ as pyo
 
 from dromodels.ambiguity.balls import Ball
-from dromodels.certificate.user_model.reasons import listed
 from dromodels.interfaces import Request
 from dromodels.losses.public import ScenarioLoss
 from dromodels.models.expressions import nodes_of
 from dromodels.models.risk import RiskData, risk_blocks
 from dromodels.models.uncertain import entries_of
+from dromodels.results.printing import listed
 from dromodels.results.solution import Solution, Status
 from dromodels.workflow.solving import solve
 from dromodels.workflow.user_models.arguments import Values, variable_values

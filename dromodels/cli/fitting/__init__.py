@@ -1,0 +1,1 @@
+"""The commands fit and predict, which forecast quantiles from a table."""
