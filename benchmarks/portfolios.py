@@ -78,7 +78,7 @@ def _worst_variance(returns, share, gain, aversion):
     max of a + κ (σ + b)²  =  min over λ > κ of  λ gain² + 1 / (4λ) + κ λ σ² / (λ − κ).
     """
     root = np.linalg.qr(returns - returns.mean(axis=0), mode="r") / np.sqrt(len(returns))
-    if isinstance(gain, int):
+    if np.isscalar(gain):
         return aversion * cp.sum_squares(root @ share), []
     inverse_price = cp.Variable(nonneg=True)
     bound = cp.Variable(nonneg=True)

@@ -9,9 +9,12 @@ from dromodels.problems.presolve.variants import with_fields
 from dromodels.problems.presolved import PresolvedProblem
 from dromodels.routes.margins import MarginRoute
 from dromodels.solvers.structured.allocation_search import centre_of
+from dromodels.solvers.structured.allocations import Allocations
 
 # Where positions have no bounds, the solvers start with none larger than this.
 _LARGEST_FIRST_SHARE = 3.0
+# The structured solvers factor a dense matrix in the shares and trades. Beyond this many, a sparse master is quicker.
+_MOST_DENSE_VARIABLES = 320
 
 
 def search_within_limits(problem: Any, driver: Search) -> Certificate | NoOptimum | None:
@@ -32,6 +35,8 @@ def search_within_limits(problem: Any, driver: Search) -> Certificate | NoOptimu
 def _by_ready_routes(problem: Any, driver: Search) -> Certificate | None:
     """They need bounds on the optimal allocation, and a point well inside the limits."""
     allocations = problem.allocations()
+    if _is_quicker_as_model(problem, allocations):
+        return None
     if not allocations.is_bounded:
         if not has_box_of_optima(problem):
             return None
@@ -41,6 +46,11 @@ def _by_ready_routes(problem: Any, driver: Search) -> Certificate | None:
         return None
     centre = centre_of(allocations, driver.request.deadline)
     return None if centre is None else PresolvedProblem.find_certificate(with_fields(problem, centre=centre), driver)
+
+
+def _is_quicker_as_model(problem: Any, allocations: Allocations) -> bool:
+    is_wide = len(allocations.lower) + len(allocations.traded) > _MOST_DENSE_VARIABLES
+    return is_wide and not (problem.is_squared or problem.ambiguity_set.shifts_mass)
 
 
 def _is_as_good_as_it_gets(found: Certificate) -> bool:

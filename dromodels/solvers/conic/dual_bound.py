@@ -52,16 +52,30 @@ def dual_bound(program: Program, outcome: Outcome) -> float:
     )
 
 
+def bound_within_box(program: Program, outcome: Outcome) -> float:
+    """The bound with every reduced cost charged in full. It is quick, and good if all columns have near bounds."""
+    if outcome.row_duals is None:
+        return -np.inf
+    cone_duals = outcome.cone_duals if program.cones else np.zeros(0)
+    row_duals, limits, reduced = _lagrangian(program, outcome.row_duals, cone_duals)
+    least = reduced @ np.where(reduced > 0, program.lower, np.where(reduced < 0, program.upper, 0.0))
+    return float(program.constant + row_duals @ limits - cone_duals @ program.cone_offset + least)
+
+
+def _lagrangian(program: Program, row_duals: Array, cone_duals: Array) -> tuple[Array, Array, Array]:
+    """The multipliers of finite limits, those limits, and the reduced costs."""
+    limits = np.where(row_duals > 0, program.row_lower, program.row_upper)
+    row_duals = np.where(np.isfinite(limits), row_duals, 0.0)
+    reduced = program.cost - program.matrix.T @ row_duals - program.cone_matrix.T @ cone_duals
+    return row_duals, np.where(np.isfinite(limits), limits, 0.0), reduced
+
+
 def _cone_norms(program: Program, cone_duals: Array) -> Array:
     return np.sqrt(np.bincount(program.cone_of_row, cone_duals**2))
 
 
 def _least_lagrangian(program: Program, x: Array, row_duals: Array, cone_duals: Array, most_charge: float) -> float:
-    limits = np.where(row_duals > 0, program.row_lower, program.row_upper)
-    row_duals = np.where(np.isfinite(limits), row_duals, 0.0)
-    limits = np.where(np.isfinite(limits), limits, 0.0)
-    reduced = program.cost - program.matrix.T @ row_duals - program.cone_matrix.T @ cone_duals
-
+    row_duals, limits, reduced = _lagrangian(program, row_duals, cone_duals)
     bounds = np.where(reduced > 0, program.lower, program.upper)
     nearby = np.clip(x - 2 * np.sign(reduced) * np.abs(x), program.lower, program.upper)
     is_negligible = _negligible(program, reduced, row_duals, cone_duals, bounds != nearby)

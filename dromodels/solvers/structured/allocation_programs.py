@@ -11,7 +11,7 @@ from dromodels.solvers.blocks.forms import Forms, Terms
 from dromodels.solvers.blocks.master import Master, least_bound
 from dromodels.solvers.blocks.statement import Statement
 from dromodels.solvers.conic import clarabel
-from dromodels.solvers.conic.dual_bound import dual_bound
+from dromodels.solvers.conic.dual_bound import bound_within_box
 from dromodels.solvers.conic.program import Outcome, Program
 from dromodels.solvers.conic.simplex import Simplex
 from dromodels.solvers.structured.allocations import LEAST_SLACK, Allocations, MeanFloor, Rows
@@ -41,7 +41,10 @@ def least_by_program(allocations: Allocations, gradient: Array, deadline: Deadli
     cost[master.column_families[0, "trade"].members] = allocations.costs[allocations.traded]
     scale = float(np.abs(cost).max()) or 1.0
     program = master.program.minimising(cost / scale)
-    return common + scale * dual_bound(program, _solved(program, deadline))
+    # No trade and no norm need be larger than this.
+    largest = np.abs(allocations.enclosing_box).sum() + np.abs(allocations.previous).sum()
+    boxed = replace(program, upper=np.minimum(program.upper, largest))
+    return common + scale * bound_within_box(boxed, _solved(program, deadline))
 
 
 def _solved(program: Program, deadline: Deadline) -> Outcome:

@@ -11,7 +11,7 @@ import numpy as np
 from dromodels.inputs import Array
 from dromodels.solvers.structured import second_order_cone as soc
 from dromodels.solvers.structured.mehrotra.terms import Aim, Change, Part, Steps
-from dromodels.solvers.structured.side_constraints import SIDE_WEIGHT, SideConstraints
+from dromodels.solvers.structured.side_constraints import SideConstraints
 
 # At this value of det x / x₀², rounding cannot tell x from the boundary of its cone, and the scaling breaks down.
 _ON_BOUNDARY = 1e-15
@@ -100,13 +100,19 @@ class Cone(Constraint):
 
 
 def central_constraints(constraints: SideConstraints, mu: float, sample_weight: float = 1.0) -> list[Constraint]:
-    """The constraints at v = 0 on the central path, beside samples of this total weight."""
-    weight = SIDE_WEIGHT * sample_weight / max(constraints.count, 1)
+    """The constraints at v = 0 on the central path, beside samples of this total weight.
+
+    The inequalities together weigh that much too, and so do the cones. Lighter ones would soon be run into.
+    """
     duals = mu * constraints.inverse(constraints.slack)
-    kinds: list[tuple[type[Constraint], slice]] = [(Cone, rows) for rows in constraints.cones]
+    kinds: list[tuple[type[Constraint], slice, float]] = [
+        (Cone, rows, sample_weight / len(constraints.cones)) for rows in constraints.cones
+    ]
     if constraints.n_linear:
-        kinds.insert(0, (Inequalities, slice(constraints.n_linear)))
-    return [kind(constraints.matrix[rows], constraints.slack[rows], duals[rows], weight) for kind, rows in kinds]
+        kinds.insert(0, (Inequalities, slice(constraints.n_linear), sample_weight / constraints.n_linear))
+    return [
+        kind(constraints.matrix[rows], constraints.slack[rows], duals[rows], weight) for kind, rows, weight in kinds
+    ]
 
 
 def side_duals(constraints: list[Constraint]) -> Array:
