@@ -1,5 +1,6 @@
 """What the scikit-learn estimators have in common."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from dromodels.estimators.bootstrap import DEFAULT_RESAMPLES, Summary, summarise
 from dromodels.estimators.fitting import Fit, Settings
 from dromodels.estimators.validation import Data, as_groups, warn_unless_certified
+from dromodels.inputs import Array
 
 
 class LinearEstimator(BaseEstimator):
@@ -48,8 +50,10 @@ class LinearEstimator(BaseEstimator):
         problem = self._fits[0].problem
         index = pd.Index([*problem.dims, "intercept"], name="feature")
         is_shown = np.append(np.ones(len(problem.dims), bool), problem.fit_intercept)
+        settings = replace(self._fits[0].settings, random_state=self.random_state, n_jobs=self.n_jobs)
+        summaries = [summarise(replace(fit, settings=settings), confidence, n_resamples) for fit in self._fits]
         # The axes are the fits, the fields of a summary, any classes, and the features.
-        numbers = np.array([summarise(fit, confidence, n_resamples) for fit in self._fits])[..., is_shown]
+        numbers: Array = np.array(summaries)[..., is_shown]
         outer = self._outer_index()
         index = index[is_shown] if outer is None else pd.MultiIndex.from_product([outer, index[is_shown]])
         return pd.DataFrame({name: numbers[:, place].ravel() for place, name in enumerate(Summary._fields)}, index)

@@ -95,7 +95,8 @@ class Fitter:
         if radius is None and self._splits:
             radius, curve = self._search(problem, criterion, Deadline.after(_SEARCH_SHARE * seconds)).run()
         problem = problem.at_radius(radius or 0.0)
-        solution = solve(restated(problem), time_limit=deadline.remaining)
+        # A search that overruns its share must not leave the fit itself without time.
+        solution = solve(restated(problem), time_limit=max(deadline.remaining, (1 - _SEARCH_SHARE) * seconds))
         notes = (*solution.notes, *notes_on_search(curve))
         return Fit(problem, replace(solution, notes=notes), curve, self.settings)
 

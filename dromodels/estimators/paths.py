@@ -1,13 +1,14 @@
 """Many fits of one linear model: each sampling of its rows along a path of radii. Folds and resamples share this."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dromodels.deadline import Deadline
+from dromodels.estimators.logistic_path import has_logistic_path, logistic_path
 from dromodels.inputs import Array
 from dromodels.results.solution import Status
 from dromodels.solvers.structured.saddle import is_structured
@@ -60,13 +61,21 @@ def _solver_for(problem: Any) -> str:
 def _path(problem: Any, radii: Array, solver: str, seconds: float, sampling: Sampling) -> tuple[Array, Array]:
     deadline = Deadline.after(seconds)
     ball = problem.ambiguity if sampling.units is None else problem.ambiguity.with_units(sampling.units)
-    subject = ReadySubject(problem.changed(weights=sampling.weights, ambiguity=ball))
+    problem = problem.changed(weights=sampling.weights, ambiguity=ball)
     thetas = np.full((len(radii), *theta_of(problem.zero_decision()).shape), np.nan)
     values = np.full(len(radii), np.nan)
-    for place, solution in enumerate(subject.path(radii, solver, seconds, gap=_GAP)):
-        if solution.decision and solution.status != Status.TIME_LIMIT:
-            thetas[place] = theta_of(solution.decision)
-            values[place] = solution.value
-        if deadline.passed:
-            break
+    if has_logistic_path(problem, radii):
+        fits = logistic_path(problem, radii, deadline)
+    else:
+        fits = _solved(problem, radii, solver, deadline)
+    for place, (theta, value) in enumerate(fits):
+        thetas[place] = theta
+        values[place] = value
     return thetas, values
+
+
+def _solved(problem: Any, radii: Array, solver: str, deadline: Deadline) -> Iterator[tuple[Any, float]]:
+    solutions = ReadySubject(problem).path(radii, solver, deadline.remaining, gap=_GAP)
+    while not deadline.passed and (solution := next(solutions, None)) is not None:
+        is_finished = solution.decision and solution.status != Status.TIME_LIMIT
+        yield (theta_of(solution.decision), solution.value) if is_finished else (math.nan, math.nan)
