@@ -3,12 +3,11 @@
 import argparse
 import importlib
 import io
-import os
 import sys
 from collections.abc import Sequence
 
 import dromodels
-from dromodels.cli.output import BAD_INPUT, complain
+from dromodels.cli.output import BAD_INPUT, complain, discard_output
 from dromodels.inputs import InputError
 
 _INTERRUPTED = 130
@@ -50,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         complain("Interrupted.")
         return _INTERRUPTED
     except BrokenPipeError:
-        # The reader has gone, as `head` does. Python would fail again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # The reader has gone, as `head` does.
+        discard_output()
         return 1
     return status

@@ -3,7 +3,7 @@
 import argparse
 import itertools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,13 +18,14 @@ from dromodels.cli.output import (
     numbers,
     printable,
     require_distinct,
+    show,
 )
 from dromodels.cli.solve_options import add_controls, add_instance_options, controls, is_python, opened
 from dromodels.cli.solved_problem import SolvedProblem, SolvedTwoStage
 from dromodels.inputs import InputError
 from dromodels.io.statements import included_files, read_statements
 from dromodels.io.table_files import STANDARD_INPUT
-from dromodels.results.balls_in_use import ball_rows
+from dromodels.results.balls_in_use import BallInUse, ball_rows
 from dromodels.results.printing import aligned
 from dromodels.results.solution import Solution, Status
 from dromodels.workflow.balls import balls_in
@@ -216,14 +217,7 @@ def _sweep(options: argparse.Namespace) -> int:
     with opened(options, options.file) as problem:
         frame = dm.sweep(problem, radii, options.solver, options.time_limit, options.jobs, **controls(options))
         balls = balls_in(problem)
-    if options.json:
-        records = [{name: fact for name, fact in each.record().items() if name != "radius"} for each in balls]
-        for row in frame.to_dict("records"):
-            print(as_json({"instance": options.file, **_nested(row), "balls": records}))
-    else:
-        shown = frame.drop(columns=["lower", "upper"])
-        table = shown.to_string(index=False, float_format="{:.8g}".format, formatters={"gap": "{:.1e}".format})
-        print(printable(f"{aligned(ball_rows(balls, with_radius=False))}\n\n{table}"))
+    show(_sweep_as_json(options.file, frame, balls) if options.json else _sweep_as_text(frame, balls))
     if options.csv:
         dm.export(frame, options.csv)
     if options.plot:
@@ -231,6 +225,17 @@ def _sweep(options: argparse.Namespace) -> int:
         axes = dm.plots.sweep(frame, dm.plots.blank(2 if has_decision else 1))
         dm.plots.save(axes, options.plot)
     return SOLVED if (frame["status"] == Status.OPTIMAL).all() else UNSOLVED
+
+
+def _sweep_as_json(path: str, frame: Any, balls: Sequence[BallInUse]) -> str:
+    records = [{name: fact for name, fact in each.record().items() if name != "radius"} for each in balls]
+    return "\n".join(as_json({"instance": path, **_nested(row), "balls": records}) for row in frame.to_dict("records"))
+
+
+def _sweep_as_text(frame: Any, balls: Sequence[BallInUse]) -> str:
+    shown = frame.drop(columns=["lower", "upper"])
+    table = shown.to_string(index=False, float_format="{:.8g}".format, formatters={"gap": "{:.1e}".format})
+    return printable(f"{aligned(ball_rows(balls, with_radius=False))}\n\n{table}")
 
 
 def _nested(row: dict[str, Any]) -> dict[str, Any]:

@@ -33,6 +33,19 @@ def complain(message: object) -> None:
     print(f"dromodels: {printable(message)}", file=sys.stderr)
 
 
+def show(text: str) -> None:
+    """Print a result. If its reader has gone, as `head` does, the files that were asked for are still written."""
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        discard_output()
+
+
+def discard_output() -> None:
+    """Python would fail again when it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 @contextmanager
 def output_to_stderr() -> Iterator[None]:
     """Keep logs, and whatever a user's file prints, out of the results. Compiled solvers bypass `sys.stdout`."""

@@ -71,7 +71,7 @@ def predictions_of(thetas: Array, x: Array, quantiles: Array, floor: float) -> A
 def scored(y: Array, weights: Array, predictions: Pair[Array], quantiles: Array) -> HeldOutScores:
     """`predictions` have a column for each quantile."""
     shares = weights / weights.sum()
-    losses = [_check_losses(y[:, None] - side, quantiles) for side in predictions]
+    losses = [_check_losses(y, side, quantiles) for side in predictions]
     differences = losses[0] - losses[1]
     return HeldOutScores(
         scores=Pair(*(_scores(y, shares, *side, quantiles) for side in zip(predictions, losses, strict=True))),
@@ -87,7 +87,9 @@ def _standard_error(values: Array, shares: Array) -> float:
     return math.sqrt(shares**2 @ (values - shares @ values) ** 2 * n_rows / max(n_rows - 1, 1))
 
 
-def _check_losses(residuals: Array, quantiles: Array) -> Array:
+def _check_losses(y: Array, predictions: Array, quantiles: Array) -> Array:
+    """A row on the fit has no loss, so that two exact fits are not told apart by their rounding."""
+    residuals = np.where(sides_of_fits(y, predictions) == 0, 0, y[:, None] - predictions)
     return np.maximum(quantiles * residuals, (quantiles - 1) * residuals)
 
 

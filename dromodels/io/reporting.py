@@ -76,7 +76,7 @@ def report(
 
 def _comparison(problem: Any, solution: Solution, time_limit: float | None) -> tuple[Comparison | None, str]:
     """Or else why there is none, unless that is plain."""
-    if not solution.decision:
+    if not (solution.decision and solution.balls):
         return None, ""
     try:
         return compare(problem, solution, time_limit), ""

@@ -120,6 +120,7 @@ def test_solving_imports_neither_pyomo_nor_pandas():
 def test_sweep(run):
     records = run("sweep", ENGEL, "--radii", "0,10", 20, "--json", "--csv", "sweep.csv", "--plot", "sweep.png")
     assert records[1]["decision"]["coef"] == close(dm.solve(dm.load(ENGEL)).decision["coef"].to_dict())
+    assert [records[0]["balls"][0][name] for name in ("kind", "order", "norm")] == ["wasserstein", 2, 2]
     assert list(pd.read_csv("sweep.csv")["value"]) == close([record["value"] for record in records])
 
 

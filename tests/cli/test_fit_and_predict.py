@@ -1,6 +1,7 @@
 """What `fit` says of held-out rows, and what `predict` keeps."""
 
 import io
+import os
 import re
 import sys
 from pathlib import Path
@@ -82,6 +83,22 @@ def test_a_blank_is_a_category_on_request(fit, run):
     rows = run("predict", "fit.json", "sales.csv", "--keep", "holiday", "--json")
     assert [row["sold_q0.3"] for row in rows] == close(list(expected.predict(x)))
     assert [row["holiday"] for row in rows] == list(sales()["holiday"])
+
+
+def test_only_columns_that_are_shown_can_be_collinear(fit):
+    options = ["--blank-category", "holiday", "--radius", 0.1, "--norm", "inf", "--cv", 0]
+    assert "collinear" not in fit(*options)
+    sales().assign(again=sales()["price"]).to_csv("sales.csv", index=False)
+    assert "collinear" in fit(*options)
+
+
+def test_a_fit_is_saved_although_its_reader_has_gone(fit, monkeypatch):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "w") as stream, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", stream)
+        fit("--features", "price", "--radius", 0, "--save", "fit.json")
+    assert Path("fit.json").exists()
 
 
 NEW_ROWS = "order id;Datum;branch;price;stock;note\n007;31.01.2026;0417;10,5;3;=1+1\nA\u00a08;01.02.2026;0033;12;9;\n"

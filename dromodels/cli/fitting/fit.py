@@ -9,7 +9,17 @@ import dromodels as dm
 from dromodels.cli.fitting.fitted import AUTOMATIC, Fitted
 from dromodels.cli.fitting.printing import as_text
 from dromodels.cli.fitting.training_data import Rows, TrainingData, held_out_rows, training_data
-from dromodels.cli.output import SOLVED, UNSOLVED, add_common, as_json, numbers, plain, printable, require_distinct
+from dromodels.cli.output import (
+    SOLVED,
+    UNSOLVED,
+    add_common,
+    as_json,
+    numbers,
+    plain,
+    printable,
+    require_distinct,
+    show,
+)
 from dromodels.cli.table_options import add_repeatable, add_table_options
 from dromodels.estimators.bootstrap import DEFAULT_RESAMPLES, summarise
 from dromodels.estimators.criteria import floor_of
@@ -96,9 +106,9 @@ def _fit(options: argparse.Namespace) -> int:
     if fitted.is_decided:
         fitted = _with_summaries(_with_held_out_scores(fitted, other_rows, options), options)
     if options.json:
-        print("\n".join(as_json({"instance": options.table, **record}) for record in fitted.records()))
+        show("\n".join(as_json({"instance": options.table, **record}) for record in fitted.records()))
     else:
-        print(printable(as_text(fitted)))
+        show(printable(as_text(fitted)))
     if not fitted.is_decided:
         return UNSOLVED
     _write_outputs(fitted, options)

@@ -14,6 +14,7 @@ from dromodels.estimators.held_out import HeldOutScores, predictions_of, scored
 from dromodels.estimators.paths import theta_of
 from dromodels.inputs import Array, as_weights
 from dromodels.problems.sides import sides_of_fits
+from dromodels.problems.uniqueness import COLLINEAR, tied_columns
 from dromodels.results.labelled import Labelled
 from dromodels.results.paired import Pair
 from dromodels.results.solution import Solution
@@ -58,7 +59,18 @@ class Fitted:
 
     @property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys([*self.data.notes, *(note for fit in self.fits for note in fit.solution.notes)]))
+        return list(dict.fromkeys([*self.data.notes, *(note for fit in self.fits for note in self._notes_on(fit))]))
+
+    def _notes_on(self, fit: Fit) -> list[str]:
+        """A category's dummies add up to the intercept's column, which leaves the fit that is shown unique."""
+        return [note for note in fit.solution.notes if COLLINEAR not in note or self._shows_collinear_columns]
+
+    @cached_property
+    def _shows_collinear_columns(self) -> bool:
+        labels = self.data.shown_labels
+        x = self.data.without_bases().fitted_columns(self.data.rows)
+        rows = self.fits[0].problem.ambiguity_set.rows
+        return bool(tied_columns(x, rows, np.ones(len(labels), bool), labels, has_intercept=True))
 
     @cached_property
     def plain_solutions(self) -> list[Solution]:
@@ -98,7 +110,7 @@ class Fitted:
     def _record(self, place: int, fit: Fit) -> dict[str, Any]:
         data = self.data
         record = record_of(self.shown(fit.solution)) | {
-            "notes": [*data.notes, *fit.solution.notes],
+            "notes": [*data.notes, *self._notes_on(fit)],
             "quantile": fit.problem.quantile,
             "radius": fit.radius,
             "radius_chosen": self.chose_radii,

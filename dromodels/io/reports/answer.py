@@ -72,11 +72,11 @@ def _gist(compared: Comparison, tested: HeldOut | None) -> Iterator[str]:
 def _missed(tested: HeldOut) -> Iterator[str]:
     robust, plain = (listed(name for name, excess in side.items() if excess > 0) for side in tested.excesses)
     if robust and robust == plain:
-        yield f"There, both decisions miss {robust}."
+        yield f"There, both decisions fall short on {robust}."
         return
     for side, names in zip(SIDES, (robust, plain), strict=True):
         if names:
-            yield f"There, the {side} decision misses {names}."
+            yield f"There, the {side} decision falls short on {names}."
 
 
 def _in_worst_case(compared: Comparison) -> str:
