@@ -121,14 +121,18 @@ def _judge(solution: dm.Solution, scale: float, twin: dm.Portfolio) -> tuple[Ver
         return Verdict.BOUNDED if is_right else Verdict.WRONG, f"the bounds overlap the twin's by {overlap:.1e}"
     if solution.status != "optimal":
         return Verdict.NOT_CERTIFIED, f"{solution.status}, gap {solution.gap:.0e}"
-    checks = {check.program: check.value for check in dm.verify(twin, time_limit=REFERENCE_TIME_LIMIT).checks}
+    reference = dm.verify(twin, time_limit=REFERENCE_TIME_LIMIT)
+    checks = {check.program: check.value for check in reference.checks}
     value = solution.value / scale
     reason = f"value {value:.9g}, {', '.join(f'{name} {each:.9g}' for name, each in checks.items())}"
-    if np.isnan([checks.get(name, np.nan) for name in ("primal", "dual")]).any():
-        return Verdict.NO_REFERENCE, reason
     tolerance = TOLERANCE * max(abs(value), np.abs(twin.returns).mean())
-    is_right = all(not abs(each - value) > tolerance for each in checks.values())
-    return Verdict.AGREES if is_right else Verdict.WRONG, reason
+    if any("tangents below" in note for note in reference.notes) and checks.get("dual", value) < value - tolerance:
+        # Such a dual only bounds the optimum from below.
+        del checks["dual"]
+    if any(abs(each - value) > tolerance for each in checks.values()):
+        return Verdict.WRONG, reason
+    has_both = np.isfinite([checks.get(name, np.nan) for name in ("primal", "dual")]).all()
+    return Verdict.AGREES if has_both else Verdict.NO_REFERENCE, reason
 
 
 def _judge_no_optimum(solution: dm.Solution, twin: dm.Portfolio) -> tuple[Verdict, str]:

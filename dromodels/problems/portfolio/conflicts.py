@@ -9,14 +9,10 @@ import pyomo.environ as pyo
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.deadline import Deadline
-from dromodels.interfaces import Request
-from dromodels.problems.portfolio.as_model import limited_model, worst_case_block
+from dromodels.problems.portfolio.as_model import highest_mean, is_out_of_reach, limited_model, solved_quietly
 from dromodels.problems.portfolio.mandate import Mandate
-from dromodels.problems.portfolio.risks import mean_loss
-from dromodels.problems.pyomo_model import model_problem
 from dromodels.results.printing import listed
-from dromodels.results.solution import Solution, Status
-from dromodels.routes.driver import solve_problem
+from dromodels.results.solution import Status
 
 _UNBOUNDED = (
     "Ever larger long and short positions lower the value without end. Give bounds, such as bounds=(-1, None), or "
@@ -41,9 +37,10 @@ def _why_infeasible(mandate: Mandate, ambiguity_set: AmbiguitySet, deadline: Dea
     names = list(_names(conflicting))
     conflict = f"all of: {'; '.join(names)}. Relax one of them" if len(names) > 1 else f"{names[0]}. Relax that"
     note = f"No allocation that sums to 1 meets {conflict}."
-    if conflicting.min_return is None:
+    highest = None if conflicting.min_return is None else highest_mean(mandate, ambiguity_set, deadline)
+    if highest is None or highest.status != Status.OPTIMAL:
         return note
-    return note + _best_mean_in_words(replace(mandate, min_return=None), ambiguity_set, deadline)
+    return f"{note} Under this ball and all the other limits, no worst-case mean return is above {highest.value:.6g}."
 
 
 def _relaxations(mandate: Mandate) -> Iterator[dict[str, Any]]:
@@ -78,21 +75,8 @@ def _names(mandate: Mandate) -> Iterator[str]:
 
 
 def _is_infeasible(mandate: Mandate, ambiguity_set: AmbiguitySet, deadline: Deadline) -> bool:
+    if mandate.min_return is not None:
+        return is_out_of_reach(mandate.min_return, highest_mean(mandate, ambiguity_set, deadline))
     model, _, _ = limited_model(mandate, ambiguity_set)
     model.nothing = pyo.Objective(expr=0)
-    return _solved(model, deadline).status == Status.INFEASIBLE
-
-
-def _best_mean_in_words(mandate: Mandate, ambiguity_set: AmbiguitySet, deadline: Deadline) -> str:
-    model, allocation, _ = limited_model(mandate, ambiguity_set)
-    model.worst_mean = worst_case_block(mean_loss(allocation), ambiguity_set)
-    model.least = pyo.Objective(expr=model.worst_mean.bound)
-    solution = _solved(model, deadline)
-    if solution.status != Status.OPTIMAL:
-        return ""
-    return f" Under this ball and all the other limits, no worst-case mean return is above {0.0 - solution.value:.6g}."
-
-
-def _solved(model: Any, deadline: Deadline) -> Solution:
-    with model_problem(model) as problem:
-        return solve_problem(problem, Request(deadline=deadline))
+    return solved_quietly(model, deadline).status == Status.INFEASIBLE

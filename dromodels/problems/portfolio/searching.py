@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from dromodels.certificate.optimality import Certificate, NoOptimum, better
+from dromodels.inputs import Array
 from dromodels.interfaces import Search
 from dromodels.problems.portfolio.lower_bound import has_box_of_optima
 from dromodels.problems.presolve.variants import with_fields
@@ -13,12 +16,17 @@ from dromodels.solvers.structured.allocations import Allocations
 
 # Where positions have no bounds, the solvers start with none larger than this.
 _LARGEST_FIRST_SHARE = 3.0
+# What a sum of shares can be off by.
+_ROUNDING = 1e-12
 # The structured solvers factor a dense matrix in the shares and trades. Beyond this many, a sparse master is quicker.
 _MOST_DENSE_VARIABLES = 320
 
 
 def search_within_limits(problem: Any, driver: Search) -> Certificate | NoOptimum | None:
     """The routes of a ready problem go first. What they leave open is solved as a model."""
+    only = _only_allocation(problem)
+    if only is not None:
+        return with_fields(problem, fixed_vector=only).find_certificate(driver)
     found = _by_ready_routes(problem, driver)
     if found is not None and (found.is_optimal or driver.request.deadline.passed or _is_as_good_as_it_gets(found)):
         return found
@@ -30,6 +38,15 @@ def search_within_limits(problem: Any, driver: Search) -> Certificate | NoOptimu
     if isinstance(answer, NoOptimum):
         return found or answer
     return better(found, answer if shift is None else shift.restated(answer))
+
+
+def _only_allocation(problem: Any) -> Array | None:
+    """Where bounds sum to 1, or no turnover is allowed. A solver's verdict would then rest on rounding."""
+    lower, upper = problem.mandate.allocations().enclosing_box
+    if not (np.abs(upper - lower) <= _ROUNDING).all():
+        return None
+    allocation = problem.mandate.tidied(lower)
+    return allocation if problem.admits({"allocation": allocation}) else None
 
 
 def _by_ready_routes(problem: Any, driver: Search) -> Certificate | None:

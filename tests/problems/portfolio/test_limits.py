@@ -55,11 +55,18 @@ def test_a_support_that_stops_the_fall_lets_the_least_return_hold():
     ("limits", "expected"),
     [
         ({"bounds": (0, 1 / 6)}, np.full(6, 1 / 6)),
+        ({"bounds": (np.nextafter(PREVIOUS, 1), None), "limits": dm.Polyhedron(np.eye(6), PREVIOUS)}, PREVIOUS),
         ({"previous": PREVIOUS, "max_turnover": 0}, PREVIOUS),
         ({"bounds": (PREVIOUS, PREVIOUS)}, PREVIOUS),
         ({"previous": PREVIOUS, "transaction_costs": 0.5}, PREVIOUS),
     ],
-    ids=["caps that sum to 1", "no turnover", "bounds that meet", "high costs"],
+    ids=[
+        "caps that sum to 1",
+        "floors that sum to 1 but for rounding",
+        "no turnover",
+        "bounds that meet",
+        "high costs",
+    ],
 )
 def test_limits_that_leave_one_allocation(limits, expected):
     assert_allclose(allocation_of(solved(portfolio(**limits))), expected, atol=1e-12)
