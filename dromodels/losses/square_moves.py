@@ -21,9 +21,12 @@ from dromodels.inputs import Array
 from dromodels.losses.global_maximum import ConvexCost, global_maxima
 from dromodels.losses.growth import as_quadratic, longest_paying_move
 from dromodels.losses.linear_moves import LinearMoves
+from dromodels.losses.square_in_box import SquareInBox, is_sum_of_squares
 
 # Under a quadratic cost, moves are endless at one price. The lowest price lies this share above it.
 _ABOVE_ENDLESS = 1e-13
+# Beside the square's own curvature. At a lower price the knots crowd together, and rounding blurs their distances.
+_LEAST_PRICE_FOR_SORTING = 1e-5
 _SQUARE = ConvexCost(np.square, lambda slopes: slopes / 2)
 
 
@@ -189,6 +192,11 @@ class AlongTangents(SquareMoves):
             high = np.minimum(high, self._room(self.box, starts, self.slopes[0], price))
         if not np.isfinite(high - low).all():
             return None
+        quadratic = as_quadratic(self.transport)
+        if quadratic is not None and isinstance(self.box, Box) and is_sum_of_squares(self.transport):
+            price_of_square = price * quadratic.curvature
+            if price_of_square >= _LEAST_PRICE_FOR_SORTING * self.score_gain**2:
+                return self._by_sorting(self.box, samples, price_of_square, low, high)
 
         def rise(changes: Array, positions: Array) -> Array:
             each = np.repeat(positions, changes.shape[1])
@@ -201,6 +209,19 @@ class AlongTangents(SquareMoves):
         if not np.isfinite(found.upper).all():
             return None
         return found.upper, self.linear_moves.vectors(starts, self._tangent_slopes(scores + found.arguments), price)
+
+    def _by_sorting(self, box: Box, samples: Array, price: float, low: Array, high: Array) -> tuple[Array, Array]:
+        units = self.transport.norm.units
+        movable = np.flatnonzero(units)
+        starts = self.starts[np.ix_(samples, movable)]
+        score_slope, affine_slope = (self.slopes * units)[:, movable]
+        lowest = np.minimum(box.lower[movable] - starts, 0) / units[movable]
+        highest = np.maximum(box.upper[movable] - starts, 0) / units[movable]
+        square = SquareInBox(self.scores[samples], score_slope, affine_slope, lowest, highest, price)
+        net_gains, moves = square.best_moves(low, high)
+        vectors = np.zeros((len(samples), len(units)))
+        vectors[:, movable] = moves * units[movable]
+        return net_gains, vectors
 
     def _costs(self, vectors: Array) -> Array:
         if self.transport.is_hard:

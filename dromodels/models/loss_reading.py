@@ -1,7 +1,8 @@
 """A block's loss as numbers, at the present values of its Params and fixed variables."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from dromodels.solvers.recourse.maxima import as_recourse
 class LossReading:
     """The slopes and intercepts of `terms`, or else the `scenario_losses`, are numbers or affine in its arguments.
 
-    An argument is a free variable, or the whole loss of a scenario if that is not affine.
+    An argument is a free variable, or the whole loss of a scenario if that is not affine, or a sum of certain squares.
     """
 
     terms: Sequence[Pieces]
@@ -53,6 +54,10 @@ class LossReading:
             except NotBilinear as error:
                 raise not_affine_error(error.args[0]) from None
             reader.copied.bodies += named_bodies(entries_of(loss))
+        squared = list(compress(terms, summand.are_squared))
+        if squared and not any(map(_is_uncertain, squared)):
+            others = [term for term, is_squared in zip(terms, summand.are_squared, strict=True) if not is_squared]
+            return _with_certain_squares(others, squared, reader.copied)
         return cls(terms, None, (), reader.copied, summand.are_squared)
 
     @property
@@ -90,6 +95,26 @@ def numbered(loss: Loss) -> tuple[Loss, Entries]:
     linear_parts = [entry.coefficients if isinstance(entry, Affine) else {} for entry in entries]
     constants = [entry.constant if isinstance(entry, Affine) else entry for entry in entries]
     return numbered_loss, Entries.of(linear_parts, constants)
+
+
+def _is_uncertain(term: Pieces) -> bool:
+    return any(entry != 0 for entry in term.directions.flat)
+
+
+def _with_certain_squares(others: Sequence[Pieces], scores: Sequence[Pieces], copied: Copied) -> LossReading:
+    """Squares that no outcome changes only add to the loss. That keeps it linear in the outcome, and so exact."""
+    total = sum(_as_expression(score.constants[0], copied) ** 2 for score in scores)
+    nonlinear = [total] if is_symbolic(total) else []
+    intercept = np.empty(1, object)
+    intercept[0] = Affine({len(copied.free_variables): 1.0}) if nonlinear else total
+    terms = [*others, replace(scores[0], constants=intercept)]
+    return LossReading(terms, None, nonlinear, copied, [False] * len(terms))
+
+
+def _as_expression(entry: Affine | float, copied: Copied) -> Expr:
+    if not isinstance(entry, Affine):
+        return entry
+    return entry.constant + sum(factor * copied.free_variables[number] for number, factor in entry.coefficients.items())
 
 
 def _read_part(reader: BilinearReader, part: MaxAffine | Maximum, params: Sequence[Any]) -> Pieces:

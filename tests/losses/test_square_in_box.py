@@ -1,0 +1,63 @@
+"""The sort for a square within a box, against a list of every face of the box; and squares that no outcome changes."""
+
+import itertools
+
+import numpy as np
+import pyomo.environ as pyo
+import pytest
+
+import dromodels as dm
+from dromodels.losses.square_in_box import SquareInBox
+from tests.helpers import close, solved
+
+
+def best_on_any_face(score, a, c, lowest, highest, price):
+    """Each coordinate is at a side or free, and the free ones are stationary."""
+    hessian = 2 * (np.outer(a, a) - price * np.eye(len(a)))
+    gradient = 2 * score * a + c
+    best = -np.inf
+    for choice in itertools.product(range(3), repeat=len(a)):
+        is_free = np.array(choice) == 2
+        move = np.choose(choice, [lowest, highest, 0 * a])
+        move[is_free] = np.linalg.solve(hessian[np.ix_(is_free, is_free)], -(gradient + hessian @ move)[is_free])
+        if (lowest <= move).all() and (move <= highest).all():
+            best = max(best, gradient @ move + move @ hessian @ move / 2)
+    return best
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_sort_finds_the_best_move(seed):
+    rng = np.random.default_rng(seed)
+    a = rng.normal(size=3) * [1, 1, seed % 3 > 0]
+    c = rng.normal(size=3) * (seed % 2)
+    lowest, highest = rng.exponential(size=(2, 10, 3)) * (rng.random((2, 10, 3)) < 0.8) * [[[-1]], [[1]]]
+    scores = rng.normal(size=10)
+    price = 10 ** rng.uniform(-3, 1)
+    reach = np.maximum(-lowest, highest) @ np.abs(a)
+    gains, _ = SquareInBox(scores, a, c, lowest, highest, price).best_moves(-reach, reach)
+    assert gains == close(
+        [best_on_any_face(r, a, c, *box, price) for r, *box in zip(scores, lowest, highest, strict=True)], 1e-12
+    )
+
+
+@pytest.mark.parametrize("is_constant", [True, False], ids=["a Param", "a variable"])
+def test_a_certain_square_in_a_block_is_the_same_square_outside_it(is_constant):
+    def model(is_inside):
+        m = pyo.ConcreteModel()
+        m.x = pyo.Var([0, 1], bounds=(0, 5))
+        m.z = pyo.Param([0, 1], mutable=True, initialize=0)
+        m.fee = pyo.Param(mutable=True, initialize=1)
+        certain = m.fee if is_constant else m.x[0] - m.fee
+        affine = sum((m.z[j] - 1) * m.x[j] for j in m.x)
+        m.risk = dm.WorstCaseExpectation(
+            loss=affine + 3 * dm.Squared(certain) if is_inside else affine,
+            uncertain_params=m.z,
+            samples=np.random.default_rng(0).uniform(-1, 1, (30, 2)),
+            ambiguity=dm.WassersteinBall(0.5, order=2),
+            support=dm.Polyhedron([[1, 1]], [2]),
+        )
+        m.cost = pyo.Objective(expr=m.risk.bound + (0 if is_inside else 3 * certain**2))
+        m.fee = 2
+        return m
+
+    assert solved(model(is_inside=True)).value == close(solved(model(is_inside=False)).value)
