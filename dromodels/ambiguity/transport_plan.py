@@ -123,17 +123,18 @@ class TransportPlan:
 
 
 def mixture(plans: Sequence[TransportPlan], shares: Array) -> TransportPlan:
-    """All atoms of plans in one ball, each plan with this share of the mass. Their cuts are left out."""
+    """All atoms of plans in one ball, each plan with this share of the mass."""
     moves = [plan.moves for plan in plans if plan.moves is not None]
     costs = [plan.costs for plan in plans if plan.costs is not None]
-    origins = np.concatenate([plan.origins for plan in plans])
+    mixed_pieces = [plan.shares for plan in plans if plan.shares is not None]
     return TransportPlan(
-        origins,
+        np.concatenate([plan.origins for plan in plans]),
         np.concatenate([plan.destinations for plan in plans]),
         np.concatenate([share * plan.mass for plan, share in zip(plans, shares, strict=True)]),
-        np.zeros((len(plans[0].slots), len(origins)), np.intp),
+        np.hstack([plan.slots for plan in plans]),
         Moves.joined(moves) if moves else None,
         np.concatenate(costs) if costs else None,
+        np.hstack(mixed_pieces) if mixed_pieces else None,
         attained=all(plan.attained for plan in plans),
     )
 

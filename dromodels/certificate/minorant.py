@@ -83,7 +83,7 @@ class LinearMinorant:
         if mass is None:
             return -math.inf
         value = float(mass @ self.values)
-        return value if is_free.all() else value - greatest_fall(self._gradient(mass))
+        return value if is_free.all() else value - greatest_fall(self.gradient(mass))
 
     def contributions(self, atoms: Array, is_free: Array) -> Array:
         """What each of these atoms adds to the gradient in the free parameters."""
@@ -94,7 +94,7 @@ class LinearMinorant:
         products = weights[:, :, None] * design[:, None, is_free]
         return products.reshape(len(atoms), weights.shape[1] * is_free.sum())
 
-    def _gradient(self, mass: Array) -> Array:
+    def gradient(self, mass: Array) -> Array:
         weights = self.derivatives * mass[:, None]
         in_coefficients = moments(self.plan, self.samples, weights)[:, : self.n_features]
         in_intercepts = weights.sum(axis=0)[:, None]
@@ -109,7 +109,7 @@ class LinearMinorant:
         contributions = self.contributions(atoms, is_free)
         others: Array | float = 0.0
         if stride > 1:
-            others = self._gradient(mass)[:, is_free].ravel() - contributions.sum(axis=0)
+            others = self.gradient(mass)[:, is_free].ravel() - contributions.sum(axis=0)
         factors = _cancelling_factors(contributions, others, len(sloped) / max(len(atoms), 1), carefully)
         if factors is None:
             return None

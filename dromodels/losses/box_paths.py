@@ -9,6 +9,7 @@ V is concave in D, with the slope m = F (D / t)ᵖ⁻¹. So each point of the pa
 V − m D + conjugate(m), which is tight where D = step(m).
 """
 
+import copy
 import math
 from collections.abc import Callable
 from functools import cached_property
@@ -65,6 +66,22 @@ class Paths:
         self.first_directions = self.norm.steepest(gains)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             self.first_lengths = np.fmin.reduce(rooms / self.first_directions, axis=1, initial=np.inf)
+
+    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
+    def scaled(self, numbers: Array, factors: Array) -> "Paths":
+        """These paths, each with its gains times a factor. That changes no order of stops, so nothing is sorted."""
+        paths = copy.copy(self)
+        by_path = factors[:, None]
+        paths.gains = self.gains[numbers] * by_path
+        paths.rooms = self.rooms[numbers]
+        paths.first_gains = self.first_gains[numbers] * factors
+        paths.first_directions = self.first_directions[numbers]
+        paths.first_lengths = self.first_lengths[numbers]
+        legs = _Legs(*(part[numbers] for part in self._legs))
+        paths._legs = legs._replace(
+            gains=legs.gains * by_path, stopped_gains=legs.stopped_gains * by_path, free_gains=legs.free_gains * by_path
+        )
+        return paths
 
     # Rooms of 0 and ∞ are common, and their logarithms and quotients come out as they should.
     @np.errstate(divide="ignore", invalid="ignore", over="ignore")

@@ -1,6 +1,7 @@
 """The exact c-transform of affine pieces within a box."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -43,6 +44,42 @@ def best_moves(transport: Transport, gains: Array, slacks: Array, price: float) 
     steps = np.minimum(transport.step(gains, price), slacks)
     costs = transport.cost(steps)
     return steps, costs, gains * steps - price * costs
+
+
+class ScaledMoves:
+    """Each sample's best move up a multiple of one piece, for a cost that is a sum over coordinates."""
+
+    def __init__(self, transport: Transport, slopes: Array, slacks: Array) -> None:
+        self.transport = transport
+        self.signs = np.sign(slopes)
+        self.gains = np.abs(slopes)
+        self.slacks = slacks
+
+    def net_gains(self, samples: Array, factors: Array, price: float) -> tuple[Array, Array]:
+        """Also what the moves cost."""
+        gains = factors[:, None] * self.gains[samples]
+        _, costs, net_gains = best_moves(self.transport, gains, self.slacks[samples], price)
+        return net_gains.sum(axis=1), costs.sum(axis=1)
+
+    def steps(self, factors: Array, price: float) -> Array:
+        """Those of all samples, by coordinate and in units."""
+        return self.signs * best_moves(self.transport, factors[:, None] * self.gains, self.slacks, price)[0]
+
+
+class ScaledPaths(ScaledMoves):
+    """The same for any other cost."""
+
+    @cached_property
+    def paths(self) -> Paths:
+        return Paths(self.transport, self.gains, self.slacks)
+
+    def net_gains(self, samples: Array, factors: Array, price: float) -> tuple[Array, Array]:
+        ends = self.paths.scaled(samples, factors).ends(price)
+        return ends.net_gains, self.transport.cost(ends.distances)
+
+    def steps(self, factors: Array, price: float) -> Array:
+        paths = self.paths.scaled(np.arange(len(factors)), factors)
+        return self.signs * paths.moves(paths.ends(price))
 
 
 class WithinBox(PieceTransform):
@@ -104,6 +141,13 @@ class WithinBox(PieceTransform):
         if fits_one_block(self.n_cells):
             self._kept[key] = found
         return found
+
+    def moves_up(self, slot: int) -> ScaledMoves:
+        """For the piece that each sample has in this slot of the first term."""
+        rows = self.ambiguity_set.rows
+        pieces = self.terms[0].piece_in(np.full(len(rows), slot), rows)
+        kind = ScaledMoves if self.transport.splits_by_coordinate else ScaledPaths
+        return kind(self.transport, self.slopes[0][pieces], self._gains_and_slacks(0, pieces, rows)[1])
 
     def _after_moves(self, term: int, samples: slice, price: float) -> tuple[Array, Array]:
         """The c-transform of the piece in each slot, and the cost of its move."""

@@ -15,6 +15,9 @@ from dromodels.ambiguity.costs import Arcs
 from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.inputs import Array
 
+# Averaging two moves up a curved loss loses a part of their gain: about the square of this relative difference.
+_SAME_MOVE = 1e-5
+
 
 @dataclass(frozen=True, eq=False)
 class CTransformValue:
@@ -36,6 +39,12 @@ class Atoms(NamedTuple):
     mass: Array
     choices: Array
     steps: Array
+
+    @classmethod
+    def one_each(cls, mass: Array, value: CTransformValue, transform: "CTransform") -> "Atoms":
+        """Each sample makes its best move."""
+        choices = np.array(value.choices, dtype=np.intp).reshape(-1, len(mass))
+        return cls(np.arange(len(mass)), mass, choices, transform.steps(value))
 
 
 class CTransform(ABC):
@@ -73,6 +82,14 @@ class CTransform(ABC):
     def plan_at_lowest_price(self, atoms: Atoms, unspent: float) -> TransportPlan:
         """A plan that also spends the rest of the budget, on moves that gain `lowest_price` times their cost."""
         return self.plan(atoms)
+
+
+class CurvedTransform(CTransform):
+    """For a loss that is strictly convex along a move."""
+
+    def differ(self, one: CTransformValue, other: CTransformValue) -> Array:
+        first = self.steps(one)
+        return np.abs(first - self.steps(other)).max(axis=0) > _SAME_MOVE * np.abs(first).max(axis=0)
 
 
 class AtSamples(CTransform):

@@ -10,12 +10,10 @@ from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.transport import Transport
 from dromodels.ambiguity.transport_plan import Moves, TransportPlan
 from dromodels.inputs import Array
-from dromodels.losses.c_transform import Atoms, CTransform, CTransformValue
+from dromodels.losses.c_transform import Atoms, CTransformValue, CurvedTransform
 from dromodels.losses.growth import as_quadratic
 from dromodels.losses.square_moves import AlongScore, SquareMoves
 
-# A square is convex, so averaging two moves loses a part of their gain: about the square of this relative difference.
-_SAME_MOVE = 1e-5
 # Where the supremum is only approached, this mass is sent far away. What that misses falls as its root.
 VANISHING_UNDER_SQUARE = 1e-20
 # The last moves leave this share of the budget unspent, so that rounding does not take them over it.
@@ -29,7 +27,7 @@ class _Value(CTransformValue):
     steps: Sequence[Array] = ()
 
 
-class SquaresTransform(CTransform):
+class SquaresTransform(CurvedTransform):
     """`losses` are those at the samples of positive weight. The steps are those of each term, one after another."""
 
     def __init__(
@@ -71,10 +69,6 @@ class SquaresTransform(CTransform):
     def steps(self, value: CTransformValue) -> Array:
         assert isinstance(value, _Value)
         return np.vstack(value.steps)
-
-    def differ(self, one: CTransformValue, other: CTransformValue) -> Array:
-        first = self.steps(one)
-        return np.abs(first - self.steps(other)).max(axis=0) > _SAME_MOVE * np.abs(first).max(axis=0)
 
     def plan(self, atoms: Atoms) -> TransportPlan:
         rows = self.ambiguity_set.rows[atoms.samples]

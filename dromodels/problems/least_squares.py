@@ -81,7 +81,7 @@ class LeastSquares(PerturbedRegression):
         self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float, deadline: Deadline
     ) -> Iterator[float]:
         """The plan's own cuts; or else those at its least-squares fit, which are the best that its points give."""
-        bound = self._bound(self._minorant(sampled_loss, plan, decision), decision, upper, carefully=False)
+        bound = self._bound(self.minorant(sampled_loss, plan, decision), decision, upper, carefully=False)
         if bound >= upper * (1 - closed_gap()):
             yield bound
         fit = self._fit_to(plan)

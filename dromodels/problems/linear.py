@@ -26,6 +26,7 @@ from dromodels.problems.coefficient_bounds import CoefficientBound
 from dromodels.problems.presolve.offsets import Shift, shifted
 from dromodels.problems.uniqueness import COLLINEAR, not_unique, tied_columns
 from dromodels.routes.margins import HasMargins
+from dromodels.routes.within_box import HasPredictions
 
 # Each Newton step factors a dense matrix of this size.
 MOST_PARAMETERS = 5000
@@ -90,7 +91,7 @@ class MarginProblem(ReadyProblem, HasMargins):
         return isinstance(ambiguity_set.transport_stage, NoTransport) or ambiguity_set.wasserstein_order is not None
 
 
-class LinearModel(MarginProblem):
+class LinearModel(MarginProblem, HasPredictions):
     """Predictions are x @ coef + intercept, and the loss is never negative."""
 
     fit_intercept = True
@@ -126,11 +127,11 @@ class LinearModel(MarginProblem):
     def lower_bounds(
         self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float, deadline: Deadline
     ) -> Iterator[float]:
-        yield self._bound(self._minorant(sampled_loss, plan, decision), decision, upper, carefully=False)
+        yield self._bound(self.minorant(sampled_loss, plan, decision), decision, upper, carefully=False)
         for each in self._variants(sampled_loss, plan, decision, deadline):
             if deadline.passed:
                 return
-            yield self._bound(self._minorant(sampled_loss, each, decision), decision, upper, carefully=True)
+            yield self._bound(self.minorant(sampled_loss, each, decision), decision, upper, carefully=True)
 
     def _variants(
         self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, deadline: Deadline
@@ -141,11 +142,11 @@ class LinearModel(MarginProblem):
             yield without_negligible_mass(plan, share, sampled_loss)
         copies = alternatives(sampled_loss, plan, sum(np.size(part) for part in decision.values()))
         if copies is not None:
-            mixture = rebalanced(self._minorant(sampled_loss, copies, decision), len(plan.mass), deadline)
+            mixture = rebalanced(self.minorant(sampled_loss, copies, decision), len(plan.mass), deadline)
             if mixture is not None:
                 yield mixture
 
-    def _minorant(self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision) -> LinearMinorant:
+    def minorant(self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision) -> LinearMinorant:
         theta = np.atleast_2d(decision["coef"])
         if self.fit_intercept:
             theta = np.concatenate([theta, np.reshape(decision["intercept"], (-1, 1))], axis=1)

@@ -9,11 +9,13 @@ from dromodels.routes.named_solver import NamedSolverRoute
 from dromodels.routes.newsvendor import CoupledItemsRoute, NewsvendorRoute
 from dromodels.routes.pyomo_model import BlockRoute, ConicRoute, LocalRoute
 from dromodels.routes.square_cuts import SquareCutsRoute
+from dromodels.routes.within_box import WithinBoxRoute
 
 ROUTES: list[Route] = [
     FixedLossRoute(),
     MarginRoute(),
     ClassesRoute(),
+    WithinBoxRoute(),
     SquareCutsRoute(before_dual=True),
     NewsvendorRoute(),
     CoupledItemsRoute(),

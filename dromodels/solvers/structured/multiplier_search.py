@@ -92,10 +92,7 @@ class MultiplierSearch:
         return self.transform.plan(atoms)
 
     def _atoms(self, response: _Response) -> Atoms:
-        """One atom a sample."""
-        mass = response.reweighting.mass
-        choices = np.array(response.c_transform.choices, dtype=np.intp).reshape(-1, len(mass))
-        return Atoms(np.arange(len(mass)), mass, choices, self.transform.steps(response.c_transform))
+        return Atoms.one_each(response.reweighting.mass, response.c_transform, self.transform)
 
     def _mixture(self, within: _Response, over: _Response, share_over: float) -> Atoms:
         """Both responses, in the shares that spend the budget exactly."""
