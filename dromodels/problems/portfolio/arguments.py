@@ -13,7 +13,7 @@ from dromodels.problems.portfolio.mandate import Mandate
 
 _FORMS_OF_BOUNDS = (
     "bounds must be a pair (lower, upper), such as (0, 0.2), in which each side is a number, None or one number for "
-    "each asset; or else a list or dict with such a pair for each asset"
+    "each asset; or else a list, dict or frame with such a pair for each asset"
 )
 
 
@@ -52,7 +52,7 @@ def read_mandate(given: Any, assets: Axis, names: Sequence[str]) -> Mandate:
 def _for_each_asset(name: str, given: Any, assets: Axis, default: float) -> Array:
     """One number stands for all assets. Only a bound, whose default is infinite, may be infinite."""
     is_bound = bool(np.isinf(default))
-    if not is_row(given):
+    if not (is_row(given) or isinstance(given, Tagged)):
         return np.full(assets.size, as_array(name, default if given is None else given, infinite=is_bound))
     if is_bound and isinstance(given, Mapping):
         given = {asset: default if side is None else side for asset, side in given.items()}
@@ -67,21 +67,18 @@ def _for_each_asset(name: str, given: Any, assets: Axis, default: float) -> Arra
 def _bounds(given: Any, assets: Axis) -> tuple[Array, Array]:
     lower, upper = _sides(given, assets.size)
     return (
-        _for_each_asset("the lower side of bounds", _listed(lower), assets, default=-np.inf),
-        _for_each_asset("the upper side of bounds", _listed(upper), assets, default=np.inf),
+        _for_each_asset("the lower side of bounds", lower, assets, default=-np.inf),
+        _for_each_asset("the upper side of bounds", upper, assets, default=np.inf),
     )
 
 
-def _listed(side: Any) -> Any:
-    """A Box keeps a labelled side in a form of our own."""
-    if not isinstance(side, Tagged):
-        return side
-    return side.cells if side.rows is None else dict(zip(side.rows.labels, side.cells, strict=True))
-
-
-def _sides(given: Any, n_assets: int) -> tuple[Any, Any]:
+def _sides(given: Any, n_assets: int) -> tuple[Any, ...]:
     if isinstance(given, Box):
         return given.lower, given.upper
+    if hasattr(given, "columns"):
+        table = read("bounds", given)
+        if table.rows is not None and table.shape[1] == 2:
+            return tuple(Tagged(side, (table.rows,)) for side in table.cells.T)
     if isinstance(given, Mapping) and all(map(_is_pair, given.values())):
         return {asset: low for asset, (low, _) in given.items()}, {asset: high for asset, (_, high) in given.items()}
     if not isinstance(given, list | tuple | np.ndarray) or not np.iterable(given):

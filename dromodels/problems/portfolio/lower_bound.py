@@ -43,7 +43,7 @@ def _least_of_cuts(
     risk = problem.risk_measure
     allocations = problem.allocations()
     held = problem.fixed_vector
-    if held is None and not allocations.is_bounded:
+    if held is None and not allocations.has_near_bounds:
         allocations = allocations.within(*box_of_optima(problem, upper))
     gradients = sampled_loss.cut_derivatives(plan, risk.score_derivatives)[:, 0] * plan.mass
     bound = float(plan.mass @ sampled_loss.cut_values(plan))

@@ -14,7 +14,7 @@ from dromodels.routes.margins import MarginRoute
 from dromodels.solvers.structured.allocation_search import centre_of
 from dromodels.solvers.structured.allocations import Allocations
 
-# Where positions have no bounds, the solvers start with none larger than this.
+# Where positions have no near bounds, the solvers start with none larger than this.
 _LARGEST_FIRST_SHARE = 3.0
 # What a sum of shares can be off by.
 _ROUNDING = 1e-12
@@ -54,7 +54,7 @@ def _by_ready_routes(problem: Any, driver: Search) -> Certificate | None:
     allocations = problem.allocations()
     if _is_quicker_as_model(problem, allocations):
         return None
-    if not allocations.is_bounded:
+    if not allocations.has_near_bounds:
         if not has_box_of_optima(problem):
             return None
         allocations = allocations.within(-_LARGEST_FIRST_SHARE, _LARGEST_FIRST_SHARE)

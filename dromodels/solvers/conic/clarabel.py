@@ -98,23 +98,28 @@ def _linear_rows(program: Program) -> _LinearRows:
 def _nonlinear_cones(program: Program, rotate: bool) -> tuple[list[Any], Any]:
     """Clarabel's cones, and the map from the program's cone rows to theirs."""
     cones = []
-    maps = [sparse.eye_array(0)]
+    is_rotated = np.zeros(len(program.cone_offset), bool)
     for family in program.cones:
-        cone, row_map = _native_cone(family, rotate)
-        cones += [cone] * family.n_cones
-        maps.append(row_map)
-    return cones, sparse.block_diag(maps, format="csr")
+        rotates = rotate and family.kind == POWER and family.exponent == 0.5
+        cones += [clarabel.SecondOrderConeT(3) if rotates else _native_cone(family)] * family.n_cones
+        is_rotated[family.rows] = rotates
+    return cones, _rotation(is_rotated)
 
 
-def _native_cone(family: ConeFamily, rotate: bool) -> tuple[Any, Any]:
-    identity = sparse.eye_array(family.size * family.n_cones)
+def _native_cone(family: ConeFamily) -> Any:
     if family.kind == EXPONENTIAL:
-        return clarabel.ExponentialConeT(), identity
-    if family.kind != POWER:
-        return clarabel.SecondOrderConeT(family.size), identity
-    if family.exponent == 0.5 and rotate:
-        return clarabel.SecondOrderConeT(3), sparse.kron(sparse.eye_array(family.n_cones), _ROTATION, format="csr")
-    return clarabel.PowerConeT(family.exponent), identity
+        return clarabel.ExponentialConeT()
+    return clarabel.PowerConeT(family.exponent) if family.kind == POWER else clarabel.SecondOrderConeT(family.size)
+
+
+def _rotation(is_rotated: Array) -> Any:
+    """One matrix for all families: building a sparse matrix for each takes longer than a small solve."""
+    kept = np.flatnonzero(~is_rotated)
+    triples = np.flatnonzero(is_rotated).reshape(-1, 3)
+    rows, columns = np.nonzero(_ROTATION)
+    entries = np.append(np.ones(len(kept)), np.tile(_ROTATION[rows, columns], len(triples)))
+    places = (np.append(kept, triples[:, rows]), np.append(kept, triples[:, columns]))
+    return sparse.csr_array((entries, places), shape=(len(is_rotated),) * 2)
 
 
 def _settings(deadline: Deadline, cautious: bool) -> Any:

@@ -15,6 +15,8 @@ from dromodels.inputs import Array
 
 # With less slack than this, in shares of the portfolio, an interior-point method has no room to start.
 LEAST_SLACK = 1e-7
+# A lower bound pays for a solver's error times the width of the box, so a bound beyond this share is of no use to it.
+_FAR_SHARE = 1e3
 # Two rows whose sum is this small beside their sizes are the two sides of an equality.
 _OPPOSITE = 1e-12
 
@@ -84,6 +86,10 @@ class Allocations:
     @property
     def is_bounded(self) -> bool:
         return bool(np.isfinite(self.enclosing_box).all())
+
+    @property
+    def has_near_bounds(self) -> bool:
+        return bool(np.abs(self.enclosing_box).max() <= _FAR_SHARE)
 
     def middle_of_box(self) -> Array:
         """The point on the enclosing box's diagonal that sums to 1. The set must be bounded."""

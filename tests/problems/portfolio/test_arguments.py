@@ -27,9 +27,10 @@ def portfolio(assets="abc", **limits):
         [(0, 0.5), (-0.1, None), (0.2, 0.6)],
         np.array([LOWER, UPPER]).T,
         {"c": (0.2, 0.6), "a": (0, 0.5), "b": (-0.1, None)},
+        pd.DataFrame({"least": LOWER, "most": UPPER}, index=list("abc"))[::-1],
         dm.Box(LOWER, pd.Series(BACKWARDS)),
     ],
-    ids=["lists", "a dict", "a series", "pairs", "rows of pairs", "a dict of pairs", "a box"],
+    ids=["lists", "a dict", "a series", "pairs", "rows of pairs", "a dict of pairs", "a frame", "a box"],
 )
 def test_forms_of_bounds(bounds):
     assert_array_equal(portfolio(bounds=bounds).bounds, [LOWER, UPPER])

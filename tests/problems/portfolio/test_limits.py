@@ -72,6 +72,12 @@ def test_limits_that_leave_one_allocation(limits, expected):
     assert_allclose(allocation_of(solved(portfolio(**limits))), expected, atol=1e-12)
 
 
+def test_far_bounds_are_as_good_as_none():
+    far = solved(portfolio(risk="variance", bounds=(-1e9, 1e9), previous=PREVIOUS, max_turnover=1e20))
+    free = solved(portfolio(risk="variance", bounds=(None, None)))
+    assert (far.solver, far.value) == ("structured", pytest.approx(free.value, rel=1e-6))
+
+
 def test_equalities_stay_on_the_structured_route():
     exactly = dm.Polyhedron([[1, 1, 0, 0, 0, 0], [-2, -2, 0, 0, 0, 0]], [0.4, -0.8])
     problem = portfolio(limits=exactly, bounds=(0, [1, 1, 0, 1, 1, 1]))
