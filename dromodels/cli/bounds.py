@@ -21,11 +21,21 @@ _FACTS = ("claim", "n_samples", "confidence", "deviation", "is_vacuous", "consta
 def add_commands(commands: Any) -> None:
     parser = commands.add_parser("bound", help="how far a result can be trusted")
     kinds = parser.add_subparsers(required=True, metavar="KIND")
-    _add_calculator(kinds, "quantile", "the radius of Theorem 3 for quantile regression", ["n_features", *_MOMENTS])
     _add_calculator(
-        kinds, "regularized-quantile", "the slack of Proposition 4", ["n_features", *_MOMENTS, "coef_norm", "order"]
+        kinds, "quantile", "the radius for quantile regression (Zhang et al., Theorem 3)", ["n_features", *_MOMENTS]
     )
-    _add_calculator(kinds, "fixed-design", "the radius of Theorem 4", ["rank", *_MOMENTS, "leverage"])
+    _add_calculator(
+        kinds,
+        "regularized-quantile",
+        "the slack of a regularized fit (Zhang et al., Proposition 4)",
+        ["n_features", *_MOMENTS, "coef_norm", "order"],
+    )
+    _add_calculator(
+        kinds,
+        "fixed-design",
+        "the radius for a fixed design (Zhang et al., Theorem 4)",
+        ["rank", *_MOMENTS, "leverage"],
+    )
     _add_concentration(kinds, "transport", "Theorems 3.8 and 3.10, for transport balls")
 
     parser = _add_concentration(kinds, "regularized", "Theorems 4.3 and 4.9, for OT-regularized balls")

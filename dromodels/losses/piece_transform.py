@@ -1,7 +1,8 @@
 """What the c-transforms of affine pieces have in common: each sample picks a piece of each term, and moves up it.
 
 A piece's gain is its rise for each unit of distance. Under a linear cost, the lowest price is that at which the
-steepest gain just pays. Going on along such a piece, a ray, then spends any budget that is left (Proposition 1).
+steepest gain just pays. Going on along such a piece, a ray, then spends any budget that is left
+(Zhang, Mao and Wang, Proposition 1).
 """
 
 from abc import abstractmethod

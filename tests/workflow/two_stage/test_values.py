@@ -201,3 +201,11 @@ def test_threads_give_the_same_answer():
     costs, demands = models.network_data(9, 100, seed=4)
     problem = two_stage(models.network(*costs), demands, dm.WassersteinBall(0.5, 1, 1), support=dm.Box(0, 10))
     assert dm.solve(problem, n_jobs=2).value == pytest.approx(dm.solve(problem).value, rel=1e-6)
+
+
+def test_one_sample_in_a_hard_ball_gives_the_worst_case_over_a_box():
+    demands = np.array([[4.0, 6.0]])
+    ball = dm.WassersteinBall(1, np.inf, np.inf, units=[2, 3])
+    parts = models.network([3, 3], [5, 5], [[0, 1], [1, 0]])
+    # The worst outcome is the top corner, and stock is cheaper than a rush.
+    assert dm.solve(two_stage(parts, demands, ball)).value == pytest.approx(3 * (6 + 9))
