@@ -143,8 +143,8 @@ def jobs(seed):
     yield job("CVaR, order 1", 2, 500, 250, linear)
     variance = {"risk": "variance", "cvar_level": None, "risk_aversion": 5.0}
     yield job("Variance, order 2", 2, 50, 3000, conic, ["CLARABEL"], **variance)
-    for n_assets, n_days, most in [(20, 1000, 8), (50, 3000, 20)]:
-        counted = {"bounds": (0, 0.2), "max_turnover": 1.4, "max_assets": most, "min_return": None}
+    for n_assets, n_days, most in [(20, 1000, 8), (50, 3000, 15)]:
+        counted = {"bounds": (0, 0.2), "max_turnover": 1.6, "max_assets": most, "min_return": None}
         yield job(f"CVaR, order 1, max_assets {most}", 2, n_assets, n_days, linear, ["HIGHS"], **counted)
 
 

@@ -1,6 +1,8 @@
 """A lower bound on a portfolio's optimum, from a plan in the ball. `certificate/minorant.py` has the idea."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from dromodels.inputs import Array
 from dromodels.interfaces import Decision
 from dromodels.losses.loss import SampledLoss
 from dromodels.solvers.structured.allocation_search import least_cost
+from dromodels.solvers.structured.allocations import Allocations
 from dromodels.solvers.structured.linear_algebra import weighted_gram
 from dromodels.solvers.structured.saddle import solve_margins
 
@@ -24,27 +27,39 @@ _SINGULAR = 1e-10
 _SAFETY = 2
 
 
-def plan_bound(
+def plan_bounds(
     problem: Any, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float, deadline: Deadline
-) -> float:
-    """From the plan's own cuts; for the variance, also from those at the best decision against the plan's points."""
-    bound = _least_of_cuts(problem, sampled_loss, plan, decision, upper, deadline)
-    if not (problem.is_squared and bound < upper - closed_gap() * abs(upper)):
-        return bound
-    fit = _best_against(problem, plan, decision, deadline)
-    refitted = problem.loss_of(fit).on(problem.ambiguity_set)
-    return max(bound, _least_of_cuts(problem, refitted, refitted.with_tangent_cuts(plan), fit, upper, deadline))
+) -> Iterator[float]:
+    """The quickest first. For the variance, the last has the cuts at the best decision against the plan's points."""
+    allocations = problem.allocations()
+    if problem.fixed_vector is None and not allocations.has_near_bounds:
+        allocations = allocations.within(*box_of_optima(problem, upper))
+    least_of_cuts = partial(_least_of_cuts, problem, upper=upper, deadline=deadline)
+    floor = allocations.mean_floor
+    if floor is not None and floor.norm is not None and floor.norm.order == 2:
+        # That norm is smooth, so its tangent is nearly as good, and needs no cone.
+        yield least_of_cuts(allocations.linearised(decision["allocation"]), sampled_loss, plan, decision)
+    bound = least_of_cuts(allocations, sampled_loss, plan, decision)
+    if problem.is_squared and bound < upper - closed_gap() * abs(upper):
+        fit = _best_against(problem, plan, decision, deadline)
+        refitted = problem.loss_of(fit).on(problem.ambiguity_set)
+        bound = max(bound, least_of_cuts(allocations, refitted, refitted.with_tangent_cuts(plan), fit))
+    yield bound
 
 
 def _least_of_cuts(
-    problem: Any, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float, deadline: Deadline
+    problem: Any,
+    allocations: Allocations,
+    sampled_loss: SampledLoss,
+    plan: TransportPlan,
+    decision: Decision,
+    *,
+    upper: float,
+    deadline: Deadline,
 ) -> float:
     """The plan's minorant, at its least over the allocations and over the values of τ that can be optimal."""
     risk = problem.risk_measure
-    allocations = problem.allocations()
     held = problem.fixed_vector
-    if held is None and not allocations.has_near_bounds:
-        allocations = allocations.within(*box_of_optima(problem, upper))
     gradients = sampled_loss.cut_derivatives(plan, risk.score_derivatives)[:, 0] * plan.mass
     bound = float(plan.mass @ sampled_loss.cut_values(plan))
     if held is None:

@@ -21,7 +21,7 @@ from dromodels.losses.square import require_finite
 from dromodels.problems.base import Labels
 from dromodels.problems.linear import MarginProblem
 from dromodels.problems.portfolio.arguments import read_mandate
-from dromodels.problems.portfolio.lower_bound import plan_bound
+from dromodels.problems.portfolio.lower_bound import plan_bounds
 from dromodels.problems.portfolio.mandate import Mandate
 from dromodels.problems.portfolio.mean_return import breach_of_floor, figures_of, has_formula, mean_floor
 from dromodels.problems.portfolio.risks import CVaR, Risk, Variance
@@ -214,7 +214,7 @@ class Portfolio(MarginProblem):
     def lower_bounds(
         self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float, deadline: Deadline
     ) -> Iterator[float]:
-        yield plan_bound(self, sampled_loss, plan, decision, upper, deadline)
+        return plan_bounds(self, sampled_loss, plan, decision, upper, deadline)
 
     def score(self, decision: Decision) -> float:
         losses = -self.returns @ decision["allocation"]

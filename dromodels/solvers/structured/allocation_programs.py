@@ -59,7 +59,10 @@ def _stated(allocations: Allocations, most_slack: float) -> Master:
     slack = Forms.of_columns(np.array([n_assets]))
     statement = Statement(first_column=n_assets + 1)
     statement.equal("equalities", _excess(allocations.equalities), Forms.of(0.0))
-    statement.at_most("inequalities", _excess(allocations.inequalities) + slack, 0.0)
+    # Without a slack, the columns' own bounds stand for the allocation's.
+    statement.at_most(
+        "inequalities", _excess(allocations.inequalities if most_slack else allocations.rows) + slack, 0.0
+    )
 
     traded = allocations.traded
     trades = statement.variables("trade", len(traded))
