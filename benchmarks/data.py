@@ -1,6 +1,7 @@
 """Seeded data for the benchmarks."""
 
 import numpy as np
+from scipy import sparse
 
 # The solvers were tuned on the first. Each of the others changes one thing.
 VARIANTS = [
@@ -59,3 +60,20 @@ def newsvendor(n_rows, n_items, seed=0):
     """Demand in [0, 100], and the holding and shortage costs."""
     rng = np.random.default_rng(seed)
     return rng.uniform(0, 100, (n_rows, n_items)), rng.uniform(1, 3, n_items), rng.uniform(4, 8, n_items)
+
+
+def with_factor(n_rows, n_levels, n_numeric, seed=0):
+    """A sparse x with a column for each level of a factor and then the numeric ones, and y. Levels differ in size."""
+    rng = np.random.default_rng(seed)
+    frequencies = rng.lognormal(size=n_levels)
+    levels = rng.choice(n_levels, n_rows, p=frequencies / frequencies.sum())
+    dummies = sparse.csr_array((np.ones(n_rows), (np.arange(n_rows), levels)), (n_rows, n_levels))
+    x = sparse.hstack([dummies, sparse.csr_array(rng.normal(size=(n_rows, n_numeric)))], format="csr")
+    return x, x @ rng.normal(size=x.shape[1]) + rng.standard_t(4, n_rows)
+
+
+def sparse_and_wide(n_rows, n_columns, seed=0):
+    """One cell in twenty holds a number, and ten columns matter."""
+    rng = np.random.default_rng(seed)
+    x = sparse.random_array((n_rows, n_columns), density=0.05, format="csr", rng=rng)
+    return x, x[:, :10] @ (3 * rng.normal(size=10)) + 0.3 * rng.normal(size=n_rows)

@@ -12,8 +12,8 @@ def _solved(objective, constraints=(), solver="CLARABEL"):
     return cp.Problem(cp.Minimize(objective), list(constraints)).solve(solver)
 
 
-def quantreg(x, y, quantile, weights=None, lasso=0.0):
-    """R's best method, its seconds inside R, and its objective."""
+def quantreg(x, y, quantile, weights=None, lassos=(0.0,), n_folds=1):
+    """R's best method, its seconds inside R, and the sum of its objectives over the folds and the penalties."""
     table = np.c_[np.ones(len(y)), x, y] * (1 if weights is None else weights[:, None] / weights.mean())
     with tempfile.NamedTemporaryFile() as file:
         table.tofile(file.name)
@@ -23,7 +23,8 @@ def quantreg(x, y, quantile, weights=None, lasso=0.0):
             file.name,
             len(y),
             quantile,
-            float(lasso),
+            n_folds,
+            *map(float, lassos),
         ]
         name, seconds, value = subprocess.check_output(list(map(str, command)), text=True).split()
     return f"R quantreg `{name}`", float(seconds), float(value)
@@ -112,6 +113,13 @@ def cvxpy_least_squares(x, y, radius, dual_norm):
     coef, intercept = cp.Variable(x.shape[1]), cp.Variable()
     error = cp.norm(y - x @ coef - intercept) / np.sqrt(len(y))
     return _solved(error + radius * cp.norm(cp.hstack([coef, np.ones(1)]), dual_norm)) ** 2
+
+
+def lasso_cv(x, y):
+    """It solves another problem, so it has no objective to compare."""
+    from sklearn.linear_model import LassoCV
+
+    LassoCV().fit(x, y)
 
 
 def logistic_regression_cv(x, y):

@@ -23,51 +23,8 @@ from sklearn.preprocessing import scale
 import dromodels as dm
 from benchmarks import data, peers
 from benchmarks.models import mean_cvar_model
+from benchmarks.regression import regression_jobs, sparse_jobs
 from benchmarks.timing import Job, certified, peer, report
-
-
-def regression_jobs(variant, seed):
-    suffix = "" if variant == "plain" else f" ({variant})"
-    for n, target in [(200, 1), (2000, 2), (20_000, 3), (200_000, 3)]:
-        x, y, quantile, weights = data.regression(n, 30, variant, seed)
-        fit = partial(certified, dm.QuantileRegression, x, y, quantile=quantile, weights=weights)
-        name = f"Quantile regression, radius 0, {n:,} x 30{suffix}"
-        yield Job(
-            name,
-            target,
-            partial(fit, ambiguity=dm.WassersteinBall(0)),
-            partial(peers.quantreg, x, y, quantile, weights),
-        )
-        if n != 20_000:
-            continue
-        radius = n**-0.5
-        penalty = radius * np.sqrt(quantile * (1 - quantile))
-        for norm, dual in [(np.inf, 1), (1, "inf"), (2, 2)]:
-            rival = peer("CVXPY + Clarabel", peers.cvxpy_quantile, x, y, quantile, weights, penalty, dual)
-            if norm == np.inf:
-                rival = partial(peers.quantreg, x, y, quantile, weights, penalty)
-            ours = partial(fit, ambiguity=dm.WassersteinBall(radius, 2, norm))
-            yield Job(
-                f"Robust quantile regression, norm {norm:g}, 20,000 x 30{suffix}",
-                8 if dual == 1 else 100,
-                ours,
-                rival,
-            )
-        yield path_job(f"A path of 30 radii, 20,000 x 30{suffix}", x, y, quantile=quantile, weights=weights)
-
-
-def path_job(name, x, y, **options):
-    radii = np.geomspace(1e-4, 0.1, 30)
-
-    def warm():
-        frame = dm.sweep(dm.QuantileRegression(x, y, ambiguity=dm.WassersteinBall(0, 2), **options), radii)
-        assert (frame["status"] == "optimal").all()
-        return frame["value"].sum()
-
-    def cold():
-        return sum(certified(dm.QuantileRegression, x, y, ambiguity=dm.WassersteinBall(r, 2), **options) for r in radii)
-
-    return Job(name, 4, warm, peer("30 of our cold fits", cold))
 
 
 def portfolio_jobs(seed):
@@ -216,7 +173,9 @@ def jobs(variants, seed):
     for variant in data.VARIANTS[1:] if variants else data.VARIANTS[:1]:
         yield from regression_jobs(variant, seed)
     for group in (
-        () if variants else (portfolio_jobs, other_jobs, squared_jobs, digits_jobs, fixed_loss_jobs, file_jobs)
+        ()
+        if variants
+        else (sparse_jobs, portfolio_jobs, other_jobs, squared_jobs, digits_jobs, fixed_loss_jobs, file_jobs)
     ):
         yield from group(seed)
 

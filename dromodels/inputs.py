@@ -3,7 +3,7 @@
 import difflib
 import math
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -159,14 +159,21 @@ def as_array(
         raise
     except (TypeError, ValueError, OverflowError):
         raise InputError(_why_not_numbers(name, data, columns)) from None
-    _require_within_range(name, array, columns, infinite)
+    require_within_range(name, array, columns, infinite=infinite)
     if copy:
         array.flags.writeable = False
     return array
 
 
-def _require_within_range(name: str, array: Array, columns: Sequence[str] | None, infinite: bool) -> None:
-    """Refuse the first entry that is NaN or too large."""
+def require_within_range(
+    name: str,
+    array: Array,
+    columns: Sequence[str] | None,
+    *,
+    infinite: bool = False,
+    position_of: Callable[..., Sequence[Any]] = lambda *position: position,
+) -> None:
+    """Refuse the first entry that is NaN or too large. `position_of` gives the cell of a sparse entry."""
     # The usual case needs one pass, and no temporary as large as the array. A NaN fails these tests too.
     if array.flags.c_contiguous and np.vdot(array, array) <= LARGEST_ENTRY**2 / 2:
         return
@@ -179,7 +186,7 @@ def _require_within_range(name: str, array: Array, columns: Sequence[str] | None
         position = tuple(np.argwhere(~is_allowed)[0])
         value = array[position]
         cause = "is missing (NaN)" if np.isnan(value) else f"is {value:g}, beyond ±{LARGEST_ENTRY:g}"
-        raise InputError(f"{name} at {place(position, columns)} {cause}. Correct it or drop the row.")
+        raise InputError(f"{name} at {place(position_of(*position), columns)} {cause}. Correct it or drop the row.")
 
 
 def _is_missing(cell: object) -> bool:

@@ -207,6 +207,10 @@ class SampledProblem(Problem):
         """The problem without those of the decision's constraints that lie far beyond the data."""
         return self
 
+    def densified(self) -> Self:
+        """The problem with its samples in a NumPy array, as the explicit programs need them."""
+        return self
+
     # What the certificate needs.
 
     def lower_bounds(

@@ -7,6 +7,7 @@ import numpy as np
 
 from dromodels.ambiguity.transport import Transport
 from dromodels.inputs import Array
+from dromodels.sparsity import Matrix, dense
 
 # Where the supremum is only approached, this share of a sample's mass is sent far away.
 VANISHING = 1e-9
@@ -106,9 +107,9 @@ class TransportPlan:
         plan.shares[slot, -1] = 1.0
         return replace(plan, moves=self.moves.with_one_more(1 / plan.mass[-1], moment), attained=False)
 
-    def points(self, samples: Array) -> Array:
+    def points(self, samples: Matrix) -> Array:
         """Where each atom ends."""
-        points = samples[self.destinations]
+        points = dense(samples[self.destinations], "For the points of a worst case, x")
         if self.moves is not None:
             points += self.moves.vectors()
         return points

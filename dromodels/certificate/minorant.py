@@ -14,6 +14,7 @@ from dromodels.ambiguity.transport import TINY
 from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.inputs import Array
 from dromodels.losses.loss import SampledLoss
+from dromodels.sparsity import Matrix, is_sparse, side_by_side, with_rows_scaled
 
 # A sum this small beside its terms is 0 for data that differs from ours in the thirteenth digit.
 _ROUNDING = 1e-13
@@ -26,8 +27,8 @@ _MOST_CONTRIBUTIONS = 5_000_000
 # However wide the model is, cancelling needs a few atoms for each parameter.
 _LEAST_ATOMS_PER_PARAMETER = 4
 # This many atoms, and this many more for each parameter, are enough to cancel what a good solver leaves.
-_QUICK_ATOMS = 400
-_QUICK_ATOMS_PER_PARAMETER = 20
+_QUICK_ATOMS = 200
+_QUICK_ATOMS_PER_PARAMETER = 6
 # Singular values below this share of the largest come from collinear data.
 _RANK_TOLERANCE = 1e-12
 # This share of the largest diagonal entry keeps the normal equations solvable.
@@ -45,9 +46,9 @@ def without_negligible_mass(plan: TransportPlan, share: float, sampled_loss: Sam
     return replace(plan, mass=np.where(importance >= share * importance.mean(), plan.mass, 0.0))
 
 
-def moments(plan: TransportPlan, samples: Array, weights: Array) -> Array:
+def moments(plan: TransportPlan, samples: Matrix, weights: Array) -> Array:
     """Σⱼ weights[j, c] · pointⱼ for each c, without forming the points."""
-    by_sample = [np.bincount(plan.destinations, column, len(samples)) for column in weights.T]
+    by_sample = [np.bincount(plan.destinations, column, samples.shape[0]) for column in weights.T]
     total = np.array(by_sample) @ samples
     moves = plan.moves
     if moves is not None:
@@ -67,7 +68,7 @@ class LinearMinorant:
     """
 
     plan: TransportPlan
-    samples: Array
+    samples: Matrix
     values: Array
     derivatives: Array
     theta: Array
@@ -85,14 +86,25 @@ class LinearMinorant:
         value = float(mass @ self.values)
         return value if is_free.all() else value - greatest_fall(self.gradient(mass))
 
-    def contributions(self, atoms: Array, is_free: Array) -> Array:
+    def contributions(self, atoms: Array, is_free: Array) -> Matrix:
         """What each of these atoms adds to the gradient in the free parameters."""
-        design = np.ones((len(atoms), self.theta.shape[1]))
-        if is_free[: self.n_features].any():
-            design[:, : self.n_features] = self.plan.take(atoms).points(self.samples)[:, : self.n_features]
         weights = self.derivatives[atoms] * self.plan.mass[atoms, None]
-        products = weights[:, :, None] * design[:, None, is_free]
-        return products.reshape(len(atoms), weights.shape[1] * is_free.sum())
+        if self._has_sparse_contributions(is_free):
+            design = side_by_side(self.samples[self.plan.destinations[atoms], : self.n_features], np.ones(len(atoms)))
+            return with_rows_scaled(design[:, np.flatnonzero(is_free)], weights[:, 0])
+        free_features = np.flatnonzero(is_free[: self.n_features])
+        design = np.ones((len(atoms), np.count_nonzero(is_free)))
+        if len(free_features):
+            design[:, : len(free_features)] = self.plan.take(atoms).points(self.samples)[:, free_features]
+        products = weights[:, :, None] * design[:, None, :]
+        return products.reshape(len(atoms), weights.shape[1] * design.shape[1])
+
+    def _has_sparse_contributions(self, is_free: Array) -> bool:
+        return is_sparse(self.samples) and bool(is_free[: self.n_features].any())
+
+    def _moves_in(self, is_free: Array) -> bool:
+        moves = self.plan.moves
+        return moves is not None and bool(moves.directions[:, np.flatnonzero(is_free[: self.n_features])].any())
 
     def gradient(self, mass: Array) -> Array:
         weights = self.derivatives * mass[:, None]
@@ -104,25 +116,50 @@ class LinearMinorant:
         """Reduced masses whose gradient is 0 in the free parameters."""
         mass = self.plan.mass
         sloped = np.flatnonzero(self.derivatives.any(axis=1) & (mass > 0))
-        stride = 1 + len(sloped) // _n_atoms_to_reduce(len(self.theta) * int(is_free.sum()), carefully)
-        atoms = sloped[::stride] if carefully or stride == 1 else _spread_by_mass(sloped, mass, len(sloped) // stride)
+        if self._has_sparse_contributions(is_free) and self._moves_in(is_free):
+            # The moved points would be dense. Such coefficients are bounded anyway.
+            return None
+        atoms = self._atoms_to_reduce(sloped, is_free, carefully)
         contributions = self.contributions(atoms, is_free)
+        if is_sparse(contributions) and _is_wide(contributions):
+            return None
         others: Array | float = 0.0
-        if stride > 1:
-            others = self.gradient(mass)[:, is_free].ravel() - contributions.sum(axis=0)
+        if len(atoms) < len(sloped):
+            others = self._free_gradient(is_free) - contributions.sum(axis=0)
         factors = _cancelling_factors(contributions, others, len(sloped) / max(len(atoms), 1), carefully)
         if factors is None:
             return None
         kept = mass.copy()
         kept[atoms] *= factors
         # No atom may gain mass.
-        return kept / factors.max(initial=1)
+        kept /= factors.max(initial=1)
+        return kept
+
+    def _atoms_to_reduce(self, sloped: Array, is_free: Array, carefully: bool) -> Array:
+        count = _n_atoms_to_reduce(len(self.theta) * int(is_free.sum()), carefully)
+        # In a sparse table, a rare column needs all of its few atoms.
+        if len(sloped) <= count or self._has_sparse_contributions(is_free):
+            return sloped
+        if carefully:
+            return sloped[:: 1 + len(sloped) // count]
+        atoms = _spread_by_mass(sloped, self.plan.mass, count)
+        if is_free[: self.n_features].any():
+            # The samples that split lie on the kink and determine the fit, so they hold even the rarest dummy.
+            origins = self.plan.origins
+            atoms = np.append(atoms, np.flatnonzero(origins[1:] == origins[:-1])[:count])
+        return np.unique(atoms)
+
+    def _free_gradient(self, is_free: Array) -> Array:
+        if is_free[: self.n_features].any():
+            return self.gradient(self.plan.mass)[:, is_free].ravel()
+        # The intercepts' needs no pass over the table.
+        return self.plan.mass @ self.derivatives
 
 
 def _spread_by_mass(atoms: Array, mass: Array, count: int) -> Array:
-    """Up to this many of the atoms, evenly spaced in their total mass. Light atoms could cancel next to nothing."""
+    """This many of the atoms, some perhaps twice, evenly spaced in their total mass. Light ones cancel little."""
     reached = mass[atoms].cumsum()
-    return atoms[np.unique(reached.searchsorted(reached[-1] * (np.arange(count) + 0.5) / count))]
+    return atoms[reached.searchsorted(reached[-1] * (np.arange(count) + 0.5) / count)]
 
 
 def _n_atoms_to_reduce(n_parameters: int, carefully: bool) -> int:
@@ -130,18 +167,21 @@ def _n_atoms_to_reduce(n_parameters: int, carefully: bool) -> int:
     return most if carefully else min(most, _QUICK_ATOMS + _QUICK_ATOMS_PER_PARAMETER * n_parameters)
 
 
-def _cancelling_factors(contributions: Array, others: Array | float, scale: float, carefully: bool) -> Array | None:
+def _cancelling_factors(contributions: Matrix, others: Array | float, scale: float, carefully: bool) -> Array | None:
     """Factors v ≥ 0 near 1 for which others + contributionsᵀ v is 0, to the rounding of its terms.
 
     All terms together are about `scale` times the contributions.
     """
-    factors = np.ones(len(contributions))
+    factors = np.ones(contributions.shape[0])
     for _ in range(_MOST_PASSES if carefully else 1):
-        kept = factors[:, None] * contributions
-        reductions = _least_reductions(kept, others + kept.sum(axis=0), carefully)
+        kept = with_rows_scaled(contributions, factors)
+        if is_sparse(kept):
+            reductions = _least_sparse_reductions(kept)
+        else:
+            reductions = _least_reductions(kept, others + kept.sum(axis=0), carefully)
         factors *= np.where(reductions < _WHOLE_REDUCTION, 1 - reductions, 0.0)
         residual = others + factors @ contributions
-        if (np.abs(residual) <= _ROUNDING * scale * (factors @ np.abs(contributions))).all():
+        if (np.abs(residual) <= _ROUNDING * scale * (factors @ abs(contributions))).all():
             return factors
     return None
 
@@ -151,8 +191,24 @@ def _least_reductions(contributions: Array, gradient: Array, carefully: bool) ->
     sizes = np.abs(contributions).sum(axis=0)
     sizes = np.where(sizes > 0, sizes, 1.0)
     scaled = contributions / sizes
-    if carefully:
+    if carefully or len(scaled) < len(gradient):
         return np.linalg.lstsq(scaled.T, gradient / sizes, rcond=_RANK_TOLERANCE)[0]
     gram = scaled.T @ scaled
     np.fill_diagonal(gram, gram.diagonal() + (_RIDGE * gram.diagonal().max() + TINY))
     return scaled @ np.linalg.solve(gram, gradient / sizes)
+
+
+def _is_wide(contributions: Matrix) -> bool:
+    """Whether the atoms are fewer than the equations that they must meet. Such a fit is exact, and needs no bound."""
+    from dromodels.solvers.structured.mehrotra.sparse_design import blocks_of
+
+    return blocks_of(contributions).n_coupled > contributions.shape[0]
+
+
+def _least_sparse_reductions(contributions: Matrix) -> Array:
+    """The same where all atoms contribute, so that v is the projection of (1, …, 1) on the columns."""
+    from dromodels.solvers.structured.mehrotra.sparse_design import SparseDesign
+
+    design = SparseDesign(contributions)
+    ones = np.ones(contributions.shape[0])
+    return design.times(design.fit(ones, ones))

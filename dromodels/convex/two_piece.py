@@ -6,6 +6,7 @@ This is Theorem 1 of Zhang, Mao and Wang, for any two slopes. The check loss has
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -29,29 +30,29 @@ class TwoPiece:
     share: float
     order: float
 
-    @property
+    @cached_property
     def _q(self) -> float:
         return conjugate_exponent(self.order)
 
-    @property
+    @cached_property
     def steepest(self) -> float:
         return max(abs(self.low), abs(self.high))
 
-    @property
+    @cached_property
     def _ratios(self) -> Array:
         return np.abs([self.low, self.high]) / self.steepest
 
-    @property
+    @cached_property
     def _moment(self) -> float:
         """E |slope / steepest|ᵠ."""
         return float(np.array([1 - self.share, self.share]) @ self._ratios**self._q)
 
-    @property
+    @cached_property
     def constant(self) -> float:
         """c = (E |slope|ᵠ)^(1/q), which the worst case adds to the loss."""
         return self.steepest * self._moment ** (1 / self._q)
 
-    @property
+    @cached_property
     def shift(self) -> float:
         """κ, by which the robust intercept exceeds the regularized one."""
         if self.order == 1:
@@ -62,12 +63,12 @@ class TwoPiece:
         side = 1 if abs(self.high) >= abs(self.low) else -1
         return side * self.constant * spread / (self._q * self._moment * (self.high - self.low))
 
-    @property
+    @cached_property
     def steps(self) -> Array:
         """How far the mass on each piece moves: (|slope| / c)ᵠ⁻¹ (Propositions 1 to 3)."""
         return self._ratios ** (self._q - 1) / max(self._moment, _LEAST_MOMENT) ** (1 / self.order)
 
-    @property
+    @cached_property
     def price(self) -> float:
         """The budget's multiplier per unit of ‖slope of m‖_*, for the cost ε (t / ε)ᵖ."""
         return self.constant / self.order

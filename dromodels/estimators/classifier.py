@@ -21,6 +21,7 @@ from dromodels.estimators.validation import new_data, scoring_data, training_dat
 from dromodels.inputs import Array, InputError, as_choice, as_number, as_vector, as_weights
 from dromodels.labels import in_order
 from dromodels.problems.classification import Classification, encoded
+from dromodels.sparsity import row_keys, side_by_side
 
 
 class RobustClassifier(ClassifierMixin, LinearEstimator):
@@ -201,8 +202,6 @@ def _with_repeats_merged(problem: Classification) -> Classification:
     if isinstance(problem.ambiguity_set.transport_stage, FiniteTransport):
         # Each row has costs of its own, so equal rows are not repeats.
         return problem
-    # Rows sort much faster as strings of bytes. Adding 0 turns −0 into 0, whose bytes differ.
-    rows = np.c_[problem.samples, problem.codes] + 0.0
-    keys = rows.view(np.dtype((np.void, rows.itemsize * rows.shape[1]))).ravel()
+    keys = row_keys(side_by_side(problem.samples, problem.codes))
     _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
-    return problem.changed(weights=np.bincount(first[copies], problem.ambiguity_set.weights, len(rows)))
+    return problem.changed(weights=np.bincount(first[copies], problem.ambiguity_set.weights, len(keys)))

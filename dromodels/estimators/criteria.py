@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dromodels.inputs import Array, InputError
+from dromodels.sparsity import last_column
 
 # Classes whose scores are this close share a row, so that a solver's rounding does not decide it.
 _TIED_SCORES = 1e-3
@@ -57,7 +58,7 @@ class SquaredError(Criterion):
 
 def _residuals(problem: Any, rows: Array, predictions: Array, floor: float) -> Array:
     # Unlike the problem's own y, that of its ambiguity set has any wild values pulled in.
-    return problem.ambiguity_set.samples[rows, -1] - np.maximum(predictions, floor)
+    return last_column(problem.ambiguity_set.samples)[rows] - np.maximum(predictions, floor)
 
 
 class Misclassification(Criterion):

@@ -11,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from dromodels.estimators.moments import Moments, moments_of
 from dromodels.inputs import Array
 from dromodels.problems.scales import clipped, standard_deviations
+from dromodels.sparsity import Matrix, dense, is_sparse, with_columns_scaled
 
 # The next three were chosen on the tables of `benchmarks.forecasts`, whose losses hardly change near them.
 # A unit is its feature's importance to minus this power. At 0.5 the 2-norm acts as the lasso's 1-norm does.
@@ -33,7 +35,7 @@ def spreads(problem: Any) -> Array:
     if problem.fit_intercept:
         # A constant feature tells nothing. If it can move, its coefficient is 0 and not arbitrary.
         features = slice(len(problem.dims))
-        constants = np.abs(ambiguity_set.samples[ambiguity_set.rows[0], features])
+        constants = np.abs(dense(ambiguity_set.samples[ambiguity_set.rows[:1]])[0, features])
         found[features] = np.where(found[features] > 0, found[features], np.where(constants > 0, constants, 1.0))
     return found
 
@@ -43,7 +45,7 @@ class AutomaticUnits:
     """`standardised` holds the clipped features and y in their `deviations`. It is None if the units do not adapt."""
 
     deviations: Array
-    standardised: Array | None = None
+    standardised: Matrix | None = None
 
     @classmethod
     def of(cls, problem: Any) -> "AutomaticUnits":
@@ -53,44 +55,34 @@ class AutomaticUnits:
         if not (fits_features and deviations[-1] > 0):
             return cls(deviations)
         samples = clipped(ambiguity_set.samples, ambiguity_set.weights)
-        samples -= samples[ambiguity_set.rows[0]].copy()
-        return cls(deviations, samples / np.where(deviations > 0, deviations, 1.0))
+        if not is_sparse(samples):
+            samples -= samples[ambiguity_set.rows[0]].copy()
+        return cls(deviations, with_columns_scaled(samples, 1 / np.where(deviations > 0, deviations, 1.0)))
 
     def on(self, weights: Array, n_rows: float) -> Array:
         """The units for the rows with these weights. Rows of weight 0 have no say in which features matter."""
         if self.standardised is None:
             return self.deviations
-        importances = _importances(_covariance(self.standardised, weights / weights.sum()), n_rows)
+        importances = _importances(moments_of(self.standardised, weights / weights.sum()), n_rows)
         factors = importances**-_ADAPTATION
         # A move of length 1 can then change the pilot's prediction about as much as it can in standard deviations.
         factors *= np.linalg.norm(importances) / np.linalg.norm(factors * importances)
         return self.deviations * np.append(factors, 1.0)
 
 
-def _covariance(samples: Array, weights: Array) -> Array:
-    centred = (samples - weights @ samples) * np.sqrt(weights)[:, None]
-    return centred.T @ centred
-
-
-def _importances(covariance: Array, n_rows: float) -> Array:
+def _importances(moments: Moments, n_rows: float) -> Array:
     """The size of each coefficient of a square-root lasso, but at least about its standard error.
 
     That fit needs no estimate of the noise, and takes more features than rows. Each round is a ridge fit whose
     penalties are the lasso's at the round before.
     """
-    n_features = len(covariance) - 1
+    n_features = moments.n_features
     share = min(_PILOT_PENALTY * np.sqrt(n_features / n_rows), _MOST_PILOT_PENALTY)
     penalty = share * np.sqrt(2 * np.log(n_features + 1) / n_rows)
     noise = 1.0
     importances = np.full(n_features, 1 / np.sqrt(n_features))
     for _ in range(_PILOT_ROUNDS):
-        coef = _ridge(covariance, penalty * noise / importances)
-        residual = np.append(-coef, 1.0)
-        noise = np.sqrt(max(residual @ covariance @ residual, _LEAST_NOISE**2))
+        coef = moments.ridge(penalty * noise / importances)
+        noise = np.sqrt(max(moments.mean_square(coef), _LEAST_NOISE**2))
         importances = np.sqrt(coef**2 + noise**2 / (2 * n_rows))
     return importances
-
-
-def _ridge(covariance: Array, penalties: Array) -> Array:
-    """The coefficients of the last column on the others."""
-    return np.linalg.solve(covariance[:-1, :-1] + np.diag(penalties), covariance[:-1, -1])

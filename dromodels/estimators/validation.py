@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dromodels.estimators.fitting import Fit, notes_on_search
-from dromodels.inputs import Array, InputError, as_array, require_dense_fits, require_every_label
+from dromodels.inputs import Array, InputError, as_array, require_every_label
 from dromodels.labels import Axis, Table, in_order, is_labelled_table, read, read_response, read_table, read_vector
 from dromodels.problems.base import Labels
 from dromodels.results.solution import Status
@@ -29,7 +29,7 @@ def training_data(estimator: Any, x: Any, y: Any, sample_weight: Any, **options:
     """The checked data and the names for its columns. The estimator remembers its features."""
     table = _labelled_table(x, None, [y, sample_weight])
     if table is None:
-        table = read_table("X", _validated(estimator, read("X", x).cells), copy=False)
+        table = read_table("X", _validated(estimator, read("X", x).cells), copy=False, keep_sparse=True)
     data = _with_responses(table, y, sample_weight)
     dtype = getattr(data.y, "dtype", None)
     if options.get("y_numeric") and getattr(dtype, "kind", "") == "f":
@@ -51,7 +51,7 @@ def new_data(estimator: Any, x: Any, by_row: Any = ()) -> Table:
     features = estimator.feature_axis_
     table = _labelled_table(x, features, by_row)
     if table is None:
-        return read_table("X", _validated(estimator, read("X", x).cells, reset=False), copy=False)
+        return read_table("X", _validated(estimator, read("X", x).cells, reset=False), copy=False, keep_sparse=True)
     has_text_names = table.names is not None and not table.names.are_numbers
     if hasattr(estimator, "feature_names_in_") and has_text_names and not features.matches(table.names):
         raise InputError(
@@ -82,7 +82,7 @@ def _labelled_table(x: Any, features: Axis | None, by_row: Any) -> Table | None:
     """X if it is a table with labels. scikit-learn judges anything else, in the words that its checks expect."""
     if isinstance(x, Table):
         return x
-    return read_table("X", x, features, by_row=by_row, copy=False) if is_labelled_table(x) else None
+    return read_table("X", x, features, by_row=by_row, copy=False, keep_sparse=True) if is_labelled_table(x) else None
 
 
 def _with_responses(table: Table, y: Any, sample_weight: Any) -> Data:
@@ -96,8 +96,6 @@ def _with_responses(table: Table, y: Any, sample_weight: Any) -> Data:
 
 
 def _validated(estimator: Any, x: Any, *y: Any, **options: Any) -> Any:
-    if hasattr(x, "toarray"):
-        require_dense_fits("X", x.shape)
     try:
         return validate_data(estimator, x, *y, accept_sparse=True, ensure_all_finite=False, **options)
     except ValueError as error:

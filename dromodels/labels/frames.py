@@ -3,12 +3,14 @@
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dromodels.inputs import Array, InputError, require_dense_fits, unmasked
 from dromodels.labels.matching import Names
+from dromodels.sparsity import Matrix
 
 _NARWHALS_LIBRARIES = ("polars", "pyarrow", "narwhals", "modin", "cudf", "dask", "duckdb")
 
@@ -20,6 +22,8 @@ class Frame:
     rows: Names | None
     columns: Names
     cells: Callable[[Sequence[int]], Array]
+    # The same as a sparse array, or None if the frame does not hold them so.
+    sparse_cells: Callable[[Sequence[int]], Matrix | None] = lambda _: None
 
 
 def as_frame(name: str, data: Any) -> Frame | None:
@@ -66,7 +70,26 @@ def _pandas_frame(name: str, frame: Any) -> Frame:
             require_dense_fits(name, chosen.shape)
         return np.asarray(chosen)
 
-    return Frame(_names_of(frame.index), _names_of(frame.columns), cells)
+    return Frame(_names_of(frame.index), _names_of(frame.columns), cells, partial(_sparse_cells, frame))
+
+
+def _sparse_cells(frame: Any, positions: Sequence[int]) -> Matrix | None:
+    """These columns as a sparse array, if all hold numbers and some are sparse, as those of `get_dummies` can be."""
+    dtypes = frame.dtypes.to_numpy()[positions]
+    if not any(_is_pandas(each, "SparseDtype") for each in dtypes) or any(each.kind not in "biuf" for each in dtypes):
+        return None
+    from scipy import sparse
+
+    rows, entries = zip(*(_entries(frame.iloc[:, position].array) for position in positions), strict=True)
+    starts = np.cumsum([0, *map(len, rows)])
+    return sparse.csc_array((np.concatenate(entries), np.concatenate(rows), starts), (len(frame), len(rows)))
+
+
+def _entries(column: Any) -> tuple[Array, Array]:
+    """The rows of a pandas array that may not be 0, and their values."""
+    if getattr(column, "fill_value", None) == 0:
+        return column.sp_index.to_int_index().indices, column.sp_values.astype(float)
+    return np.arange(len(column)), column.to_numpy(float, na_value=np.nan)
 
 
 def _through_narwhals(name: str, data: Any) -> Any:

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from dromodels.inputs import Array, InputError, as_table, shaped_as_table
+from dromodels.inputs import Array, InputError, shaped_as_table
 from dromodels.labels import layouts
 from dromodels.labels.frames import Frame, as_frame
 from dromodels.labels.matching import Axis, Names
 from dromodels.labels.reading import Tagged, is_indexed_component, read, read_vector
+from dromodels.sparsity import as_sparse_table, stays_sparse
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +41,15 @@ def read_table(
     by_row: Sequence[Any] = (),
     by_column: Sequence[Any] = (),
     copy: bool = True,
+    keep_sparse: bool = False,
 ) -> Table:
     """With `wanted`, the table has those columns in that order, and others are left out.
 
     `by_row` and `by_column` are other arguments, such as weights, whose labels show which way round a dict is.
+    With `keep_sparse`, the values of a large sparse table are a sparse array.
     """
     if isinstance(data, Table):
-        return replace(data, values=as_table(name, data.values, copy=copy))
+        return replace(data, values=read_table(name, data.values, copy=copy, keep_sparse=keep_sparse).values)
     if isinstance(data, str | os.PathLike):
         raise InputError(
             f"{name} must be a table, but it is {data!r:.60}. If that names a file, read it first, as with "
@@ -56,9 +59,9 @@ def read_table(
     if frame is None:
         tagged = _laid_out(name, data, wanted, by_row, by_column)
         if tagged.columns is None:
-            return _table(name, tagged, wanted, copy)
+            return _table(name, tagged, wanted, copy, keep_sparse)
         frame = Frame(tagged.rows, tagged.columns, lambda positions: tagged.cells[:, positions])
-    return _from_frame(name, frame, wanted, copy)
+    return _from_frame(name, frame, wanted, copy, keep_sparse)
 
 
 def is_labelled_table(data: Any) -> bool:
@@ -82,14 +85,16 @@ def read_response(y: Any, x: Table) -> tuple[Tagged, Table]:
     return response, x if names.is_default else replace(x, rows=x.rows.also(response.rows))
 
 
-def _from_frame(name: str, frame: Frame, wanted: Axis | None, copy: bool) -> Table:
+def _from_frame(name: str, frame: Frame, wanted: Axis | None, copy: bool, keep_sparse: bool) -> Table:
     every = list(range(len(frame.columns)))
     order = None
     if wanted is not None:
         layouts.require_upright(name, frame.rows, frame.columns, wanted)
         order = wanted.order(f"the columns of {name}", frame.columns, extra=True)
     used = every if order is None else order.tolist()
-    table = _table(name, Tagged(frame.cells(used), (frame.rows, frame.columns.take(order))), wanted, copy)
+    cells = frame.sparse_cells(used) if keep_sparse else None
+    tagged = Tagged(frame.cells(used) if cells is None else cells, (frame.rows, frame.columns.take(order)))
+    table = _table(name, tagged, wanted, copy, keep_sparse)
     spare = sorted(set(every) - set(used))
     rows = table.rows
     for position in spare:
@@ -101,9 +106,12 @@ def _from_frame(name: str, frame: Frame, wanted: Axis | None, copy: bool) -> Tab
     return replace(table, rows=rows, columns=columns)
 
 
-def _table(name: str, tagged: Tagged, wanted: Axis | None, copy: bool) -> Table:
-    tagged = tagged.checked(name, copy=copy)
-    values = shaped_as_table(name, tagged.cells)
+def _table(name: str, tagged: Tagged, wanted: Axis | None, copy: bool, keep_sparse: bool) -> Table:
+    if keep_sparse and stays_sparse(tagged.cells):
+        values = as_sparse_table(name, tagged.cells, tagged.column_text)
+    else:
+        tagged = tagged.checked(name, copy=copy)
+        values = shaped_as_table(name, tagged.cells)
     n_rows, n_columns = values.shape
     names = tagged.columns
     if tagged.title is not None and n_columns == 1:

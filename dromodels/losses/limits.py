@@ -6,6 +6,7 @@ Each figure is the peak that was measured on the most demanding ball, in bytes a
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.transport_stages import NormTransport
 from dromodels.inputs import InputError
+from dromodels.sparsity import cells_per_row
 
 MOST_CELLS = 400_000_000
 MOST_BYTES = 7_500_000_000
@@ -21,7 +22,8 @@ _PER_MOVED_COLUMN = 90
 
 def require_within_limits(ambiguity_set: AmbiguitySet, n_terms: int, n_pieces: int, solver_bytes: int) -> None:
     """`solver_bytes` is what finding the decision takes for each sample."""
-    n_samples, n_columns = ambiguity_set.samples.shape
+    n_samples = ambiguity_set.samples.shape[0]
+    n_columns = cells_per_row(ambiguity_set.samples)
     if n_samples * n_pieces > MOST_CELLS:
         raise InputError(
             f"Samples times pieces is {n_samples * n_pieces:,}, and the limit is {MOST_CELLS:,}. {_FEWER_SAMPLES}"

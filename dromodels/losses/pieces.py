@@ -11,6 +11,8 @@ from dromodels.inputs import Array, is_symbolic
 
 def entries(values: Any) -> Array:
     """A vector of floats, or of objects if any entry is a Pyomo expression."""
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        return np.array(values, dtype=float)
     values = list(values)
     if not any(map(is_symbolic, values)):
         return np.array(values, dtype=float)

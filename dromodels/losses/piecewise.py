@@ -54,8 +54,8 @@ class SampledPieces(SampledLoss):
 
     def _at_samples(self, term: Pieces) -> Array:
         samples = self.ambiguity_set.samples
-        values = np.empty((len(term.offered), len(samples)))
-        for block in blocks(len(samples), term.width):
+        values = np.empty((len(term.offered), samples.shape[0]))
+        for block in blocks(samples.shape[0], term.width):
             values[:, block] = term.values(term.scores(samples[block]), block)
         return values
 
@@ -76,7 +76,7 @@ class SampledPieces(SampledLoss):
                 yield number, atoms, self.piece_values_at(plan, number, atoms)
 
     def evaluate_samples(self) -> Array:
-        losses = np.zeros(len(self.ambiguity_set.samples))
+        losses = np.zeros(self.ambiguity_set.samples.shape[0])
         for values in self.piece_values:
             for block in blocks(len(losses), len(values)):
                 losses[block] += self.combine(values[:, block])
@@ -92,7 +92,7 @@ class SampledPieces(SampledLoss):
         rows = representatives(self.ambiguity_set.observed_rows)
         weights = self.ambiguity_set.point_weights[rows]
         weights = weights / weights.sum()
-        magnitudes = np.abs(self.ambiguity_set.samples[rows])
+        magnitudes = abs(self.ambiguity_set.samples[rows])
         total = 0.0
         for term, all_values in zip(self.loss.terms, self.piece_values, strict=True):
             score_sizes = np.abs(term.directions) @ term.coordinates(magnitudes).T + np.abs(term.offsets)[:, None]

@@ -41,15 +41,18 @@ def scattered(rows: Array) -> Array:
     return rows[_SCATTERED[: len(rows)].argsort()]
 
 
-def weighted_quantile(values: Array, weights: Array, level: float) -> Any:
-    """The least value with at least this share of the weight at or below it. A table has one for each column."""
+def weighted_quantile(values: Array, weights: Array, level: Any) -> Any:
+    """The least value with at least this share of the weight at or below it.
+
+    A table has one for each column. Several levels may lie along the first of three axes, and then give a row each.
+    """
     order = values.argsort(axis=0)
     if values.ndim == 1:
         reached = weights[order].cumsum()
         return float(values[order[reached[:-1].searchsorted(level * reached[-1])]])
     columns = np.arange(values.shape[1])
     reached = (weights[order] if weights.ndim == 1 else weights[order, columns]).cumsum(axis=0)
-    positions = np.count_nonzero(reached[:-1] < level * reached[-1], axis=0)
+    positions = np.count_nonzero(reached[:-1] < level * reached[-1], axis=-2)
     return values[order[positions, columns], columns]
 
 

@@ -25,11 +25,14 @@ from dromodels.losses.max_affine import arrange
 from dromodels.losses.pieces import Pieces
 from dromodels.losses.sampling import representatives
 from dromodels.losses.square import Square, as_squares, multiple_of
+from dromodels.losses.square_in_box import is_sum_of_squares
 from dromodels.losses.square_moves import AlongScore, AlongTangents, SquareMoves
 from dromodels.losses.square_tangents import Tangents
 from dromodels.losses.square_transform import SquaresTransform
+from dromodels.sparsity import dense
 
-# Within a box each price takes about a hundred passes over the samples. Up to this many numbers, that is quick.
+# Within a box each price takes about a hundred passes over the samples, unless the cost is a sum of squares. Up to this
+# many numbers, that is quick.
 _MOST_CELLS_IN_BOX = 20_000
 # An exact fit leaves this share of its terms in each score, with a solver that works to nine digits.
 _EXACT_FIT = 1e-6
@@ -161,7 +164,8 @@ class SampledSquared(SampledLoss):
         return None
 
     def _heeds_box(self, transport: Transport) -> bool:
-        return self.ambiguity_set.samples.size * self.loss.n_terms <= _MOST_CELLS_IN_BOX or is_subquadratic(transport)
+        is_small = self.ambiguity_set.samples.size * self.loss.n_terms <= _MOST_CELLS_IN_BOX
+        return is_small or is_sum_of_squares(transport) or is_subquadratic(transport)
 
     def _transform(self, linear_moves: LinearMoves) -> CTransform:
         active = self.ambiguity_set.active
@@ -217,7 +221,7 @@ class SampledSquared(SampledLoss):
     def cancelled_size(self) -> float:
         rows = representatives(self.ambiguity_set.observed_rows)
         intercepts = np.array([[each.score.intercepts(), each.affine.intercepts()] for each in self.loss.squares])
-        sizes = np.abs(self.slopes) @ np.abs(self.ambiguity_set.samples[rows]).T + np.abs(intercepts)
+        sizes = np.abs(self.slopes) @ np.abs(dense(self.ambiguity_set.samples[rows])).T + np.abs(intercepts)
         scores = np.abs(self.values[:, 0, rows]) + _EXACT_FIT * sizes[:, 0]
         weights = self.ambiguity_set.point_weights[rows]
         return float((2 * scores * sizes[:, 0] + sizes[:, 1]).sum(axis=0) @ weights / weights.sum())

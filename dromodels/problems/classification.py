@@ -30,6 +30,7 @@ from dromodels.problems.presolve.variants import with_fields
 from dromodels.routes.classes import HasClasses
 from dromodels.solvers.structured.linear_algebra import whitening
 from dromodels.solvers.structured.margins import LogisticLink, Margins, TwoPieceLink
+from dromodels.sparsity import Matrix, with_rows_scaled
 
 MOST_CLASSES = 100
 # The structured solver's measured peak memory for each sample and each class beyond two.
@@ -65,7 +66,7 @@ class Classification(LinearModel, HasClasses):
     weights: Any = None
     support: Support | None = None
     labels: Labels = field(default_factory=Labels)
-    samples: Array = field(init=False)
+    samples: Matrix = field(init=False)
     classes: Any = None
     codes: Array = field(init=False)
 
@@ -73,14 +74,23 @@ class Classification(LinearModel, HasClasses):
         as_choice("loss_function", self.loss_function, ["hinge", "logistic"])
         if self.coef_bound is not None:
             store(self, coef_bound=as_number("coef_bound", self.coef_bound, 0, strict=True))
-        y, given = read_response(self.y, read_table("x", self.x, by_row=[self.y, self.weights]))
+        y, given = read_response(self.y, read_table("x", self.x, by_row=[self.y, self.weights], keep_sparse=True))
         x = given.values
         if not x.shape[1]:
             raise InputError("x has no columns. Give at least one feature.")
-        classes, codes = encoded(y.cells, len(x), self.classes)
-        store(self, x=x, y=classes[codes], samples=x, classes=classes, codes=codes)
+        classes, codes = encoded(y.cells, x.shape[0], self.classes)
+        self._store_samples(x)
+        store(self, y=classes[codes], classes=classes, codes=codes)
         store(self, fit_intercept=as_flag("fit_intercept", self.fit_intercept))
         self._finish(x, given)
+
+    def _store_samples(self, samples: Matrix) -> None:
+        super()._store_samples(samples)
+        store(self, x=samples)
+
+    def _is_penalised(self, ball: WassersteinBall) -> bool:
+        is_free_hinge = self._is_binary and not self._is_logistic and self.coef_bound is None
+        return is_free_hinge and (ball.order == 1 or ball.radius == 0)
 
     def _ambiguity_set(self) -> AmbiguitySet:
         return AmbiguitySet.around(
@@ -207,7 +217,7 @@ class Classification(LinearModel, HasClasses):
     def margins(self) -> Margins:
         signs = 2.0 * self.codes - 1 if self._is_binary else np.ones(len(self.codes))
         return Margins(
-            features=self.samples * signs[:, None],
+            features=with_rows_scaled(self.samples, signs),
             targets=np.full(len(signs), self._required_margin),
             intercept_column=signs if self.fit_intercept else None,
             weights=self.ambiguity_set.weights,

@@ -13,7 +13,7 @@ from dromodels.ambiguity.supports import Box
 def described(problem: Any) -> str:
     """The goal, the samples and the ball, in a few sentences."""
     ball = problem.ambiguity
-    powers = _powers(ball, len(problem.ambiguity_set.samples))
+    powers = _powers(ball, problem.ambiguity_set.samples.shape[0])
     sentences = [problem.goal, f"There are {_samples(problem.ambiguity_set)}.", f"The adversary may {powers}."]
     if ball.given_units:
         sentences.append("Moves are measured in the given units.")

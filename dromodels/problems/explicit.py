@@ -33,6 +33,7 @@ def tightened_dual(
 
     `plan` is that decision's worst case, if it is known.
     """
+    problem = problem.densified()
     approximation = first_approximation(problem)
     if approximation is None:
         return StatedDual.of(problem)
@@ -96,6 +97,7 @@ def _worst_case_at(
 
 def primal_model(problem: SampledProblem, decision: Decision | None, plan: TransportPlan | None = None) -> Any:
     """The worst case of a decision, by default the optimal one. `plan` is that worst case, if it is known."""
+    problem = problem.densified()
     if decision is None:
         decision, plan = _optimum(problem) if problem.axes else ({}, plan)
     ambiguity_set = problem.ambiguity_set

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
-from dromodels.ambiguity.balls import Ball
+from dromodels.ambiguity.balls import Ball, WassersteinBall
 from dromodels.ambiguity.supports import Support
 from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.certificate.bounds import closed_gap
@@ -23,6 +23,7 @@ from dromodels.problems.presolved import SMALL_SHARE
 from dromodels.problems.regression import PerturbedRegression
 from dromodels.solvers.structured.margins import Margins, SquaredLink
 from dromodels.solvers.structured.second_moments import least_squares
+from dromodels.sparsity import is_sparse, last_column
 
 # A fit is exact if it leaves this share of the variance of y: residuals in the eighth digit.
 _EXACT_FIT = 1e-16
@@ -81,6 +82,10 @@ class LeastSquares(PerturbedRegression):
         self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float, deadline: Deadline
     ) -> Iterator[float]:
         """The plan's own cuts; or else those at its least-squares fit, which are the best that its points give."""
+        if is_sparse(self.samples):
+            # The moved points would be dense.
+            yield from super().lower_bounds(sampled_loss, plan, decision, upper, deadline)
+            return
         bound = self._bound(self.minorant(sampled_loss, plan, decision), decision, upper, carefully=False)
         if bound >= upper * (1 - closed_gap()):
             yield bound
@@ -101,10 +106,13 @@ class LeastSquares(PerturbedRegression):
     def check_size(self, sampled_loss: SampledLoss) -> float:
         """An exact fit has no loss, so it is judged against the variation of y."""
         weights = self.ambiguity_set.point_weights
-        y = self.ambiguity_set.samples[:, -1]
+        y = last_column(self.ambiguity_set.samples)
         variance = float(weights @ (y - weights @ y) ** 2)
         is_exact = sampled_loss.mean_size <= _EXACT_FIT * variance and not self.ambiguity_set.units.any()
         return SMALL_SHARE * variance if is_exact else sampled_loss.size
+
+    def _is_penalised(self, ball: WassersteinBall) -> bool:
+        return ball.order == 2 or ball.radius == 0
 
     def _merges_rows(self) -> bool:
         return super()._merges_rows() and self.ambiguity_set.wasserstein_order in (None, 2)

@@ -5,10 +5,11 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from dromodels.ambiguity.balls import WassersteinBall
 from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.ambiguity.transport_stages import NormTransport, NoTransport
 from dromodels.certificate.bounds import closed_gap
@@ -16,7 +17,7 @@ from dromodels.certificate.minorant import LinearMinorant, without_negligible_ma
 from dromodels.certificate.rebalancing import alternatives, rebalanced
 from dromodels.convex.norms import Norm
 from dromodels.deadline import Deadline
-from dromodels.inputs import Array, InputError
+from dromodels.inputs import Array, InputError, store
 from dromodels.interfaces import Candidate, Decision
 from dromodels.losses.growth import is_subquadratic
 from dromodels.losses.loss import SampledLoss
@@ -24,9 +25,12 @@ from dromodels.losses.pieces import entries
 from dromodels.problems.base import ReadyProblem
 from dromodels.problems.coefficient_bounds import CoefficientBound
 from dromodels.problems.presolve.offsets import Shift, shifted
+from dromodels.problems.presolve.variants import with_ambiguity_set
 from dromodels.problems.uniqueness import COLLINEAR, not_unique, tied_columns
 from dromodels.routes.margins import HasMargins
 from dromodels.routes.within_box import HasPredictions
+from dromodels.solvers.structured.penalty_rows import system_size
+from dromodels.sparsity import Matrix, cells_per_row, dense, is_sparse
 
 # Each Newton step factors a dense matrix of this size.
 MOST_PARAMETERS = 5000
@@ -55,13 +59,18 @@ class MarginProblem(ReadyProblem, HasMargins):
         """How many vectors of coefficients are free."""
         return 1
 
-    def _finish(self, table: Array, given: Any) -> None:
-        count = table.shape[1] * self._n_vectors
-        if count > MOST_PARAMETERS:
-            raise InputError(
-                f"The model has {count:,} coefficients, and the limit is {MOST_PARAMETERS:,}. Use fewer columns."
-            )
-        super()._finish(table, given)
+    def _align(self) -> None:
+        super()._align()
+        size = self._system_size()
+        if size > MOST_PARAMETERS:
+            raise InputError(self._why_too_large(size))
+
+    def _system_size(self) -> int:
+        """The size of the dense matrix that each Newton step factors, or a bound on it that is within the limit."""
+        return len(self.dims) * self._n_vectors
+
+    def _why_too_large(self, size: int) -> str:
+        return f"The model has {size:,} coefficients, and the limit is {MOST_PARAMETERS:,}. Use fewer columns."
 
     def _norm(self) -> Norm | None:
         """The transport norm on the features and then the target."""
@@ -78,7 +87,7 @@ class MarginProblem(ReadyProblem, HasMargins):
         return transport is None or not is_subquadratic(transport)
 
     def solver_bytes(self) -> int:
-        n_columns = self.ambiguity_set.samples.shape[1]
+        n_columns = cells_per_row(self.ambiguity_set.samples)
         if self._merges_rows():
             return _BYTES_A_COLUMN_WHEN_MERGING * n_columns
         return _BYTES_A_SAMPLE + _BYTES_A_COLUMN * n_columns
@@ -96,6 +105,47 @@ class LinearModel(MarginProblem, HasPredictions):
 
     fit_intercept = True
     _table_field = "x"
+    samples: Matrix
+
+    def _store_samples(self, samples: Matrix) -> None:
+        if not is_sparse(samples):
+            samples.flags.writeable = False
+        store(self, samples=samples)
+
+    def _is_penalised(self, ball: WassersteinBall) -> bool:
+        """Whether the worst case under this ball is the plain loss plus a norm of free coefficients."""
+        return False
+
+    @property
+    def takes_any_shape(self) -> bool:
+        """Whether its solver takes wide and sparse tables as they are."""
+        ball = self.ambiguity
+        return isinstance(ball, WassersteinBall) and self.support is None and self._is_penalised(ball)
+
+    def _align(self) -> None:
+        if is_sparse(self.samples) and not self.takes_any_shape:
+            self._store_samples(dense(self.samples, "Under this loss, ball and support, x"))
+        super()._align()
+
+    def densified(self) -> Self:
+        if not is_sparse(self.samples):
+            return self
+        return with_ambiguity_set(self, samples=dense(self.samples, "For an explicit program, x"))
+
+    def _system_size(self) -> int:
+        size = super()._system_size()
+        if size <= MOST_PARAMETERS or not self.takes_any_shape:
+            return size
+        return system_size(self.margins().take(self.ambiguity_set.active))
+
+    def _why_too_large(self, size: int) -> str:
+        if not self.takes_any_shape:
+            return super()._why_too_large(size)
+        return (
+            f"Each step of this fit would solve {size:,} dense equations, and the limit is {MOST_PARAMETERS:,}. "
+            "There is one for each row of x, or if that is fewer for each column, apart from the levels of one factor "
+            "in a sparse x. Use fewer columns."
+        )
 
     def _sample_fields(self, table: Any, **others: Any) -> dict[str, Any]:
         if not isinstance(table, tuple) or len(table) != 2:
@@ -185,13 +235,15 @@ class LinearModel(MarginProblem, HasPredictions):
         else:
             is_free = ~every_column
             is_certain = True
+        # The rows on the kink determine the fit. Too few of them leave a flat direction.
+        rows = self._rows_on_kink(candidate)
+        flat = "" if rows is None else self._tied_columns(rows, is_free)
+        if rows is not None and not flat and is_certain:
+            return []
         names = self._tied_columns(self.ambiguity_set.destinations, is_free if is_certain else every_column)
         if names:
             return [not_unique(names, COLLINEAR, is_certain)]
-        # The rows on the kink determine the fit. Too few of them leave a flat direction.
-        rows = self._rows_on_kink(candidate)
-        names = "" if rows is None else self._tied_columns(rows, is_free)
-        return [not_unique(names, "other values give the same loss")] if names else []
+        return [not_unique(flat, "other values give the same loss")] if flat else []
 
     def _rows_on_kink(self, candidate: Candidate) -> Array | None:
         """Those that have two atoms, if the plan is exact."""

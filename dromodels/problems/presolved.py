@@ -14,6 +14,7 @@ from dromodels.problems.presolve.outliers import Outliers
 from dromodels.problems.presolve.pulling_in import solve_past_outliers
 from dromodels.problems.presolve.searcher import Searcher
 from dromodels.problems.presolve.targets import Targets
+from dromodels.problems.presolve.variants import with_fields
 from dromodels.problems.reasons import ignores_support, reason
 from dromodels.results.solution import Labelled, Solution, Status
 
@@ -37,7 +38,7 @@ class PresolvedProblem(SampledProblem):
         if self.ambiguity_set.samples.size > _SMALL_TABLE:
             self.loss_of(self.zero_decision()).require_within_limits(self.ambiguity_set, self.solver_bytes())
         hint = driver.request.hint
-        given = None if hint is None else self.judge(driver.request.deadline).add(hint)
+        given = None if hint is None else self._judged(hint, driver.request.deadline)
         if given is not None and given.is_optimal:
             return given
         shift = self.centring()
@@ -45,6 +46,10 @@ class PresolvedProblem(SampledProblem):
         if shift is not None:
             found = shift.restated(shift.problem.solve_without_shifting(Searcher(driver, from_start=False)))
         return better(given, found or self.solve_without_shifting(Searcher(driver)))
+
+    def _judged(self, hint: Candidate, deadline: Deadline) -> Certificate | None:
+        """As for any candidate, the heights of outliers must not hide a gap."""
+        return with_fields(self, outliers=Outliers.of(self.targets())).judge(deadline).add(hint)
 
     def solve_without_shifting(self, searcher: Searcher) -> Certificate | None:
         """With no outliers and no loose limits, this comes down to the driver's search."""

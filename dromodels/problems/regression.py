@@ -13,6 +13,7 @@ from dromodels.labels import read_response, read_table
 from dromodels.problems.linear import LinearModel, variables
 from dromodels.problems.regression_units import with_regression_units
 from dromodels.solvers.structured.margins import Margins, SquaredLink, TwoPieceLink
+from dromodels.sparsity import Matrix, last_column, side_by_side
 
 
 class Regression(LinearModel):
@@ -20,21 +21,21 @@ class Regression(LinearModel):
 
     x: Any
     y: Any
-    samples: Array
+    samples: Matrix
     # The name that y came with, or None.
     y_name: Any
 
     def _read(self) -> None:
-        given = read_table("x", self.x, by_row=[self.y, self.weights], copy=False)
+        given = read_table("x", self.x, by_row=[self.y, self.weights], copy=False, keep_sparse=True)
         y, given = read_response(self.y, given)
-        n_rows, n_features = given.values.shape
-        samples = np.empty((n_rows, n_features + 1))
-        samples[:, :-1] = given.values
-        samples[:, -1] = shaped_as_vector("y", y.checked("y", copy=False).cells, n_rows, "row of x")
         store(self, y_name=y.title)
-        samples.flags.writeable = False
-        store(self, samples=samples, x=samples[:, :-1], y=samples[:, -1])
+        y_values = shaped_as_vector("y", y.checked("y", copy=False).cells, given.rows.size, "row of x")
+        self._store_samples(side_by_side(given.values, y_values))
         self._finish(self.x, given)
+
+    def _store_samples(self, samples: Matrix) -> None:
+        super()._store_samples(samples)
+        store(self, x=samples[:, :-1], y=last_column(samples))
 
     @property
     def response(self) -> str:
@@ -58,9 +59,9 @@ class Regression(LinearModel):
 
     def feasible(self, decision: Decision) -> Decision:
         """Where y is 0 and cannot move, the best fit is 0. A solver's remainder has no scale to be judged by."""
-        y = self.ambiguity_set.samples[:, -1]
+        samples = self.ambiguity_set.samples
         # The first entry usually spares a pass over the others.
-        if self.ambiguity_set.units[-1] > 0 or y[0] or y.any():
+        if self.ambiguity_set.units[-1] > 0 or samples[0, -1] or last_column(samples).any():
             return decision
         return self.zero_decision()
 
@@ -71,8 +72,8 @@ class Regression(LinearModel):
     def _margins(self, link: TwoPieceLink | SquaredLink) -> Margins:
         return Margins(
             features=self.samples[:, :-1],
-            targets=self.samples[:, -1].copy(),
-            intercept_column=np.ones(len(self.samples)) if self.fit_intercept else None,
+            targets=last_column(self.samples).copy(),
+            intercept_column=np.ones(len(self.y)) if self.fit_intercept else None,
             weights=self.ambiguity_set.weights,
             link=link,
             norm=self._norm(),

@@ -1,6 +1,7 @@
 """Newton's method for hinge and logistic loss with more than two classes."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class ClassesRoute(StructuredRoute):
             not isinstance(ambiguity_set.transport_stage, FiniteTransport) and ambiguity_set.reweighting_stage.is_smooth
         )
 
-    def candidate(self, problem: HasClasses, request: Request) -> Candidate:
+    def candidates(self, problem: HasClasses, request: Request) -> Iterator[Candidate]:
         # Every solve lists this route, and few need its solver.
         from dromodels.solvers.structured.classes import solve_classes
 
@@ -36,4 +37,4 @@ class ClassesRoute(StructuredRoute):
         saddle = solve_classes(margins, problem.memberships(), problem.ambiguity_set, request.deadline)
         coefficients, intercepts = np.hsplit(saddle.theta, [margins.n_features])
         decision = dict(zip(problem.axes, (coefficients, intercepts.sum(axis=1)), strict=True))
-        return Candidate(decision, STRUCTURED, saddle.plan, saddle.price)
+        yield Candidate(decision, STRUCTURED, saddle.plan, saddle.price)

@@ -1,6 +1,7 @@
 """Newton-type methods for a loss that is a function of one margin a sample."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +10,8 @@ from dromodels.convex.norms import Norm
 from dromodels.inputs import Array
 from dromodels.interfaces import Candidate, Decision, Problem, Request, SampledProblem
 from dromodels.routes.structured import STRUCTURED, StructuredRoute
-from dromodels.solvers.structured.margins import Margins
-from dromodels.solvers.structured.saddle import has_formula, is_structured, solve_margins, takes_any_norm
+from dromodels.solvers.structured.margins import Margins, Saddle
+from dromodels.solvers.structured.saddle import has_formula, is_structured, saddles, takes_any_norm
 from dromodels.solvers.structured.saddle_plan import plan_of
 
 
@@ -42,23 +43,25 @@ class MarginRoute(StructuredRoute):
         has_epigraph = transport is None or transport.norm.order == 2 or transport.norm.is_polyhedral
         return has_epigraph or takes_any_norm(problem.margins(), problem.ambiguity_set)
 
-    def candidate(self, problem: HasMargins, request: Request) -> Candidate:
+    def candidates(self, problem: HasMargins, request: Request) -> Iterator[Candidate]:
         ambiguity_set = problem.ambiguity_set
         whole = problem.margins().take(ambiguity_set.active)
         margins = whole if problem.fixed_vector is None else _with_vector_held(whole, problem.fixed_vector)
-        saddle = solve_margins(margins, ambiguity_set, request.deadline, _parameters(problem, margins, request.start))
+        for saddle in saddles(margins, ambiguity_set, request.deadline, _parameters(problem, margins, request.start)):
+            if problem.fixed_vector is not None:
+                slopes = whole.slopes_at(problem.fixed_vector)
+                saddle = saddle._replace(direction=None if whole.norm is None else whole.norm.steepest(slopes))
+            yield candidate_of(problem, margins, saddle)
 
-        vector = saddle.theta[: margins.n_features]
-        direction = saddle.direction
-        if problem.fixed_vector is not None:
-            vector = problem.fixed_vector
-            direction = None if whole.norm is None else whole.norm.steepest(np.append(-problem.fixed_vector, 1.0))
-        moves = (None, ambiguity_set.rows) if direction is None else problem.move_directions(direction)
-        plan = plan_of(saddle, margins, ambiguity_set, *moves)
-        number = saddle.theta[-1] if margins.n_parameters > margins.n_features else 0.0
-        decision = dict(zip(problem.axes, (vector, number), strict=True))
-        is_tidy = plan.attained and has_formula(margins, ambiguity_set)
-        return Candidate(decision, STRUCTURED, plan, saddle.price, is_tidy)
+
+def candidate_of(problem: HasMargins, margins: Margins, saddle: Saddle) -> Candidate:
+    ambiguity_set = problem.ambiguity_set
+    moves = (None, ambiguity_set.rows) if saddle.direction is None else problem.move_directions(saddle.direction)
+    plan = plan_of(saddle, margins, ambiguity_set, *moves)
+    vector = saddle.theta[: margins.n_features] if problem.fixed_vector is None else problem.fixed_vector
+    number = saddle.theta[-1] if margins.has_intercept else 0.0
+    decision = dict(zip(problem.axes, (vector, number), strict=True))
+    return Candidate(decision, STRUCTURED, plan, saddle.price, plan.attained and has_formula(margins, ambiguity_set))
 
 
 def _with_vector_held(margins: Margins, vector: Array) -> Margins:

@@ -28,12 +28,12 @@ class NewsvendorRoute(StructuredRoute):
     def fits(self, problem: Problem) -> bool:
         return isinstance(problem, HasItems) and splits_by_item(problem.ambiguity_set)
 
-    def candidate(self, problem: HasItems, request: Request) -> Candidate:
+    def candidates(self, problem: HasItems, request: Request) -> Iterator[Candidate]:
         capacity = np.inf if problem.capacity is None else problem.capacity
         solver = NewsvendorSolver(problem.ambiguity_set, np.array([-problem.holding, problem.shortage]), capacity)
         quantities, plan, price = solver.solve(request.deadline)
         decision = dict.fromkeys(problem.axes, quantities)
-        return Candidate(decision, STRUCTURED, plan, price, is_tidy=True, heeds_support=True)
+        yield Candidate(decision, STRUCTURED, plan, price, is_tidy=True, heeds_support=True)
 
 
 class CoupledItemsRoute(Route):

@@ -37,6 +37,7 @@ class StatedDual:
 
     @classmethod
     def of(cls, problem: SampledProblem, approximation: Approximation | None = None) -> "StatedDual":
+        problem = problem.densified()
         model = pyo.ConcreteModel("dual")
         variables = problem.declare(model)
         loss = problem.loss_of(variables)

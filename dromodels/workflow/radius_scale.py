@@ -7,7 +7,9 @@ from dromodels.ambiguity.balls import WassersteinBall
 from dromodels.ambiguity.transport import Transport
 from dromodels.ambiguity.transport_stages import FiniteTransport, NormTransport
 from dromodels.inputs import LARGEST_ENTRY
+from dromodels.losses.sampling import representatives
 from dromodels.problems.scales import clipped
+from dromodels.sparsity import dense, is_sparse
 
 
 def radius_scale(ambiguity_set: AmbiguitySet) -> float:
@@ -29,9 +31,11 @@ def radius_scale(ambiguity_set: AmbiguitySet) -> float:
 
 def _cost_of_spread(ambiguity_set: AmbiguitySet, transport: Transport) -> float:
     samples = clipped(ambiguity_set.samples, ambiguity_set.weights)
-    deviations = samples - ambiguity_set.weights @ samples
+    # The deviations are dense, so a few rows stand for a sparse table.
+    rows = representatives(ambiguity_set.rows) if is_sparse(samples) else ambiguity_set.active
+    deviations = dense(samples[rows]) - ambiguity_set.weights @ samples
     deviations[:, transport.norm.units == 0] = 0
-    spread = float(ambiguity_set.weights @ transport.norm.value(deviations))
+    spread = float(np.average(transport.norm.value(deviations), weights=ambiguity_set.weights[rows]))
     if isinstance(ambiguity_set.ball, WassersteinBall):
         return spread
     if not ambiguity_set.is_priced:

@@ -1,5 +1,6 @@
 """A ready problem as the subject of the workflow."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -16,6 +17,9 @@ from dromodels.problems.presolve.pulled import Pulled
 from dromodels.problems.presolve.variants import with_ambiguity_set
 from dromodels.results.solution import Solution
 from dromodels.routes.driver import solve_problem
+from dromodels.routes.margin_batches import MarginBatches
+from dromodels.routes.structured import STRUCTURED
+from dromodels.threads import one_thread
 from dromodels.workflow.radius_scale import radius_scale
 from dromodels.workflow.solving import SOLVERS, as_request, solve
 from dromodels.workflow.subject import CANNOT_SPLIT_CANDIDATES, SampleRows, Split, Subject, Trial
@@ -29,10 +33,14 @@ class ReadySubject(Subject):
         self, radii: Array, solver: Any = "auto", time_limit: float | None = None, **controls: Any
     ) -> Iterator[Solution]:
         as_choice("solver", solver, SOLVERS)
+        is_batched = solver in ("auto", STRUCTURED) and time_limit in (None, math.inf) and np.count_nonzero(radii) > 1
+        hints = _hints(self.problem, radii[radii > 0]) if is_batched else iter(())
         start = None
         for radius in radii.tolist():
-            request = replace(as_request(solver, time_limit, **controls), start=start)
-            solution = solve_problem(self.problem.at_radius(radius), request)
+            request = as_request(solver, time_limit, **controls)
+            with one_thread():
+                hint = next(hints, None) if radius else None
+            solution = solve_problem(self.problem.at_radius(radius), replace(request, start=start, hint=hint))
             start = {name: np.asarray(part) for name, part in solution.decision.items()} or None
             yield solution
 
@@ -75,6 +83,21 @@ class ReadySubject(Subject):
 
     def around_own_radius(self) -> tuple[Subject, float]:
         return self, self.problem.ambiguity.radius
+
+
+def batches_for(problem: ReadyProblem) -> MarginBatches | None:
+    """None if batches do not take the problem, or if it needs the presolve, which they lack."""
+    batches = MarginBatches.of(problem.at_radius(1.0))
+    if batches is None or problem.centring() is not None:
+        return None
+    outliers = Outliers.of(problem.targets())
+    return None if outliers is not None and outliers.dominate else batches
+
+
+def _hints(problem: ReadyProblem, radii: Array) -> Iterator[Candidate]:
+    """A candidate for each radius, or none at all."""
+    batches = batches_for(problem)
+    return iter(()) if batches is None else batches.candidates(radii)
 
 
 @np.errstate(all="ignore")

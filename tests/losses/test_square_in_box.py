@@ -8,6 +8,7 @@ import pytest
 
 import dromodels as dm
 from dromodels.losses.square_in_box import SquareInBox
+from dromodels.results.solution import TOLERANCE
 from tests.helpers import close, solved
 
 
@@ -38,6 +39,15 @@ def test_the_sort_finds_the_best_move(seed):
     assert gains == close(
         [best_on_any_face(r, a, c, *box, price) for r, *box in zip(scores, lowest, highest, strict=True)], 1e-12
     )
+
+
+def test_a_large_table_in_a_box_that_binds_is_certified():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 1, (7000, 3))
+    y = x @ [1, -2, 0.5] + rng.normal(0, 0.3, len(x))
+    ball = dm.WassersteinBall(0.2, order=2, units=[1, 2, 0, 1])
+    boxed = solved(dm.LeastSquares(x, y, ambiguity=ball, support=dm.Box(0, 1)))
+    assert boxed.value < solved(dm.LeastSquares(x, y, ambiguity=ball)).value - 100 * TOLERANCE
 
 
 @pytest.mark.parametrize("is_constant", [True, False], ids=["a Param", "a variable"])

@@ -15,6 +15,7 @@ from dromodels.certificate.optimality import Certificate
 from dromodels.inputs import Array
 from dromodels.interfaces import Decision, SampledProblem
 from dromodels.problems.presolve.variants import AnyProblem, with_ambiguity_set
+from dromodels.sparsity import dense, less_offsets
 
 # An offset of this many times a column's variation costs two digits, and four in Newton's equations.
 _LARGE = 100
@@ -64,7 +65,7 @@ class Shift:
 
 def quartiles(ambiguity_set: AmbiguitySet) -> Array:
     rows = ambiguity_set.observed_rows
-    ordered = np.sort(ambiguity_set.samples[rows[:: len(rows) // _N_ROWS + 1]], axis=0)
+    ordered = np.sort(dense(ambiguity_set.samples[rows[:: len(rows) // _N_ROWS + 1]]), axis=0)
     return ordered[[len(ordered) // 4, len(ordered) // 2, 3 * len(ordered) // 4]]
 
 
@@ -79,4 +80,4 @@ def large_offsets(ambiguity_set: AmbiguitySet) -> Array:
 def shifted(problem: AnyProblem, offsets: Array) -> AnyProblem:
     ambiguity_set = problem.ambiguity_set
     support = None if ambiguity_set.support is None else ambiguity_set.support.shifted(offsets)
-    return with_ambiguity_set(problem, samples=ambiguity_set.samples - offsets, support=support)
+    return with_ambiguity_set(problem, samples=less_offsets(ambiguity_set.samples, offsets), support=support)

@@ -56,7 +56,7 @@ class Outliers:
         fitted = targets.fitted(points, decision)
         residuals = targets.values(points) - fitted
         limits = FAR * (targets.spreads + np.abs(fitted - targets.centres))
-        excess = np.zeros(len(samples))
+        excess = np.zeros(samples.shape[0])
         excess[self.rows] = targets.losses(residuals - np.clip(residuals, -limits, limits)).sum(axis=1)
         return excess
 

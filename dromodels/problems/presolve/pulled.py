@@ -11,6 +11,7 @@ from dromodels.interfaces import Candidate, SampledProblem
 from dromodels.problems.presolve.outliers import Outliers
 from dromodels.problems.presolve.targets import FAR
 from dromodels.problems.presolve.variants import with_ambiguity_set
+from dromodels.sparsity import with_rows_replaced
 
 # A residual below this share of a pulled target's distance is on the kink, to a solver's accuracy.
 _ON_KINK = 1e-3
@@ -57,14 +58,14 @@ class Pulled:
         distances = limits + np.minimum(kept, beyond)
         pulled_values = np.where(sides != 0, targets.centres + sides * distances, values)
         is_moved = sides.any(axis=1)
-        samples = ambiguity_set.samples.copy()
-        samples[outliers.rows[is_moved]] = targets.with_values(points[is_moved], pulled_values[is_moved])
+        moved_points = targets.with_values(points[is_moved], pulled_values[is_moved])
+        samples = with_rows_replaced(ambiguity_set.samples, outliers.rows[is_moved], moved_points)
         support = ambiguity_set.support
         if isinstance(support, Box):
             support = _pulled_box(support, points, samples[outliers.rows], limits)
         elif support is not None and not _leaves_room(support, outliers, [values, pulled_values], sides * limits / 2):
             return None
-        heights = np.zeros(len(samples))
+        heights = np.zeros(samples.shape[0])
         heights[outliers.rows] = targets.losses(values - pulled_values).sum(axis=1)
         return cls(
             outliers, with_ambiguity_set(targets.problem, samples=samples, support=support), limits, sides, heights

@@ -131,6 +131,9 @@ class QuantileRegression(_Regression, PerturbedRegression):
     def __post_init__(self) -> None:
         self._read()
 
+    def _is_penalised(self, ball: WassersteinBall) -> bool:
+        return self.fit_intercept or ball.order == 1 or ball.radius == 0
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FixedDesign(_Regression):

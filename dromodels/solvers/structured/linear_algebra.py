@@ -65,13 +65,14 @@ class Cholesky:
     """The factor of a Newton matrix. If rounding left the matrix indefinite, its diagonal is shifted."""
 
     def __init__(self, matrix: Array) -> None:
-        self._upper, failed = lapack.dpotrf(matrix, clean=False)
+        # The transpose is in Fortran's order already, and the lower factor is the quicker one.
+        self._lower, failed = lapack.dpotrf(matrix.T, True, False)
         if not failed:
             return
         diagonal = np.abs(matrix.diagonal())
         diagonal += _SMALLEST_DIAGONAL * diagonal.mean()
         for shift in _DIAGONAL_SHIFTS:
-            self._upper, failed = lapack.dpotrf(matrix + np.diag(shift * diagonal + TINY))
+            self._lower, failed = lapack.dpotrf(matrix.T + np.diag(shift * diagonal + TINY), True)
             if not failed:
                 return
 
@@ -79,5 +80,11 @@ class Cholesky:
         # LAPACK refuses a system without unknowns, which a design of zeros leads to.
         if not len(right_side):
             return right_side
-        solution, _ = lapack.dpotrs(self._upper, right_side)
-        return solution
+        return lapack.dpotrs(self._lower, right_side, True)[0]
+
+    def whitening(self) -> Array:
+        """A basis in which the matrix is the identity."""
+        if not len(self._lower):
+            return self._lower
+        inverse, _ = lapack.dtrtri(np.tril(self._lower), True)
+        return inverse.T

@@ -7,6 +7,7 @@ Each minimises the worst case of E link(m) over θ = (β, b), for the margins
 Moving a sample a distance t changes its margin by at most t times the gain ‖(β, −1)‖_*.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ import numpy as np
 from dromodels.convex.norms import Norm
 from dromodels.inputs import Array
 from dromodels.solvers.structured.allocations import Allocations
+from dromodels.sparsity import Matrix, side_by_side
 
 # An interior-point method needs slack at its start, so a nearby solution is drawn this far towards the centre.
 # If it lay outside this problem's constraints, it is drawn by the next share too, and so on.
@@ -27,6 +29,9 @@ class TwoPieceLink(NamedTuple):
 
     low: float
     high: float
+
+    def at(self, margins: Array) -> Array:
+        return np.maximum(self.low * margins, self.high * margins)
 
     @property
     def jump(self) -> float:
@@ -64,9 +69,11 @@ class Margins:
 
     `norm` covers the features and then the target. The objective has intercept_cost · b added. β may be confined to
     a portfolio's `allocations`, whose trading cost is then added too, or to ‖β‖₂ ≤ coef_bound.
+
+    A batch of problems may have a column of `weights` each, and a row of the norm's units each. θ then has columns too.
     """
 
-    features: Array
+    features: Matrix
     targets: Array
     intercept_column: Array | None
     weights: Array
@@ -97,6 +104,11 @@ class Margins:
         return self.allocations is not None or bool(self.coef_bound)
 
     @property
+    def is_free(self) -> bool:
+        """Whether the objective is only the loss and the norm, and nothing confines θ."""
+        return not (self.is_constrained or self.intercept_cost)
+
+    @property
     def slopes(self) -> TwoPieceLink:
         """The link, for the methods that take only two pieces."""
         assert isinstance(self.link, TwoPieceLink)
@@ -106,6 +118,11 @@ class Margins:
     def units(self) -> Array:
         """The norm's, which are 0 where nothing moves."""
         return np.zeros(self.n_features + 1) if self.norm is None else self.norm.units
+
+    @cached_property
+    def can_move(self) -> Array:
+        """Which of the features, and the target, have a unit. A batch agrees in that."""
+        return np.atleast_2d(self.units)[0] > 0
 
     @cached_property
     def forced_share(self) -> float | None:
@@ -124,6 +141,11 @@ class Margins:
             weights=self.weights[rows],
         )
 
+    def sampled(self, weights: Array, units: Array | None) -> "Margins":
+        """The problem with other weights and units. Without units, nothing moves."""
+        norm = None if units is None or self.norm is None else replace(self.norm, units=units)
+        return replace(self, weights=weights, norm=norm)
+
     def design(self) -> Array:
         """The matrix X with m = targets − Xᵀθ: one parameter a row, one sample a column."""
         design = np.empty((self.n_parameters, self.n_samples))
@@ -132,12 +154,17 @@ class Margins:
             design[-1] = self.intercept_column
         return design
 
+    def with_intercept(self, columns: Matrix) -> Matrix:
+        """These columns, and then the intercept's if there is one."""
+        return columns if self.intercept_column is None else side_by_side(columns, self.intercept_column)
+
     def fitted(self, theta: Array) -> Array:
         """Xᵀθ, without forming X."""
-        fitted = self.features @ theta[: self.n_features]
+        # A batch's columns are each kept together in memory, where NumPy's loops are longest.
+        fitted = theta[: self.n_features].T @ self.features.T
         if self.intercept_column is not None:
-            fitted += np.multiply.outer(self.intercept_column, theta[-1])
-        return fitted
+            fitted += np.multiply.outer(theta[-1], self.intercept_column)
+        return fitted.T
 
     def weighted_sum(self, weights: Array) -> Array:
         """X w for each row w of `weights`, without forming X."""
@@ -224,3 +251,12 @@ class Saddle(NamedTuple):
     price: float | None = None
     second_moves: SecondMoves | None = None
     steps_are_signed: bool = False
+    # Whether the method met its own test. Only a certificate proves anything.
+    has_converged: Any = True
+
+    def one_by_one(self) -> Iterator["Saddle"]:
+        """The saddle points of a batch of penalised problems."""
+        for number, has_converged in enumerate(self.has_converged):
+            direction = None if self.direction is None else self.direction[:, number]
+            theta, mass, shares = (each[:, number] for each in (self.theta, self.mass, self.shares))
+            yield Saddle(theta, mass, shares, direction, has_converged=has_converged)

@@ -47,5 +47,8 @@ def step_to_boundary(values: Array, changes: Array, fraction: Any) -> Any:
 
     A matrix has a step for each column.
     """
-    # The ufunc's own method saves a layer of Python in the innermost loop.
-    return fraction / np.maximum(-np.minimum.reduce(changes / values, initial=0.0), fraction)
+    ratios = changes / values
+    if ratios.ndim > 1:
+        return fraction / np.maximum(-ratios.min(axis=0), fraction)
+    # In the innermost loop, this is several times as quick as `min`.
+    return fraction / max(-ratios.item(ratios.argmin()), fraction) if ratios.size else 1.0

@@ -6,6 +6,8 @@ Dividing by high − low leaves one unit hinge for each sample, and the penalty'
 have the norm as a term. With constraints it is an epigraph among them, since they may use its bound.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from dromodels.deadline import Deadline
@@ -13,7 +15,7 @@ from dromodels.inputs import Array
 from dromodels.losses.sampling import weighted_quantile
 from dromodels.solvers.structured.linear_algebra import dot
 from dromodels.solvers.structured.margin_constraints import side_constraints, trading_costs, transport_direction
-from dromodels.solvers.structured.margins import Margins, Saddle
+from dromodels.solvers.structured.margins import Margins, Saddle, TwoPieceLink
 from dromodels.solvers.structured.mehrotra.constraints import central_constraints, side_duals
 from dromodels.solvers.structured.mehrotra.designs import DenseDesign, Design
 from dromodels.solvers.structured.mehrotra.hinges import Hinges
@@ -23,7 +25,7 @@ from dromodels.solvers.structured.penalty_rows import design_with_penalty, penal
 from dromodels.solvers.structured.preconditioner import Preconditioner
 
 # The duality gap falls by this factor: far enough that the shares show which piece each sample is on.
-_FULL_REDUCTION = 3e-11
+FULL_REDUCTION = 3e-11
 # A start that fits exactly still needs a positive μ. This is its least value, relative to a typical margin.
 _SMALLEST_INITIAL_MU = 1e-7
 
@@ -32,52 +34,62 @@ def penalised_preconditioner(margins: Margins, penalty: float) -> Preconditioner
     return Preconditioner(margins, penalty / margins.slopes.jump, margins.typical_margin(margins.centre()))
 
 
-def solve_cold(margins: Margins, penalty: float, deadline: Deadline, reduction: float = _FULL_REDUCTION) -> Saddle:
-    """Solve from a least-squares fit, until the duality gap has fallen by `reduction`."""
-    if not margins.is_constrained:
+def solve_cold(margins: Margins, penalty: PerProgram, deadline: Deadline, reduction: float = FULL_REDUCTION) -> Saddle:
+    """Solve from a least-squares fit, until the duality gap has fallen by `reduction`.
+
+    If the coefficients are free, several penalties make a batch.
+    """
+    if margins.is_free:
         design = design_with_penalty(margins, penalty / margins.slopes.jump)
-        return solve_free(design, margins, margins.weights, penalty, deadline, reduction)
+        return solve_free(design, margins, penalty, deadline, reduction)
     preconditioner = penalised_preconditioner(margins, penalty)
     origin = preconditioner.starting_point()
-    mu = _removable_loss(margins, margins.weights, origin, margins.at(origin), preconditioner.distance)
+    mu = _removable_loss(margins, origin, margins.at(origin), preconditioner.distance)
     return _constrained_from(preconditioner, origin, deadline, mu=mu, reduction=reduction)
 
 
-def solve_warm(margins: Margins, penalty: float, deadline: Deadline, start: Array, mu: float) -> Saddle:
+def solve_warm(
+    margins: Margins, penalty: PerProgram, deadline: Deadline, start: Array, mu: float, reduction: float
+) -> Saddle:
     """Solve from a nearby θ, at which the margins that may yet change sign have about the size `mu`."""
-    if margins.is_constrained:
+    if not margins.is_free:
         preconditioner = penalised_preconditioner(margins, penalty)
-        origin = margins.strictly_feasible(start)
-        return _constrained_from(preconditioner, origin, deadline, mu=mu, reduction=_FULL_REDUCTION)
+        return _constrained_from(preconditioner, margins.strictly_feasible(start), deadline, mu=mu, reduction=reduction)
     distance = penalty / margins.slopes.jump
     design = design_with_penalty(margins, distance)
-    hinges = _hinges(margins, margins.at(start), margins.weights, mu)
-    return _free_from(design, margins, hinges, start, distance, deadline, _FULL_REDUCTION)
+    margins = _with_weights_for_each(margins, penalty)
+    return _free_from(design, margins, _hinges(margins, margins.at(start), mu), start, distance, deadline, reduction)
 
 
-def solve_free(
-    design: Design, margins: Margins, weights: Array, penalty: PerProgram, deadline: Deadline, reduction: float
-) -> Saddle:
-    """`solve_cold` without constraints. It takes a batch too, with a column of weights for each penalty."""
+def solve_free(design: Design, margins: Margins, penalty: PerProgram, deadline: Deadline, reduction: float) -> Saddle:
+    """`solve_cold` for free coefficients, on a design that is at hand."""
     distance = penalty / margins.slopes.jump
-    origin = ridge_fit(design, margins, weights, distance)
+    margins = _with_weights_for_each(margins, penalty)
+    origin = ridge_fit(design, margins, distance)
     if margins.forced_share is not None:
-        origin[-1] += weighted_quantile(margins.at(origin), weights, 1 - margins.forced_share)
+        origin[-1] += weighted_quantile(margins.at(origin), margins.weights, 1 - margins.forced_share)
     values = margins.at(origin)
-    hinges = _hinges(margins, values, weights, _removable_loss(margins, weights, origin, values, distance))
+    hinges = _hinges(margins, values, _removable_loss(margins, origin, values, distance))
     return _free_from(design, margins, hinges, origin, distance, deadline, reduction)
 
 
-def _removable_loss(margins: Margins, weights: Array, theta: Array, values: Array, distance: PerProgram) -> PerProgram:
+def _with_weights_for_each(margins: Margins, penalty: PerProgram) -> Margins:
+    if np.ndim(penalty) < margins.weights.ndim:
+        return margins
+    return replace(margins, weights=np.tile(margins.weights, (len(penalty), 1)).T)
+
+
+def _removable_loss(margins: Margins, theta: Array, values: Array, distance: PerProgram) -> PerProgram:
     """The part of the objective that θ could remove, which stands in for the duality gap."""
     share = margins.forced_share or 0.5
-    check_loss = dot(weights, np.maximum(-share * values, (1 - share) * values))
-    return check_loss + distance * (margins.gain(theta) - margins.units[-1])
+    check_loss = dot(margins.weights, TwoPieceLink(-share, 1 - share).at(values))
+    return check_loss + distance * (margins.gain(theta) - margins.units[..., -1])
 
 
-def _hinges(margins: Margins, values: Array, weights: Array, mu: PerProgram) -> Hinges:
-    least_mu = _SMALLEST_INITIAL_MU * margins.typical_margin(margins.centre())
-    return Hinges(values, weights, margins.slopes.low / margins.slopes.jump, np.maximum(mu, least_mu))
+def _hinges(margins: Margins, values: Array, mu: PerProgram) -> Hinges:
+    typical_margin = np.mean(np.abs(margins.at(margins.centre())) @ margins.weights) or 1.0
+    mu = np.maximum(mu, _SMALLEST_INITIAL_MU * typical_margin)
+    return Hinges(values, margins.weights, margins.slopes.low / margins.slopes.jump, mu)
 
 
 def _free_from(
@@ -90,18 +102,18 @@ def _free_from(
     reduction: float,
 ) -> Saddle:
     penalty = penalty_terms(margins, origin, distance, hinges.mu)
-    cost = np.zeros((design.n_coordinates, *origin.shape[1:]))
-    if margins.intercept_cost:
-        cost += margins.intercept_cost / margins.slopes.jump * design.parameters(np.eye(len(cost)))[-1]
-    v = MehrotraMethod(Program(design, [hinges, *penalty], cost), deadline, reduction).run()
-    return Saddle(origin + design.parameters(v), margins.weights, hinges.shares, penalty_direction(margins, penalty))
+    cost = np.zeros((design.n_coordinates, *origin.shape[1:]), order="F")
+    method = MehrotraMethod(Program(design, [hinges, *penalty], cost), deadline, reduction)
+    theta = origin + design.parameters(method.run())
+    direction = penalty_direction(margins, penalty)
+    return Saddle(theta, margins.weights, hinges.shares, direction, has_converged=method.has_converged)
 
 
 def _constrained_from(
     preconditioner: Preconditioner, origin: Array, deadline: Deadline, *, mu: float, reduction: float
 ) -> Saddle:
     margins = preconditioner.margins
-    hinges = _hinges(margins, margins.at(origin), margins.weights, mu)
+    hinges = _hinges(margins, margins.at(origin), mu)
     constraints = side_constraints(preconditioner, origin, slack=hinges.mu)
     cost = constraints.norm_bound_row + trading_costs(preconditioner, constraints) / margins.slopes.jump
     cost[: preconditioner.n_coordinates] = margins.linear_cost() @ preconditioner.basis / margins.slopes.jump

@@ -1,6 +1,7 @@
 """The entry point for margin problems: chooses the method for a ball, and returns the saddle point."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -30,7 +31,7 @@ def is_structured(ambiguity_set: AmbiguitySet) -> bool:
 
 def takes_any_norm(margins: Margins, ambiguity_set: AmbiguitySet) -> bool:
     """Whether the norm is only a penalty on free coefficients. Otherwise it needs an epigraph: order 1, 2 or ∞."""
-    return has_formula(margins, ambiguity_set) and not margins.is_constrained
+    return has_formula(margins, ambiguity_set) and margins.is_free
 
 
 def has_formula(margins: Margins, ambiguity_set: AmbiguitySet) -> bool:
@@ -71,28 +72,37 @@ def _square_root_saddle(margins: Margins, ambiguity_set: AmbiguitySet, deadline:
     return solve_square_root(margins, radius, quadratic.curvature, deadline)
 
 
-def solve_margins(
+def solve_margins(margins: Margins, ambiguity_set: AmbiguitySet, deadline: Deadline) -> Saddle:
+    """The saddle point without the support."""
+    return next(saddles(margins, ambiguity_set, deadline))
+
+
+def saddles(
     margins: Margins, ambiguity_set: AmbiguitySet, deadline: Deadline, start: Array | None = None
-) -> Saddle:
-    """The saddle point without the support. `start` is the θ of a nearby problem."""
-    if is_square_root_problem(margins, ambiguity_set):
-        return _square_root_saddle(margins, ambiguity_set, deadline)
+) -> Iterator[Saddle]:
+    """The saddle point, and perhaps a less tidy form of it that proves more. `start` is the θ of a nearby problem."""
     theorem = theorem_for(margins, ambiguity_set)
-    if theorem is None:
+    if is_square_root_problem(margins, ambiguity_set):
+        yield _square_root_saddle(margins, ambiguity_set, deadline)
+    elif theorem is None:
         # Most fits need none of the barrier method's modules, and the command line would wait for them.
         from dromodels.solvers.structured.margin_dual import solve_dual
 
-        return solve_dual(margins, ambiguity_set, deadline)
-    radius = 0.0 if isinstance(ambiguity_set.transport_stage, NoTransport) else ambiguity_set.budget
-    penalised = solve_penalised(margins, theorem.constant * radius, deadline, start)
-    return _robust_saddle(penalised, margins, theorem, radius)
+        yield solve_dual(margins, ambiguity_set, deadline)
+    else:
+        radius = 0.0 if isinstance(ambiguity_set.transport_stage, NoTransport) else ambiguity_set.budget
+        penalised = solve_penalised(margins, theorem.constant * radius, deadline, start)
+        yield robust_saddle(penalised, margins, theorem, radius)
+        # Rounding the shares leaves a gradient, for which the lower bound pays dearly at a small radius.
+        yield robust_saddle(penalised, margins, theorem, radius, negligible_share=0.0)
 
 
-def _robust_saddle(penalised: Saddle, margins: Margins, theorem: TwoPiece, radius: float) -> Saddle:
+def robust_saddle(
+    penalised: Saddle, margins: Margins, theorem: TwoPiece, radius: float, negligible_share: float = _NEGLIGIBLE_SHARE
+) -> Saddle:
     """Theorem 1 shifts the penalised problem's intercept, and gives the price and the moves."""
-    shares = penalised.shares.copy()
-    shares[shares < _NEGLIGIBLE_SHARE] = 0.0
-    shares[shares > 1 - _NEGLIGIBLE_SHARE] = 1.0
+    shares = penalised.shares * (penalised.shares >= negligible_share)
+    np.maximum(shares, shares > 1 - negligible_share, out=shares)
     gain = margins.gain(penalised.theta)
     theta = penalised.theta.copy()
     if margins.has_intercept:

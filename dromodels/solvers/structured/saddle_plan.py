@@ -30,13 +30,13 @@ def _two_piece_plan(
 ) -> TransportPlan:
     is_steepest = np.abs(slopes) == np.abs(slopes).max()
     shares = saddle.shares
-    piece_masses = np.array([saddle.mass @ (1 - shares), saddle.mass @ shares])
     # A ray needs mass on a steepest piece. If there is none, a vanishing share goes there, and far away.
-    is_attained = not (saddle.ray and piece_masses[is_steepest].sum() < VANISHING)
+    is_attained = not (saddle.ray and (np.array([1 - shares, shares]) @ saddle.mass)[is_steepest].sum() < VANISHING)
     if not is_attained:
         shares = np.clip(shares, VANISHING, 1 - VANISHING)
     samples, slots, mass = _atoms(saddle.mass, shares)
-    plan = TransportPlan(rows[samples], rows[samples], mass, slots[None, :], attained=is_attained)
+    origins = rows[samples]
+    plan = TransportPlan(origins, origins, mass, slots[None, :], attained=is_attained)
     if directions is None or saddle.steps is None:
         return plan
     steps = saddle.steps
@@ -49,11 +49,14 @@ def _two_piece_plan(
 
 def _atoms(mass: Array, shares: Array) -> tuple[Array, Array, Array]:
     """Each atom's sample, slot and mass. A sample on the kink has two atoms, the low one first."""
-    is_high = shares > 0
-    split = np.flatnonzero(is_high & (shares < 1))
-    samples = np.insert(np.arange(len(mass)), split, split)
-    slots = np.insert(np.where(is_high, _HIGH_SLOT, _LOW_SLOT), split, _LOW_SLOT)
-    atom_mass = np.insert(mass * np.where(is_high, shares, 1.0), split, mass[split] * (1 - shares[split]))
+    split = np.flatnonzero((shares > 0) & (shares < 1))
+    samples = np.sort(np.append(np.arange(len(mass)), split), kind="stable")
+    slots = (shares > 0).take(samples).astype(np.intp)
+    atom_mass = mass.take(samples)
+    low_atoms = split + np.arange(len(split))
+    slots[low_atoms] = _LOW_SLOT
+    atom_mass[low_atoms] *= 1 - shares[split]
+    atom_mass[low_atoms + 1] *= shares[split]
     return samples, slots, atom_mass
 
 

@@ -8,8 +8,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from dromodels.inputs import Array
-from dromodels.solvers.structured.linear_algebra import TINY, whitening
+from dromodels.solvers.structured.linear_algebra import TINY
 from dromodels.solvers.structured.margins import Margins
+from dromodels.solvers.structured.penalty_rows import design_with_penalty
+from dromodels.sparsity import is_sparse, with_rows_scaled
 
 # This many samples stay in the processor's cache.
 _BLOCK_SIZE = 1024
@@ -20,17 +22,29 @@ _SMALLEST_PIVOT = 3e-3
 def least_squares(margins: Margins) -> Array:
     """The θ with the least mean square. Where that is not unique, it is the shortest in the columns' own sizes."""
     few = compressed(margins)
-    design = few.design()
-    basis = whitening(design)
+    design = design_with_penalty(replace(few, norm=None), 0.0)
     theta = np.zeros(margins.n_parameters)
     # The second pass removes the error of the normal equations.
     for _ in range(2):
-        theta += basis @ (basis.T @ (design @ few.at(theta)))
+        theta += design.parameters(design.fit(few.at(theta), few.weights))
     return theta
 
 
+def is_compressible(margins: Margins) -> bool:
+    return not is_sparse(margins.features) and margins.n_samples > margins.n_parameters
+
+
 def compressed(margins: Margins) -> Margins:
-    """A few rows of weight 1, whose sum of squares is the mean square of the margins at every θ."""
+    """Rows of weight 1, whose sum of squares is the mean square of the margins at every θ. They are few if possible."""
+    if not is_compressible(margins):
+        roots = np.sqrt(margins.weights)
+        return replace(
+            margins,
+            features=with_rows_scaled(margins.features, roots),
+            intercept_column=None if margins.intercept_column is None else margins.intercept_column * roots,
+            targets=margins.targets * roots,
+            weights=np.ones(len(roots)),
+        )
     gram = _second_moments(margins)
     sizes = np.sqrt(np.maximum(np.diagonal(gram), TINY))
     triangle, failed = lapack.dpotrf(gram / sizes / sizes[:, None])

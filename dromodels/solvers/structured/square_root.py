@@ -17,9 +17,16 @@ from dromodels.solvers.structured.linear_algebra import TINY, whitening
 from dromodels.solvers.structured.margins import Margins, Saddle
 from dromodels.solvers.structured.mehrotra.method import MehrotraMethod, Program
 from dromodels.solvers.structured.mehrotra.norms import SmoothNorm
-from dromodels.solvers.structured.penalty_rows import design_with_penalty, penalty_direction, penalty_terms, ridge_fit
-from dromodels.solvers.structured.second_moments import compressed
+from dromodels.solvers.structured.penalty_rows import (
+    design_with_penalty,
+    is_wide,
+    penalty_direction,
+    penalty_terms,
+    ridge_fit,
+)
+from dromodels.solvers.structured.second_moments import compressed, is_compressible
 from dromodels.solvers.structured.square_root_forms import square_root_lasso, square_root_ridge
+from dromodels.sparsity import is_sparse
 
 # The duality gap falls by this factor.
 _REDUCTION = 1e-10
@@ -70,7 +77,7 @@ def _by_closed_form(few: Margins, radius: float) -> _Fit | None:
     """Coefficients without a penalty are projected out, and the others are measured so that their penalty is 1."""
     norm = few.norm
     assert norm is not None
-    if norm.order not in (2, math.inf):
+    if norm.order not in (2, math.inf) or is_sparse(few.features) or is_wide(few):
         return None
     design = few.design()
     penalties = np.zeros(few.n_parameters)
@@ -104,7 +111,7 @@ def _by_closed_form(few: Margins, radius: float) -> _Fit | None:
 
 def _by_interior_points(few: Margins, radius: float, deadline: Deadline) -> _Fit:
     design = design_with_penalty(few, radius)
-    origin = ridge_fit(design, few, few.weights, radius)
+    origin = ridge_fit(design, few, radius)
     values = few.at(origin)
     start_value = np.linalg.norm(values) + radius * few.gain(origin)
     mu = max(start_value, _SMALLEST_INITIAL_MU * (np.linalg.norm(few.targets) or 1.0))
@@ -116,6 +123,8 @@ def _by_interior_points(few: Margins, radius: float, deadline: Deadline) -> _Fit
 
 def _on_samples(values: Array, few: Margins, margins: Margins) -> Array:
     """The combination of the columns that has these values on the few rows, at every sample."""
+    if not is_compressible(margins):
+        return values / np.sqrt(margins.weights)
     columns = np.vstack([few.design(), few.targets])
     basis = whitening(columns)
     combination = basis @ (basis.T @ (columns @ values))

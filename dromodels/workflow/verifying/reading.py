@@ -28,6 +28,7 @@ from dromodels.problems.regression import PerturbedRegression
 
 def statement_of(problem: ReadyProblem, decision: Decision) -> Statement:
     """The worst-case problem of a decision, which holds numbers or a model's variables."""
+    problem = problem.densified()
     ball = problem.ambiguity
     points = problem.ambiguity_set.samples
     cost = ball.cost if isinstance(ball, TransportBall | RegularizedBall) else None

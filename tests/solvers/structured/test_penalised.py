@@ -41,7 +41,8 @@ def test_lasso_matches_linprog(n_samples, start):
 def test_a_poor_estimate_does_not_change_the_solution(monkeypatch, error):
     margins = regression_margins(1500, SLOPES, LASSO)
     theta = solve_cold(margins, PENALTY, NEVER).theta + error
-    monkeypatch.setattr(sample_reduction, "estimate_fit", lambda *_: Fit(theta, margins.at(theta)))
+    values = margins.at(theta)
+    monkeypatch.setattr(sample_reduction, "estimate_fit", lambda *_: Fit(theta, values, np.abs(values)))
     assert_solves_lasso(margins, solve_penalised(margins, PENALTY, NEVER).theta)
 
 

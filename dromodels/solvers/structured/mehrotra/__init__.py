@@ -10,4 +10,5 @@
     designs      the matrix A, which solves the Newton systems; `wide_design` and `sparse_design` do so by its shape
 
 Programs that share A can be solved as a batch. Every array then has a last axis with one entry a program.
+They are in Fortran order, so that NumPy loops along the rows, which are many.
 """

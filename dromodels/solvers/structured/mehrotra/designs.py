@@ -47,6 +47,15 @@ class Design(ABC):
     def system(self, scaling: Array, curvature: Array | None = None) -> System:
         """The Newton system, factored."""
 
+    def take(self, programs: Array) -> "Design":
+        """The design for only these programs of a batch."""
+        return self
+
+    def fit(self, values: Array, weights: Array) -> Array:
+        """The v with the least weighted sum of squares of values − Av."""
+        v, _ = self.system(weights)(values, np.zeros((self.n_coordinates, *values.shape[1:])))
+        return v
+
 
 class TallDesign(Design):
     """It solves the normal equations, (AᵀDA + C) Δv = AᵀDr − g."""
@@ -80,10 +89,10 @@ class DenseDesign(TallDesign):
         return self.basis @ v[: self.n_coordinates]
 
     def times(self, v: Array) -> Array:
-        return self.columns.T @ v
+        return (v.T @ self.columns).T
 
     def transposed_times(self, slopes: Array) -> Array:
-        return self.columns @ slopes
+        return (slopes.T @ self.columns.T).T
 
     def normal_solver(self, scaling: Array, curvature: Array | None) -> Solver:
         if scaling.ndim > 1:
@@ -110,6 +119,30 @@ class DenseDesign(TallDesign):
         return self.columns[first] * self.columns[second], positions
 
 
+class RescaledDesign(TallDesign):
+    """A batch in which each program multiplies the design's rows by its own column of `factors`."""
+
+    def __init__(self, design: TallDesign, factors: Array) -> None:
+        self.design = design
+        self.factors = factors
+        self.n_coordinates = design.n_coordinates
+
+    def take(self, programs: Array) -> "RescaledDesign":
+        return RescaledDesign(self.design, self.factors.T[programs].T)
+
+    def parameters(self, v: Array) -> Array:
+        return self.design.parameters(v)
+
+    def times(self, v: Array) -> Array:
+        return self.factors * self.design.times(v)
+
+    def transposed_times(self, slopes: Array) -> Array:
+        return self.design.transposed_times(self.factors * slopes)
+
+    def normal_solver(self, scaling: Array, curvature: Array | None) -> Solver:
+        return self.design.normal_solver(self.factors**2 * scaling, curvature)
+
+
 def for_batch(solvers: Sequence[Solver]) -> Solver:
     """The solver of a batch, whose right sides are columns."""
 
@@ -121,7 +154,7 @@ def for_batch(solvers: Sequence[Solver]) -> Solver:
 
 def with_bound(system: System, scaling: Array, rows: slice, bound: Bound, no_gradient: Array) -> System:
     """The system with a term's bound t as a further variable. Δt and ρ come last in Δv and g."""
-    column = np.zeros(scaling.shape)
+    column = np.zeros_like(scaling)
     column[rows] = bound.column
     weighted = scaling[rows] * bound.column
     # What a unit of Δt takes from Δv and from e.

@@ -21,16 +21,23 @@ from dromodels.solvers.structured.mehrotra.designs import Design, with_bound
 from dromodels.solvers.structured.mehrotra.terms import Aim, Change, Part, PerProgram, Steps, Term
 from dromodels.solvers.structured.newton import NewtonMethod
 
-# A step goes this fraction of the way to the boundary.
-_STEP_FRACTION = 0.9995
-# An iterate that nears a cone's curved boundary too soon can only creep along it. So steps keep further off, until μ
-# has fallen by the factor _EARLY_PHASE.
-_EARLY_STEP_FRACTION = 0.99
-_EARLY_PHASE = 1e-4
+# A step stops short of the boundary by the share of the way to which μ has fallen, within these limits.
+_LEAST_SHORTFALL = 1e-6
+_MOST_SHORTFALL = 0.01
+# An iterate that nears a cone's curved boundary too soon can only creep along it. So steps keep further off.
+_CONE_SHORTFALL_FACTOR = 100
+_LEAST_CONE_SHORTFALL = 5e-4
+# The corrector's second-order term misleads where the predictor was cut short. It is damped if the product of the
+# predictor's two steps is below this.
+_SHORT_PREDICTOR = 0.2
 # With μ this far below its target, further steps will not remove what is left of the dual residual.
 _STALLED = 1e-4
 # The infeasibility of curved terms may end at this many times the final μ.
 _FINAL_INFEASIBILITY = 10
+# Once no more than this share of a batch is still running, it pays to leave the others out.
+_RUNNING_SHARE = 0.7
+# Up to this reduction of μ, no design loses enough digits to need refinement.
+_ROUGH_REDUCTION = 1e-7
 
 
 class Program(NamedTuple):
@@ -53,13 +60,14 @@ class _Direction(NamedTuple):
 class _NewtonSystem:
     """Newton's equations at one iterate. The unknowns are Δv, and then Δt for each term that has a bound."""
 
-    def __init__(self, program: Program, v: Array, rows: Sequence[slice]) -> None:
+    def __init__(self, program: Program, v: Array, rows: Sequence[slice], *, refines: bool) -> None:
         self.program = program
+        self.refines = refines
         self.rows = rows
         linearised = [term.linearise() for term in program.terms]
         scaling = _stacked([each.scaling for each in linearised])
         head = slice(program.design.n_coordinates)
-        self.gradient = program.cost.copy()
+        self.gradient = np.copy(program.cost)
         self.gradient[head] -= program.design.transposed_times(_stacked([each.slopes for each in linearised]))
         if program.hessian is not None:
             self.gradient[head] += program.hessian @ v[head]
@@ -67,7 +75,7 @@ class _NewtonSystem:
         self.solve = program.design.system(scaling, self._curvature())
         self.bounds = {number: each.bound for number, each in enumerate(linearised) if each.bound is not None}
         for n_unknowns, (number, bound) in enumerate(self.bounds.items(), len(v)):
-            no_gradient = np.zeros((n_unknowns, *v.shape[1:]))
+            no_gradient = np.zeros((n_unknowns, *v.shape[1:]), order="F")
             self.solve = with_bound(self.solve, scaling, rows[number], bound, no_gradient)
 
     def _curvature(self) -> Array | None:
@@ -94,7 +102,7 @@ class _NewtonSystem:
             gradient = gradient - constraint.weight * targets[-1] @ constraint.matrix
         gradient = _stacked([gradient, *([residuals[number].bound] for number in self.bounds)])
 
-        solve = self._solve_and_refine if self.program.design.needs_refinement and aims[0] else self.solve
+        solve = self._solve_and_refine if self.refines and aims[0] else self.solve
         change, excess = solve(_stacked([each.rows for each in residuals]), gradient)
         v_change, bound_changes = self._split(change)
         changes = [
@@ -115,7 +123,7 @@ class _NewtonSystem:
         errors = residuals - excess - self.program.design.times(v_change)
         for number, bound in self.bounds.items():
             errors[self.rows[number]] -= bound.column * bound_changes[number]
-        more_change, more_excess = self.solve(errors, np.zeros(gradient.shape))
+        more_change, more_excess = self.solve(errors, np.zeros_like(gradient))
         return change + more_change, excess + more_excess
 
 
@@ -140,10 +148,11 @@ class MehrotraMethod(NewtonMethod[_Direction, Array]):
         self.has_cones = any(isinstance(each, Cone) for each in program.constraints)
         self.degree = sum(part.degree for part in self.parts)
         self.reduction = reduction
+        self.refines = program.design.needs_refinement and reduction < _ROUGH_REDUCTION
 
-        self.v = np.zeros(program.cost.shape)
+        self.v = np.zeros_like(program.cost)
         self._measure()
-        self.initial_mu = self.mu
+        self.initial_mu: PerProgram = self.mu
         # The dual residual is linear, so a step of length α leaves exactly 1 − α of it.
         self.relative_residual: PerProgram = 1.0
         self.is_running: PerProgram = np.True_
@@ -155,19 +164,17 @@ class MehrotraMethod(NewtonMethod[_Direction, Array]):
     def direction(self) -> _Direction | None:
         if any(each.is_on_boundary for each in self.program.constraints):
             return None
-        system = _NewtonSystem(self.program, self.v, self.rows)
+        system = _NewtonSystem(self.program, self.v, self.rows, refines=self.refines)
         predictor = system.direction([None] * len(self.parts))
         steps = self._step_lengths(predictor, fraction=1.0)
         gap = sum(part.gap_after(change, steps) for part, change in zip(self.parts, predictor.changes, strict=True))
         # σ: the less the predictor achieves, the more the corrector centres.
         centring = (gap / self.degree / self.mu) ** 3
-        # Unlike Mehrotra, we damp the second-order term: it misleads where the predictor was cut short.
-        damping = steps.primal * steps.dual
+        damping = np.minimum(steps.primal * steps.dual / _SHORT_PREDICTOR, 1.0)
         return system.direction([Aim(centring * self.mu, damping, change) for change in predictor.changes])
 
     def step(self, direction: _Direction) -> bool:
-        is_early = self.has_cones and self.mu > _EARLY_PHASE * self.initial_mu
-        steps = self._step_lengths(direction, _EARLY_STEP_FRACTION if is_early else _STEP_FRACTION)
+        steps = self._step_lengths(direction, self._step_fraction())
         if self.v.ndim > 1:
             steps = Steps(steps.primal * self.is_running, steps.dual * self.is_running)
         elif not math.isfinite(direction.v.sum() + steps.primal + steps.dual):
@@ -177,21 +184,45 @@ class MehrotraMethod(NewtonMethod[_Direction, Array]):
             part.move(change, steps)
         self.relative_residual *= 1 - steps.dual
         self._measure()
-        self.is_running = self._is_unfinished()
-        return bool(np.count_nonzero(self.is_running))
+        # A program that has overflowed to NaN stops too.
+        self.is_running = ~self.has_converged & (self.mu > _STALLED * self.reduction * self.initial_mu)
+        n_running = np.count_nonzero(self.is_running)
+        if 0 < n_running <= _RUNNING_SHARE * self.is_running.size:
+            self._finish_apart(np.flatnonzero(self.is_running))
+            return False
+        return bool(n_running)
+
+    def _finish_apart(self, programs: Array) -> None:
+        """Solve these programs as a smaller batch."""
+        design, terms, cost, *_ = self.program
+        program = Program(design.take(programs), [term.take(programs) for term in terms], cost[:, programs])
+        rest = MehrotraMethod(program, self.deadline, self.reduction)
+        rest.initial_mu = self.initial_mu[programs]
+        rest.relative_residual = self.relative_residual[programs]
+        self.v[:, programs] += rest.run()
+        self.relative_residual[programs] = rest.relative_residual
+        for term, taken in zip(terms, program.terms, strict=True):
+            term.put(programs, taken)
+        self._measure()
 
     def result(self) -> Array:
         return self.v
 
-    def _is_unfinished(self) -> PerProgram:
-        """A program that has overflowed to NaN is finished."""
+    @property
+    def has_converged(self) -> PerProgram:
         final_mu = self.reduction * self.initial_mu
-        is_infeasible = (self.relative_residual > self.reduction) | (
-            self.infeasibility > _FINAL_INFEASIBILITY * final_mu
+        is_feasible = (self.relative_residual <= self.reduction) & (
+            self.infeasibility <= _FINAL_INFEASIBILITY * final_mu
         )
-        return (self.mu > final_mu) | (is_infeasible & (self.mu > _STALLED * final_mu))
+        return is_feasible & (self.mu <= final_mu)
 
-    def _step_lengths(self, direction: _Direction, fraction: float) -> Steps:
+    def _step_fraction(self) -> PerProgram:
+        shortfall = self.mu / self.initial_mu
+        if self.has_cones:
+            shortfall = max(_CONE_SHORTFALL_FACTOR * shortfall, _LEAST_CONE_SHORTFALL)
+        return 1 - np.minimum(shortfall + _LEAST_SHORTFALL, _MOST_SHORTFALL)
+
+    def _step_lengths(self, direction: _Direction, fraction: PerProgram) -> Steps:
         by_part = (
             each.longest_steps(change, fraction) for each, change in zip(self.parts, direction.changes, strict=True)
         )

@@ -44,7 +44,7 @@ class AbsoluteSum(Hinges):
     """|u| is twice the hinge with the slopes −½ and ½."""
 
     def __init__(self, values: Array, weight: PerProgram, mu: PerProgram, degree: float) -> None:
-        weights = np.full(values.shape, 2 * weight)
+        weights = np.full_like(values, 2 * weight)
         super().__init__(values, weights, -0.5, mu, centrality=degree / (2 * weights.sum(axis=0)))
 
     @property
@@ -66,7 +66,7 @@ class LargestSize(Term):
         centrality = degree / (2 * self.n_rows * weight)
         bound = np.abs(values).max(axis=0) + degree * mu / weight
         slacks = np.concatenate([bound - values, bound + values])
-        super().__init__(slacks, mu * centrality / slacks, np.full(slacks.shape, weight), centrality)
+        super().__init__(slacks, mu * centrality / slacks, np.full_like(slacks, weight), centrality)
 
     def _sides(self, pairs: Array) -> tuple[Array, Array]:
         return pairs[: self.n_rows], pairs[self.n_rows :]
@@ -115,12 +115,12 @@ class SmoothNorm(Term):
         self.dual_order = conjugate_exponent(order)
         self.n_rows = len(values)
         self.weight = weight
-        self.values = values.copy()
+        self.values = np.copy(values)
         centrality = degree / weight
         bound = _lengths(values, order) + self.dual_order * mu * centrality
         self.z = _signed_power(values / bound, order - 1)
         slacks = np.array([bound])
-        super().__init__(slacks, mu * centrality / slacks, np.full(slacks.shape, weight), centrality)
+        super().__init__(slacks, mu * centrality / slacks, np.full_like(slacks, weight), centrality)
 
     @property
     def subgradient(self) -> Array:
@@ -138,7 +138,7 @@ class SmoothNorm(Term):
     def linearise(self) -> Linearisation:
         bound = self.slacks[0]
         self._x = _signed_power(self.z, self.dual_order - 1)
-        self._slopes = np.ones(self.z.shape) if self.order == 2 else self._secants()
+        self._slopes = np.ones_like(self.z) if self.order == 2 else self._secants()
         curvature = self.weight * self.duals[0] / bound
         return Linearisation(self.weight * self.z, self.weight / bound * self._slopes, Bound(self._x, curvature))
 

@@ -16,7 +16,7 @@ from scipy.linalg import lapack
 from dromodels.inputs import Array
 from dromodels.solvers.structured.linear_algebra import TINY, Cholesky, weighted_gram, whitening
 from dromodels.solvers.structured.mehrotra.designs import Solver, TallDesign, for_batch
-from dromodels.sparsity import Matrix, with_columns_scaled, with_rows_scaled
+from dromodels.sparsity import Matrix, rows_of_entries, with_columns_scaled, with_rows_scaled
 
 # A column with entries in more than this share of the rows is quicker to multiply as a dense one.
 _DENSE_SHARE = 0.1
@@ -38,20 +38,27 @@ class Blocks(NamedTuple):
 
 
 def blocks_of(matrix: Matrix) -> Blocks:
-    """Z is filled greedily, the shortest columns first."""
-    by_column = matrix.tocsc()
-    counts = np.diff(by_column.indptr)
-    is_filled = counts > _DENSE_SHARE * matrix.shape[0]
-    is_scattered = (counts > 0) & ~is_filled
-    is_taken = np.zeros(matrix.shape[0], bool)
-    is_disjoint = np.zeros(len(counts), bool)
-    order = counts.argsort(kind="stable")
-    for column in order[is_scattered[order]].tolist():
-        rows = by_column.indices[by_column.indptr[column] : by_column.indptr[column + 1]]
-        if not is_taken[rows].any():
-            is_taken[rows] = True
-            is_disjoint[column] = True
-    return Blocks(*map(np.flatnonzero, (is_disjoint, is_scattered & ~is_disjoint, is_filled)))
+    """Z is filled greedily. In each round, a column joins it if no shorter one that is left shares a row with it."""
+    n_rows, n_columns = matrix.shape
+    counts = np.bincount(matrix.indices, minlength=n_columns)
+    is_filled = counts > _DENSE_SHARE * n_rows
+    is_sparse = (counts > 0) & ~is_filled
+    ranks = counts.argsort(kind="stable").argsort()
+    is_disjoint = np.zeros(n_columns, bool)
+    is_left = is_sparse.copy()
+    rows = rows_of_entries(matrix)
+    columns = matrix.indices
+    while is_left.any():
+        is_in_play = is_left[columns]
+        rows, columns = rows[is_in_play], columns[is_in_play]
+        best_ranks = np.full(n_rows, n_columns)
+        np.minimum.at(best_ranks, rows, ranks[columns])
+        joins = is_left.copy()
+        joins[columns[ranks[columns] > best_ranks[rows]]] = False
+        is_disjoint |= joins
+        is_taken = np.bincount(rows[joins[columns]], minlength=n_rows) > 0
+        is_left[columns[is_taken[rows]]] = False
+    return Blocks(*map(np.flatnonzero, (is_disjoint, is_sparse & ~is_disjoint, is_filled)))
 
 
 class _Elimination(NamedTuple):

@@ -1,7 +1,9 @@
 """The parts of a program. Each holds its own slacks s and duals z, and linearises s ∘ z = μ for itself."""
 
+import copy
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -62,7 +64,7 @@ class Part:
         slacks *= self.duals + steps.dual * change.duals
         return dot(slacks, self.weights)
 
-    def longest_steps(self, change: Change, fraction: float) -> Steps:
+    def longest_steps(self, change: Change, fraction: PerProgram) -> Steps:
         """Each is at most 1, and at most `fraction` of the way to the boundary."""
         return Steps(
             step_to_boundary(self.slacks, change.slacks, fraction), step_to_boundary(self.duals, change.duals, fraction)
@@ -114,6 +116,21 @@ class Term(Part, ABC):
     n_rows: int
     # What it adds to the gap beyond its products s · z, if its other optimality conditions are curved too.
     infeasibility: PerProgram = 0.0
+
+    def take(self, programs: Array) -> Self:
+        """A copy that holds only these programs of a batch."""
+        copied = copy.copy(self)
+        vars(copied).update({name: array.T[programs].T for name, array in self._arrays()})
+        return copied
+
+    def put(self, programs: Array, taken: Self) -> None:
+        """Bring these programs up to date from their copy."""
+        for name, array in self._arrays():
+            array[..., programs] = getattr(taken, name)
+
+    def _arrays(self) -> Iterator[tuple[str, Array]]:
+        """All that a term keeps about its programs."""
+        return ((name, value) for name, value in vars(self).items() if isinstance(value, np.ndarray))
 
     @abstractmethod
     def linearise(self) -> Linearisation:

@@ -1,4 +1,4 @@
-"""A design with fewer samples than penalised coefficients, which solves Newton's equations on the samples' side.
+"""A design with fewer samples than coefficients, which solves Newton's equations on the samples' side.
 
 The coordinates are u = units · β for the penalised coefficients, and f for the free ones. The rows are
 
@@ -10,35 +10,36 @@ With the scalings D of the samples and h of the penalty, eliminating Δu leaves 
     (D⁻¹ + X h⁻¹ Xᵀ) α + F Δf = r_samples − X (r_penalty − g_u / h),     Fᵀα = g_f.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from dromodels.inputs import Array
-from dromodels.solvers.structured.linear_algebra import Cholesky, weighted_gram, whitening
+from dromodels.solvers.structured.linear_algebra import TINY, Cholesky, weighted_gram, whitening
 from dromodels.solvers.structured.margins import Margins
 from dromodels.solvers.structured.mehrotra.designs import Design, Solver, System, for_batch
 from dromodels.sparsity import Matrix, dense, is_sparse, with_columns_scaled
+
+# Eigenvalues of a Gram matrix below this share of the largest are rounding errors.
+_RANK_TOLERANCE = 1e-13
 
 
 class WideDesign(Design):
     needs_refinement = True
 
     def __init__(self, margins: Margins) -> None:
-        units = margins.units[:-1]
+        can_move = margins.can_move[:-1]
         self.n_samples = margins.n_samples
         self.is_penalised = np.zeros(margins.n_parameters, bool)
-        self.is_penalised[: margins.n_features] = units > 0
-        self.units = units[units > 0]
-        self.penalised = with_columns_scaled(margins.features[:, units > 0], 1 / self.units)
-        free = dense(margins.features[:, units == 0]).T
-        if margins.intercept_column is not None:
-            free = np.vstack([free, margins.intercept_column])
-        self.free_basis = whitening(free)
-        self.free = free.T @ self.free_basis
+        self.is_penalised[: margins.n_features] = can_move
+        self.units = margins.units[:-1][can_move]
+        self.penalised = with_columns_scaled(margins.features[:, can_move], 1 / self.units)
+        self.free, self._free_parameters = _orthonormal(margins.with_intercept(margins.features[:, ~can_move]))
+        self._transposed = self.penalised.T
         self._free_kernel = self.free @ self.free.T
         self.n_coordinates = len(self.units) + self.free.shape[1]
-        self.n_rows = self.n_samples + np.count_nonzero(margins.units)
+        self.n_rows = self.n_samples + np.count_nonzero(margins.can_move)
         self.samples = slice(self.n_samples)
         self.penalty = slice(self.n_samples, self.n_samples + len(self.units))
 
@@ -46,7 +47,7 @@ class WideDesign(Design):
         u, f = np.split(v, [len(self.units)])
         theta = np.empty((len(self.is_penalised), *v.shape[1:]))
         theta[self.is_penalised] = (u.T / self.units).T
-        theta[~self.is_penalised] = self.free_basis @ f
+        theta[~self.is_penalised] = self._free_parameters(f)
         return theta
 
     def times(self, v: Array) -> Array:
@@ -58,7 +59,7 @@ class WideDesign(Design):
 
     def transposed_times(self, slopes: Array) -> Array:
         of_samples = slopes[self.samples]
-        return np.concatenate([self.penalised.T @ of_samples + slopes[self.penalty], self.free.T @ of_samples])
+        return np.concatenate([self._transposed @ of_samples + slopes[self.penalty], self.free.T @ of_samples])
 
     def system(self, scaling: Array, curvature: Array | None = None) -> System:
         of_samples = scaling[self.samples]
@@ -75,9 +76,9 @@ class WideDesign(Design):
             )
             alpha, f_change = np.split(solver(np.concatenate([right_side, in_f])), [self.n_samples])
             # e comes from α, since r − AΔv would lose the digits that a large scaling magnifies.
-            excess = residuals.copy()
+            excess = np.copy(residuals)
             excess[self.samples] = alpha / of_samples
-            excess[self.penalty] = inverse_of_penalty * (in_u - self.penalised.T @ alpha)
+            excess[self.penalty] = inverse_of_penalty * (in_u - self._transposed @ alpha)
             return np.concatenate([residuals[self.penalty] - excess[self.penalty], f_change]), excess
 
         return solve
@@ -111,6 +112,20 @@ class WideDesign(Design):
     @cached_property
     def _plain_kernel(self) -> Array:
         return _kernel(self.penalised, np.ones(len(self.units)))
+
+
+def _orthonormal(table: Matrix) -> tuple[Array, Callable[[Array], Array]]:
+    """Orthonormal columns that span those of the table, and the map from their coefficients to the table's."""
+    if not is_sparse(table) or table.shape[1] <= table.shape[0]:
+        basis = whitening(dense(table).T)
+        return table @ basis, lambda coefficients: basis @ coefficients
+    # A basis would be dense and as large as the table, so the map goes through the table itself.
+    weights = 1 / np.maximum(table.power(2).sum(axis=0), TINY)
+    values, vectors = np.linalg.eigh(_kernel(table, weights))
+    is_kept = values > _RANK_TOLERANCE * values[-1]
+    inverse = vectors[:, is_kept] / values[is_kept]
+    weighted = with_columns_scaled(table, weights)
+    return vectors[:, is_kept], lambda coefficients: weighted.T @ (inverse @ coefficients)
 
 
 def _kernel(table: Matrix, weights: Array) -> Array:

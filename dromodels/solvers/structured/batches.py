@@ -1,0 +1,84 @@
+"""Many penalised fits to one table. On a few hundred rows, a batch of them takes no more NumPy calls than one does.
+
+A path has one sampling of the rows and many penalties. Folds and resamples are many samplings.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from dromodels.deadline import Deadline
+from dromodels.inputs import Array
+from dromodels.solvers.structured.margins import Margins, Saddle
+from dromodels.solvers.structured.penalised import solve_cold, solve_free
+from dromodels.solvers.structured.penalty_rows import design_with_penalty, is_wide, system_size
+from dromodels.solvers.structured.sample_reduction import is_reducible, solve_reduced_path
+from dromodels.sparsity import is_sparse
+
+# The arrays of a batch with this many samples in all stay in the processor's cache.
+_MOST_SAMPLES = 15_000
+# The factors of a batch's Newton systems take at most 16 MB.
+_MOST_FACTOR_CELLS = 2_000_000
+# A wide table has many best fits without a penalty. This share of the least other one picks the fit that they tend to.
+_TIE_BREAKING = 1e-3
+
+
+def solve_path(margins: Margins, penalties: Array, deadline: Deadline, reduction: float) -> Iterator[Saddle]:
+    """The solution for each of these positive penalties, in their order. The coefficients must be free."""
+    if is_reducible(margins):
+        yield from solve_reduced_path(margins, penalties, deadline, reduction)
+        return
+    design = design_with_penalty(margins, penalties / margins.slopes.jump)
+    for stretch in np.array_split(penalties, _n_batches(margins, len(penalties))):
+        yield from solve_free(design, margins, stretch, deadline, reduction).one_by_one()
+
+
+def solve_samplings(
+    margins: Margins, weights: Array, units: Array, penalties: Array, deadline: Deadline, reduction: float
+) -> Array:
+    """θ by sampling and then by penalty, or NaN where the method did not converge.
+
+    Each sampling has a row of `weights` and one of `units`. The same coordinates must move in all.
+    """
+    thetas = np.full((len(weights), len(penalties), margins.n_parameters), np.nan)
+    shares_design = not (is_sparse(margins.features) or is_wide(margins) or is_reducible(margins))
+    solve = _together if shares_design else _one_sampling_at_a_time
+    if is_wide(margins) and penalties.any():
+        penalties = np.where(penalties > 0, penalties, _TIE_BREAKING * penalties[penalties > 0].min())
+    # Without a penalty, the design has fewer rows and perhaps a lower rank.
+    for is_taken, its_units in [(penalties > 0, units), (penalties == 0, None)]:
+        if is_taken.any():
+            found = solve(margins, weights, its_units, penalties[is_taken], deadline, reduction)
+            solved = [np.where(saddle.has_converged, saddle.theta, np.nan) for saddle in found]
+            solved += [np.full(margins.n_parameters, np.nan)] * (len(weights) * is_taken.sum() - len(solved))
+            thetas[:, is_taken] = np.reshape(solved, (len(weights), -1, margins.n_parameters))
+    return thetas
+
+
+def _together(
+    margins: Margins, weights: Array, units: Array | None, penalties: Array, deadline: Deadline, reduction: float
+) -> Iterator[Saddle]:
+    """A sampling's other rows take part with the weight 0."""
+    n_fits = len(weights) * len(penalties)
+    for fits in np.array_split(np.arange(n_fits), _n_batches(margins, n_fits)):
+        if deadline.passed:
+            return
+        samplings, places = np.divmod(fits, len(penalties))
+        batch = margins.sampled(weights[samplings].T, None if units is None else units[samplings])
+        yield from solve_cold(batch, penalties[places], deadline, reduction).one_by_one()
+
+
+def _one_sampling_at_a_time(
+    margins: Margins, weights: Array, units: Array | None, penalties: Array, deadline: Deadline, reduction: float
+) -> Iterator[Saddle]:
+    for number, its_weights in enumerate(weights):
+        if deadline.passed:
+            return
+        sampled = margins.sampled(its_weights, None if units is None else units[number])
+        yield from solve_path(sampled.take(np.flatnonzero(its_weights)), penalties, deadline, reduction)
+
+
+def _n_batches(margins: Margins, n_fits: int) -> int:
+    largest = min(_MOST_SAMPLES // margins.n_samples, _MOST_FACTOR_CELLS // (1 + system_size(margins)) ** 2)
+    return math.ceil(n_fits / max(largest, 1))
