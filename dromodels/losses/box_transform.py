@@ -9,6 +9,7 @@ from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.supports import Box
 from dromodels.ambiguity.transport import Transport
 from dromodels.ambiguity.transport_plan import Moves, TransportPlan
+from dromodels.ambiguity.transport_stages import NormTransport
 from dromodels.convex.norms import Norm
 from dromodels.inputs import Array
 from dromodels.losses.box_paths import Paths
@@ -37,6 +38,14 @@ def rooms_along(ambiguity_set: AmbiguitySet, slopes: Array, points: Array, colum
     slacks = np.where(slopes > 0, above / lengths, below / lengths)
     is_flat = slopes * units == 0
     return np.where(is_flat, 0.0, slacks) if is_flat.any() else slacks
+
+
+def stops_linear_moves(ambiguity_set: AmbiguitySet) -> bool:
+    """Whether the support is a box in which no move goes on for ever at a linear cost."""
+    match ambiguity_set.transport_stage:
+        case NormTransport(transport=transport, support=Box() as box):
+            return not transport.is_linear or bool(np.isfinite(box.upper - box.lower)[transport.norm.units > 0].all())
+    return False
 
 
 def best_moves(transport: Transport, gains: Array, slacks: Array, price: float) -> tuple[Array, Array, Array]:

@@ -13,11 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dromodels.ambiguity.ambiguity_set import AmbiguitySet
-from dromodels.ambiguity.supports import Box
 from dromodels.ambiguity.transport import TINY
 from dromodels.ambiguity.transport_plan import Moves, TransportPlan
-from dromodels.ambiguity.transport_stages import NormTransport
 from dromodels.inputs import Array
 from dromodels.losses.box_transform import WithinBox
 from dromodels.losses.c_transform import Atoms, CTransformValue, CurvedTransform
@@ -62,14 +59,6 @@ class _Intervals(NamedTuple):
     def split(self, shares: Array, net_gains: Array) -> "_Intervals":
         halves = self._replace(high=shares, at_high=net_gains), self._replace(low=shares, at_low=net_gains)
         return _Intervals(*map(np.concatenate, zip(*halves, strict=True)))
-
-
-def has_box_transform(ambiguity_set: AmbiguitySet) -> bool:
-    """Whether the support is a box in which no move goes on for ever at a linear cost."""
-    match ambiguity_set.transport_stage:
-        case NormTransport(transport=transport, support=Box() as box):
-            return not transport.is_linear or bool(np.isfinite(box.upper - box.lower)[transport.norm.units > 0].all())
-    return False
 
 
 def _tangents(shares: Array, margins: Array) -> Array:

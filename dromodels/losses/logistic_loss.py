@@ -16,11 +16,11 @@ from dromodels.ambiguity.transport_plan import Moves, TransportPlan
 from dromodels.ambiguity.transport_stages import NormTransport
 from dromodels.convex.cones import Cones
 from dromodels.inputs import Array, Expr
-from dromodels.losses.box_transform import WithinBox
+from dromodels.losses.box_transform import WithinBox, stops_linear_moves
 from dromodels.losses.c_transform import CTransform
 from dromodels.losses.epigraph import Epigraph, Pair, PieceMoves, TermSolution
 from dromodels.losses.logistic import entropy, log_sum_exp
-from dromodels.losses.logistic_box import LogisticInBox, has_box_transform
+from dromodels.losses.logistic_box import LogisticInBox
 from dromodels.losses.logistic_chords import AlongChords, Chords, coarse_knots, tangents
 from dromodels.losses.loss import Approximation, SupportPrices
 from dromodels.losses.max_affine import MaxAffineLoss
@@ -62,7 +62,7 @@ class SampledLogistic(SampledPieces):
         return AlongChords(self, transport) if is_curved(transport) else AlongSteepestPiece(self, transport)
 
     def c_transform_within_support(self) -> CTransform | None:
-        if not has_box_transform(self.ambiguity_set) or len(self.loss.terms[0].offered) > 2:
+        if not stops_linear_moves(self.ambiguity_set) or len(self.loss.terms[0].offered) > 2:
             return None
         of_pieces = MaxAffineLoss(self.loss.terms).on(self.ambiguity_set).c_transform_within_support()
         return LogisticInBox(of_pieces) if isinstance(of_pieces, WithinBox) else None

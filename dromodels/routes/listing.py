@@ -2,6 +2,7 @@
 
 from dromodels.interfaces import Route
 from dromodels.routes.classes import ClassesRoute
+from dromodels.routes.dual_descent import DualDescentRoute
 from dromodels.routes.explicit_dual import ExplicitDualRoute
 from dromodels.routes.fixed_loss import FixedLossRoute
 from dromodels.routes.margins import MarginRoute
@@ -9,13 +10,12 @@ from dromodels.routes.named_solver import NamedSolverRoute
 from dromodels.routes.newsvendor import CoupledItemsRoute, NewsvendorRoute
 from dromodels.routes.pyomo_model import BlockRoute, ConicRoute, LocalRoute
 from dromodels.routes.square_cuts import SquareCutsRoute
-from dromodels.routes.within_box import WithinBoxRoute
 
 ROUTES: list[Route] = [
     FixedLossRoute(),
     MarginRoute(),
     ClassesRoute(),
-    WithinBoxRoute(),
+    DualDescentRoute(),
     SquareCutsRoute(before_dual=True),
     NewsvendorRoute(),
     CoupledItemsRoute(),

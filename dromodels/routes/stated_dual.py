@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,9 @@ class StatedDual:
     def candidates(self, solver: str, deadline: Deadline) -> Iterator[Candidate]:
         compiled = self.compiled()
         # The certificate takes its lower bound from the candidate's plan.
-        for outcome in outcomes(replace(compiled.program, needs_bound=False), solver, deadline):
+        program = replace(compiled.program, needs_bound=False)
+        backends = ["clarabel", solver] if solver == "auto" and program.is_linear and program.is_large else [solver]
+        for outcome in chain.from_iterable(outcomes(program, backend, deadline) for backend in backends):
             if outcome.x is not None:
                 compiled.load(outcome.x)
                 yield candidate_of(self.dual, compiled, outcome, values_of(self.variables))

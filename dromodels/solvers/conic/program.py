@@ -11,6 +11,10 @@ from scipy import sparse
 from dromodels.inputs import Array
 from dromodels.results.solution import Status
 
+# From this many coefficients, Ipopt and the simplex method take seconds on a primal or a dual of ours. Their time grows
+# with the square of the samples, and Clarabel's only in proportion.
+_LARGE = 30_000
+
 
 class ConeFamily(NamedTuple):
     """`n_cones` cones of one kind and `size` rows each, from row `start` of the cone matrix on.
@@ -83,6 +87,15 @@ class Program:
     @property
     def is_linear(self) -> bool:
         return not self.cones and self.smooth is None
+
+    @property
+    def n_coefficients(self) -> int:
+        return self.matrix.nnz + self.cone_matrix.nnz
+
+    @property
+    def is_large(self) -> bool:
+        """Whether it is continuous, and so large that Clarabel should be asked first."""
+        return self.n_coefficients > _LARGE and not self.integer.any()
 
     @property
     def binary(self) -> Array:

@@ -22,8 +22,6 @@ from dromodels.workflow.verifying.verification import Check, Verification
 
 # From this many coefficients Ipopt takes ten times as long as Clarabel, and a good part of a second.
 _MOST_FOR_IPOPT = 5_000
-# From this many, Ipopt and the simplex method take seconds, and their time grows with the square of the samples.
-_LARGE = 30_000
 # Beside the heaviest. Down to this share, a miss in a sample's multipliers is far above what counts as noise.
 _LIGHT_SAMPLE = 1e-3
 
@@ -86,10 +84,9 @@ class Checks:
         """Each gets all its attempts before the next is tried."""
         if self.solver != "auto":
             return [self.solver]
-        n_coefficients = program.matrix.nnz + program.cone_matrix.nnz
-        if n_coefficients > _LARGE and not program.integer.any():
+        if program.is_large:
             return ["clarabel", "check"]
-        return ["auto" if is_extra and n_coefficients > _MOST_FOR_IPOPT else "check"]
+        return ["auto" if is_extra and program.n_coefficients > _MOST_FOR_IPOPT else "check"]
 
     def verdict(
         self, solution: Solution, *, is_in_ball: bool = True, required: Sequence[str] = ("primal", "dual")
