@@ -37,7 +37,7 @@ def solve_as_model(problem: Any, driver: Search) -> Certificate | NoOptimum | No
     mandate = problem.mandate
     if mandate.min_return is not None and not has_formula(problem.ambiguity_set):
         # A bound on the highest mean is far easier to prove than that a program with such cones has no point.
-        highest = highest_mean(replace(mandate, max_assets=None), problem.ambiguity_set, driver.request.deadline)
+        highest = highest_mean(mandate, problem.ambiguity_set, driver.request.deadline)
         if is_out_of_reach(mandate.min_return, highest):
             return NoOptimum(Status.INFEASIBLE, highest.solver)
     model, allocation, trading_cost = limited_model(mandate, problem.ambiguity_set)

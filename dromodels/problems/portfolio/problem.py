@@ -150,9 +150,7 @@ class Portfolio(MarginProblem):
         return {"allocation": allocation, risk.part: risk.declare(model), _TRADING_COST: trading_cost}
 
     def feasible(self, decision: Decision) -> Decision:
-        allocation = decision["allocation"]
-        if self.fixed_vector is None:
-            allocation = self.mandate.tidied(allocation)
+        allocation = self.mandate.tidied(decision["allocation"]) if self.fixed_vector is None else self.fixed_vector
         return {"allocation": allocation, self.risk_measure.part: decision[self.risk_measure.part]}
 
     def zero_decision(self) -> Decision:

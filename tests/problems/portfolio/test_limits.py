@@ -72,6 +72,14 @@ def test_limits_that_leave_one_allocation(limits, expected):
     assert_allclose(allocation_of(solved(portfolio(**limits))), expected, atol=1e-12)
 
 
+def test_cutting_planes_keep_a_given_allocation():
+    # Under order 1 only the box keeps a square finite, and cutting planes solve it. They start from a decision of 0.
+    options = {"ambiguity": dm.WassersteinBall(0.001), "support": dm.Box(-0.2, 0.2)}
+    only = solved(portfolio(RETURNS[:8], "variance", bounds=(PREVIOUS, PREVIOUS), **options))
+    scored = dm.evaluate(portfolio(RETURNS[:8], "variance", **options), PREVIOUS)
+    assert_allclose([allocation_of(only), allocation_of(scored)], [PREVIOUS, PREVIOUS])
+
+
 def test_far_bounds_are_as_good_as_none():
     far = solved(portfolio(risk="variance", bounds=(-1e9, 1e9), previous=PREVIOUS, max_turnover=1e20))
     free = solved(portfolio(risk="variance", bounds=(None, None)))
