@@ -17,6 +17,7 @@ _NUMBERS = {
     )
     for mark, other in (".,", ",.")
 }
+_WITHOUT_PLAIN_NUMBERS = str.maketrans("", "", "-+.0123456789eE")
 # The patterns below match a whole cell, in any case.
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(|.?uary|ch|il|e|y|ust|t|.*ber)"
 # Digits with any separators, perhaps between signs or before a short unit: 1,200.5, $3, (4), 5 kg.
@@ -73,9 +74,9 @@ def shown_mark(cells: Sequence[str]) -> str:
 
 def as_numbers(cells: Sequence[str], mark: str) -> Array:
     """NaN for a missing cell, and infinity for one that is no number."""
-    if mark == "." and not re.search(r"[^-+.0-9eE]", "".join(cells)):
+    if mark == "." and not "".join(cells).translate(_WITHOUT_PLAIN_NUMBERS):
         with suppress(ValueError):
-            return np.array([cell or "nan" for cell in cells], float)
+            return np.array([cell or "nan" for cell in cells] if "" in cells else cells, float)
     plain = str.maketrans(dict.fromkeys(".,'’") | {mark: ".", "−": "-"})
     numbers = {
         cell: float("".join(cell.translate(plain).split())) if _NUMBERS[mark].fullmatch(cell) else np.inf

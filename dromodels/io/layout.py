@@ -17,6 +17,7 @@ ONE_ROW = "If the header has several rows, merge them into one."
 HEAD = 60
 _HEAD_CHARACTERS = 1_000_000
 
+_Row = tuple[str, ...]
 _Item = TypeVar("_Item")
 
 
@@ -53,7 +54,8 @@ def contents_of_rows(
     source: str, numbered: Iterable[tuple[int, list[str]]], wanted: Sequence[str], delimiter: str = ""
 ) -> Contents:
     """Without empty rows, and without titles above the header."""
-    filled = [(line, row) for line, row in numbered if "".join(row).strip()]
+    # The garbage collector soon leaves tuples of text alone, but would go through every list again and again.
+    filled = [(line, tuple(row)) for line, row in numbered if any(map(str.strip, row))]
     start = _header_position([row for _, row in filled[:HEAD]], wanted) if filled else 0
     lines = [line for line, _ in filled[start + 1 :]]
     require_rows(source, len(lines))
@@ -71,7 +73,7 @@ def require_rows(source: str, n_rows: int) -> None:
         raise InputError(f"{source} has no rows of data. Add some below a header.")
 
 
-def _require_full_rows(at: str, lines: list[int], header: list[str], rows: list[list[str]], delimiter: str) -> None:
+def _require_full_rows(at: str, lines: list[int], header: _Row, rows: list[_Row], delimiter: str) -> None:
     named = max(place for place, name in enumerate(header, 1) if name.strip())
     for line, row in zip(lines, rows, strict=True):
         if len(row) < named or any(row[len(header) :]):
@@ -81,13 +83,13 @@ def _require_full_rows(at: str, lines: list[int], header: list[str], rows: list[
             )
 
 
-def _require_no_total(place: str, rows: list[list[str]]) -> None:
+def _require_no_total(place: str, rows: list[_Row]) -> None:
     label = next(filter(str.strip, rows[-1]))
     if matches(r"(grand )?(totals?|sum)\W*", label) and sum(label in row for row in rows) == 1:
         raise InputError(f"{place}: this row looks like a total. Remove it.")
 
 
-def _require_one_header(place: str, rows: list[list[str]]) -> None:
+def _require_one_header(place: str, rows: list[_Row]) -> None:
     """A first row without any number, and with text above later rows' numbers or dates, continues the header."""
     value = f"{cells.DATE}|{cells.NUMERAL}"
     above_values = [top for top, low in zip(rows[0], rows[:HEAD][-1], strict=False) if matches(value, low)]
@@ -109,7 +111,7 @@ def _delimiter(text: str) -> str:
     return _commonest(splits)[0] if splits else "\t"
 
 
-def _header_position(rows: list[list[str]], wanted: Sequence[str]) -> int:
+def _header_position(rows: list[_Row], wanted: Sequence[str]) -> int:
     """The first full row among those with the most wanted names."""
     keys = set(map(folded, wanted))
     width = _commonest(map(len, reversed(rows)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import compress
+from itertools import compress, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -112,9 +112,8 @@ class Table:
 
     def _decimal_mark(self, name: str, written: list[str]) -> str:
         """The mark that the column shows. If all its cells are like 1,234, the one that the other columns show."""
-        marked = [cell for cell in written if "." in cell or "," in cell]
-        mark = cells.shown_mark(marked[:SAMPLE])
-        doubtful = next(filter(marks_of, marked), None)
+        mark = cells.shown_mark(list(islice(filter(_has_mark, written), SAMPLE)))
+        doubtful = next(filter(marks_of, filter(_has_mark, written)), None)
         if mark or not doubtful:
             return mark or "."
         may_be_comma = self._contents.delimiter == ";" or "," in doubtful
@@ -122,6 +121,10 @@ class Table:
             cause = f"{doubtful!r} may have decimals or thousands. Give the decimal mark with --decimal."
             raise self.error(written.index(doubtful), name, cause)
         return min(self._shown_marks, default=".")
+
+
+def _has_mark(cell: str) -> bool:
+    return "." in cell or "," in cell
 
 
 def _sample(column: list[str]) -> list[str]:
