@@ -7,7 +7,7 @@ from dromodels.routes.explicit_dual import ExplicitDualRoute
 from dromodels.routes.fixed_loss import FixedLossRoute
 from dromodels.routes.margins import MarginRoute
 from dromodels.routes.named_solver import NamedSolverRoute
-from dromodels.routes.newsvendor import CoupledItemsRoute, NewsvendorRoute
+from dromodels.routes.newsvendor import CoupledItemsRoute, NewsvendorRoute, ReweightedItemsRoute
 from dromodels.routes.pyomo_model import BlockRoute, ConicRoute, LocalRoute
 from dromodels.routes.square_cuts import SquareCutsRoute
 
@@ -18,6 +18,7 @@ ROUTES: list[Route] = [
     DualDescentRoute(),
     SquareCutsRoute(before_dual=True),
     NewsvendorRoute(),
+    ReweightedItemsRoute(),
     CoupledItemsRoute(),
     ExplicitDualRoute(),
     SquareCutsRoute(before_dual=False),

@@ -5,12 +5,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.ambiguity.transport_stages import NoTransport
+from dromodels.certificate.bounds import closed_gap
 from dromodels.inputs import Array
 from dromodels.interfaces import Candidate, Problem, Request, Route, SampledProblem
 from dromodels.losses.max_affine import FEW_PIECES, n_multiplied
 from dromodels.losses.pieces import Pieces
 from dromodels.routes.structured import STRUCTURED, StructuredRoute
 from dromodels.solvers.structured.newsvendor import NewsvendorSolver, splits_by_item
+from dromodels.solvers.structured.reweighted_newsvendor import ReweightedNewsvendor
+
+# With fewer demands, or fewer samples for each item, the explicit dual is as quick as a descent.
+_FEWEST_CELLS = 3000
+_SAMPLES_AN_ITEM = 4
 
 
 class HasItems(SampledProblem):
@@ -24,16 +32,32 @@ class HasItems(SampledProblem):
     def item_losses(self, quantities: Array) -> list[Pieces]: ...
 
 
+def _data_of(problem: HasItems) -> tuple[AmbiguitySet, Array, float]:
+    capacity = np.inf if problem.capacity is None else problem.capacity
+    return problem.ambiguity_set, np.array([-problem.holding, problem.shortage]), capacity
+
+
 class NewsvendorRoute(StructuredRoute):
     def fits(self, problem: Problem) -> bool:
         return isinstance(problem, HasItems) and splits_by_item(problem.ambiguity_set)
 
     def candidates(self, problem: HasItems, request: Request) -> Iterator[Candidate]:
-        capacity = np.inf if problem.capacity is None else problem.capacity
-        solver = NewsvendorSolver(problem.ambiguity_set, np.array([-problem.holding, problem.shortage]), capacity)
-        quantities, plan, price = solver.solve(request.deadline)
+        quantities, plan, price = NewsvendorSolver(*_data_of(problem)).solve(request.deadline)
         decision = dict.fromkeys(problem.axes, quantities)
         yield Candidate(decision, STRUCTURED, plan, price, is_tidy=True, heeds_support=True)
+
+
+class ReweightedItemsRoute(StructuredRoute):
+    def fits(self, problem: Problem) -> bool:
+        if not (isinstance(problem, HasItems) and isinstance(problem.ambiguity_set.transport_stage, NoTransport)):
+            return False
+        n_samples, n_items = problem.ambiguity_set.samples.shape
+        is_tall = n_samples * n_items >= _FEWEST_CELLS and n_samples >= _SAMPLES_AN_ITEM * n_items
+        return is_tall and problem.ambiguity_set.divergence is not None
+
+    def candidates(self, problem: HasItems, request: Request) -> Iterator[Candidate]:
+        for quantities, plan in ReweightedNewsvendor(*_data_of(problem)).saddle_points(closed_gap(), request.deadline):
+            yield Candidate(dict.fromkeys(problem.axes, quantities), STRUCTURED, plan)
 
 
 class CoupledItemsRoute(Route):
