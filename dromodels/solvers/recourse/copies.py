@@ -67,6 +67,8 @@ class Copies:
 
     def _solved_batches(self, data: Data, scales: Scales) -> list[tuple[Array, Array, Array]]:
         """The lanes take the batches in turn. HiGHS lets other threads run while it pivots."""
+        if self.program.is_sum_of_maxima and (data.costs >= 0).all() and np.isinf(data.upper).all():
+            return [_maxima(self.program.matrix.indices, data)]
         starts = range(0, len(data.row_lower), self.batch_size)
         batches = [data.take(slice(start, start + self.batch_size)) for start in starts]
         n_workers = min(current_controls().n_workers, len(batches))
@@ -136,6 +138,16 @@ class _Lane:
         directions = Data(row_lower, row_upper, data.costs, np.fmax(lower, -reach), np.fmin(upper, reach))
         found = self.model.solve(directions, scales._replace(sides=1.0))
         return found is not None and bool(((found.y * data.costs).sum(axis=1) < -TOLERANCE * scales.costs).any())
+
+
+def _maxima(variables: Array, data: Data) -> tuple[Array, Array, Array]:
+    """What a lane would find for a sum of maxima, given each row's variable. Its first highest row takes its cost."""
+    firsts = np.flatnonzero(np.diff(variables, prepend=-1))
+    y = np.maximum.reduceat(data.row_lower, firsts, axis=1)
+    places = np.where(data.row_lower == y[:, variables], np.arange(len(variables)), len(variables) - 1)
+    duals = np.zeros(data.row_lower.shape)
+    np.put_along_axis(duals, np.minimum.reduceat(places, firsts, axis=1), data.costs, axis=1)
+    return y, duals, np.zeros(duals.shape)
 
 
 def _typical_size(costs: Array) -> float:

@@ -214,6 +214,8 @@ class InBox(Mover):
         if self.is_separable:
             vectors, net_gains = self.by_coordinate(slopes, samples, price)
             net_gains = net_gains.sum(axis=-1)
+        elif self._is_whole_space:
+            return self._unstopped(slopes, samples, price)
         else:
             gains, rooms = np.broadcast_arrays(*self.gains_and_rooms(slopes, samples))
             paths = Paths(self.transport, gains.reshape(-1, len(self.units)), rooms.reshape(-1, len(self.units)))
@@ -221,6 +223,21 @@ class InBox(Mover):
             vectors = np.sign(slopes) * self.units * paths.moves(ends).reshape(rooms.shape)
             net_gains = ends.net_gains.reshape(rooms.shape[:-1])
         return BestMoves(np.where(np.isfinite(vectors), vectors, 0.0), net_gains)
+
+    @cached_property
+    def _is_whole_space(self) -> bool:
+        return bool((np.isinf(self.lower) & np.isinf(self.upper))[self.units > 0].all())
+
+    @np.errstate(invalid="ignore")
+    def _unstopped(self, slopes: Array, samples: Array | slice, price: float) -> BestMoves:
+        """All samples then move alike up a piece."""
+        assert self.transport is not None
+        gains = self.transport.norm.dual(slopes)
+        steps = self.transport.step(gains, price)
+        vectors = np.where(np.isfinite(steps), steps, 0.0)[..., None] * self.transport.norm.steepest(slopes)
+        shape = np.broadcast_shapes(slopes.shape, self.starts[samples].shape)
+        net_gains = self.transport.conjugate(gains, price)
+        return BestMoves(np.broadcast_to(vectors, shape), net_gains + np.zeros(shape[:-1]))
 
     def gains_and_rooms(self, slopes: Array, samples: Array | slice) -> tuple[Array, Array]:
         below, above = self.rooms

@@ -39,7 +39,7 @@ class InPolyhedron(Mover):
 
     def best(self, slopes: Array, samples: Array | slice, price: float) -> BestMoves:
         starts = self.starts[samples]
-        vectors, net_gains = self.in_box.best(slopes, samples, price)
+        vectors, net_gains = map(np.array, self.in_box.best(slopes, samples, price))
         is_stopped = self.polyhedron.excess(starts + vectors).any(axis=1) | np.isinf(net_gains)
         vectors[is_stopped] = 0
         if self.has_endless_moves and np.isinf(net_gains).any():

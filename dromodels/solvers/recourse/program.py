@@ -102,6 +102,16 @@ class RecourseProgram:
             columns = 1 / _middle_sizes(self.magnitudes.T @ sparse.diags_array(1 / rows))
         return Units(rows, columns)
 
+    @cached_property
+    def is_sum_of_maxima(self) -> bool:
+        """Whether each variable is free, and only has to be at least the right-hand sides of a run of rows."""
+        matrix = self.matrix
+        if not self.n_rows or (np.diff(matrix.indptr) != 1).any() or (matrix.data != 1).any():
+            return False
+        is_in_runs = (np.diff(matrix.indices) >= 0).all() and len(np.unique(matrix.indices)) == self.n_columns
+        is_free = np.isinf(self.lower).all() and np.isinf(self.upper).all() and np.isinf(self.row_upper).all()
+        return bool(is_in_runs and is_free)
+
     def part(self, rows: Array, columns: Array) -> "RecourseProgram":
         return RecourseProgram(
             self.cost[columns],
