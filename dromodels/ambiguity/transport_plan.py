@@ -54,7 +54,8 @@ class Moves:
         return self.steps[:, None] * self.directions[self.direction_numbers]
 
     def distances(self, transport: Transport) -> Array:
-        return np.abs(self.steps) * transport.norm.value(self.directions)[self.direction_numbers]
+        lengths = transport.norm.value(self.directions)
+        return np.abs(self.steps) * (lengths if len(lengths) == 1 else lengths[self.direction_numbers])
 
 
 @dataclass(frozen=True, eq=False)

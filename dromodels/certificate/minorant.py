@@ -29,6 +29,8 @@ _LEAST_ATOMS_PER_PARAMETER = 4
 # This many atoms, and this many more for each parameter, are enough to cancel what a good solver leaves.
 _QUICK_ATOMS = 200
 _QUICK_ATOMS_PER_PARAMETER = 6
+# Dense contributions from a sparse table with more free columns than this would take gigabytes.
+_MOST_DENSIFIED = 2500
 # Singular values below this share of the largest come from collinear data.
 _RANK_TOLERANCE = 1e-12
 # This share of the largest diagonal entry keeps the normal equations solvable.
@@ -100,11 +102,11 @@ class LinearMinorant:
         return products.reshape(len(atoms), weights.shape[1] * design.shape[1])
 
     def _has_sparse_contributions(self, is_free: Array) -> bool:
-        return is_sparse(self.samples) and bool(is_free[: self.n_features].any())
-
-    def _moves_in(self, is_free: Array) -> bool:
-        moves = self.plan.moves
-        return moves is not None and bool(moves.directions[:, np.flatnonzero(is_free[: self.n_features])].any())
+        """A move in the free columns makes them dense."""
+        columns = np.flatnonzero(is_free[: self.n_features])
+        if not (is_sparse(self.samples) and len(columns)):
+            return False
+        return self.plan.moves is None or not self.plan.moves.directions[:, columns].any()
 
     def gradient(self, mass: Array) -> Array:
         weights = self.derivatives * mass[:, None]
@@ -116,8 +118,8 @@ class LinearMinorant:
         """Reduced masses whose gradient is 0 in the free parameters."""
         mass = self.plan.mass
         sloped = np.flatnonzero(self.derivatives.any(axis=1) & (mass > 0))
-        if self._has_sparse_contributions(is_free) and self._moves_in(is_free):
-            # The moved points would be dense. Such coefficients are bounded anyway.
+        is_too_wide = is_sparse(self.samples) and np.count_nonzero(is_free) > _MOST_DENSIFIED
+        if is_too_wide and not self._has_sparse_contributions(is_free):
             return None
         atoms = self._atoms_to_reduce(sloped, is_free, carefully)
         contributions = self.contributions(atoms, is_free)

@@ -13,6 +13,7 @@ from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.certificate.minorant import LinearMinorant
 from dromodels.deadline import Deadline
 from dromodels.losses.loss import SampledLoss
+from dromodels.sparsity import dense
 
 # Beyond this many coefficients the program takes longer than the other solvers that are still to be tried.
 _MOST_COEFFICIENTS = 500_000
@@ -42,7 +43,7 @@ def rebalanced(minorant: LinearMinorant, n_atoms: int, deadline: Deadline) -> Tr
     from scipy.optimize import linprog
 
     plan = minorant.plan
-    gradients = minorant.contributions(np.arange(len(plan.mass)), np.ones(minorant.theta.shape[1], bool))
+    gradients = dense(minorant.contributions(np.arange(len(plan.mass)), np.ones(minorant.theta.shape[1], bool)))
     values = plan.mass * minorant.values
     if not np.isfinite(gradients.sum() + values.sum()) or values.max() <= 0:
         return None

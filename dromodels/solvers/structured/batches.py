@@ -13,7 +13,8 @@ from dromodels.inputs import Array
 from dromodels.solvers.structured.margins import Margins, Saddle
 from dromodels.solvers.structured.penalised import solve_cold, solve_free
 from dromodels.solvers.structured.penalty_rows import design_with_penalty, is_wide, system_size
-from dromodels.solvers.structured.sample_reduction import is_reducible, solve_reduced_path
+from dromodels.solvers.structured.reduced_path import solve_reduced_path
+from dromodels.solvers.structured.sample_reduction import is_reducible
 from dromodels.sparsity import is_sparse
 
 # The arrays of a batch with this many samples in all stay in the processor's cache.

@@ -35,7 +35,9 @@ _RARE_FAVOUR = 8
 _MARGINS_FOR_WIDTH = 2500
 # The share of the samples in the band: a wide band converges from afar, and a narrow one has little bias.
 _WIDEST_BAND = 0.3
-_NARROWEST_BAND = 0.02
+_NARROWEST_BAND = 0.015
+# Within this factor of the narrowest, a band leaves too little bias to be worth another step.
+_NARROW_ENOUGH = 1.4
 # The band holds this many times the samples that may change sides, and a step narrows it by at most this factor.
 _BAND_SAFETY = 3
 _MOST_NARROWING = 4
@@ -51,14 +53,14 @@ _HESSIAN_DAMPING = 0.05
 # The line search tries these in turn.
 _STEP_LENGTHS = (0.3 ** np.arange(8)).tolist()
 # A sample is settled if it is further from the band than this many times its last change. Settled samples are set
-# aside if the table outgrows the processor's cache, and they are at least this share of it.
+# aside if the table has many cells, and they are at least this share of it.
 _SETTLED = 2
-_MANY_CELLS = 1_000_000
-_LEAST_SET_ASIDE = 0.7
+_MANY_CELLS = 300_000
+_LEAST_SET_ASIDE = 0.65
 
 
 class Fit(NamedTuple):
-    """θ and the margins at it. `clearances` are their sizes, made smaller where a margin is less certain than most."""
+    """θ, and about the margins at it. `clearances` are their sizes, or less where a margin is uncertain."""
 
     theta: Array
     values: Array
@@ -74,12 +76,13 @@ class _Smoothed(NamedTuple):
 
 
 class _Direction(NamedTuple):
-    """Δθ, with the band's half-width h, the samples in the band, and the objective before the step."""
+    """Δθ; and the band's half-width h, the samples in the band, their loss and its gradient before the step."""
 
     theta: Array
     width: float
     band: Array
-    objective: float
+    smoothed: _Smoothed
+    gradient: Array
 
 
 def estimate_fit(margins: Margins, penalty: float, deadline: Deadline, start: Array | None, n_kept: int) -> Fit:
@@ -99,7 +102,7 @@ def estimate_fit(margins: Margins, penalty: float, deadline: Deadline, start: Ar
         theta = _HuberMethod(pilot, model, model.preconditioner.starting_point(), int(error * n_pilot)).run()
         method = _HuberMethod(margins, model, theta, n_kept, first_band=error)
     theta = method.run()
-    values = method.values if method.margins is margins else margins.at(theta)
+    values = method.all_values()
     clearances = _clearances(margins, values, method.whitening(), n_kept)
     clearances[rare_rows] /= _RARE_FAVOUR
     return Fit(theta, values, clearances)
@@ -178,7 +181,9 @@ class _HuberMethod(NewtonMethod[_Direction, Array]):
         self.theta = theta
         self.values = margins.at(theta)
         self.hessian = np.eye(self.basis.shape[1])
-        self.unsettled: Array | None = None
+        # Which samples are in play, and the last margins of all.
+        self._rows: Array | slice = slice(None)
+        self._all_values = self.values
 
     def direction(self) -> _Direction | None:
         width = _width_of(self.values, self.band_share * self.n_samples / len(self.values))
@@ -186,31 +191,35 @@ class _HuberMethod(NewtonMethod[_Direction, Array]):
             return None
         smoothed = self._smoothed(self.values, width)
         gradient = self.linear_cost - self.margins.weighted_sum(smoothed.slopes)
-        if self.unsettled is not None:
-            self._keep_only(self.unsettled, gradient, smoothed.slopes)
-            smoothed = self._smoothed(self.values, width)
         band = np.flatnonzero(smoothed.is_in_band)
         self.hessian = self._hessian(width, band)
         change = self.model.step(self.theta, gradient @ self.basis, self.hessian, mu=width * self.band_share)
-        return _Direction(change, width, band, smoothed.loss + self._other_costs(self.theta))
+        return _Direction(change, width, band, smoothed, gradient)
 
     def step(self, direction: _Direction) -> bool:
         fitted_change = self.margins.fitted(direction.theta)
+        objective = direction.smoothed.loss + self._other_costs(self.theta)
         for length in _STEP_LENGTHS:
             theta = self.theta + length * direction.theta
             values = self.values - length * fitted_change
-            if self._smoothed(values, direction.width).loss + self._other_costs(theta) < direction.objective:
+            if self._smoothed(values, direction.width).loss + self._other_costs(theta) < objective:
                 self.theta = theta
                 self.values = values
                 # Margins are spread about evenly over the band, so this many change sides in a full step.
                 n_crossing = np.abs(fitted_change[direction.band]).sum() / direction.width
                 goes_on = self._narrow_band(n_crossing)
-                self.unsettled = self._few_unsettled(fitted_change, direction.width) if goes_on else None
+                if goes_on and self.margins.features.size > _MANY_CELLS:
+                    self._set_settled_aside(direction, fitted_change)
                 return goes_on
         return False
 
     def result(self) -> Array:
         return self.theta
+
+    def all_values(self) -> Array:
+        """The margins of all samples. Those that were set aside are as they were then."""
+        self._all_values[self._rows] = self.values
+        return self._all_values
 
     def whitening(self) -> Array:
         """A basis in which the last Hessian is the identity."""
@@ -218,23 +227,22 @@ class _HuberMethod(NewtonMethod[_Direction, Array]):
 
     def _narrow_band(self, n_crossing: float) -> bool:
         """Fit the band to the last step, and say whether another step is worth its time."""
-        if n_crossing < self.n_kept / _BAND_SAFETY and self.band_share <= 2 * self.narrowest_band:
+        if n_crossing < self.n_kept / _BAND_SAFETY and self.band_share <= _NARROW_ENOUGH * self.narrowest_band:
             return False
         wanted = max(self.band_share / _MOST_NARROWING, _BAND_SAFETY * n_crossing / self.n_samples)
         self.band_share = max(self.narrowest_band, min(self.band_share, wanted))
         return True
 
-    def _few_unsettled(self, fitted_change: Array, width: float) -> Array | None:
-        """The samples that are not settled, if it pays to set the others aside."""
-        if self.margins.features.size < _MANY_CELLS:
-            return None
-        rows = np.flatnonzero(np.abs(self.values) - _SETTLED * np.abs(fitted_change) <= width)
-        return rows if len(rows) < (1 - _LEAST_SET_ASIDE) * len(self.values) else None
-
-    def _keep_only(self, rows: Array, gradient: Array, slopes: Array) -> None:
+    def _set_settled_aside(self, direction: _Direction, fitted_change: Array) -> None:
+        """They were outside the band before the step too, so their part of that gradient still holds."""
+        rows = np.flatnonzero(np.abs(self.values) - _SETTLED * np.abs(fitted_change) <= direction.width)
+        if len(rows) > (1 - _LEAST_SET_ASIDE) * len(self.values):
+            return
+        self._all_values[self._rows] = self.values
+        self._rows = rows if isinstance(self._rows, slice) else self._rows[rows]
         self.margins = self.margins.take(rows)
         self.values = self.values[rows]
-        self.linear_cost = gradient + self.margins.weighted_sum(slopes[rows])
+        self.linear_cost = direction.gradient + self.margins.weighted_sum(direction.smoothed.slopes[rows])
 
     def _smoothed(self, values: Array, width: float) -> _Smoothed:
         low, high = self.margins.slopes

@@ -18,6 +18,8 @@ _SMALLEST_PIVOT = 1e-5
 _RANK_TOLERANCE = 1e-12
 # This many samples of a design stay in the processor's cache.
 _BLOCK_SIZE = 2048
+# Up to this many multiplications, BLAS is quicker with a general product than with a symmetric one.
+_SMALL_PRODUCT = 1_000_000
 # Relative shifts of the diagonal, tried in turn. The first is just above rounding.
 _DIAGONAL_SHIFTS = (1e-14, 1e-12, 1e-10, 1e-8, 1e-6, 1e-4, 1e-2)
 # A zero on the diagonal is shifted as if it were this share of the mean entry.
@@ -49,16 +51,16 @@ def whitening(rows: Array) -> Array:
 
 def weighted_gram(design: Array, weights: Array) -> Array:
     """Σᵢ weightᵢ xᵢxᵢᵀ over the columns xᵢ of `design`, for weights that are not negative."""
-    roots = np.sqrt(weights)
-    if len(roots) <= _BLOCK_SIZE:
-        scaled = design * roots
-        return scaled @ scaled.T
-    gram = np.zeros((len(design), len(design)))
-    for start in range(0, len(roots), _BLOCK_SIZE):
-        block = slice(start, start + _BLOCK_SIZE)
-        scaled = design[:, block] * roots[block]
-        gram += scaled @ scaled.T
-    return gram
+    if len(weights) > _BLOCK_SIZE:
+        gram = np.zeros((len(design), len(design)))
+        for start in range(0, len(weights), _BLOCK_SIZE):
+            block = slice(start, start + _BLOCK_SIZE)
+            gram += weighted_gram(design[:, block], weights[block])
+        return gram
+    if design.size * len(design) <= _SMALL_PRODUCT:
+        return (design * weights) @ design.T
+    scaled = design * np.sqrt(weights)
+    return scaled @ scaled.T
 
 
 class Cholesky:

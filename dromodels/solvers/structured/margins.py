@@ -175,7 +175,8 @@ class Margins:
 
     def at(self, theta: Array) -> Array:
         """The margins at θ, or at each of its columns."""
-        return (self.targets - self.fitted(theta).T).T
+        fitted = self.fitted(theta).T
+        return np.subtract(self.targets, fitted, out=fitted).T
 
     def typical_margin(self, theta: Array) -> float:
         """The mean size of the margins at θ, or 1 if they are all 0."""

@@ -13,7 +13,7 @@ import numpy as np
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.losses.sampling import weighted_quantile
-from dromodels.solvers.structured.linear_algebra import dot
+from dromodels.solvers.structured.linear_algebra import TINY, dot
 from dromodels.solvers.structured.margin_constraints import side_constraints, trading_costs, transport_direction
 from dromodels.solvers.structured.margins import Margins, Saddle, TwoPieceLink
 from dromodels.solvers.structured.mehrotra.constraints import central_constraints, side_duals
@@ -71,6 +71,28 @@ def solve_free(design: Design, margins: Margins, penalty: PerProgram, deadline: 
     values = margins.at(origin)
     hinges = _hinges(margins, values, _removable_loss(margins, origin, values, distance))
     return _free_from(design, margins, hinges, origin, distance, deadline, reduction)
+
+
+def balanced(saddle: Saddle, margins: Margins, penalty: float) -> Saddle:
+    """The saddle point with the shares and the direction that leave θ no gradient at all, if there is room for that."""
+    if margins.norm is None or not (margins.is_free and margins.can_move[-1]):
+        return saddle
+    low, high = margins.slopes
+    shares = saddle.shares
+    if margins.intercept_column is not None:
+        # Only the samples on the kink can change their shares at no cost.
+        changes = shares * (1 - shares) * margins.intercept_column
+        weights = margins.weights * margins.intercept_column
+        shares = shares - changes * (weights @ (shares + low / (high - low))) / (weights @ changes + TINY)
+        shares = shares.clip(0, 1)
+    gradient = margins.weighted_sum(margins.weights * (low + (high - low) * shares))
+    direction = np.append(-gradient[: margins.n_features] / penalty, 0.0) * margins.can_move
+    length = float(margins.norm.value(direction))
+    if not length < 1:
+        return saddle
+    # The target's move takes up the rest of the length.
+    direction[-1] = margins.units[-1] * (1 - length**margins.norm.order) ** (1 / margins.norm.order)
+    return saddle._replace(shares=shares, direction=direction)
 
 
 def _with_weights_for_each(margins: Margins, penalty: PerProgram) -> Margins:

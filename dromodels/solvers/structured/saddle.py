@@ -13,6 +13,7 @@ from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.losses.growth import as_quadratic
 from dromodels.solvers.structured.margins import Margins, Saddle, SquaredLink, TwoPieceLink
+from dromodels.solvers.structured.penalised import balanced
 from dromodels.solvers.structured.sample_reduction import solve_penalised
 from dromodels.solvers.structured.second_moments import least_squares
 from dromodels.solvers.structured.square_root import solve_square_root
@@ -91,10 +92,11 @@ def saddles(
         yield solve_dual(margins, ambiguity_set, deadline)
     else:
         radius = 0.0 if isinstance(ambiguity_set.transport_stage, NoTransport) else ambiguity_set.budget
-        penalised = solve_penalised(margins, theorem.constant * radius, deadline, start)
+        penalty = theorem.constant * radius
+        penalised = solve_penalised(margins, penalty, deadline, start)
         yield robust_saddle(penalised, margins, theorem, radius)
-        # Rounding the shares leaves a gradient, for which the lower bound pays dearly at a small radius.
-        yield robust_saddle(penalised, margins, theorem, radius, negligible_share=0.0)
+        # At a small radius the lower bound pays dearly for any gradient, even that of rounding the shares.
+        yield robust_saddle(balanced(penalised, margins, penalty), margins, theorem, radius, 0.0)
 
 
 def robust_saddle(

@@ -29,6 +29,8 @@ _LEAST_SLOPE = 1e-8
 # The bound t stays above this share of the norm, and the spare room above this share of what z lacks to be optimal.
 _LEAST_BOUND = 0.5
 _SPARE_PER_INFEASIBILITY = 0.01
+# A step adds at most this multiple of t to it. Beyond that, the linearisation of t x says nothing.
+_MOST_GROWTH = 2
 
 
 def norm_term(order: float, values: Array, weight: PerProgram, mu: PerProgram, degree: float) -> Term:
@@ -170,6 +172,11 @@ class SmoothNorm(Term):
         z_change = self._slopes * excess / self.slacks[0]
         value_change = excess - residuals.rows + self._x * bound_change
         return Change(slack_changes, dual_changes, (z_change, value_change))
+
+    def longest_steps(self, change: Change, fraction: PerProgram) -> Steps:
+        steps = super().longest_steps(change, fraction)
+        growth = change.slacks[0] / self.slacks[0]
+        return Steps(np.minimum(steps.primal, _MOST_GROWTH / np.maximum(growth, _MOST_GROWTH)), steps.dual)
 
     def move(self, change: Change, steps: Steps) -> None:
         super().move(change, steps)

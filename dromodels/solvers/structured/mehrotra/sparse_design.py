@@ -22,6 +22,8 @@ from dromodels.sparsity import Matrix, rows_of_entries, with_columns_scaled, wit
 _DENSE_SHARE = 0.1
 # The others explain a column if they leave this share of its sum of squares, which is rounding in a Gram matrix.
 _EXPLAINED = 1e-11
+# The relative error of an entry of a Gram matrix.
+_ROUNDING = 1e-14
 
 
 class Blocks(NamedTuple):
@@ -138,9 +140,15 @@ class SparseDesign(TallDesign):
         scattered = with_rows_scaled(with_scattered, 1 / diagonal)
         filled = with_rows_scaled(with_filled, 1 / diagonal)
 
-        among_scattered = (weighted_scattered @ self.scattered.T - with_scattered.T @ scattered).toarray()
-        between = weighted_scattered @ self.filled.T - with_scattered.T @ filled
-        among_filled = weighted_gram(self.filled, scaling) - with_filled.T @ filled
-        return _Elimination(
-            diagonal, scattered, filled, np.block([[among_scattered, between], [between.T, among_filled]])
+        between = weighted_scattered @ self.filled.T
+        others = np.block(
+            [
+                [(weighted_scattered @ self.scattered.T).toarray(), between],
+                [between.T, weighted_gram(self.filled, scaling)],
+            ]
         )
+        # Z may explain nearly all of a column. What is left must not be mere rounding.
+        others.flat[:: len(others) + 1] *= 1 + _ROUNDING
+        between = with_scattered.T @ filled
+        others -= np.block([[(with_scattered.T @ scattered).toarray(), between], [between.T, with_filled.T @ filled]])
+        return _Elimination(diagonal, scattered, filled, others)
