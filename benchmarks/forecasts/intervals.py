@@ -19,7 +19,6 @@ cat(rev(summary(fit, se="boot", R=20000)$coefficients[, "Std. Error"]))
 N_ROWS = 200
 SLOPES = np.array([1, -2, 0])
 SAMPLES_A_SEED = 10
-N_RESAMPLES = 100
 
 
 def covers(quantile, seed):
@@ -28,7 +27,7 @@ def covers(quantile, seed):
     x = rng.uniform(0, 2, (N_ROWS, len(SLOPES)))
     y = x @ SLOPES + (1 + x[:, 0]) * rng.normal(size=N_ROWS)
     truth = np.append(SLOPES, 0) + norm.ppf(quantile) * np.array([1, 0, 0, 1])
-    summary = dm.RobustQuantileRegressor(quantile, 0, random_state=seed).fit(x, y).summary(n_resamples=N_RESAMPLES)
+    summary = dm.RobustQuantileRegressor(quantile, 0, random_state=seed).fit(x, y).summary()
     return (summary["lower"] <= truth) & (truth <= summary["upper"])
 
 

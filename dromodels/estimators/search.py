@@ -19,8 +19,9 @@ from dromodels.workflow.validation import TIE, Curve, in_radius_order, is_still_
 
 # Before any fold is scored, the best radius is expected near this over the root of the number of rows.
 _TYPICAL_RADIUS = 0.5
-# Multiples of the smallest radius so far.
-_FURTHER_RADII = 10 ** (np.arange(-1, -5, -1) / 2)
+# Multiples of the smallest radius so far, and of the largest.
+_SMALLER_RADII = 10 ** (np.arange(-1, -5, -1) / 2)
+_LARGER_RADII = 10 ** (np.arange(3, 0, -1) / 3)
 _MOST_EXTENSIONS = 3
 # The prior's standard deviation of log(radius).
 _PRIOR_SPREAD = 1.5
@@ -51,6 +52,11 @@ class RadiusSearch:
         """The radius, and the curve of all that were tried. Scores that time did not allow are NaN."""
         radii = self.typical * self.criterion.multiples
         curve = self._down_to_zero(radii) if self.criterion.reaches_zero else in_radius_order(self._curve(radii))
+        for _ in range(_MOST_EXTENSIONS):
+            # Tables with more features than rows often need larger radii.
+            if not is_still_falling(curve["score"][::-1]):
+                break
+            curve = in_radius_order(curve, self._curve(curve["radius"][-1] * _LARGER_RADII))
         radius = self._choice(curve)
         if radius not in curve["radius"]:
             curve = in_radius_order(curve, self._curve(np.array([radius])))
@@ -64,7 +70,7 @@ class RadiusSearch:
             is_exact = scores[0] <= TIE * scores.max()
             if is_exact or not is_still_falling(scores[1:]):
                 break
-            curve = in_radius_order(curve, self._curve(curve["radius"][1] * _FURTHER_RADII))
+            curve = in_radius_order(curve, self._curve(curve["radius"][1] * _SMALLER_RADII))
         return curve
 
     def _curve(self, radii: Array) -> Curve:

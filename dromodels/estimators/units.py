@@ -16,9 +16,11 @@ from dromodels.inputs import Array
 from dromodels.problems.scales import clipped, standard_deviations
 from dromodels.sparsity import Matrix, dense, is_sparse, with_columns_scaled
 
-# The next three were chosen on the tables of `benchmarks.forecasts`, whose losses hardly change near them.
-# A unit is its feature's importance to minus this power. At 0.5 the 2-norm acts as the lasso's 1-norm does.
-_ADAPTATION = 0.75
+# The next four were chosen on the tables of `benchmarks.forecasts`, whose losses hardly change near them.
+# A unit is its feature's importance to minus this power, at most. At 0.5 the 2-norm acts as the lasso's 1-norm does.
+_MOST_ADAPTATION = 0.75
+# The pilot cannot rank the features that matter if it has only this many rows for each.
+_TOO_FEW_ROWS = 3
 # The pilot's penalty is a share of the universal one, √(2 log d / n): this times √(d / n), up to a limit.
 _PILOT_PENALTY = 0.25
 _MOST_PILOT_PENALTY = 0.5
@@ -64,10 +66,16 @@ class AutomaticUnits:
         if self.standardised is None:
             return self.deviations
         importances = _importances(moments_of(self.standardised, weights / weights.sum()), n_rows)
-        factors = importances**-_ADAPTATION
+        factors = importances ** -_adaptation(importances, n_rows)
         # A move of length 1 can then change the pilot's prediction about as much as it can in standard deviations.
         factors *= np.linalg.norm(importances) / np.linalg.norm(factors * importances)
         return self.deviations * np.append(factors, 1.0)
+
+
+def _adaptation(importances: Array, n_rows: float) -> float:
+    """The power, which falls to 0 as the features that matter become too many. Equal importances count one each."""
+    n_important = (importances**2).sum() ** 2 / (importances**4).sum()
+    return float(np.clip(1 - _TOO_FEW_ROWS * n_important / n_rows, 0, _MOST_ADAPTATION))
 
 
 def _importances(moments: Moments, n_rows: float) -> Array:

@@ -74,6 +74,12 @@ def test_a_feature_that_matters_gets_the_shorter_unit():
     assert factors[-1] == close(1)
 
 
+def test_units_stay_standard_deviations_if_too_many_features_matter():
+    x = np.random.default_rng(0).uniform(size=(30, 25))
+    model = dm.RobustQuantileRegressor(radius=0.1, units="auto").fit(x, x.sum(axis=1))
+    assert model.units_[:-1] == close(x.std(axis=0))
+
+
 def test_automatic_units_reproduce_a_chosen_radius():
     model = linear().fit(X, Y)
     assert model.radius_ == float(f"{model.radius_:.3g}")
@@ -163,3 +169,12 @@ def test_the_benchmarks_lasso_is_scikit_learns():
     penalties = [0.1, 0.01, 0]
     expected = [QuantileRegressor(quantile=0.85, alpha=each).fit(scale(X), Y).predict(scale(X)) for each in penalties]
     assert lasso_path(X, Y, 0.85, penalties, X) == close(np.array(expected))
+
+
+def test_the_search_goes_on_to_larger_radii_while_they_help():
+    # Repeats make the typical radius small, but tell nothing more about 12 features that do not matter.
+    rng = np.random.default_rng(0)
+    model = linear().fit(rng.normal(size=(20, 12)), rng.normal(size=20), sample_weight=np.full(20, 10))
+    scores = model.cv_results_["score"].to_numpy()
+    assert model.cv_results_["radius"].max() > 5
+    assert scores[-1] == pytest.approx(scores.min(), rel=0.01)

@@ -15,7 +15,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import dromodels as dm
-from benchmarks.forecasts.made_up import paper_design
 from tests.helpers import BALLS, check_loss, classification_data, close, regression_data
 
 ESTIMATORS = [
@@ -89,6 +88,14 @@ def test_the_score_is_the_share_of_pinball_loss_removed():
     x, y = regression_data(4, 41)
     model = dm.RobustQuantileRegressor(0.5, 0.1).fit(x, y)
     assert model.score(x, y) == close(1 - np.abs(y - model.predict(x)).sum() / np.abs(y - np.median(y)).sum())
+
+
+def paper_design(n_rows, seed):
+    """Training and test data from section 5.2 of Zhang, Mao and Wang."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(n_rows + 10_000, 30))
+    y = x @ rng.uniform(1, 5, 30) + 5 * rng.normal(size=len(x))
+    return x[:n_rows], y[:n_rows], x[n_rows:], y[n_rows:]
 
 
 def test_defaults_cover_on_small_samples():

@@ -13,7 +13,7 @@ from tests.helpers import INSTANCES, classification_data, close, regression_data
 
 def test_engels_errors_are_quantregs():
     engel = pd.read_csv(INSTANCES / "engel.csv")
-    summary = dm.RobustQuantileRegressor(radius=0).fit(engel[["income"]], engel["foodexp"]).summary(n_resamples=250)
+    summary = dm.RobustQuantileRegressor(radius=0).fit(engel[["income"]], engel["foodexp"]).summary()
     assert list(summary.columns) == ["coef", "std_error", "lower", "upper"]
     assert summary["coef"].to_dict() == close({"income": 0.5601806, "intercept": 81.4822474})
     # From summary(rq(foodexp ~ income, 0.5, engel), se="boot", R=5000) in R.

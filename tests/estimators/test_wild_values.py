@@ -56,9 +56,12 @@ def test_scales_follow_units_and_treat_weights_as_repeats(seed):
 @pytest.mark.parametrize("wild", [1e5, -1e15])
 def test_a_wild_target_leaves_the_forecast_as_a_mild_one_does(wild):
     x, y = regression_data(0, 81, 4)
-    mild, far = (dm.RobustQuantileRegressor(0.9).fit(x, with_first(y, top)) for top in (40 * np.sign(wild), wild))
-    assert far.radius_ == close(mild.radius_)
-    assert far.predict(x) == close(mild.predict(x), 1e-5)
+    tops = (40 * np.sign(wild), 1e8 * np.sign(wild), wild)
+    mild, high, far = (dm.RobustQuantileRegressor(0.9).fit(x, with_first(y, top)) for top in tops)
+    assert far.radius_ == close(high.radius_)
+    assert far.predict(x) == close(high.predict(x), 1e-5)
+    # The mild one is not pulled in. Its loss is the same at every radius, but counts in how noisy the scores are.
+    assert far.radius_ == pytest.approx(mild.radius_, rel=0.01)
 
 
 def test_a_wild_feature_does_not_choose_the_radius():
