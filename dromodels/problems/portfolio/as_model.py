@@ -30,17 +30,16 @@ from dromodels.problems.pyomo_model import model_problem
 from dromodels.results.solution import TOLERANCE, Solution, Status
 from dromodels.routes.driver import solve_problem
 from dromodels.routes.stated_dual import values_of
+from dromodels.solvers.structured.allocation_search import centre_of
 
 
 def solve_as_model(problem: Any, driver: Search) -> Certificate | NoOptimum | None:
     """None if no solver found a decision."""
     mandate = problem.mandate
-    if mandate.min_return is not None and not has_formula(problem.ambiguity_set):
-        # A bound on the highest mean is far easier to prove than that a program with such cones has no point.
-        highest = highest_mean(mandate, problem.ambiguity_set, driver.request.deadline)
-        if is_out_of_reach(mandate.min_return, highest):
-            return NoOptimum(Status.INFEASIBLE, highest.solver)
-    model, allocation, trading_cost = limited_model(mandate, problem.ambiguity_set)
+    deadline = driver.request.deadline
+    if _may_be_infeasible(problem, deadline) and (proof := refutation(mandate, problem.ambiguity_set, deadline)):
+        return proof
+    model, allocation, trading_cost = _limited_model(mandate, problem.ambiguity_set)
     risk = problem.risk_measure
     variables = {"allocation": allocation, risk.part: risk.declare(model)}
     model.risk = _worst_case_block(risk.loss(*variables.values()), problem.ambiguity_set)
@@ -57,7 +56,7 @@ def solve_as_model(problem: Any, driver: Search) -> Certificate | NoOptimum | No
     return _certified(problem, candidate, driver)
 
 
-def limited_model(mandate: Mandate, ambiguity_set: AmbiguitySet) -> tuple[Any, Array, Any]:
+def _limited_model(mandate: Mandate, ambiguity_set: AmbiguitySet) -> tuple[Any, Array, Any]:
     """A model with all the limits and no objective, its allocation, and its trading cost."""
     model = pyo.ConcreteModel("portfolio")
     allocation, trading_cost = state_allocation(model, mandate)
@@ -69,17 +68,36 @@ def limited_model(mandate: Mandate, ambiguity_set: AmbiguitySet) -> tuple[Any, A
 
 def highest_mean(mandate: Mandate, ambiguity_set: AmbiguitySet, deadline: Deadline) -> Solution:
     """The highest worst-case mean return under the limits other than `min_return`."""
-    model, allocation, _ = limited_model(replace(mandate, min_return=None), ambiguity_set)
+    model, allocation, _ = _limited_model(replace(mandate, min_return=None), ambiguity_set)
     model.worst_mean = _worst_case_block(mean_loss(allocation), ambiguity_set)
     model.highest = pyo.Objective(expr=-model.worst_mean.bound, sense=pyo.maximize)
-    return solved_quietly(model, deadline)
+    return _solved_quietly(model, deadline)
 
 
-def is_out_of_reach(min_return: float, highest: Solution) -> bool:
-    return highest.status == Status.INFEASIBLE or highest.upper < min_return - TOLERANCE * abs(min_return)
+def refutation(mandate: Mandate, ambiguity_set: AmbiguitySet, deadline: Deadline) -> NoOptimum | None:
+    """A proof that the limits cannot be met, if one is found. It is far easier without the objective's cones."""
+    floor = mandate.min_return
+    if floor is None:
+        model, _, _ = _limited_model(mandate, ambiguity_set)
+        model.nothing = pyo.Objective(expr=0)
+        solution = _solved_quietly(model, deadline)
+    else:
+        solution = highest_mean(mandate, ambiguity_set, deadline)
+    is_out_of_reach = floor is not None and solution.upper < floor - TOLERANCE * abs(floor)
+    is_refuted = is_out_of_reach or solution.status == Status.INFEASIBLE
+    return NoOptimum(Status.INFEASIBLE, solution.solver) if is_refuted else None
 
 
-def solved_quietly(model: Any, deadline: Deadline) -> Solution:
+def _may_be_infeasible(problem: Any, deadline: Deadline) -> bool:
+    """Whether no point is known to meet the convex limits, and the whole model might fail to prove that none does."""
+    if problem.mandate.min_return is not None and not has_formula(problem.ambiguity_set):
+        return True
+    allocations = problem.allocations()
+    has_simple_dual = problem.ambiguity_set.support is None and not problem.ambiguity_set.shifts_mass
+    return not has_simple_dual and allocations.has_near_bounds and centre_of(allocations, deadline) is None
+
+
+def _solved_quietly(model: Any, deadline: Deadline) -> Solution:
     """For a side question, to which the user's solver, options and log do not apply."""
     with model_problem(model) as problem:
         return solve_problem(problem, Request(deadline=deadline))

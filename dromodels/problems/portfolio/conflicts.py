@@ -5,11 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyomo.environ as pyo
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.deadline import Deadline
-from dromodels.problems.portfolio.as_model import highest_mean, is_out_of_reach, limited_model, solved_quietly
+from dromodels.problems.portfolio.as_model import highest_mean, refutation
 from dromodels.problems.portfolio.mandate import Mandate
 from dromodels.results.printing import listed
 from dromodels.results.solution import Status
@@ -32,7 +31,7 @@ def _why_infeasible(mandate: Mandate, ambiguity_set: AmbiguitySet, deadline: Dea
     for changes in _relaxations(mandate):
         relaxed = _relaxed(conflicting, **changes)
         is_stated = relaxed.allocations().is_bounded or not relaxed.counts_assets
-        if is_stated and not deadline.passed and _is_infeasible(relaxed, ambiguity_set, deadline):
+        if is_stated and not deadline.passed and refutation(relaxed, ambiguity_set, deadline):
             conflicting = relaxed
     names = list(_names(conflicting))
     conflict = f"all of: {'; '.join(names)}. Relax one of them" if len(names) > 1 else f"{names[0]}. Relax that"
@@ -72,11 +71,3 @@ def _names(mandate: Mandate) -> Iterator[str]:
     for name in ("max_turnover", "min_return", "max_assets"):
         if getattr(mandate, name) is not None:
             yield f"{name} = {getattr(mandate, name):g}"
-
-
-def _is_infeasible(mandate: Mandate, ambiguity_set: AmbiguitySet, deadline: Deadline) -> bool:
-    if mandate.min_return is not None:
-        return is_out_of_reach(mandate.min_return, highest_mean(mandate, ambiguity_set, deadline))
-    model, _, _ = limited_model(mandate, ambiguity_set)
-    model.nothing = pyo.Objective(expr=0)
-    return solved_quietly(model, deadline).status == Status.INFEASIBLE
