@@ -74,6 +74,8 @@ class Controls:
     notes: list[str] = field(default_factory=list)
     branch_and_bound: BranchAndBound | None = None
     n_workers: int = 1
+    # Whether the integers only count what is held. HiGHS's cuts then gain little, so our own tree goes on for longer.
+    only_counts: bool = False
 
     def options_for(self, backend: str) -> Mapping[str, Any]:
         return self.options if self.solver == backend else {}

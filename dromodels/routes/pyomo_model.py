@@ -20,6 +20,8 @@ class HasModel(Problem):
     """`model` is a compiled `models.user_model.UserModel`."""
 
     model: Any
+    # See `Controls`.
+    only_counts: bool = False
 
 
 def is_beyond_named_solver(problem: HasModel, request: Request) -> bool:
@@ -73,7 +75,7 @@ class BlockRoute(_ConvexRoute):
     def controls_for(self, problem: HasModel, request: Request, controls: Controls) -> Controls:
         if problem.model.needs_prices:
             controls = replace(controls, gap=min(controls.gap, _GAP_FOR_PRICES))
-        return super().controls_for(problem, request, controls)
+        return super().controls_for(problem, request, replace(controls, only_counts=problem.only_counts))
 
     def _outcomes(self, model: Any, request: Request) -> Iterator[Any]:
         from dromodels.solvers.blocks.solving import block_outcomes

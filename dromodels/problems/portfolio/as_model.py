@@ -45,6 +45,7 @@ def solve_as_model(problem: Any, driver: Search) -> Certificate | NoOptimum | No
     model.risk = _worst_case_block(risk.loss(*variables.values()), problem.ambiguity_set)
     model.value = pyo.Objective(expr=model.risk.bound + trading_cost)
     with model_problem(model) as opened:
+        opened.only_counts = True
         judge = driver.search(opened, from_start=False)
         if judge.verdict is not None:
             return NoOptimum(judge.verdict.status, judge.verdict.solver)

@@ -27,6 +27,9 @@ from dromodels.solvers.conic.program import Program
 # With cones that takes a loop of searches, so we go on for longer.
 _MOST_LINEAR_NODES = 80
 _MOST_CONIC_NODES = 600
+# These hold instead where the integers only count what is held, as in a portfolio with `max_assets`.
+_MOST_COUNTING_NODES = 3000
+_MOST_COUNTING_INTEGERS = 100
 # A node with fractions will be split anyway, so its blocks may fall short by this share.
 _ROUGH_TOLERANCE = 1e-2
 _WHOLE = 1e-6
@@ -47,7 +50,8 @@ def suits_branching(rounds: Rounds) -> bool:
     """A master that is linear and needs no tightening takes HiGHS only one search."""
     n_integers = rounds.users.integer.sum()
     is_ours = current_controls().branch_and_bound is None
-    return is_ours and 0 < n_integers <= MOST_INTEGERS and not (rounds.is_exact and rounds.master.program.is_linear)
+    most = _MOST_COUNTING_INTEGERS if current_controls().only_counts else MOST_INTEGERS
+    return is_ours and 0 < n_integers <= most and not (rounds.is_exact and rounds.master.program.is_linear)
 
 
 class Tree:
@@ -67,7 +71,8 @@ class Tree:
 
     def solutions(self) -> Iterator[Solved]:
         """The best solution with the tree's bound, if the search finds one before it ends or gives up."""
-        for _ in range(_MOST_LINEAR_NODES if self.rounds.master.program.is_linear else _MOST_CONIC_NODES):
+        most_nodes = _MOST_LINEAR_NODES if self.rounds.master.program.is_linear else _MOST_CONIC_NODES
+        for _ in range(_MOST_COUNTING_NODES if current_controls().only_counts else most_nodes):
             if not (self.nodes or self.next_node) or self.rounds.deadline.passed:
                 break
             node = self.next_node or heapq.heappop(self.nodes)
