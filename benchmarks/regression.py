@@ -46,7 +46,8 @@ def _small_jobs(build, where, x, y, quantile, weights):
 
 def _norm_jobs(build, where, x, y, quantile, weights):
     def at_norm(build, norm):
-        return certified(build, ambiguity=dm.WassersteinBall(0.02, 2, norm)) and None
+        """The values differ from norm to norm, so there is none to compare."""
+        certified(build, ambiguity=dm.WassersteinBall(0.02, 2, norm))
 
     for loss, its_build in [
         ("Quantile regression", build),
@@ -87,8 +88,3 @@ def sparse_jobs(seed):
     x, y = data.sparse_and_wide(300, 600, seed)
     rival = peer("`LassoCV`", peers.lasso_cv, x, y)
     yield Job("The default regressor, sparse, 300 x 600", 1, partial(default_fit, x, y), rival)
-
-    x, y = data.with_factor(100_000, 10_000, 20, seed)
-    ours = partial(certified, dm.QuantileRegression, x, y, quantile=0.9, ambiguity=dm.WassersteinBall(1e-3, 2))
-    rival = peer("CVXPY + Clarabel", peers.cvxpy_quantile, x, y, 0.9, None, _lasso_penalty(1e-3, 0.9), 2)
-    yield Job("Sparse, 100,000 rows, 10,000 levels and 20 numbers", 2, ours, rival)

@@ -1,11 +1,15 @@
 """How time and memory grow on each structured path, and the times of the jobs that have no peer.
 
-python -m benchmarks.scaling [growth] [others]
+python -m benchmarks.scaling [growth] [others] [sparse]
 """
 
+import multiprocessing
+import resource
 import sys
 import tempfile
+import time
 import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
 from functools import partial
 from io import StringIO
@@ -22,6 +26,14 @@ from dromodels.cli import main as command
 
 SOFT = dm.SoftBallCost(0.02, dm.PowerPenalty(10))
 KL, REGULARIZED = dm.DivergenceBall(0.05, dm.KL()), dm.RegularizedBall(0.05, dm.KL(), SOFT)
+SPARSE_FITS = {
+    "Quantile regression, radius 0": dm.RobustQuantileRegressor(0.9, 0).fit,
+    "Quantile regression, radius 0.001": dm.RobustQuantileRegressor(0.9, 1e-3).fit,
+    "The same under norm inf": dm.RobustQuantileRegressor(0.9, 1e-3, norm=np.inf).fit,
+    "Least squares, radius 0.001": dm.RobustLinearRegressor(1e-3).fit,
+    "Hinge loss, radius 0.001": lambda x, y: dm.RobustClassifier("hinge", radius=1e-3).fit(x, y > 0),
+    "The default regressor, with its cross-validation": dm.RobustQuantileRegressor(0.9).fit,
+}
 
 
 def regression(n, d=30, ball=None, **options):
@@ -91,7 +103,6 @@ def others():
     solves = {
         "Quantile regression, 100 x 1,000": regression(100, 1000),
         "Quantile regression, 5,000 x 500": regression(5000, 500),
-        "Quantile regression, norm 3, 2,000 x 30": regression(2000, ball=dm.WassersteinBall(0.02, 2, 3)),
         "Regularized KL logistic, 5,000 x 20": classifier(5000, "logistic", REGULARIZED),
         "Regularized KL hinge, 5,000 x 20": classifier(5000, "hinge", REGULARIZED),
         "KL logistic, 4 classes, 2,000 x 20": classifier(2000, "logistic", KL, 4),
@@ -119,6 +130,22 @@ def others():
             print(f"| {name} | {timed(job)[0]:.3f} |", flush=True)
 
 
+def sparse():
+    """Each fit runs once, in a process of its own, whose peak memory includes Python and the libraries."""
+    print("| 100,000 rows, 10,000 levels and 20 numbers | Seconds | Peak memory, MB |\n|---|--:|--:|")
+    for name in SPARSE_FITS:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            seconds, kilobytes = pool.submit(_sparse_fit, name).result()
+        print(f"| {name} | {seconds:.1f} | {kilobytes / 1024:,.0f} |", flush=True)
+
+
+def _sparse_fit(name):
+    x, y = data.with_factor(100_000, 10_000, 20, seed=1)
+    started = time.process_time()
+    assert SPARSE_FITS[name](x, y).solution_.status == "optimal"
+    return time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["growth", "others"]:
-        {"growth": growth, "others": others}[part]()
+    for part in sys.argv[1:] or ["growth", "others", "sparse"]:
+        {"growth": growth, "others": others, "sparse": sparse}[part]()

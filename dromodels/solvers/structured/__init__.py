@@ -3,8 +3,8 @@
 `saddle.solve_margins` takes the problems of `margins`, and chooses the method:
 
     Where Theorem 1 makes the worst case a norm penalty
-        sample_reduction     merges the samples that are far from the kink, after an estimate by `huber`, whose
-                             steps minimise a `quadratic_model`
+        sample_reduction     merges the samples that are far from the kink
+        estimate             finds those, by the steps of `huber` on a `quadratic_model`
         batches              solves paths, folds and resamples together; on many samples through `reduced_path`
         penalised            states the rest as a sum of hinges and a norm
         penalty_rows         adds the norm's rows to the design: a dense, a wide or a sparse one

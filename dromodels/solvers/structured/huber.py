@@ -1,36 +1,22 @@
-"""A quick estimate of a penalised margin problem's solution, by Newton's method on a Huber loss.
+"""Newton's method on a Huber loss, which comes close to the solution of a penalised margin problem in a few steps.
 
 The hinge m₊ becomes (m + h)² / 4h in the band |m| ≤ h, and the band narrows as the steps shrink. The gradient takes
-one pass over the samples. The Hessian needs only those in the band, and some of them will do. A cold start comes from
-least squares on a pilot subsample, to which the method is applied first.
+one pass over the samples. The Hessian needs only those in the band, and some of them will do.
 
 The constants here are tuned on the benchmarks. They affect speed alone, since an exact solve follows.
 """
 
-import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from dromodels.deadline import Deadline
 from dromodels.inputs import Array
-from dromodels.losses.sampling import order_statistic, weighted_quantile
-from dromodels.solvers.structured.linear_algebra import TINY, Cholesky, dot, weighted_gram
+from dromodels.losses.sampling import order_statistic
+from dromodels.solvers.structured.linear_algebra import Cholesky, weighted_gram
 from dromodels.solvers.structured.margins import Margins
 from dromodels.solvers.structured.newton import NewtonMethod
-from dromodels.solvers.structured.penalised import penalised_preconditioner
 from dromodels.solvers.structured.quadratic_model import QuadraticModel
 
-# The pilot subsample has this many samples, and this many more for each parameter.
-_PILOT_SAMPLES = 500
-_PILOT_SAMPLES_PER_PARAMETER = 50
-# It has at least one sample in this many, so that few steps on all samples are left.
-_PILOT_STRIDE = 16
-# A column is rare if fewer than this many of the kept samples would have it. Its samples are then this many times as
-# likely to be drawn for the pilot, and to be kept.
-_RARE_KEPT = 6
-_RARE_FAVOUR = 8
 # About so many margins are enough to estimate the band's width.
 _MARGINS_FOR_WIDTH = 2500
 # The share of the samples in the band: a wide band converges from afar, and a narrow one has little bias.
@@ -39,7 +25,7 @@ _NARROWEST_BAND = 0.015
 # Within this factor of the narrowest, a band leaves too little bias to be worth another step.
 _NARROW_ENOUGH = 1.4
 # The band holds this many times the samples that may change sides, and a step narrows it by at most this factor.
-_BAND_SAFETY = 3
+BAND_SAFETY = 3
 _MOST_NARROWING = 4
 # The share of the samples taken to lie on the rarer side of the kink, where no intercept forces one.
 _USUAL_TAIL = 0.25
@@ -57,14 +43,6 @@ _STEP_LENGTHS = (0.3 ** np.arange(8)).tolist()
 _SETTLED = 2
 _MANY_CELLS = 300_000
 _LEAST_SET_ASIDE = 0.65
-
-
-class Fit(NamedTuple):
-    """θ, and about the margins at it. `clearances` are their sizes, or less where a margin is uncertain."""
-
-    theta: Array
-    values: Array
-    clearances: Array
 
 
 class _Smoothed(NamedTuple):
@@ -85,79 +63,21 @@ class _Direction(NamedTuple):
     gradient: Array
 
 
-def estimate_fit(margins: Margins, penalty: float, deadline: Deadline, start: Array | None, n_kept: int) -> Fit:
-    """A θ so close to the optimum that only about `n_kept` samples are on the wrong side of the kink."""
-    n_pilot = _PILOT_SAMPLES + _PILOT_SAMPLES_PER_PARAMETER * margins.n_parameters
-    n_pilot = max(n_pilot, margins.n_samples // _PILOT_STRIDE)
-    rare_rows = _rows_of_rare_columns(margins, n_kept)
-    pilot = _subsample(margins, n_pilot, rare_rows) if 2 * n_pilot < margins.n_samples else margins
-    model = QuadraticModel(penalised_preconditioner(pilot, penalty), deadline)
-    if start is not None:
-        method = _HuberMethod(margins, model, _with_best_intercept(pilot, start), n_kept, first_band=0.0)
-    elif pilot is margins:
-        method = _HuberMethod(margins, model, model.preconditioner.starting_point(), n_kept)
-    else:
-        # Sampling leaves about this share of the samples on the wrong side, however well the pilot is fitted.
-        error = math.sqrt(margins.n_parameters / n_pilot)
-        theta = _HuberMethod(pilot, model, model.preconditioner.starting_point(), int(error * n_pilot)).run()
-        method = _HuberMethod(margins, model, theta, n_kept, first_band=error)
-    theta = method.run()
-    values = method.all_values()
-    clearances = _clearances(margins, values, method.whitening(), n_kept)
-    clearances[rare_rows] /= _RARE_FAVOUR
-    return Fit(theta, values, clearances)
-
-
-def _rows_of_rare_columns(margins: Margins, n_kept: int) -> Array:
-    """The samples that have a dummy which so few have that its coefficient stays uncertain."""
-    some = margins.features[:: max(margins.n_samples // (2 * n_kept), 1)]
-    is_rare = np.count_nonzero(some, axis=0) * n_kept < _RARE_KEPT * len(some)
-    return np.flatnonzero(margins.features @ is_rare.astype(float)) if is_rare.any() else np.arange(0)
-
-
-def _subsample(margins: Margins, count: int, rare_rows: Array) -> Margins:
-    """One sample from each of `count` equal strata of the weight. Rare ones are drawn more often, and weigh less."""
-    chances = margins.weights.copy()
-    chances[rare_rows] *= _RARE_FAVOUR
-    reached = chances.cumsum()
-    rows = reached[:-1].searchsorted(reached[-1] * (np.arange(count) + np.random.default_rng(0).random(count)) / count)
-    weights = margins.weights[rows] / chances[rows]
-    return replace(margins.take(rows), weights=weights / weights.sum())
-
-
-def _width_of(values: Array, share: float) -> float:
+def width_of(values: Array, share: float) -> float:
     """About the size that this share of the values stay within."""
     return float(order_statistic(np.abs(values[:: len(values) // _MARGINS_FOR_WIDTH + 1]), min(share, 1.0)))
-
-
-def _with_best_intercept(margins: Margins, theta: Array) -> Array:
-    """The intercept that goes with given coefficients is a quantile, whatever shift θ carried from its own ball."""
-    share = margins.forced_share
-    if not share:
-        return theta
-    return np.append(theta[:-1], theta[-1] + weighted_quantile(margins.at(theta), margins.weights, 1 - share))
 
 
 def _band_limits(margins: Margins, n_kept: int) -> tuple[float, float]:
     """The least and the greatest share of the samples in the band. At an extreme quantile, it fits within the tail."""
     share = margins.forced_share
     tail = min(share, 1 - share) if share else _USUAL_TAIL
-    narrowest = max(_BAND_SAFETY * n_kept / margins.n_samples, _NARROWEST_BAND)
+    narrowest = max(BAND_SAFETY * n_kept / margins.n_samples, _NARROWEST_BAND)
     narrowest = min(narrowest, max(tail, n_kept / margins.n_samples))
     return narrowest, max(narrowest, min(_WIDEST_BAND, 2 * tail))
 
 
-def _clearances(margins: Margins, values: Array, whitening: Array, n_kept: int) -> Array:
-    """Near the kink, each size is divided by its sample's leverage."""
-    clearances = np.abs(values)
-    rows = np.flatnonzero(clearances <= _width_of(values, _BAND_SAFETY * n_kept / len(values)))
-    whitened = margins.take(rows).fitted(whitening).T
-    leverages = np.sqrt(dot(whitened, whitened)) + TINY
-    clearances[rows] *= leverages.mean() / leverages
-    return clearances
-
-
-class _HuberMethod(NewtonMethod[_Direction, Array]):
+class HuberMethod(NewtonMethod[_Direction, Array]):
     """The objective is divided by high − low, as in `penalised`.
 
     `margins` are the samples that are still in play, and `linear_cost` includes the loss of the others.
@@ -186,7 +106,7 @@ class _HuberMethod(NewtonMethod[_Direction, Array]):
         self._all_values = self.values
 
     def direction(self) -> _Direction | None:
-        width = _width_of(self.values, self.band_share * self.n_samples / len(self.values))
+        width = width_of(self.values, self.band_share * self.n_samples / len(self.values))
         if not width > _DEGENERATE_WIDTH * self.model.preconditioner.typical_margin:
             return None
         smoothed = self._smoothed(self.values, width)
@@ -227,9 +147,9 @@ class _HuberMethod(NewtonMethod[_Direction, Array]):
 
     def _narrow_band(self, n_crossing: float) -> bool:
         """Fit the band to the last step, and say whether another step is worth its time."""
-        if n_crossing < self.n_kept / _BAND_SAFETY and self.band_share <= _NARROW_ENOUGH * self.narrowest_band:
+        if n_crossing < self.n_kept / BAND_SAFETY and self.band_share <= _NARROW_ENOUGH * self.narrowest_band:
             return False
-        wanted = max(self.band_share / _MOST_NARROWING, _BAND_SAFETY * n_crossing / self.n_samples)
+        wanted = max(self.band_share / _MOST_NARROWING, BAND_SAFETY * n_crossing / self.n_samples)
         self.band_share = max(self.narrowest_band, min(self.band_share, wanted))
         return True
 

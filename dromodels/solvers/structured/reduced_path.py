@@ -9,7 +9,7 @@ import numpy as np
 
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
-from dromodels.solvers.structured.huber import Fit, estimate_fit
+from dromodels.solvers.structured.estimate import Fit, estimate_fit
 from dromodels.solvers.structured.margins import Margins, Saddle
 from dromodels.solvers.structured.sample_reduction import Reduction, nearest_zero, number_to_keep
 

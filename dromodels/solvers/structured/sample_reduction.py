@@ -14,7 +14,7 @@ import numpy as np
 
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
-from dromodels.solvers.structured.huber import estimate_fit
+from dromodels.solvers.structured.estimate import estimate_fit
 from dromodels.solvers.structured.margins import Margins, Saddle
 from dromodels.solvers.structured.mehrotra.terms import PerProgram
 from dromodels.solvers.structured.penalised import FULL_REDUCTION, solve_cold, solve_warm

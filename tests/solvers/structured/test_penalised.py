@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from dromodels.convex.norms import Norm
 from dromodels.deadline import NEVER
 from dromodels.solvers.structured import sample_reduction
-from dromodels.solvers.structured.huber import Fit, estimate_fit
+from dromodels.solvers.structured.estimate import Fit, estimate_fit
 from dromodels.solvers.structured.margins import TwoPieceLink
 from dromodels.solvers.structured.penalised import solve_cold
 from dromodels.solvers.structured.sample_reduction import solve_penalised

@@ -100,7 +100,8 @@ class SparseDesign(TallDesign):
         in_scattered, in_filled = np.split(is_kept, [len(self.blocks.scattered)])
         self.blocks = self.blocks._replace(scattered=self.blocks.scattered[in_scattered])
         self.scattered = self.scattered[in_scattered]
-        self.filled = self.filled[in_filled]
+        # In this order, SciPy multiplies by it without a copy.
+        self.filled = np.asfortranarray(self.filled[in_filled])
         self.filled_basis = self.filled_basis[:, in_filled]
 
     def parameters(self, v: Array) -> Array:
