@@ -24,9 +24,6 @@ from dromodels.solvers.structured.newton import NewtonMethod
 # A step stops short of the boundary by the share of the way to which μ has fallen, within these limits.
 _LEAST_SHORTFALL = 1e-6
 _MOST_SHORTFALL = 0.01
-# An iterate that nears a cone's curved boundary too soon can only creep along it. So steps keep further off.
-_CONE_SHORTFALL_FACTOR = 100
-_LEAST_CONE_SHORTFALL = 5e-4
 # The corrector's second-order term misleads where the predictor was cut short. It is damped if the product of the
 # predictor's two steps is below this.
 _SHORT_PREDICTOR = 0.2
@@ -217,10 +214,10 @@ class MehrotraMethod(NewtonMethod[_Direction, Array]):
         return is_feasible & (self.mu <= final_mu)
 
     def _step_fraction(self) -> PerProgram:
-        shortfall = self.mu / self.initial_mu
         if self.has_cones:
-            shortfall = max(_CONE_SHORTFALL_FACTOR * shortfall, _LEAST_CONE_SHORTFALL)
-        return 1 - np.minimum(shortfall + _LEAST_SHORTFALL, _MOST_SHORTFALL)
+            # An iterate that nears a cone's curved boundary can only creep along it, and its duals lose their digits.
+            return 1 - _MOST_SHORTFALL
+        return 1 - np.minimum(self.mu / self.initial_mu + _LEAST_SHORTFALL, _MOST_SHORTFALL)
 
     def _step_lengths(self, direction: _Direction, fraction: PerProgram) -> Steps:
         by_part = (
