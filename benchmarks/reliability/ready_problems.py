@@ -16,7 +16,7 @@ from benchmarks.reliability.trials import TIME_LIMIT, Trial, Verdict, crash_repo
 
 KINDS = ["fixed", "finite", "quantile", "fixed_design", "hinge", "logistic", "portfolio", "newsvendor"]
 # Every other turn of these kinds goes to its twin with a squared loss.
-SQUARED = {"quantile": "least_squares", "portfolio": "variance"}
+SQUARED = {"fixed": "fixed_square", "quantile": "least_squares", "portfolio": "variance"}
 # The tested solve and both explicit programs may each be off by a relative 1e-6.
 TOLERANCE = 3e-6
 # The data have size 1, so a value nearer to 0 than this is compared absolutely.
@@ -66,6 +66,11 @@ def random_problem(seed, scale):
             dm.MaxAffine(rng.normal(size=(3, d)) * (rng.random(d) < 0.7), rng.normal(size=3) * scale) for _ in range(2)
         ]
         return dm.FixedLoss(sum(parts[: rng.integers(1, 3)]), x * scale, **common), scale
+    if kind == "fixed_square":
+        score = dm.MaxAffine(rng.normal(size=(1, d)), rng.normal(size=1) * scale)
+        added = dm.MaxAffine(rng.choice([0, 1]) * rng.normal(size=(1, d)) * scale, [0])
+        build = partial(dm.FixedLoss, dm.Squared(score) + added, x * scale)
+        return under_a_finite_ball(build, common, partial(random_ball, rng, n, d, scale, False)), scale**2
     if kind == "quantile":
         options = {"perturb": rng.choice(["all", "features"]).item(), "fit_intercept": rng.random() < 0.8}
         return dm.QuantileRegression(x * scale, y * scale, quantile=quantile, **options, **common), scale
@@ -84,8 +89,8 @@ def random_problem(seed, scale):
         return dm.Newsvendor(x * scale, capacity=scale if rng.random() < 0.5 else None, **options, **common), scale
     n_classes = 3 if rng.random() < 0.25 else 2
     labels = np.argsort(np.argsort(y + rng.normal(size=n))) * n_classes // n
-    bound = 3 / scale if rng.random() < 0.5 else None
-    return dm.Classification(x * scale, labels, loss_function=kind, coef_bound=bound, **common), 1.0
+    options = {"coef_bound": 3 / scale if rng.random() < 0.5 else None, "fit_intercept": rng.random() < 0.85}
+    return dm.Classification(x * scale, labels, loss_function=kind, **options, **common), 1.0
 
 
 def under_a_finite_ball(build, common, draw_ball):

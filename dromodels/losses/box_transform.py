@@ -88,7 +88,9 @@ class ScaledPaths(ScaledMoves):
 
     def steps(self, factors: Array, price: float) -> Array:
         paths = self.paths.scaled(np.arange(len(factors)), factors)
-        return self.signs * paths.moves(paths.ends(price))
+        ends = paths.ends(price)
+        # A factor of 0 leaves no gain, as if every coordinate had been stopped.
+        return self.signs * np.where(ends.distances[:, None] > 0, paths.moves(ends), 0.0)
 
 
 class WithinBox(PieceTransform):

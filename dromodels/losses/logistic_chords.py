@@ -150,6 +150,12 @@ def _by_sample(samples: Array, margins: Array, n_samples: int) -> Array:
     return by_sample(samples, np.clip(margins, -_FARTHEST_KNOT, _FARTHEST_KNOT), n_samples)
 
 
+def n_fine_chords(size: float) -> int:
+    """How many chords the c-transform needs for a loss of this size."""
+    bits = np.ceil(_CHORD_BITS - np.log2(size + TINY) / 2)
+    return 1 << int(np.clip(bits, *_CHORD_BITS_RANGE))
+
+
 class AlongChords(AlongSlopes):
     """The c-transform under a curved penalty, through fine chords that lie just above the loss.
 
@@ -160,8 +166,7 @@ class AlongChords(AlongSlopes):
     def __init__(self, sampled_loss: SampledPieces, transport: Transport) -> None:
         super().__init__(sampled_loss, transport)
         self.margins = sampled_loss.piece_values[0][MARGIN_SLOT, self.ambiguity_set.active]
-        bits = np.ceil(_CHORD_BITS - np.log2(sampled_loss.size + TINY) / 2)
-        self.slopes, self.intercepts = fine_chords(2 ** int(np.clip(bits, *_CHORD_BITS_RANGE)))
+        self.slopes, self.intercepts = fine_chords(n_fine_chords(sampled_loss.size))
 
     def at(self, price: float) -> CTransformValue:
         # SciPy's optimizers take longer to import than most fits take to run.

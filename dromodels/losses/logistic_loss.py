@@ -21,7 +21,9 @@ from dromodels.losses.c_transform import CTransform
 from dromodels.losses.epigraph import Epigraph, Pair, PieceMoves, TermSolution
 from dromodels.losses.logistic import entropy, log_sum_exp
 from dromodels.losses.logistic_box import LogisticInBox
-from dromodels.losses.logistic_chords import AlongChords, Chords, coarse_knots, tangents
+from dromodels.losses.logistic_chords import AlongChords, Chords, coarse_knots, n_fine_chords, tangents
+from dromodels.losses.logistic_facets import BelowLines
+from dromodels.losses.logistic_shares import AlongShares
 from dromodels.losses.loss import Approximation, SupportPrices
 from dromodels.losses.max_affine import MaxAffineLoss
 from dromodels.losses.piecewise import PiecewiseLoss, SampledPieces
@@ -29,6 +31,8 @@ from dromodels.losses.slope_transform import AlongSlopes, columns_of
 
 # The other cuts are tangents whose log-odds of one class differ from the plan's by these amounts.
 _LOG_ODDS_CHANGES = (-0.3, -3e-3, 3e-3, 0.3)
+# Branch and bound takes about as long for one sample as a pass over this many chords.
+_CHORDS_A_SAMPLE = 150
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,20 +62,31 @@ class SampledLogistic(SampledPieces):
     def combine(self, piece_values: Array) -> Array:
         return log_sum_exp(piece_values)
 
+    @property
+    def has_one_margin(self) -> bool:
+        return len(self.loss.terms[0].offered) == 2
+
     def c_transform_by_norm(self, transport: Transport) -> CTransform:
-        return AlongChords(self, transport) if is_curved(transport) else AlongSteepestPiece(self, transport)
+        if not is_curved(transport):
+            return AlongSteepestPiece(self, transport)
+        has_few_samples = len(self.ambiguity_set.rows) * _CHORDS_A_SAMPLE < n_fine_chords(self.size)
+        return (AlongShares if has_few_samples else AlongChords)(self, transport)
 
     def c_transform_within_support(self) -> CTransform | None:
-        if not stops_linear_moves(self.ambiguity_set) or len(self.loss.terms[0].offered) > 2:
+        if not stops_linear_moves(self.ambiguity_set) or not self.has_one_margin:
             return None
         of_pieces = MaxAffineLoss(self.loss.terms).on(self.ambiguity_set).c_transform_within_support()
         return LogisticInBox(of_pieces) if isinstance(of_pieces, WithinBox) else None
 
     def c_transform_with(self, support_prices: SupportPrices, approximation: Approximation | None) -> CTransform:
-        if not isinstance(approximation, Chords):
+        if isinstance(approximation, Chords):
+            # Chords lie above the loss, and so does their c-transform.
+            return approximation.of(self.loss).on(self.ambiguity_set).c_transform_with(support_prices, None)
+        (prices,) = support_prices
+        transport = self.ambiguity_set.transport
+        if prices is None or transport is None or not self.has_one_margin:
             return self.c_transform()
-        # Chords lie above the loss, and so does their c-transform.
-        return approximation.of(self.loss).on(self.ambiguity_set).c_transform_with(support_prices, None)
+        return BelowLines(self, transport, prices)
 
     def _shares(self, plan: TransportPlan) -> Array:
         """A plan that names no cuts takes the tangents."""

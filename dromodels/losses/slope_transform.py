@@ -44,11 +44,15 @@ class AlongSlopes(PieceTransform):
 
     def _within_support(self, term: Pieces, prices: Array) -> tuple[Array, Array]:
         """‖a − Cᵀγ‖_* and γ·(d − Cz)."""
-        active = self.ambiguity_set.active
-        matrix, bound, columns = self.ambiguity_set.facets_for(term.columns)
-        slacks = np.maximum(bound - self.ambiguity_set.samples[active][:, columns] @ matrix.T, 0)
-        slopes = term.slopes_on(columns)[term.offered_at(active)] - prices @ matrix
+        matrix, slacks, columns = self._facets_for(term)
+        slopes = term.slopes_on(columns)[term.offered_at(self.ambiguity_set.active)] - prices @ matrix
         return self.transport.norm.on(columns).dual(slopes), (prices * slacks).sum(axis=-1)
+
+    def _facets_for(self, term: Pieces) -> tuple[Array, Array, Array]:
+        """C, each sample's d − Cz, and the columns that C covers."""
+        matrix, bound, columns = self.ambiguity_set.facets_for(term.columns)
+        samples = self.ambiguity_set.samples[self.ambiguity_set.active]
+        return matrix, np.maximum(bound - samples[:, columns] @ matrix.T, 0), columns
 
     def piece_values(self, term: int, samples: slice) -> Array:
         values = super().piece_values(term, samples)

@@ -27,7 +27,7 @@ from dromodels.problems.coefficient_bounds import CoefficientBound
 from dromodels.problems.presolve.offsets import Shift, shifted
 from dromodels.problems.presolve.variants import with_ambiguity_set
 from dromodels.problems.uniqueness import COLLINEAR, not_unique, tied_columns
-from dromodels.routes.dual_descent import HasPredictions
+from dromodels.routes.dual_cuts import HasPredictions
 from dromodels.routes.margins import HasMargins
 from dromodels.solvers.structured.penalty_rows import system_size
 from dromodels.sparsity import Matrix, cells_per_row, dense, is_sparse

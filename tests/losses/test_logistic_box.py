@@ -59,3 +59,13 @@ def test_hundreds_of_rows_need_no_explicit_program(name):
     solution = dm.solve(classification(300, 6, BALLS[name], seed=3), "structured")
     assert solution.status == "optimal"
     assert ((solution.distribution.points >= 0) & (solution.distribution.points <= 1 + 1e-12)).all()
+
+
+def test_a_sample_whose_loss_underflows_stays_where_it_is():
+    problem = classification(12, 2, dm.WassersteinBall(1e-3, 5, 3), seed=1)
+    sampled_loss = problem.loss_of({"coef": np.array([9e3, -6e3]), "intercept": -1e3}).on(problem.ambiguity_set)
+    transform = sampled_loss.c_transform_within_support()
+    moved = transform.at(1e3)
+    is_safe = sampled_loss.losses == 0
+    assert is_safe.any()
+    assert not transform.steps(moved)[:, is_safe].any()

@@ -8,9 +8,10 @@ from dromodels.ambiguity.supports import Box, Support
 from dromodels.convex.norms import Norm
 from dromodels.deadline import NEVER
 from dromodels.inputs import Array
-from dromodels.solvers.blocks.forms import Forms, Terms
+from dromodels.solvers.blocks.forms import Forms
 from dromodels.solvers.blocks.master import Master, least_bound
 from dromodels.solvers.blocks.statement import Statement
+from dromodels.solvers.blocks.steps import confined_steps
 from dromodels.solvers.conic.backends import best_outcome
 
 # Under a norm near 1, the speeds of the coordinates with small gains would underflow.
@@ -86,7 +87,7 @@ def _within_polyhedron(support: Support, norm: Norm, slopes: Array, starts: Arra
 
 def _highest_rises(directions: Array, normals: Array, slacks: Array) -> Array:
     """Up to 2, which is as good as any more."""
-    statement, _, rises = _confined_steps(directions, normals, slacks)
+    statement, _, rises = confined_steps(directions, normals, slacks)
     shortfalls = statement.variables("shortfall", len(directions))
     statement.at_most("rise", 2 - shortfalls, rises)
     x = _minimiser(statement, shortfalls)
@@ -94,7 +95,7 @@ def _highest_rises(directions: Array, normals: Array, slacks: Array) -> Array:
 
 
 def _shortest_steps(directions: Array, normals: Array, slacks: Array, order: float) -> Array | None:
-    statement, steps, rises = _confined_steps(directions, normals, slacks)
+    statement, steps, rises = confined_steps(directions, normals, slacks)
     lengths = statement.variables("length", len(directions))
     statement.at_most("rise", Forms.of(np.ones(len(directions))), rises)
     statement.norms_at_most("norm", steps, lengths, order)
@@ -103,15 +104,6 @@ def _shortest_steps(directions: Array, normals: Array, slacks: Array, order: flo
         return None
     # What the solver's tolerance leaves of the rise would make the outcome safe again.
     return steps.at(x).reshape(directions.shape) / np.minimum(rises.at(x), 1)[:, None]
-
-
-def _confined_steps(directions: Array, normals: Array, slacks: Array) -> tuple[Statement, Forms, Forms]:
-    """A statement of steps that stay within the facets; those steps; and their rises."""
-    statement = Statement(first_column=1)
-    columns = statement.columns("step", directions.size, signed=True).reshape(directions.shape)
-    towards_facets = Terms(columns.repeat(len(normals), axis=0), np.tile(normals, (len(directions), 1)))
-    statement.at_most("support", Forms([towards_facets], -slacks.ravel()), 0.0)
-    return statement, Forms.of_columns(columns), Forms([Terms(columns, directions)], np.zeros(len(directions)))
 
 
 def _minimiser(statement: Statement, summands: Forms) -> Array | None:
