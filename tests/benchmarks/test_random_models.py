@@ -89,3 +89,9 @@ def test_a_constant_of_1e9_in_a_defined_total_does_not_hide_the_better_site():
     trial = run(21402)
     assert "defined_constant 1e+09" in trial.subject
     assert trial.verdict == Verdict.AGREES
+
+
+def test_a_constant_of_1e9_hides_no_more_of_the_gap_than_its_last_bits():
+    trial = run(1002329)
+    assert "defined_constant -1e+09" in trial.subject
+    assert trial.verdict == Verdict.AGREES

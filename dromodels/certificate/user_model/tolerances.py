@@ -27,6 +27,8 @@ _MOST_SWEEPS = 4
 _CANCELLING_SHARE = 1e-2
 # An objective that is 0 and flat at its optimum is measured by its curvature over this relative step.
 _CURVATURE_STEP = 1e-2
+# A large constant is added only a few times, so it hides a few of the objective's last bits and no more.
+_OBJECTIVE_ROUNDING = 1.5e-15
 
 
 class Tolerances:
@@ -119,7 +121,7 @@ class Tolerances:
         net = abs(cost @ (x - self.origin) + value_or_nan(nonlinear))
         risks = np.abs(cost) @ (sizes * self.is_derived)
         scale = np.clip(max(net, risks), _CANCELLING_SHARE * changeable, changeable) or whole
-        rounding = ROUNDING * (whole + abs(form.constant))
+        rounding = _OBJECTIVE_ROUNDING * (whole + abs(form.constant))
         return float(max(scale, self._curvature(nonlinear, x, sizes), rounding / TOLERANCE))
 
     def _curvature(self, expression: object, x: Array, sizes: Array) -> float:
