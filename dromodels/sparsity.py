@@ -16,7 +16,7 @@ from dromodels.inputs import Array, require_dense_fits, require_within_range
 Matrix = Any
 
 # A table with fewer cells, or with entries in a larger share of them, is solved sooner in dense form.
-_LEAST_CELLS = 70_000_000
+_LEAST_CELLS = 100_000
 _MOST_DENSITY = 0.1
 
 

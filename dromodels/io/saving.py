@@ -18,6 +18,7 @@ from dromodels.inputs import Array, InputError
 from dromodels.io.formats import FORMATS, Field
 from dromodels.io.schema import BALLS, FAMILIES, shapes
 from dromodels.problems.base import ReadyProblem
+from dromodels.sparsity import dense
 from dromodels.workflow.solving import require_problem
 
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -53,7 +54,7 @@ def _lines(problem: ReadyProblem) -> Iterator[str]:
     parameters = {name: value for name, value in _parameters(problem).items() if value is not None}
     sets_of = shapes()
     scalars = {name: value for name, value in parameters.items() if not sets_of[name]}
-    arrays = {name: np.asarray(value) for name, value in parameters.items() if sets_of[name]}
+    arrays = {name: np.asarray(dense(value, name)) for name, value in parameters.items() if sets_of[name]}
     members: dict[str, list[str]] = {}
     for name, array in arrays.items():
         for set_name, size in zip(sets_of[name], array.shape, strict=True):

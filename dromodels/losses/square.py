@@ -72,7 +72,7 @@ class Square:
 
 def _values(piece: Pieces, points: Array) -> Array:
     if not len(piece.columns):
-        return np.full(len(points), piece.intercepts()[0])
+        return np.full(points.shape[0], piece.intercepts()[0])
     return piece.coordinates(points) @ piece.directions[0] + piece.intercepts()[0]
 
 

@@ -10,6 +10,7 @@ from matplotlib.collections import LineCollection, PathCollection
 from dromodels.inputs import Array
 from dromodels.plots.canvas import SAMPLE_COLOUR, WORST_CASE_COLOUR
 from dromodels.results.distribution import Distribution
+from dromodels.sparsity import dense
 
 _MOST_ATOMS = 2000
 # Markers' areas, in square points. The average one shrinks as the atoms share the ink, from the usual to the smallest.
@@ -42,7 +43,7 @@ class Moves:
         atoms = atoms[:: len(atoms) // _MOST_ATOMS + 1]
         own_points = ambiguity_set.own_points[plan.origins[atoms]]
         ends = plan.take(atoms).points(ambiguity_set.samples)
-        return cls(distribution, atoms, own_points, ambiguity_set.samples[own_points], ends)
+        return cls(distribution, atoms, own_points, dense(ambiguity_set.samples[own_points]), ends)
 
     @property
     def names(self) -> list[str]:

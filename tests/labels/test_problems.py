@@ -212,7 +212,7 @@ def test_refusals(call, cause):
 
 
 SPARSE_CALLS = {
-    "regression": lambda x: regression(x, np.zeros(x.shape[0])),
+    "fixed loss": lambda x: dm.worst_case(dm.MaxAffine(np.ones((1, 1000)), [0]), x, STILL),
     "portfolio": portfolio,
     "held out": lambda x: dm.evaluate(portfolio(), [1, 0, 0], held_out=x),
     "estimator": lambda x: dm.RobustClassifier().fit(x, np.arange(x.shape[0]) % 2),

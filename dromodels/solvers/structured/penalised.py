@@ -28,6 +28,9 @@ from dromodels.solvers.structured.preconditioner import Preconditioner
 FULL_REDUCTION = 3e-11
 # A start that fits exactly still needs a positive μ. This is its least value, relative to a typical margin.
 _SMALLEST_INITIAL_MU = 1e-7
+# A start was wild if the median margin ends below the first share of its μ. Below the second, most margins are 0.
+_WILD_START = 1e-3
+_EXACT_FIT = 1e-8
 
 
 def penalised_preconditioner(margins: Margins, penalty: float) -> Preconditioner:
@@ -126,7 +129,13 @@ def _free_from(
     penalty = penalty_terms(margins, origin, distance, hinges.mu)
     cost = np.zeros((design.n_coordinates, *origin.shape[1:]), order="F")
     method = MehrotraMethod(Program(design, [hinges, *penalty], cost), deadline, reduction)
-    theta = origin + design.parameters(method.run())
+    v = method.run()
+    shrinkage = hinges.median_size() / method.initial_mu
+    if v.ndim == 1 and _EXACT_FIT < shrinkage < _WILD_START:
+        # Outliers spoilt the start, so its μ said little about the margins that decide the fit.
+        method.reduction *= shrinkage / _WILD_START
+        v = method.run()
+    theta = origin + design.parameters(v)
     direction = penalty_direction(margins, penalty)
     return Saddle(theta, margins.weights, hinges.shares, direction, has_converged=method.has_converged)
 

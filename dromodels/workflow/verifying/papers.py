@@ -35,7 +35,7 @@ def paper_programs(problem: ReadyProblem, statement: Statement) -> Iterator[tupl
 def _theorem_1(problem: QuantileRegression, statement: Statement) -> Compiled:
     ball = problem.ambiguity
     assert isinstance(ball, WassersteinBall)
-    samples = problem.ambiguity_set.samples
+    samples = problem.densified().ambiguity_set.samples
     model = regularized_regression(
         samples[:, :-1],
         samples[:, -1],

@@ -9,6 +9,7 @@ of a row on the rising side. Eliminating them from Newton's equations leaves
 import numpy as np
 
 from dromodels.inputs import Array
+from dromodels.losses.sampling import order_statistic
 from dromodels.solvers.structured.mehrotra.terms import Aim, Change, Linearisation, PerProgram, Residuals, Term, both
 
 
@@ -38,6 +39,10 @@ class Hinges(Term):
     @property
     def subgradient(self) -> Array:
         return self.shares + self.low
+
+    def median_size(self) -> PerProgram:
+        """That of the values m."""
+        return order_statistic(self.slacks[self._above] + self.slacks[self._below], 0.5)
 
     def linearise(self) -> Linearisation:
         self._slack_over_dual = self.slacks / self.duals

@@ -24,6 +24,10 @@ from dromodels.solvers.structured.newton import NewtonMethod
 # A step stops short of the boundary by the share of the way to which μ has fallen, within these limits.
 _LEAST_SHORTFALL = 1e-6
 _MOST_SHORTFALL = 0.01
+# An iterate that nears a cone's curved boundary too soon can only creep along it, and loses digits there. So with cones
+# every step keeps the greater distance, and once μ has fallen by the first factor, σ is at least the second.
+_LATE_PHASE = 1e-5
+_LEAST_LATE_CENTRING = 0.1
 # The corrector's second-order term misleads where the predictor was cut short. It is damped if the product of the
 # predictor's two steps is below this.
 _SHORT_PREDICTOR = 0.2
@@ -167,6 +171,8 @@ class MehrotraMethod(NewtonMethod[_Direction, Array]):
         gap = sum(part.gap_after(change, steps) for part, change in zip(self.parts, predictor.changes, strict=True))
         # σ: the less the predictor achieves, the more the corrector centres.
         centring = (gap / self.degree / self.mu) ** 3
+        if self.has_cones and self.mu < _LATE_PHASE * self.initial_mu:
+            centring = max(centring, _LEAST_LATE_CENTRING)
         damping = np.minimum(steps.primal * steps.dual / _SHORT_PREDICTOR, 1.0)
         return system.direction([Aim(centring * self.mu, damping, change) for change in predictor.changes])
 
@@ -215,7 +221,6 @@ class MehrotraMethod(NewtonMethod[_Direction, Array]):
 
     def _step_fraction(self) -> PerProgram:
         if self.has_cones:
-            # An iterate that nears a cone's curved boundary can only creep along it, and its duals lose their digits.
             return 1 - _MOST_SHORTFALL
         return 1 - np.minimum(self.mu / self.initial_mu + _LEAST_SHORTFALL, _MOST_SHORTFALL)
 
