@@ -1,6 +1,6 @@
 # Times quantreg on a table of doubles: Rscript quantreg.R FILE ROWS QUANTILE FOLDS LAMBDA...
 # It fits each fold at each lambda. Fold k leaves out every FOLDS-th row from the k-th, and a single fold leaves out none.
-# Prints the best method's name, its median seconds and the sum of its objectives.
+# Prints the best method's name, its median CPU seconds and the sum of its objectives.
 suppressMessages(library(quantreg))
 arguments <- commandArgs(trailingOnly = TRUE)
 n <- as.integer(arguments[2])
@@ -19,15 +19,17 @@ if (n >= 2000) methods$pfn <- function(case) rq.fit.pfn(case$x, case$y, tau)
 if (any(lambdas > 0)) methods <- list(lasso = function(case) {
   rq.fit.lasso(case$x, case$y, tau, c(0, rep(2 * nrow(case$x) * case$lambda, ncol(case$x) - 1)))
 })
+cpu_seconds <- function() sum(proc.time()[1:2])
+# That clock counts milliseconds, so small fits are timed in groups.
+repeats <- max(1, 20000 %/% (n * length(cases)))
 set.seed(0)
 best <- list(seconds = Inf)
 for (name in names(methods)) {
   times <- c()
-  while (length(times) < 3 || sum(times) < 0.5) {
-    # Sys.time() is finer than a millisecond, and proc.time() is not.
-    started <- Sys.time()
-    fits <- tryCatch(suppressWarnings(lapply(cases, methods[[name]])), error = function(e) NULL)
-    times <- c(times, as.numeric(Sys.time() - started, units = "secs"))
+  while (length(times) < 3 || sum(times) * repeats < 0.5) {
+    started <- cpu_seconds()
+    for (each in seq_len(repeats)) fits <- tryCatch(suppressWarnings(lapply(cases, methods[[name]])), error = function(e) NULL)
+    times <- c(times, (cpu_seconds() - started) / repeats)
   }
   if (!is.null(fits) && median(times) < best$seconds) best <- list(name = name, seconds = median(times), fits = fits)
 }

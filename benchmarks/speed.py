@@ -1,9 +1,9 @@
 """Times each job beside its best peer, on the same data in one run, and checks that they agree.
 
-    python -m benchmarks.speed [WORD ...] [--variants] [--seed N]
+    python -m benchmarks.speed [WORD ...] [--variants] [--seed N] [--cpu]
 
 Times run from arrays to answer, our certificate included, on one thread. Words select jobs by name.
-`--variants` repeats the regressions on data that the solvers were not tuned to.
+`--variants` repeats the regressions on data that the solvers were not tuned to. `--cpu` is for a busy machine.
 """
 
 import argparse
@@ -24,7 +24,7 @@ import dromodels as dm
 from benchmarks import data, peers
 from benchmarks.models import mean_cvar_model
 from benchmarks.regression import regression_jobs, sparse_jobs
-from benchmarks.timing import Job, certified, peer, report
+from benchmarks.timing import Job, certified, peer, report, use_cpu_time
 
 
 def portfolio_jobs(seed):
@@ -185,7 +185,10 @@ def main():
     parser.add_argument("words", nargs="*")
     parser.add_argument("--variants", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--cpu", action="store_true")
     options = parser.parse_args()
+    if options.cpu:
+        use_cpu_time()
     warnings.simplefilter("ignore")
     return report(jobs(options.variants, options.seed), options.words)
 

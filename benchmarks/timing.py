@@ -1,5 +1,6 @@
 """The timer and the table that the benchmarks share."""
 
+import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -8,6 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 import dromodels as dm
+
+clock = time.perf_counter
+
+
+def use_cpu_time():
+    """Count the CPU time of this process and its children, which other jobs on the machine disturb less."""
+    global clock
+
+    def clock():
+        children = os.times()
+        return time.process_time() + children.children_user + children.children_system
 
 
 class Job(NamedTuple):
@@ -27,9 +39,9 @@ def timed(function):
     """The median seconds of as many calls as fit in a second, after one to warm up; and the result."""
     times = []
     while not times or (sum(times) < 1 and len(times) < 200) or (len(times) < 4 and times[0] < 3):
-        started = time.perf_counter()
+        started = clock()
         result = function()
-        times.append(time.perf_counter() - started)
+        times.append(clock() - started)
     return float(np.median(times[1:] or times)), result
 
 

@@ -43,7 +43,7 @@ def test_samplings_with_their_own_units_match_certified_fits(monkeypatch, shape,
     rng = np.random.default_rng(1)
     n_rows, n_columns = problem.samples.shape
     samplings = [Sampling(rng.poisson(1.0, n_rows) / 1.0, rng.uniform(0.3, 3, n_columns)) for _ in range(2)]
-    radii = np.array([0.3, 0.0, 0.05])
+    radii = np.array([3.0, 0.3, 0.0, 0.05, 0.01])
     monkeypatch.setattr(paths_module, "_path", forbid)
     found = paths(problem, samplings, radii, n_jobs=1)
     for (weights, units), thetas, values in zip(samplings, *found, strict=True):

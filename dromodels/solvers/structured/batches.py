@@ -23,6 +23,8 @@ _MOST_SAMPLES = 15_000
 _MOST_FACTOR_CELLS = 2_000_000
 # A wide table has many best fits without a penalty. This share of the least other one picks the fit that they tend to.
 _TIE_BREAKING = 1e-3
+# With this many penalties, it pays to see first how many of them have one and the same exact fit.
+_LONG_PATH = 5
 
 
 def solve_path(margins: Margins, penalties: Array, deadline: Deadline, reduction: float) -> Iterator[Saddle]:
@@ -77,7 +79,21 @@ def _one_sampling_at_a_time(
         if deadline.passed:
             return
         sampled = margins.sampled(its_weights, None if units is None else units[number])
-        yield from solve_path(sampled.take(np.flatnonzero(its_weights)), penalties, deadline, reduction)
+        sampled = sampled.take(np.flatnonzero(its_weights))
+        solve = _wide_path if is_wide(sampled) and len(penalties) >= _LONG_PATH else solve_path
+        yield from solve(sampled, penalties, deadline, reduction)
+
+
+def _wide_path(margins: Margins, penalties: Array, deadline: Deadline, reduction: float) -> Iterator[Saddle]:
+    """An exact fit stays optimal as the penalty grows, for as long as its duals can grow along. Only its θ is valid."""
+    least = solve_cold(margins, penalties.min(), deadline, reduction)
+    low, high = margins.slopes
+    slopes = low + (high - low) * least.shares
+    growth = penalties / penalties.min()
+    is_same = (growth * slopes.min() >= low) & (growth * slopes.max() <= high) | (growth == 1)
+    others = solve_path(margins, penalties[~is_same], deadline, reduction)
+    for its_fit_is_same in is_same:
+        yield least if its_fit_is_same else next(others)
 
 
 def _n_batches(margins: Margins, n_fits: int) -> int:
