@@ -155,3 +155,11 @@ def test_a_large_program_of_the_papers_goes_to_clarabel_without_a_note():
     assert result.verified
     assert [check.solver for check in result.checks] == ["ipopt", "ipopt", "numpy", "clarabel"]
     assert not result.notes
+
+
+def test_a_primal_with_many_norms_goes_to_clarabel_since_ipopt_would_stall():
+    returns = np.random.default_rng(0).normal(0.001, 0.02, (60, 10))
+    ball = dm.WassersteinBall(0.002, order=2)
+    result = dm.verify(dm.Portfolio(returns, risk="variance", risk_aversion=5, ambiguity=ball))
+    assert result.verified
+    assert (result.checks[0].program, result.checks[0].solver) == ("primal", "clarabel")

@@ -14,6 +14,11 @@ from dromodels.results.solution import Status
 # From this many coefficients, Ipopt and the simplex method take seconds on a primal or a dual of ours. Their time grows
 # with the square of the samples, and Clarabel's only in proportion.
 _LARGE = 30_000
+# Ipopt's factorisation gathers the arguments of norms into one dense front, which no time limit can interrupt. From
+# this many it takes a second, and at three times as many a minute.
+_MOST_NORM_ARGUMENTS = 1_000
+# The cones of powers and exponentials have this many rows. Only a norm has more.
+_NARROW_CONE = 3
 
 
 class ConeFamily(NamedTuple):
@@ -95,7 +100,8 @@ class Program:
     @property
     def is_large(self) -> bool:
         """Whether it is continuous, and so large that Clarabel should be asked first."""
-        return self.n_coefficients > _LARGE and not self.integer.any()
+        n_norm_arguments = sum(family.size * family.n_cones for family in self.cones if family.size > _NARROW_CONE)
+        return (self.n_coefficients > _LARGE or n_norm_arguments > _MOST_NORM_ARGUMENTS) and not self.integer.any()
 
     @property
     def binary(self) -> Array:
