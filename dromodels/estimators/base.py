@@ -45,6 +45,7 @@ class LinearEstimator(BaseEstimator):
 
         At a positive radius an interval is for the robust coefficient at that radius, which is shrunk towards 0.
         It shows how much the fit depends on the sample, and is no test of whether a feature has an effect.
+        At radius 0, a feature that is 0 in all rows but one, or in all groups but one, has NaN for its error.
         """
         check_is_fitted(self)
         problem = self._fits[0].problem

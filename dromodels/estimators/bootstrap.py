@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from dromodels.estimators.fitting import Fit, Fitter, as_generator
 from dromodels.estimators.paths import Sampling, paths, theta_of
@@ -31,16 +32,21 @@ class Summary(NamedTuple):
 def summarise(
     fit: Fit, confidence: float = 0.95, n_resamples: int = DEFAULT_RESAMPLES, contrasts: Array | None = None
 ) -> Summary:
-    """The intervals are Student's, as in quantreg. The rows of `contrasts` are combinations to report instead."""
+    """The intervals are Student's, as in quantreg. The rows of `contrasts` are combinations to report instead.
+
+    A coefficient that rests on one row, or on one group, has no error that resampling could show. It gets NaN.
+    """
     from scipy.special import stdtrit
 
     confidence = as_number("confidence", confidence, 0, 1, strict=True)
     theta = theta_of(fit.solution.decision)
     draws = _draws(fit, as_count("n_resamples", n_resamples, 2))
+    is_lone = np.append(_lone_features(fit), False)
     if contrasts is not None:
         theta = theta @ contrasts.T
         draws = draws @ contrasts.T
-    errors = np.nanstd(draws, axis=0, ddof=1)
+        is_lone = np.abs(contrasts) @ is_lone > 0
+    errors = np.where(is_lone, np.nan, np.nanstd(draws, axis=0, ddof=1))
     margins = stdtrit(_degrees_of_freedom(fit), (1 + confidence) / 2) * errors
     return Summary(theta, errors, theta - margins, theta + margins)
 
@@ -50,6 +56,19 @@ def _clusters(fit: Fit) -> Array:
     rows = fit.problem.ambiguity_set.rows
     groups = fit.settings.groups
     return np.arange(len(rows)) if groups is None else np.unique(groups[rows], return_inverse=True)[1]
+
+
+def _lone_features(fit: Fit) -> Array:
+    """Which features are 0 in all clusters but one, and not shrunk. Every refit then follows that cluster's noise."""
+    ambiguity_set = fit.problem.ambiguity_set
+    n_features = len(fit.problem.dims)
+    clusters = _clusters(fit)
+    membership = sparse.csr_array(
+        (np.ones(len(clusters)), (clusters, ambiguity_set.rows)),
+        shape=(clusters.max() + 1, ambiguity_set.samples.shape[0]),
+    )
+    is_present = membership @ abs(ambiguity_set.samples[:, :n_features]) > 0
+    return (is_present.sum(axis=0) == 1) & (ambiguity_set.units[:n_features] == 0)
 
 
 def _degrees_of_freedom(fit: Fit) -> int:

@@ -4,7 +4,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 from sklearn.exceptions import NotFittedError
 
 import dromodels as dm
@@ -74,3 +74,14 @@ def test_slips_are_named():
         model.fit(*regression_data(0)).summary(95)
     with pytest.raises(dm.InputError, match="at least 2 groups"):
         model.fit(*regression_data(0), groups=np.zeros(40)).summary()
+
+
+@pytest.mark.parametrize("as_table", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("n_rare", "groups"), [(1, None), (4, np.arange(40) // 4)])
+def test_a_feature_of_one_row_or_group_has_no_error(n_rare, groups, as_table):
+    x, y = regression_data(3, 40, 1)
+    table = as_table(np.c_[x, np.arange(40) < n_rare])
+    plain = dm.RobustLinearRegressor(0).fit(table, y, groups=groups).summary(n_resamples=10)
+    assert plain.isna().sum(axis=1).to_dict() == {"x0": 0, "x1": 3, "intercept": 0}
+    shrunk = dm.RobustLinearRegressor(0.1).fit(table, y, groups=groups).summary(n_resamples=10)
+    assert shrunk.notna().all(axis=None)
