@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -71,3 +72,27 @@ def test_a_fit_saved_in_format_one_has_no_floor(run, tmp_path):
     assert "'non_negative' is missing" in run.err
     (tmp_path / "fit.json").write_text(json.dumps(document | {"non_negative": True}))
     assert run("predict", "fit.json", "new.csv", "--json")[0]["sold_q0.5"] == 0
+
+
+def test_a_low_quantile_of_counts_prints_zeros_and_says_why(run):
+    table = shops()
+    table.loc[::2, "sold"] = 0
+    assert not predictions(run, table, "--quantile", 0.02, "--radius", "0.2u").any()
+    assert re.search(r"coef\[price\] +0\n", run.printed)
+    assert f"is 0 for every row. So is the target in {(table.sold == 0).mean():.1%}" in run.printed
+
+
+def test_a_small_coefficient_of_a_large_feature_is_printed(run):
+    table = shops()
+    predictions(run, table.assign(price=table.price * 1e12 + 0.5), "--quantile", 0.8, "--radius", 0)
+    assert re.search(r"coef\[price\] +-\d\.\d+e-1[23]\n", run.printed)
+    assert "for every row" not in run.printed
+
+
+def test_a_category_of_one_row_has_no_standard_error(run):
+    table = shops()
+    table.loc[0, "shop"] = "Zoo"
+    predictions(run, table, "--radius", 0, "--summary", "--resamples", 10)
+    errors = json.loads(Path("fit.json").read_text())["fits"][0]["summary"]["coef"]
+    assert [label for label, row in errors.items() if row["std_error"] is None] == ["shop=Zoo"]
+    assert "rests on a single row" in run.printed

@@ -1,5 +1,6 @@
 """A table's fitted quantiles, with all that `fit` finds out about them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,11 +18,14 @@ from dromodels.problems.sides import sides_of_fits
 from dromodels.problems.uniqueness import COLLINEAR, tied_columns
 from dromodels.results.labelled import Labelled
 from dromodels.results.paired import Pair
+from dromodels.results.printing import listed
 from dromodels.results.solution import Solution
 from dromodels.workflow.solving import solve
 
 # It follows a radius that is in the automatic units.
 AUTOMATIC = "u"
+# What a solver leaves of a 0 moves no forecast by this share of the target's spread.
+_SOLVER_NOISE = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +63,33 @@ class Fitted:
 
     @property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys([*self.data.notes, *(note for fit in self.fits for note in self._notes_on(fit))]))
+        of_fits = [note for fit in self.fits for note in self._notes_on(fit)]
+        return list(dict.fromkeys([*self.data.notes, *of_fits, *self._notes_on_floor(), *self._notes_on_errors()]))
+
+    def _notes_on_floor(self) -> Iterator[str]:
+        if self.floor != 0 or not self.is_decided:
+            return
+        rows = self.data.rows
+        flat = self.quantiles[self.predictions(rows).max(axis=0) <= self._noise]
+        if len(flat):
+            yield (
+                f"At quantile {listed(f'{each:g}' for each in flat)}, the forecast is 0 for every row. "
+                f"So is the target in {np.mean(rows.y == 0):.1%} of the rows, which count as covered."
+            )
+
+    def _notes_on_errors(self) -> Iterator[str]:
+        if any(np.isnan(summary.std_error).any() for summary in self.summaries or ()):
+            yield "A coefficient that rests on a single row has no standard error."
+
+    @cached_property
+    def _noise(self) -> float:
+        """A change of a forecast that is too small to mean anything."""
+        distances = np.abs(self.data.rows.y - np.median(self.data.rows.y))
+        return _SOLVER_NOISE * float(np.median(distances[distances > 0])) if distances.any() else 0.0
+
+    @cached_property
+    def _shown_columns(self) -> Array:
+        return self.data.without_bases().fitted_columns(self.data.rows)
 
     def _notes_on(self, fit: Fit) -> list[str]:
         """A category's dummies add up to the intercept's column, which leaves the fit that is shown unique."""
@@ -68,9 +98,8 @@ class Fitted:
     @cached_property
     def _shows_collinear_columns(self) -> bool:
         labels = self.data.shown_labels
-        x = self.data.without_bases().fitted_columns(self.data.rows)
         rows = self.fits[0].problem.ambiguity_set.rows
-        return bool(tied_columns(x, rows, np.ones(len(labels), bool), labels, has_intercept=True))
+        return bool(tied_columns(self._shown_columns, rows, np.ones(len(labels), bool), labels, has_intercept=True))
 
     @cached_property
     def plain_solutions(self) -> list[Solution]:
@@ -80,7 +109,19 @@ class Fitted:
         """The solution with each category's coefficient relative to its base, which the intercept takes up."""
         if not solution.decision:
             return solution
-        theta = self.data.contrasts @ theta_of(solution.decision)
+        return self._with_theta(solution, self.data.contrasts @ theta_of(solution.decision))
+
+    def printed(self, solution: Solution) -> Solution:
+        """As it is `shown`, for people: what a solver leaves of a 0 is 0."""
+        if not solution.decision:
+            return solution
+        return self._with_theta(solution, self.without_noise(theta_of(self.shown(solution).decision)))
+
+    def without_noise(self, theta: Array) -> Array:
+        sizes = np.append(np.abs(self._shown_columns).max(axis=0), 1.0)
+        return np.where(np.abs(theta) * sizes <= self._noise, 0.0, theta)
+
+    def _with_theta(self, solution: Solution, theta: Array) -> Solution:
         decision = {"coef": Labelled(theta[:-1], self.data.shown_labels), "intercept": float(theta[-1])}
         return replace(solution, decision=decision)
 

@@ -51,7 +51,7 @@ def _held_out_rows(held_out: HeldOutScores, is_robust: bool) -> Iterator[Row]:
 
 
 def _coefficient_rows(fitted: Fitted) -> Iterator[Row]:
-    columns = [list(decision_rows(fitted.shown(fit.solution).decision)) for fit in fitted.fits]
+    columns = [list(decision_rows(fitted.printed(fit.solution).decision)) for fit in fitted.fits]
     rows = list(zip(*columns, strict=True))
     for entries in rows[:_MOST_NUMBERS]:
         name, label, _ = entries[0]
@@ -120,5 +120,6 @@ def summary_header(fitted: Fitted, quantile: float) -> Row:
 
 
 def summary_rows(fitted: Fitted, summary: Summary) -> Iterator[Row]:
-    for label, coef, error, lower, upper in zip([*fitted.data.shown_labels, "intercept"], *summary, strict=True):
+    labels = [*fitted.data.shown_labels, "intercept"]
+    for label, coef, error, lower, upper in zip(labels, *map(fitted.without_noise, summary), strict=True):
         yield label, readable(coef), readable(error, _ERROR_DIGITS), readable(lower), readable(upper)

@@ -137,7 +137,7 @@ def _coefficients(fitted: Fitted) -> Iterator[str]:
 
 def _coefficient_table(fitted: Fitted, place: int) -> str:
     solutions = (fitted.fits[place].solution, fitted.plain_solutions[place])
-    entries = paired_entries(*(fitted.shown(solution).decision for solution in solutions))
+    entries = paired_entries(*(fitted.printed(solution).decision for solution in solutions))
     name, _, *of_intervals = printing.summary_header(fitted, fitted.quantiles[place])
     header = [name, "robust", "non-robust"]
     rows = [[entry.label or entry.name, readable(entry.robust), readable(entry.plain)] for entry in entries]
