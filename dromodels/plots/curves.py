@@ -9,9 +9,15 @@ from matplotlib.ticker import PercentFormatter
 from dromodels.inputs import InputError
 from dromodels.plots.canvas import axes_for, literal
 from dromodels.plots.wrappers import innermost
+from dromodels.results.printing import listed, readable
 
 _MOST_NAMED_LINES = 8
 _MOST_LINES = 200
+# So many characters of labels fit side by side above the axes.
+_LEGEND_WIDTH = 50
+_MOST_LEGEND_COLUMNS = 4
+# Radii are long decimals, which run together if there are more.
+_MOST_TICKS = 5
 # An axis of less than this share of the loss would make noise look like a gain.
 _LEAST_CHANGE_SHOWN = 0.02
 
@@ -23,8 +29,12 @@ def sweep(frame: Any, ax: Any = None) -> Any:
     frame = frame.sort_values("radius")
     decision = frame.iloc[:, list(frame.columns).index("gap") + 1 :]
     axes = np.ravel(axes_for(ax, 2 if decision.shape[1] else 1))
+    for each in axes:
+        if each.get_xscale() == "linear":
+            each.locator_params(axis="x", nbins=_MOST_TICKS)
     axes[0].plot(frame["radius"], frame["value"], "o-", color="black", markersize=4)
     axes[0].set(xlabel="radius", ylabel="worst-case value")
+    _name_unsolved(frame, axes[0])
     if not decision.shape[1]:
         return axes[0]
     if len(axes) == 1:
@@ -32,6 +42,16 @@ def sweep(frame: Any, ax: Any = None) -> Any:
         return axes[0]
     _draw_decision(frame["radius"], decision, axes[1])
     return axes
+
+
+def _name_unsolved(frame: Any, ax: Axes) -> None:
+    """A radius without a value has no point on the curve."""
+    unsolved = frame[~np.isfinite(frame["value"])]
+    if len(unsolved) and "status" in frame:
+        lines = [
+            f"{status} at radius {listed(map(readable, rows['radius']))}" for status, rows in unsolved.groupby("status")
+        ]
+        ax.set_title("\n".join(lines), fontsize="medium")
 
 
 def mark_radius(radius: float, axes: Any) -> None:
@@ -57,7 +77,14 @@ def _draw_decision(radii: Any, decision: Any, ax: Axes) -> None:
         ax.set(xlabel="radius", ylabel=literal(in_vector[0]))
     else:
         ax.set(xlabel="radius", ylabel="decision")
-        ax.legend(fontsize="small")
+        _legend_above(ax)
+
+
+def _legend_above(ax: Axes) -> None:
+    """The lines leave no room for it inside."""
+    longest = max(map(len, ax.get_legend_handles_labels()[1]), default=1)
+    n_columns = min(_LEGEND_WIDTH // longest, _MOST_LEGEND_COLUMNS) or 1
+    ax.legend(fontsize="small", ncols=n_columns, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
 
 
 def validation_curve(source: Any, ax: Axes | None = None) -> Axes:

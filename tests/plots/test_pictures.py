@@ -100,3 +100,12 @@ def test_what_cannot_be_drawn_is_named(sales):
         dm.plots.quantile_bands(make_pipeline(StandardScaler()), sales[["price"]], sales["sold"])
     with pytest.raises(dm.InputError, match="no decision to compare"):
         dm.plots.comparison(dm.load(INSTANCES / "divergence.dat"))
+
+
+def test_a_sweep_names_its_infeasible_radii_and_keeps_the_legend_off_the_lines():
+    returns = np.random.default_rng(0).normal(0.01, 0.02, (30, 4))
+    problem = dm.Portfolio(returns, risk_aversion=1, cvar_level=0.9, ambiguity=BALL, min_return=0)
+    value, decision = dm.plots.sweep(dm.sweep(problem, [0, 0.001, 0.5]), dm.plots.blank(2))
+    assert value.get_title() == "infeasible at radius 0.5"
+    decision.figure.draw_without_rendering()
+    assert not decision.get_legend().get_window_extent().overlaps(decision.get_window_extent())
