@@ -18,8 +18,8 @@ _SHIFT_ROUNDING = 1e-3
 # Projections onto one facet at a time converge slowly in a sharp corner. After this many, moves are shortened.
 _MOST_PROJECTIONS = 200
 
-_MATRIX = "The polyhedron's matrix"
-_BOUND = "The polyhedron's bound"
+_MATRIX = "the polyhedron's matrix"
+_BOUND = "the polyhedron's bound"
 
 
 class Support(ABC):

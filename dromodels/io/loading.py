@@ -52,6 +52,8 @@ def load(
     name, statements = _statements_of(source)
     values = Values(Parsed(statements, SETS, shapes()), name)
     settings = settings or {}
+    if settings.get("risk") == "variance":
+        values.parsed.parameters.pop("cvar_level", None)
     for key, value in settings.items():
         values.parsed.parameters |= _setting(key, value).parameters
     kind = values.choice("problem", FORMATS)

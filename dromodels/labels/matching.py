@@ -192,9 +192,11 @@ class Axis:
         if self._is_only_counting(given, naming):
             return
         if (found != ABSENT).any():
+            is_subset = len(given) == np.count_nonzero(found >= 0) < len(naming)
+            remedy = "an entry for every label" if is_subset else "the same labels, or a plain array to go by position"
             raise InputError(
                 f"The labels of {name}, {given}, match {self.what}, {naming}, only in part: "
-                f"{_first_mismatch(given, naming, found)}. Give the same labels, or a plain array to go by position."
+                f"{_first_mismatch(given, naming, found)}. Give {remedy}."
             )
         if len(given) == self.size > 1 and seem_reordered(given.labels, naming.labels):
             raise InputError(

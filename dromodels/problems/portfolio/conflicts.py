@@ -11,7 +11,7 @@ from dromodels.deadline import Deadline
 from dromodels.problems.portfolio.as_model import highest_mean, refutation
 from dromodels.problems.portfolio.mandate import Mandate
 from dromodels.results.printing import listed
-from dromodels.results.solution import Status
+from dromodels.results.solution import TOLERANCE, Status
 
 _UNBOUNDED = (
     "Ever larger long and short positions lower the value without end. Give bounds, such as bounds=(-1, None), or "
@@ -70,4 +70,18 @@ def _names(mandate: Mandate) -> Iterator[str]:
         yield f"limits[{listed(map(repr, mandate.row_labels))}]"
     for name in ("max_turnover", "min_return", "max_assets"):
         if getattr(mandate, name) is not None:
-            yield f"{name} = {getattr(mandate, name):g}"
+            yield f"{name} = {getattr(mandate, name):g}" + (
+                _turnover_to_invest(mandate) if name == "max_turnover" else ""
+            )
+
+
+def _turnover_to_invest(mandate: Mandate) -> str:
+    """Words to add if the limit does not even let the shares reach a sum of 1, as when they start from cash."""
+    allocations = mandate.allocations()
+    total = allocations.previous.sum()
+    needed = abs(1 - total)
+    return (
+        f", since it takes {needed:g} to get there from a sum of {total:g}"
+        if needed > allocations.max_turnover + TOLERANCE
+        else ""
+    )

@@ -26,6 +26,7 @@ from dromodels.problems.portfolio.mandate import Mandate
 from dromodels.problems.portfolio.mean_return import breach_of_floor, figures_of, has_formula, mean_floor
 from dromodels.problems.portfolio.risks import CVaR, Risk, Variance
 from dromodels.problems.portfolio.searching import search_within_limits
+from dromodels.problems.portfolio.slips import likely_slips
 from dromodels.problems.portfolio.targets import Returns, spread_of
 from dromodels.problems.portfolio.wild_returns import solve_portfolio
 from dromodels.problems.presolve.offsets import Shift, quartiles, shifted
@@ -240,8 +241,10 @@ class Portfolio(MarginProblem):
 
     def solution(self, certificate: Any, request: Request) -> Solution:
         if isinstance(certificate, NoOptimum):
-            return Solution(certificate.status, solver=certificate.solver)
-        return super().solution(certificate, request)
+            solution = Solution(certificate.status, solver=certificate.solver)
+        else:
+            solution = super().solution(certificate, request)
+        return replace(solution, notes=(*solution.notes, *likely_slips(self.returns, self.mandate.previous)))
 
     def reasons(self, certificate: Any, status: Status, request: Request) -> list[str]:
         if not isinstance(certificate, NoOptimum):

@@ -192,3 +192,28 @@ def test_choose_radius_keeps_the_limits_and_scores_the_costs():
 def test_limits_survive_pickling():
     problem = portfolio(**TOGETHER)
     assert solved(pickle.loads(pickle.dumps(problem))).value == solved(problem).value
+
+
+def test_prices_and_amounts_of_money_are_noted():
+    (note,) = dm.solve(portfolio(100 * (1 + RETURNS).cumprod())).notes
+    assert "look like prices" in note
+    assert not dm.solve(portfolio(1 + RETURNS)).notes
+    (note,) = dm.solve(portfolio(previous=100 * PREVIOUS, transaction_costs=0.001)).notes
+    assert "previous sums to 100" in note
+
+
+def test_too_little_turnover_to_invest_cash_is_explained():
+    (note,) = dm.solve(portfolio(previous=0, max_turnover=0.5)).notes
+    assert "max_turnover = 0.5, since it takes 1 to get there from a sum of 0" in note
+
+
+def test_setting_the_variance_drops_a_files_cvar_level(tmp_path):
+    dm.save(portfolio(), tmp_path / "cvar.dat")
+    assert dm.load(tmp_path / "cvar.dat", settings={"risk": "variance"}).is_squared
+    with pytest.raises(dm.InputError, match="cvar_level plays no part"):
+        dm.load(tmp_path / "cvar.dat", settings={"risk": "variance", "cvar_level": 0.9})
+
+
+def test_limits_for_only_some_assets_are_told_to_name_all():
+    with pytest.raises(dm.InputError, match=r"'b' is missing\. Give an entry for every label"):
+        portfolio(bounds={"a": (0, 0.1)})
