@@ -33,11 +33,12 @@ from dromodels.routes.stated_dual import values_of
 from dromodels.solvers.structured.allocation_search import centre_of
 
 
-def solve_as_model(problem: Any, driver: Search) -> Certificate | NoOptimum | None:
-    """None if no solver found a decision."""
+def solve_as_model(problem: Any, driver: Search, is_feasible: bool) -> Certificate | NoOptimum | None:
+    """None if no solver found a decision. `is_feasible` says that some allocation is known to meet the limits."""
     mandate = problem.mandate
     deadline = driver.request.deadline
-    if _may_be_infeasible(problem, deadline) and (proof := refutation(mandate, problem.ambiguity_set, deadline)):
+    is_in_doubt = not is_feasible and _may_be_infeasible(problem, deadline)
+    if is_in_doubt and (proof := refutation(mandate, problem.ambiguity_set, deadline)):
         return proof
     model, allocation, trading_cost = _limited_model(mandate, problem.ambiguity_set)
     risk = problem.risk_measure
@@ -54,7 +55,7 @@ def solve_as_model(problem: Any, driver: Search) -> Certificate | NoOptimum | No
         judge.model.compiled.load(judge.best.x)
         decision = problem.feasible(values_of(variables))
         candidate = Candidate(decision, judge.best.solver, bound=judge.standing.lower)
-    return _certified(problem, candidate, driver)
+    return certified(problem, candidate, driver)
 
 
 def _limited_model(mandate: Mandate, ambiguity_set: AmbiguitySet) -> tuple[Any, Array, Any]:
@@ -124,7 +125,7 @@ def _worst_case_block(loss: Loss, ambiguity_set: AmbiguitySet) -> WorstCaseExpec
     )
 
 
-def _certified(problem: Any, candidate: Candidate, driver: Search) -> Certificate | None:
+def certified(problem: Any, candidate: Candidate, driver: Search) -> Certificate | None:
     """The decision was tidied after the model's judge saw it, so its limits and its worst case are checked anew."""
     if not problem.admits(candidate.decision):
         return None

@@ -1,5 +1,6 @@
 """The order in which methods are tried on a portfolio with limits."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from dromodels.certificate.optimality import Certificate, NoOptimum, better
 from dromodels.inputs import Array
 from dromodels.interfaces import Search
 from dromodels.problems.portfolio.lower_bound import has_box_of_optima
+from dromodels.problems.portfolio.thinning import thinned
 from dromodels.problems.presolve.variants import with_fields
 from dromodels.problems.presolved import PresolvedProblem
 from dromodels.routes.margins import MarginRoute
@@ -31,10 +33,16 @@ def search_within_limits(problem: Any, driver: Search) -> Certificate | NoOptimu
     if found is not None and (found.is_optimal or driver.request.deadline.passed or _is_as_good_as_it_gets(found)):
         return found
     # Pyomo takes longer to import than the structured routes take to finish.
-    from dromodels.problems.portfolio.as_model import solve_as_model
+    from dromodels.problems.portfolio.as_model import certified, solve_as_model
 
     shift = problem.centring()
-    answer = solve_as_model(problem if shift is None else shift.problem, driver)
+    centred = problem if shift is None else shift.problem
+    if problem.mandate.counts_assets and (quick := thinned(centred, partial(_by_ready_routes, driver=driver))):
+        first = certified(centred, quick, driver)
+        found = better(found, first if shift is None else shift.restated(first))
+        if found is not None and found.is_optimal:
+            return found
+    answer = solve_as_model(centred, driver, is_feasible=found is not None)
     if isinstance(answer, NoOptimum):
         return found or answer
     return better(found, answer if shift is None else shift.restated(answer))

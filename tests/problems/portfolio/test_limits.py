@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from scipy.special import logsumexp
 import dromodels as dm
 from benchmarks.reliability import portfolios
 from benchmarks.reliability.trials import Verdict
+from dromodels.problems.portfolio import as_model
 from tests.helpers import solved
 from tests.problems.portfolio.cases import PREVIOUS, RETURNS, RISKS, SECTORS, allocation_of, limits_at
 
@@ -217,3 +219,18 @@ def test_setting_the_variance_drops_a_files_cvar_level(tmp_path):
 def test_limits_for_only_some_assets_are_told_to_name_all():
     with pytest.raises(dm.InputError, match=r"'b' is missing\. Give an entry for every label"):
         portfolio(bounds={"a": (0, 0.1)})
+
+
+@pytest.mark.parametrize("offset", [0, 1])
+@pytest.mark.parametrize("risk", RISKS)
+def test_a_number_of_assets_has_an_allocation_before_branch_and_bound_finds_one(risk, offset, monkeypatch):
+    ball = dm.DivergenceBall(0.002, dm.KL())
+    problem = portfolio(RETURNS + offset, risk, ball, bounds=(-0.1, 0.6), max_assets=2)
+    pairs = [np.isin(range(6), pair) for pair in combinations(range(6), 2)]
+    best = min(dm.solve(replace(problem, bounds=(0, 0.6 * pair), max_assets=None)).value for pair in pairs)
+    monkeypatch.setattr(as_model, "solve_as_model", lambda *_, **__: None)
+    solution = dm.solve(problem)
+    assert np.count_nonzero(allocation_of(solution)) == 2
+    assert not dm.evaluate(problem, solution.decision).notes
+    assert solution.status != "optimal"
+    assert solution.lower < best <= solution.value + 1e-8
