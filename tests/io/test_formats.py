@@ -11,12 +11,19 @@ from dromodels.io.values import Values
 
 # Files give these in the same way for every problem. `classes` is taken from y.
 SHARED = {"ambiguity", "weights", "labels", "classes"}
+# A file gives each of these arguments in two parts.
+ARGUMENT_OF_PART = {
+    "min_allocation": "bounds",
+    "max_allocation": "bounds",
+    "limit_matrix": "limits",
+    "limit_bound": "limits",
+}
 
 
 @pytest.mark.parametrize("kind", [kind for kind, form in FORMATS.items() if form.has_coordinates])
 def test_a_file_can_hold_every_argument_of_its_problem(kind):
     form = FORMATS[kind]
-    held = {field.keyword for field in form.fields}
+    held = {ARGUMENT_OF_PART.get(field.keyword, field.keyword) for field in form.fields}
     if form.loss is not None:
         held.add("loss")
     if form.takes_support:
