@@ -1,4 +1,4 @@
-"""Logistic loss against hinge loss, both in a box that binds.
+"""Logistic loss against hinge loss, both in a box that binds, in CPU time.
 
 python -m benchmarks.boxes [SEED]
 """
@@ -10,7 +10,7 @@ import numpy as np
 
 import dromodels as dm
 from benchmarks import data
-from benchmarks.timing import certified, timed
+from benchmarks.timing import certified, timed, use_cpu_time
 
 BALLS = {
     "Order 1, norm 1": dm.WassersteinBall(0.2, 1, 1),
@@ -21,6 +21,7 @@ BALLS = {
 
 
 def main(seed):
+    use_cpu_time()
     x, y = data.classification(2000, 20, seed)
     fit = partial(certified, dm.Classification, x.clip(-1, 1), y, support=dm.Box(-1, 1))
     print("| Ball, 2,000 x 20 | Hinge, s | Logistic, s | Logistic / hinge |\n|---|--:|--:|--:|")

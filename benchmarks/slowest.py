@@ -1,4 +1,4 @@
-"""The jobs on which we do worst against the best peer.
+"""Jobs beside the fastest paths, on which we are likeliest to lose to a peer. Times are CPU times.
 
 python -m benchmarks.slowest [WORD ...]
 """
@@ -15,7 +15,7 @@ import pandas as pd
 
 import dromodels as dm
 from benchmarks import data
-from benchmarks.timing import Job, certified, peer, report
+from benchmarks.timing import Job, certified, peer, report, use_cpu_time
 
 SEED = 7
 CVXPY = "CVXPY + Clarabel"
@@ -93,5 +93,6 @@ def command_job(folder):
 
 
 if __name__ == "__main__":
+    use_cpu_time()
     with tempfile.TemporaryDirectory() as folder:
         sys.exit(report([*solver_jobs(), command_job(folder)], sys.argv[1:]))
