@@ -27,8 +27,10 @@ _MOST_SWEEPS = 4
 _CANCELLING_SHARE = 1e-2
 # An objective that is 0 and flat at its optimum is measured by its curvature over this relative step.
 _CURVATURE_STEP = 1e-2
-# A large constant is added only a few times, so it hides a few of the objective's last bits and no more.
-_OBJECTIVE_ROUNDING = 1.5e-15
+# Unless the decision changes the objective by no more than this many roundings, a large constant may hide only its last
+# few bits: this share of the rounding of a long sum.
+_FLAT_ROUNDINGS = 1e3
+_SHARE_OF_ROUNDING = 0.15
 
 
 class Tolerances:
@@ -121,8 +123,10 @@ class Tolerances:
         net = abs(cost @ (x - self.origin) + value_or_nan(nonlinear))
         risks = np.abs(cost) @ (sizes * self.is_derived)
         scale = np.clip(max(net, risks), _CANCELLING_SHARE * changeable, changeable) or whole
-        rounding = _OBJECTIVE_ROUNDING * (whole + abs(form.constant))
-        return float(max(scale, self._curvature(nonlinear, x, sizes), rounding / TOLERANCE))
+        scale = max(scale, self._curvature(nonlinear, x, sizes))
+        rounding = ROUNDING * (whole + abs(form.constant))
+        is_flat = scale <= _FLAT_ROUNDINGS * rounding
+        return float(max(scale, rounding * (1.0 if is_flat else _SHARE_OF_ROUNDING) / TOLERANCE))
 
     def _curvature(self, expression: object, x: Array, sizes: Array) -> float:
         if isinstance(expression, float):
