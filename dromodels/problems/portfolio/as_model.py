@@ -37,6 +37,14 @@ def solve_as_model(problem: Any, driver: Search, is_feasible: bool) -> Certifica
     """None if no solver found a decision. `is_feasible` says that some allocation is known to meet the limits."""
     mandate = problem.mandate
     deadline = driver.request.deadline
+    # HiGHS refutes a number of assets at once, where branching with the objective's cones takes a minute.
+    linear_limits = replace(mandate, min_return=None)
+    if (
+        mandate.counts_assets
+        and not is_feasible
+        and (proof := refutation(linear_limits, problem.ambiguity_set, deadline))
+    ):
+        return proof
     is_in_doubt = not is_feasible and _may_be_infeasible(problem, deadline)
     if is_in_doubt and (proof := refutation(mandate, problem.ambiguity_set, deadline)):
         return proof
