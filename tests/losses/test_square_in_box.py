@@ -71,3 +71,18 @@ def test_a_certain_square_in_a_block_is_the_same_square_outside_it(is_constant):
         return m
 
     assert solved(model(is_inside=True)).value == close(solved(model(is_inside=False)).value)
+
+
+def test_no_price_near_the_lowest_gives_a_value_below_the_loss_at_the_sample():
+    radius = 0.009829962248033908
+    box = dm.Box(lower=[3.04057843, -2.1, 1.7])
+    problem = dm.Portfolio(
+        [box.lower], risk="variance", risk_aversion=1, ambiguity=dm.WassersteinBall(radius, 2), support=box
+    )
+    loss = problem.loss_of({"allocation": np.array([1.0, 0, 0]), "mean_loss": -3.0307484705506207})
+    sampled_loss = loss.on(problem.ambiguity_set)
+    transform = sampled_loss.c_transform_within_support()
+    with np.errstate(all="ignore"):
+        values = [transform.at(radius * (1 + 2.2e-16 * n)).values[0] for n in (*range(8), 1e7, 1e12)]
+    assert min(values) >= sampled_loss.losses[0]
+    assert values[-1] == pytest.approx(sampled_loss.losses[0])
