@@ -12,6 +12,7 @@ from pathlib import Path
 import cvxpy as cp
 import numpy as np
 import pandas as pd
+import pyomo.environ as pyo
 
 import dromodels as dm
 from benchmarks import data
@@ -56,7 +57,35 @@ def cvxpy_hinge_in_box(x, y, radius):
     return least(cp.mean(cp.pos(1 - signed @ coef - y * cp.Variable() + falls)))
 
 
+def small_blocks(demand, radius):
+    """Each item has a ball of its own, of order 1."""
+    m = pyo.ConcreteModel()
+    items = range(demand.shape[1])
+    m.order = pyo.Var(items, domain=pyo.NonNegativeReals)
+    m.risk = dm.WorstCaseExpectation(
+        items,
+        loss=lambda m, j: dm.MaxAffine([-1, 3], [m.order[j], -3 * m.order[j]]),
+        samples=lambda m, j: demand[:, j],
+        ambiguity=dm.WassersteinBall(radius),
+    )
+    m.capacity = pyo.Constraint(expr=sum(m.order.values()) <= demand.mean(axis=0).sum())
+    m.cost = pyo.Objective(expr=sum(m.risk[j].bound for j in items))
+    return m
+
+
+def cvxpy_small_blocks(demand, radius):
+    n_samples, n_items = demand.shape
+    orders = cp.Variable((1, n_items), nonneg=True)
+    unmet = demand - np.ones((n_samples, 1)) @ orders
+    cost = cp.sum(4 * cp.pos(unmet) - unmet) / n_samples + 3 * radius * n_items
+    return cp.Problem(cp.Minimize(cost), [cp.sum(orders) <= demand.mean(axis=0).sum()]).solve("CLARABEL")
+
+
 def solver_jobs():
+    demand = data.newsvendor(30, 100, SEED)[0]
+    ours = partial(certified, small_blocks, demand, 1.0)
+    yield Job("100 blocks of 30 samples", TARGET, ours, peer(CVXPY, cvxpy_small_blocks, demand, 1.0))
+
     demand, holding, shortage = data.newsvendor(2000, 20, SEED)
     ball = dm.DivergenceBall(0.05, dm.ChiSquared())
     ours = partial(certified, dm.Newsvendor, demand, holding=holding, shortage=shortage, ambiguity=ball)
