@@ -74,7 +74,9 @@ def test_a_positive_radius_is_cvxpy(name, risk):
         ball = dm.WassersteinBall(0.0002, order=1 if risk == "cvar" and norm != 2 else 2, norm=norm)
         arguments = {"ambiguity": ball, **RISKS[risk], **AT_A_RADIUS[name]}
         theirs = cvxpy_portfolio(RETURNS.to_numpy(), **arguments)
-        theirs.solve("HIGHS", mip_rel_gap=0) if is_linear else theirs.solve("CLARABEL", **TIGHT)
+        # CVXPY multiplies 0 by the infinite bounds of its variables.
+        with np.errstate(invalid="ignore"):
+            theirs.solve("HIGHS", mip_rel_gap=0) if is_linear else theirs.solve("CLARABEL", **TIGHT)
         assert solved(dm.Portfolio(RETURNS, **arguments)).value == pytest.approx(theirs.value, rel=1e-6)
 
 
