@@ -214,12 +214,8 @@ def _why_not_numbers(name: str, data: Any, columns: Sequence[str] | None) -> str
     return f"{name} has rows of different lengths. Give every row the same number of entries."
 
 
-def as_table(name: str, data: Any, *, copy: bool = True) -> Array:
-    """One sample a row. A vector is one column."""
-    return shaped_as_table(name, as_array(name, data, copy=copy))
-
-
 def shaped_as_table(name: str, table: Array) -> Array:
+    """One sample a row. A vector is one column."""
     if table.ndim not in (1, 2):
         raise InputError(f"{name} must be a table with one sample a row, but its shape is {table.shape}.")
     if len(table) == 0:

@@ -28,6 +28,7 @@ from dromodels.problems.linear import LinearModel, variables
 from dromodels.problems.presolve.loose_limits import LOOSE, some_samples
 from dromodels.problems.presolve.variants import with_fields
 from dromodels.routes.classes import HasClasses
+from dromodels.routes.dual_cuts import SMALL_LOSS
 from dromodels.solvers.structured.linear_algebra import whitening
 from dromodels.solvers.structured.margins import LogisticLink, Margins, TwoPieceLink
 from dromodels.sparsity import Matrix, with_rows_scaled
@@ -37,8 +38,6 @@ MOST_CLASSES = 100
 _BYTES_A_CLASS = 300
 _BYTES_A_CLASS_UNDER_HINGE = 1000
 _BYTES_A_CLASS_WITHOUT_EXACT_MOVES = 3000
-# The loss has no units, and is about 1 without any fit. Below this, its gap is judged absolutely.
-_SMALL_LOSS = 1e-4
 # Sizing blocks for this many coefficients gives each 8,192 rows, more than any model has coefficients.
 _BLOCK_WIDTH = 32
 # Solvers stop with about this loss where it can be brought to 0.
@@ -259,7 +258,7 @@ class Classification(LinearModel, HasClasses):
 
     def gap_size(self, sizes: LossSizes) -> float:
         """Rounding plays no part, so that huge coefficients cannot pass for a large loss."""
-        return max(sizes.mean_size, _SMALL_LOSS)
+        return max(sizes.mean_size, SMALL_LOSS)
 
     def _merges_rows(self) -> bool:
         return False

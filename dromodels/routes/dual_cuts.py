@@ -23,14 +23,12 @@ from dromodels.routes.margins import HasMargins
 from dromodels.routes.structured import STRUCTURED
 from dromodels.solvers.structured.linear_algebra import whitening
 from dromodels.solvers.structured.multiplier_search import MultiplierSearch
-from dromodels.solvers.structured.quasi_newton import Cut, Mixture
+from dromodels.solvers.structured.quasi_newton import JITTER, Cut, Mixture, jittered_start
 
 # A loss bends over a change in the predictions of about this many typical errors.
 _BEND_WIDTH = 3.0
 # A classifier's loss has no units. Without any fit it is about 1, and below this its gap is judged absolutely.
 SMALL_LOSS = 1e-4
-# The start is moved by about this much, since the fit without the box may lie on a kink.
-_JITTER = 1e-2
 # The price's unit assumes that moves add at least this share to the loss.
 _LEAST_PREMIUM = 1e-6
 # In that unit. At the price 0, a divergence has no best reweighting.
@@ -81,7 +79,7 @@ class WorstCaseCuts:
         design = self._moved_design()
         self.basis = unit * whitening(design)
         self.contrasts = _contrasts(len(self.origin))
-        self.start = _JITTER * np.cos(np.arange(self.contrasts.shape[1] * self.basis.shape[1]))
+        self.start = jittered_start(self.contrasts.shape[1] * self.basis.shape[1])
         # A change this long is as large as the predictions or their targets.
         self.reach = 1 + float(np.linalg.norm(self.origin @ design) + np.abs(margins.targets).mean()) / unit
 
@@ -164,7 +162,7 @@ class PricedCuts(WorstCaseCuts):
         price = MultiplierSearch(*self._loss_of(self._decision_at(self.start))).prices.of_budget
         premium = max(price * budget, _LEAST_PREMIUM * self.size)
         self.price_unit = math.sqrt(premium * self.size) / budget
-        self.start = np.append(self.start, price / self.price_unit + _JITTER)
+        self.start = np.append(self.start, price / self.price_unit + JITTER)
 
     def _response(self, point: Array) -> Response:
         sampled_loss, transform = self._loss_of(self._decision_at(point))

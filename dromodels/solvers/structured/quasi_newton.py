@@ -21,6 +21,13 @@ _WOLFE = 0.9
 _MOST_TRIALS = 30
 # It takes one or two without kinks, and about ten with.
 _STEPS_A_VARIABLE = 100
+# A first guess often lies on a kink, so the start is moved from it by about this much.
+JITTER = 1e-2
+
+
+def jittered_start(n_variables: int) -> Array:
+    """A point near 0, moved by another amount in each variable."""
+    return JITTER * np.cos(np.arange(n_variables))
 
 
 class Cut(NamedTuple):

@@ -16,10 +16,7 @@ from dromodels.inputs import Array
 from dromodels.losses.scenario import ListedLoss
 from dromodels.solvers.structured.multiplier_search import MultiplierSearch
 from dromodels.solvers.structured.newsvendor import NewsvendorSolver
-from dromodels.solvers.structured.quasi_newton import Cut, QuasiNewton
-
-# The plain orders lie on kinks, so the start is moved by about this much.
-_JITTER = 1e-2
+from dromodels.solvers.structured.quasi_newton import Cut, QuasiNewton, jittered_start
 
 
 class ReweightedNewsvendor:
@@ -38,7 +35,7 @@ class ReweightedNewsvendor:
 
     def saddle_points(self, gap: float, deadline: Deadline) -> Iterator[tuple[Array, TransportPlan]]:
         """Orders and plans, each pair better than the last."""
-        descent = QuasiNewton(self._cut_at, _JITTER * np.cos(np.arange(len(self.units))))
+        descent = QuasiNewton(self._cut_at, jittered_start(len(self.units)))
         for found in descent.mixtures(gap, deadline):
             masses = [self._worst_masses(self._losses(self._orders_at(cut.point))[0]) for cut in found.cuts]
             yield self._orders_at(descent.best.point), self._under(found.shares @ masses)[1]
