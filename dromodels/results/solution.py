@@ -18,7 +18,7 @@ TOLERANCE = 1e-6
 # What a sum of floating-point terms can be off by, over the sum of their magnitudes.
 ROUNDING = 1e-14
 # A loss that is 0 everywhere has no size, and its bounds differ by the least price that we try.
-_LEAST_SCALE = 1e-250
+LEAST_SCALE = 1e-250
 # A decision is printed with this many. Later ones show only where the solver stopped.
 DECISION_DIGITS = 7
 
@@ -50,7 +50,7 @@ def relative_gap(lower: float, upper: float, size: float) -> float:
     """upper − lower over the largest of either bound's size and `size`."""
     if not (math.isfinite(lower) and math.isfinite(upper)):
         return math.inf
-    return 0.0 if upper == lower else (upper - lower) / max(abs(lower), abs(upper), size, _LEAST_SCALE)
+    return 0.0 if upper == lower else (upper - lower) / max(abs(lower), abs(upper), size, LEAST_SCALE)
 
 
 def proved_gap(gap: float) -> float:
@@ -91,9 +91,9 @@ class Solution:
         """The solution of a minimisation whose gap is upper − lower over `scale`."""
         lower = -math.inf if math.isnan(lower) else float(lower)
         upper = math.inf if math.isnan(upper) else float(upper)
-        if abs(upper) < _LEAST_SCALE:
+        if abs(upper) < LEAST_SCALE:
             upper = 0.0
-        gap = (upper - lower) / max(scale, _LEAST_SCALE) if math.isfinite(upper - lower) else math.inf
+        gap = (upper - lower) / max(scale, LEAST_SCALE) if math.isfinite(upper - lower) else math.inf
         gap = proved_gap(gap)
         if gap == math.inf and upper < lower:
             lower = -math.inf

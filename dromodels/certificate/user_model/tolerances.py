@@ -14,7 +14,7 @@ from dromodels.inputs import Array
 from dromodels.models.compiling import dense_coefficients
 from dromodels.models.expressions import terms_size, value_or_nan
 from dromodels.models.user_model import UserModel
-from dromodels.results.solution import ROUNDING, TOLERANCE
+from dromodels.results.solution import LEAST_SCALE, ROUNDING, TOLERANCE
 from dromodels.solvers.conic.implied_bounds import implied_bounds
 from dromodels.solvers.conic.residuals import row_violations
 from dromodels.solvers.conic.sparse_rows import maxima_by, row_of_entry
@@ -123,6 +123,10 @@ class Tolerances:
         net = abs(cost @ (x - self.origin) + value_or_nan(nonlinear))
         risks = np.abs(cost) @ (sizes * self.is_derived)
         scale = np.clip(max(net, risks), _CANCELLING_SHARE * changeable, changeable) or whole
+        # Where nothing is done, the objective has no terms. A whole number's least step still has a size.
+        step_costs = np.abs(cost[self.model.program.integer & (cost != 0)])
+        if scale < LEAST_SCALE and len(step_costs):
+            scale = _CANCELLING_SHARE * step_costs.min()
         scale = max(scale, self._curvature(nonlinear, x, sizes))
         rounding = ROUNDING * (whole + abs(form.constant))
         is_flat = scale <= _FLAT_ROUNDINGS * rounding

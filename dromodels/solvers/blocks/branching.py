@@ -69,6 +69,11 @@ class Tree:
         self.nodes: list[_Node] = []
         self.next_node: _Node | None = _Node(-math.inf, next(self.numbers), Limits(self.users.lower, self.users.upper))
 
+    def rough_root(self) -> Solved | None:
+        """The solution with the integers relaxed. The search starts from the rounds that this takes."""
+        limits = self._propagated(Limits(self.users.lower, self.users.upper))
+        return self.rounds.converged(limits, tolerance=_ROUGH_TOLERANCE)
+
     def solutions(self) -> Iterator[Solved]:
         """The best solution with the tree's bound, if the search finds one before it ends or gives up."""
         most_nodes = _MOST_LINEAR_NODES if self.rounds.master.program.is_linear else _MOST_CONIC_NODES

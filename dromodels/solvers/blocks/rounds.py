@@ -24,6 +24,7 @@ from dromodels.solvers.blocks.risk_term import RiskTerm
 from dromodels.solvers.blocks.warm import Limits, WarmSolver
 from dromodels.solvers.conic.backends import checked_as_it_is, outcomes
 from dromodels.solvers.conic.program import Outcome, Program
+from dromodels.solvers.conic.residuals import is_objective_noise
 
 # A block's bound may at first fall short by this share of the gap.
 _FIRST_SHARE = 0.1
@@ -49,6 +50,8 @@ class Rounds:
         self.start_afresh()
         self.warm = WarmSolver(np.concatenate([term.columns for term in terms]), deadline)
         self.tolerance = _FIRST_SHARE * current_controls().gap
+        # No relative tolerance is ever met at an optimum of 0. So until the judge has refused one, rounds end there.
+        self.stops_at_zero = True
 
     def start_afresh(self) -> None:
         self.relaxations = first_relaxations(self.users, self.terms, self.deadline)
@@ -72,6 +75,7 @@ class Rounds:
 
     def _careful_round(self) -> Generator[Solved, None, bool]:
         """Returns whether the master has changed since."""
+        self.stops_at_zero = False
         x = None
         for outcome in outcomes(self.master.program, "auto", self.deadline):
             yield Solved(self.master, outcome)
@@ -117,16 +121,24 @@ class Rounds:
             is_cut_off = value >= cutoff and all(each.curvature is None for each in master.statements)
             if self.deadline.passed or is_cut_off or not self.tighten(outcome.x, tolerance):
                 break
+            guaranteed = self._with_worst_cases(outcome.x)
             if not self.users.integer.any():
-                self._report(value, outcome.x)
+                report_round(value, np.inf if guaranteed is None else self.users.objective(guaranteed))
+            if self.stops_at_zero and guaranteed is not None and self._is_noise(guaranteed, master):
+                break
         return last
 
-    def _report(self, objective: float, x: Array) -> None:
-        """Where all blocks stand in the objective, their worst cases turn the master's value into an upper bound."""
-        bounds = [relaxation.term.bound for relaxation in self.relaxations]
-        costs = self.users.cost[bounds]
-        worst_cases = np.array([relaxation.last_worst_case for relaxation in self.relaxations])
-        report_round(objective, objective + costs @ (worst_cases - x[bounds]) if costs.all() else np.inf)
+    def _with_worst_cases(self, x: Array) -> Array | None:
+        """The user's columns with each bound at its last worst case, if all blocks stand in the objective."""
+        bounds = [term.bound for term in self.terms]
+        if not self.users.cost[bounds].all():
+            return None
+        guaranteed = x[: self.users.n_columns].copy()
+        guaranteed[bounds] = [relaxation.last_worst_case for relaxation in self.relaxations]
+        return guaranteed
+
+    def _is_noise(self, x: Array, master: Master) -> bool:
+        return is_objective_noise(self.users, x, self.warm.sizes(master)[: len(x)])
 
     def _tighten_further(self, x: Array) -> bool:
         while not self.tighten(x):

@@ -1,7 +1,7 @@
 """The outcomes of the rounds, for the user's program with its blocks."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,8 +13,9 @@ from dromodels.results.solution import TOLERANCE, Status
 from dromodels.solvers.blocks.branching import Tree, suits_branching
 from dromodels.solvers.blocks.master import Master
 from dromodels.solvers.blocks.risk_term import RiskTerm
-from dromodels.solvers.blocks.rounds import Rounds
+from dromodels.solvers.blocks.rounds import Rounds, Solved
 from dromodels.solvers.blocks.support_prices import pushed_multipliers
+from dromodels.solvers.blocks.zero_optimum import ZeroOptimum
 from dromodels.solvers.conic.backends import best_outcome
 from dromodels.solvers.conic.program import Outcome, Program
 from dromodels.solvers.conic.proofs import checked_point, descends, recession_of
@@ -24,11 +25,20 @@ from dromodels.solvers.recourse.relaxations import UnderRules
 def block_outcomes(program: Program, terms: Sequence[RiskTerm], deadline: Deadline) -> Iterator[Outcome]:
     """Each `bound` is a lower bound on the optimum, and a status of `infeasible` or `unbounded` is proved."""
     rounds = Rounds(program, terms, deadline)
-    by_branching = Tree(rounds).solutions() if suits_branching(rounds) else ()
+    by_branching: Iterable[Solved] = ()
+    zero = ZeroOptimum(program, terms, deadline)
+    if suits_branching(rounds):
+        tree = Tree(rounds)
+        # No tree closes on bounds that are noise.
+        if (root := tree.rough_root()) is not None:
+            yield from zero.outcomes_if_near(root.master.for_user(root.outcome))
+        by_branching = tree.solutions()
     for solved in itertools.chain(by_branching, rounds.solutions()):
         master, outcome = solved
         if outcome.status != Status.UNBOUNDED or rounds.is_exact:
-            yield replace(master.for_user(outcome), block_multipliers=pushed_multipliers(rounds, solved))
+            found = replace(master.for_user(outcome), block_multipliers=pushed_multipliers(rounds, solved))
+            yield found
+            yield from zero.outcomes_if_near(found)
             continue
         # A relaxation can be unbounded although the blocks are not.
         sizes = rounds.warm.sizes(master)[: program.n_columns]

@@ -45,9 +45,14 @@ def dual_bound(program: Program, outcome: Outcome) -> float:
     noise = _NOISE * np.abs(np.r_[row_duals, program.cost]).max(initial=0)
     clean_rows = np.where(np.abs(row_duals) > noise, row_duals, 0.0)
     clean_cones = np.where(_cone_norms(program, cone_duals)[program.cone_of_row] > noise, cone_duals, 0.0)
+    clean_x = snapped(program, outcome, _NOISE)
+    if not (program.cost * clean_x).any():
+        # A variable that only serves an objective of 0 has no size either, however far from 0 the solver left it.
+        clean_x = np.where(program.own_columns, np.clip(0.0, program.lower, program.upper), clean_x)
+        as_given = max(as_given, _least_lagrangian(program, clean_x, row_duals, cone_duals, most_charge))
     return max(
         as_given,
-        _least_lagrangian(program, snapped(program, outcome, _NOISE), clean_rows, clean_cones, most_charge),
+        _least_lagrangian(program, clean_x, clean_rows, clean_cones, most_charge),
         float(program.constant + least_activities(sparse.csr_array([program.cost]), program.lower, program.upper)[0]),
     )
 

@@ -10,6 +10,8 @@ from dromodels.solvers.conic.sparse_rows import row_minima
 
 # Near the boundary of their domain the cones are steep, so each argument is allowed this relative error.
 _ARGUMENT_ERROR = 1e-8
+# In a solver's units, an objective under this share of its terms' sizes may be a noisy 0.
+_OBJECTIVE_NOISE = 1e-6
 
 
 def row_violations(program: Program, x: Array, floors: Array | float = 0.0, origin: Array | float = 0.0) -> Array:
@@ -60,6 +62,13 @@ def cone_violations(program: Program, x: Array, floors: Array | float = 0.0) -> 
 def largest_violation(program: Program, x: Array, floors: Array | float = 0.0) -> float:
     """The worst relative violation of a row or a cone."""
     return float(np.r_[row_violations(program, x, floors), cone_violations(program, x, floors), 0].max())
+
+
+def is_objective_noise(program: Program, x: Array, sizes: Array | float) -> bool:
+    """Whether the objective's terms are about as near to 0 as their bounds allow, for a solver with these units."""
+    costs = np.abs(program.cost)
+    distances = np.abs(x - np.clip(0.0, program.lower, program.upper))
+    return bool(costs @ distances <= _OBJECTIVE_NOISE * np.sum(costs * sizes))
 
 
 def snapped(program: Program, outcome: Outcome, distance: float) -> Array:
