@@ -158,6 +158,10 @@ class AlongTangents(SquareMoves):
         self.linear_moves = linear_moves
         self.box = linear_moves.ambiguity_set.support
         self.starts = linear_moves.ambiguity_set.samples[linear_moves.ambiguity_set.active]
+        # A best move that costs nothing stays the best at any higher price. Under a linear cost, most are of that kind.
+        self._free_from = np.full(len(scores), np.inf)
+        self._free_gains = np.zeros(len(scores))
+        self._free_vectors = np.zeros(self.starts.shape)
 
     @property
     def lowest_price(self) -> float:
@@ -166,21 +170,28 @@ class AlongTangents(SquareMoves):
 
     def best(self, price: float) -> BestMoves | None:
         price = max(price, TINY)
-        net_gains = np.zeros(len(self.scores))
-        vectors = np.zeros(self.starts.shape)
-        samples = np.arange(len(self.scores))
+        net_gains = self._free_gains.copy()
+        vectors = self._free_vectors.copy()
+        is_open = price < self._free_from
         # A best move without the box that stays inside it needs no search.
-        free = None if self.without_box is None else self.without_box.best(price)
-        if free is not None and self.without_box is not None and self.box is not None:
-            net_gains = free.net_gains
-            vectors = self.without_box.moves(free.steps).vectors()
-            samples = np.flatnonzero(self.box.excess(self.starts + vectors).any(axis=1) | ~np.isfinite(net_gains))
-        if len(samples):
-            found = self._searched(samples, price)
+        unboxed = None if self.without_box is None else self.without_box.best(price)
+        if unboxed is not None and self.without_box is not None and self.box is not None:
+            moves = self.without_box.moves(unboxed.steps).vectors()
+            stays_inside = ~self.box.excess(self.starts + moves).any(axis=1) & np.isfinite(unboxed.net_gains)
+            net_gains[stays_inside] = unboxed.net_gains[stays_inside]
+            vectors[stays_inside] = moves[stays_inside]
+            is_open &= ~stays_inside
+        if is_open.any():
+            found = self._searched(np.flatnonzero(is_open), price)
             if found is None:
                 return None
-            net_gains[samples], vectors[samples] = found
-        return BestMoves(net_gains, self._costs(vectors), vectors.T)
+            net_gains[is_open], vectors[is_open] = found
+        costs = self._costs(vectors)
+        is_free = is_open & (costs == 0)
+        self._free_from[is_free] = price
+        self._free_gains[is_free] = net_gains[is_free]
+        self._free_vectors[is_free] = vectors[is_free]
+        return BestMoves(net_gains, costs, vectors.T)
 
     def _searched(self, samples: Array, price: float) -> tuple[Array, Array] | None:
         """The net gains and the moves of these samples."""

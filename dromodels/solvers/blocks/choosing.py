@@ -39,7 +39,7 @@ def first_relaxations(program: Program, terms: Sequence[RiskTerm], deadline: Dea
     may_sleep = may_be_dormant(program, terms) if len(terms) > FEW_BLOCKS else np.zeros(len(terms), bool)
     for term, is_dormant in zip(terms, may_sleep, strict=True):
         if isinstance(term.numbered_loss, SquaredLoss):
-            relaxations.append(SquareCuts(term, program.n_columns))
+            relaxations.append(SquareCuts(term, program.n_columns, deadline))
             continue
         if isinstance(term.numbered_loss, RecourseLoss):
             relaxations.append(recourse_relaxation(term, program, deadline))

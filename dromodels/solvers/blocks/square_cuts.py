@@ -14,7 +14,7 @@ import numpy as np
 from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.ambiguity.transport_stages import NormTransport
 from dromodels.convex.cones import POWER, SECOND_ORDER
-from dromodels.deadline import NEVER
+from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.losses.pieces import Pieces
 from dromodels.losses.square import Square, multiple_of
@@ -43,8 +43,9 @@ class _Moments(NamedTuple):
 
 
 class SquareCuts(Relaxation):
-    def __init__(self, term: RiskTerm, n_user_columns: int) -> None:
+    def __init__(self, term: RiskTerm, n_user_columns: int, deadline: Deadline) -> None:
         super().__init__(term, n_user_columns)
+        self.deadline = deadline
         assert isinstance(term.numbered_loss, SquaredLoss)
         self.squares = term.numbered_loss.squares
         self.multiples = [self._multiple(square) for square in self.squares]
@@ -107,7 +108,7 @@ class SquareCuts(Relaxation):
         ambiguity_set = self.term.ambiguity_set
         sampled_loss = self.term.loss_at(x).on(ambiguity_set)
         assert isinstance(sampled_loss, SampledSquared)
-        plan = worst_plan(sampled_loss, NEVER)
+        plan = worst_plan(sampled_loss, self.deadline)
         losses = sampled_loss.losses_at(plan)
         self.last_worst_case = worst = float(plan.mass @ losses)
         gains = np.zeros(len(self.squares))
