@@ -19,6 +19,7 @@ from dromodels.solvers.blocks.reweighting_cuts import ReweightingCuts
 from dromodels.solvers.blocks.risk_term import RiskTerm
 from dromodels.solvers.blocks.scenario_cuts import ScenarioCuts
 from dromodels.solvers.blocks.shifted_loss import ShiftedLoss
+from dromodels.solvers.blocks.sorted_kinks import SortedKinks
 from dromodels.solvers.blocks.square_cuts import SquareCuts
 from dromodels.solvers.conic.program import Program
 from dromodels.solvers.recourse.loss import RecourseLoss
@@ -28,6 +29,8 @@ from dromodels.solvers.recourse.relaxations import recourse_relaxation
 FEW_ROWS = 600
 # With more blocks than this, those that only limit the decision start outside the master.
 FEW_BLOCKS = 8
+# Beyond this many samples, merging them is quicker than a column for each.
+MOST_KINKS = 1_200
 # Beyond this many candidate points, cuts are quicker than a level for each.
 MANY_POINTS = 20_000
 # Up to this many integers we branch ourselves. Beyond, HiGHS's cuts and heuristics are worth their time.
@@ -61,6 +64,8 @@ def _relaxation(term: RiskTerm, program: Program) -> Relaxation:
         if ambiguity_set.reweighting_stage.draws_on_budget and program.integer.sum() > MOST_INTEGERS:
             return ScenarioCuts(term, program.n_columns)
         return PointDual(term, program.n_columns, has_all_arcs=True)
+    if len(ambiguity_set.rows) <= MOST_KINKS and (kinks := SortedKinks.of(term, program.n_columns)):
+        return kinks
     merges = len(ambiguity_set.rows) * term.numbered_loss.n_pieces > FEW_ROWS
     is_continuous = not program.integer.any()
     # Within a box, the whole dual also has a few rows for each coordinate of each sample.

@@ -44,7 +44,7 @@ class Master:
             if each.is_equality:
                 row_lower[family.members] = row_upper[family.members]
             own_rows[family.members] = not name.startswith(COMBINATIONS)
-        lower, own_columns, groups = self._column_traits()
+        lower, upper, own_columns, groups = self._column_traits()
         return Program(
             cost=self._padded(users.cost, 0.0, self.n_columns),
             constant=users.constant,
@@ -52,7 +52,7 @@ class Master:
             row_lower=row_lower,
             row_upper=row_upper,
             lower=lower,
-            upper=self._padded(users.upper, np.inf, self.n_columns),
+            upper=upper,
             integer=self._padded(users.integer, False, self.n_columns),
             cone_matrix=self._stacked(users.cone_matrix, [(number, each.terms) for number, each in cones]),
             cone_offset=np.concatenate([users.cone_offset, *(each.constants for _, each in cones)]),
@@ -69,20 +69,22 @@ class Master:
         padded[: len(users)] = users
         return padded
 
-    def _column_traits(self) -> tuple[Array, Array, Array]:
-        """The lower bounds, which columns are ours, and which are alike in size."""
+    def _column_traits(self) -> tuple[Array, Array, Array, Array]:
+        """The lower and upper bounds, which columns are ours, and which are alike in size."""
         lower = self._padded(self.users.lower, 0.0, self.n_columns)
+        upper = self._padded(self.users.upper, np.inf, self.n_columns)
         own = self._padded(self.users.own_columns, True, self.n_columns)
         groups = np.concatenate([self.users.groups, np.arange(self.users.n_columns, self.n_columns)])
         for (number, name), family in self.column_families.items():
             if name in self.statements[number].signed_families:
                 lower[family.members] = -np.inf
+            upper[family.members] = self.statements[number].upper_bounds.get(name, np.inf)
             # A combination is a quantity of the user's, with units of its own.
             if name == COMBINATIONS:
                 own[family.members] = False
             else:
                 groups[family.members] = family.first
-        return lower, own, groups
+        return lower, upper, own, groups
 
     def _cone_families(self) -> Iterator[ConeFamily]:
         start = len(self.users.cone_offset)

@@ -108,7 +108,7 @@ class Rounds:
         last = None
         for _ in range(_MOST_ROUNDS):
             master = self.master
-            outcome = self.warm.solve(master, limits)
+            outcome = self.warm.solve(master, limits, is_only_one=self.is_exact and not self.users.integer.any())
             if outcome.status == Status.INFEASIBLE:
                 return Solved(master, outcome)
             if outcome.x is None:

@@ -63,6 +63,7 @@ class Statement:
     column_families: dict[str, Family] = field(default_factory=dict)
     row_families: dict[str, Family] = field(default_factory=dict)
     signed_families: set[str] = field(default_factory=set)
+    upper_bounds: dict[str, Array] = field(default_factory=dict)
     rows: list[Rows] = field(default_factory=list)
     cones: list[Cones] = field(default_factory=list)
     curvature: Curvature | None = None
@@ -71,11 +72,15 @@ class Statement:
         """Begin with all that another statement has. This one must be empty."""
         vars(self).update({name: copy.copy(value) for name, value in vars(other).items()})
 
-    def columns(self, name: str, count: int, *, signed: bool = False, parents: Array | None = None) -> Array:
+    def columns(
+        self, name: str, count: int, *, signed: bool = False, parents: Array | None = None, upper: Array | None = None
+    ) -> Array:
         """The numbers of new columns, which are non-negative unless `signed`."""
         self.column_families[name] = Family(self.n_columns, count, parents)
         if signed:
             self.signed_families.add(name)
+        if upper is not None:
+            self.upper_bounds[name] = upper
         first = self.first_column + self.n_columns
         self.n_columns += count
         return np.arange(first, first + count)

@@ -25,6 +25,8 @@ from dromodels.solvers.conic.sizes import variable_sizes
 # An unbounded master is solved within this many times its columns' sizes; and if need be, again that much wider.
 _BOX = 1e3
 _WIDEST_BOX = 1e9
+# Without a basis, the simplex method's time grows with the square of the samples' rows, and Clarabel's in proportion.
+_MOST_ROWS_FOR_SIMPLEX = 6_000
 
 
 class Limits(NamedTuple):
@@ -58,13 +60,18 @@ class WarmSolver:
         self.loss_columns = loss_columns
         self.deadline = deadline
         self._simplex = Simplex(deadline)
+        self._uses_simplex = True
         self._box = _BOX
         self._sized: _ByColumn | None = None
         self._basis: tuple[Master, Basis] | None = None
         self._bound_prices: dict[int, float] = {}
 
-    def solve(self, master: Master, limits: Limits | None) -> Outcome:
-        """The master with its integers relaxed, and within these limits. Only its `infeasible` is proved."""
+    def solve(self, master: Master, limits: Limits | None, *, is_only_one: bool = False) -> Outcome:
+        """The master with its integers relaxed, and within these limits. Only its `infeasible` is proved.
+
+        If it `is_only_one`, no later master needs its basis.
+        """
+        self._uses_simplex = not is_only_one or master.n_rows - master.users.n_rows <= _MOST_ROWS_FOR_SIMPLEX
         program = master.program if limits is None else limits.applied_to(master.program)
         program = replace(program.continuous(), proximal=master.proximal(self._bound_prices))
         outcome = self._solved(master, program)
@@ -103,7 +110,7 @@ class WarmSolver:
         return next((each for each in careful if each.status != Status.INACCURATE), Outcome("numpy", Status.INACCURATE))
 
     def _solved_in_units(self, master: Master, scaled: Program) -> Outcome:
-        if scaled.is_linear and scaled.proximal is None:
+        if self._uses_simplex and scaled.is_linear and scaled.proximal is None:
             outcome, basis = self._simplex.solve(scaled, self._basis_for(master))
             self._basis = None if basis is None else (master, basis)
             return outcome

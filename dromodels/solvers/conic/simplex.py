@@ -17,7 +17,9 @@ _BASIS_STATUS = np.array([highspy.HighsBasisStatus.kNonbasic, highspy.HighsBasis
 # With fewer coefficients a run takes milliseconds. The presolve, HiGHS's own scaling and a watch for Ctrl-C then cost
 # more than they are worth.
 _SMALL_PROGRAM = 10_000
-_SMALL_OPTIONS: dict[str, str | int] = {"presolve": "off", "simplex_scale_strategy": 0}
+# With this many columns for each row, the presolve takes longer to compare the columns than the pivots take.
+_WIDE = 4
+_UNPREPARED: dict[str, str | int] = {"presolve": "off", "simplex_scale_strategy": 0}
 # Steepest-edge weights for a given basis take longer to compute than the few pivots that follow. Devex's do not.
 _DEVEX: dict[str, str | int] = {"simplex_dual_edge_weight_strategy": 1}
 
@@ -34,9 +36,9 @@ class Simplex:
         self.deadline = deadline
 
     @cached_property
-    def _for_small_programs(self) -> highspy.Highs:
+    def _for_few_pivots(self) -> highspy.Highs:
         """Making a HiGHS takes as long as a small run."""
-        return self._configured(_SMALL_OPTIONS | _DEVEX)
+        return self._configured(_UNPREPARED | _DEVEX)
 
     def _configured(self, options: dict[str, str | int]) -> highspy.Highs:
         highs = configured(self.deadline, has_integers=False)
@@ -47,7 +49,8 @@ class Simplex:
     def solve(self, program: Program, basis: Basis | None) -> tuple[Outcome, Basis | None]:
         """The outcome, and its basis if it is optimal. HiGHS repairs a given basis that does not quite fit."""
         is_small = program.matrix.nnz < _SMALL_PROGRAM
-        highs = self._for_small_programs if is_small else self._configured({} if basis is None else _DEVEX)
+        has_few_pivots = is_small or program.n_columns > _WIDE * program.n_rows
+        highs = self._for_few_pivots if has_few_pivots else self._configured({} if basis is None else _DEVEX)
         if pass_model(highs, program) != highspy.HighsStatus.kOk:
             return BEYOND_RANGE, None
         if basis is not None:
