@@ -180,7 +180,7 @@ class SampledSquared(SampledLoss):
         return SquaresTransform(self.ambiguity_set, transport, self.losses[active], terms)
 
     def why_inexact(self) -> str | None:
-        if self.ambiguity_set.support is None:
+        if self.ambiguity_set.support is None or self.c_transform_within_support() is not None:
             return None
         return (
             "A squared loss has no finite program where the support binds. The bounds hold; to close them, drop the "

@@ -243,3 +243,12 @@ def test_mean_variance_is_verified_evaluated_and_saved(tmp_path):
 def test_a_portfolio_refuses_what_does_not_fit_its_risk(options, message):
     with pytest.raises(dm.InputError, match=message):
         dm.Portfolio(RETURNS, risk_aversion=1, ambiguity=dm.WassersteinBall(0.01), **options)
+
+
+def test_one_sample_in_a_box_is_fitted_exactly():
+    """The intercept alone leaves no loss, and cuts that close in on 0 overflow."""
+    cost = dm.SoftBallCost(0.05, dm.PowerPenalty(1.5, 1, 0.5), 3)
+    options = {"ambiguity": dm.TransportBall(0.0015, cost), "support": dm.Box([-0.6, -2.45], [-0.4, -2.25])}
+    solution = dm.solve(dm.LeastSquares([[-0.5, -2.35]], [-2.5], perturb="features", **options))
+    assert solution.lower == 0
+    assert solution.value < 1e-12

@@ -56,6 +56,9 @@ class AnalyticCentres:
             return
         for _ in range(_CUTS_A_VARIABLE * (1 + len(self.centre))):
             self._find_centre()
+            if not np.isfinite(self._scaled_rows).all():
+                # The gap has shrunk until the rows overflow, as it can where the least value is 0.
+                return
             size = max(self.best.value, least_size_at(self.best.point))
             if deadline.passed or not self.gap > last_gap * size:
                 break
