@@ -101,15 +101,12 @@ class LeastSquares(PerturbedRegression):
         return {"coef": theta[: len(self.dims)], "intercept": theta[-1] if self.fit_intercept else 0.0}
 
     def gap_size(self, sizes: LossSizes) -> float:
-        return max(sizes.size, self.check_size(sizes.sampled_loss))
-
-    def check_size(self, sampled_loss: SampledLoss) -> float:
         """An exact fit has no loss, so it is judged against the variation of y."""
         weights = self.ambiguity_set.point_weights
         y = last_column(self.ambiguity_set.samples)
         variance = float(weights @ (y - weights @ y) ** 2)
-        is_exact = sampled_loss.mean_size <= _EXACT_FIT * variance and not self.ambiguity_set.units.any()
-        return SMALL_SHARE * variance if is_exact else sampled_loss.size
+        is_exact = sizes.sampled_loss.mean_size <= _EXACT_FIT * variance and not self.ambiguity_set.units.any()
+        return max(sizes.size, SMALL_SHARE * variance if is_exact else sizes.sampled_loss.size)
 
     def _is_penalised(self, ball: WassersteinBall) -> bool:
         return ball.order == 2 or ball.radius == 0

@@ -101,10 +101,6 @@ class PresolvedProblem(SampledProblem):
         """The numbers in a sample that the decision tries to match, if there are any."""
         return None
 
-    def check_size(self, sampled_loss: SampledLoss) -> float:
-        """What `verify` measures the spread of its values against."""
-        return sampled_loss.size
-
     def solver_bytes(self) -> int:
         """The memory a sample that the structured solvers take beyond the certificate, as measured."""
         return 0

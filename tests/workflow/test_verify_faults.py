@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import dromodels as dm
+from benchmarks.reliability.ready_problems import random_problem
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.convex.norms import Norm
 from tests.helpers import classification_data, close, random_loss
@@ -157,3 +158,22 @@ def test_an_argument_that_the_translation_loses_is_noticed(lost, monkeypatch):
     ball = dm.WassersteinBall(1, order=2)
     result = dm.verify(dm.FixedLoss(LOSS, SAMPLES, ambiguity=ball, weights=np.arange(6), support=dm.Box(-1, 1)))
     assert (result.status, result.verified) == ("optimal", False)
+
+
+def test_many_tiny_violations_do_not_confirm_a_low_dual():
+    """Clarabel misses two thousand rows by about 1e-7 each, which lowers its objective by 4e-6."""
+    problem, _ = random_problem(2000541, 1.0)
+    assert dm.verify(problem).verified
+
+
+@pytest.mark.parametrize("seed", [3000442, 3000978], ids=["least squares", "quantile regression"])
+def test_a_worst_case_that_no_move_changes_is_confirmed(seed):
+    problem, _ = random_problem(seed, 1.0)
+    assert dm.verify(problem).verified
+
+
+def test_a_classifier_whose_loss_is_nearly_zero_is_verified():
+    problem, _ = random_problem(3000148, 1.0)
+    result = dm.verify(problem)
+    assert result.verified
+    assert result.value < 1e-9

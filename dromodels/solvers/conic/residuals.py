@@ -64,6 +64,20 @@ def largest_violation(program: Program, x: Array, floors: Array | float = 0.0) -
     return float(np.r_[row_violations(program, x, floors), cone_violations(program, x, floors), 0].max())
 
 
+def priced_violation(program: Program, outcome: Outcome) -> float:
+    """To first order, what the outcome's objective gains by its violations. Each may be tiny, and their sum not."""
+    assert outcome.x is not None
+    if outcome.row_duals is None:
+        return 0.0
+    activities = program.activities(outcome.x)
+    misses = np.clip(activities, program.row_lower, program.row_upper) - activities
+    gain = np.maximum(outcome.row_duals * misses, 0).sum()
+    if program.cones and len(outcome.cone_duals):
+        slacks = np.bincount(program.cone_of_row, outcome.cone_duals * program.cone_arguments(outcome.x))
+        gain += np.maximum(-slacks, 0).sum()
+    return float(gain)
+
+
 def is_objective_noise(program: Program, x: Array, sizes: Array | float) -> bool:
     """Whether the objective's terms are about as near to 0 as their bounds allow, for a solver with these units."""
     costs = np.abs(program.cost)

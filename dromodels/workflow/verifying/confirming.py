@@ -1,13 +1,19 @@
 """Solves one program, and accepts its value only if the solver's own multipliers confirm it."""
 
 import math
+from dataclasses import replace
+
+import numpy as np
 
 from dromodels.controls import Controls, EarlyStop, controlled_by
 from dromodels.deadline import Deadline
 from dromodels.models.compiling import Compiled
 from dromodels.results.solution import TOLERANCE, relative_gap
 from dromodels.solvers.conic.backends import outcomes
-from dromodels.solvers.conic.residuals import largest_violation
+from dromodels.solvers.conic.dual_bound import dual_bound
+from dromodels.solvers.conic.implied_bounds import implied_bounds
+from dromodels.solvers.conic.program import Outcome, Program
+from dromodels.solvers.conic.residuals import largest_violation, priced_violation
 
 # Two checks may err in opposite directions, and the certified value has a gap too. So each gets a third.
 _GOOD_ENOUGH = TOLERANCE / 3
@@ -44,10 +50,18 @@ def _best_value(
         if outcome.x is None or largest_violation(program, outcome.x, outcome.sizes) > TOLERANCE:
             continue
         objective = program.objective(outcome.x)
-        gap = abs(relative_gap(outcome.bound, objective, size))
+        bound = outcome.bound if outcome.bound > -math.inf else _bound_within_rows(program, outcome)
+        ends = (bound, objective, objective + priced_violation(program, outcome))
+        gap = relative_gap(min(ends), max(ends), size)
         if gap <= least_gap:
             best = (compiled.sign * objective, outcome.solver)
             least_gap = gap
         if least_gap <= _GOOD_ENOUGH or (best[1] is not None and widest_gap > TOLERANCE):
             break
     return best
+
+
+def _bound_within_rows(program: Program, outcome: Outcome) -> float:
+    """Where a loss is flat, a move's reduced cost is all noise. The budget and the support still limit that move."""
+    lower, upper = implied_bounds(replace(program, own_rows=np.zeros(program.n_rows, bool)))
+    return dual_bound(replace(program, lower=lower, upper=upper), outcome)

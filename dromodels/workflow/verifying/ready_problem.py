@@ -1,5 +1,6 @@
 """The checks of a ready problem."""
 
+from dromodels.certificate.bounds import WorstCaseBounds
 from dromodels.interfaces import Decision, Request
 from dromodels.losses.max_affine import CoupledMaxima
 from dromodels.problems.base import ReadyProblem
@@ -29,14 +30,15 @@ def verify_problem(problem: ReadyProblem, request: Request) -> Verification:
     if solution.status != Status.OPTIMAL and sampled_loss.why_inexact() is not None:
         # The programs would only repeat that the bounds differ.
         return unchecked(solution)
+    size = problem.gap_size(WorstCaseBounds(sampled_loss))
     if isinstance(sampled_loss.loss, CoupledMaxima):
-        return verify_as_model(problem, solution, request, problem.check_size(sampled_loss))
+        return verify_as_model(problem, solution, request, size)
     announce("stating the primal and the dual")
     statement = statement_of(problem, decision)
     if not statement.has_separate_terms:
         return unchecked(solution, WRONG_SPLIT)
 
-    checks = Checks(request, problem.check_size(sampled_loss))
+    checks = Checks(request, size)
     centred, centred_decision, constant = _without_offsets(problem, decision)
     # The dual is built first because it refuses a problem whose programs would be too large.
     dual = tightened_dual(centred, centred_decision, worst_case.plan, deadline)
