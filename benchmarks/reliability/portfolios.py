@@ -17,6 +17,7 @@ from benchmarks.reliability.ready_problems import (
     LEAST_SIZE,
     REFERENCE_TIME_LIMIT,
     TOLERANCE,
+    has_exact_method,
     random_support,
     under_a_finite_ball,
 )
@@ -114,7 +115,7 @@ def _judge(solution: dm.Solution, scale: float, twin: dm.Portfolio) -> tuple[Ver
         return _judge_no_optimum(solution, twin)
     if solution.decision and (violation := largest_violation(twin, np.array(solution.decision["allocation"]))) > 1e-5:
         return Verdict.WRONG, f"a limit is broken by {violation:.1e}"
-    if solution.status == "feasible" and twin.risk == "variance":
+    if solution.status == "feasible" and not has_exact_method(twin, twin.risk):
         other = dm.solve(twin, time_limit=REFERENCE_TIME_LIMIT)
         overlap = min(solution.upper / scale, other.upper) - max(solution.lower / scale, other.lower)
         is_right = overlap >= -TOLERANCE * max(abs(other.upper), LEAST_SIZE)

@@ -104,9 +104,18 @@ def under_a_finite_ball(build, common, draw_ball):
             common["ambiguity"] = draw_ball()
 
 
-def _judge_bounds(solution: dm.Solution, factor: float, seed: int) -> tuple[Verdict, str]:
+def has_exact_method(problem, kind):
+    """By what the manual promises, and not by what the solve says."""
+    if kind in SQUARED.values():
+        return not isinstance(problem.support, dm.Polyhedron)
+    if kind != "logistic" or len(problem.classes) == 2:
+        return True
+    transport = problem.ambiguity_set.transport
+    return transport is None or (transport.is_linear and not transport.delta and problem.support is None)
+
+
+def _judge_bounds(solution: dm.Solution, factor: float, problem) -> tuple[Verdict, str]:
     """Without an exact method, the primal at the decision and the twin's bounds must lie within these bounds."""
-    problem, _ = random_problem(seed, 1.0)
     twin = dm.solve(problem, time_limit=REFERENCE_TIME_LIMIT)
     primal = dm.solve(problem.primal_model(twin), time_limit=REFERENCE_TIME_LIMIT)
     tolerance = TOLERANCE * max(abs(twin.upper), LEAST_SIZE)
@@ -133,22 +142,23 @@ def run(seed: int) -> Trial:
 def _judge(solution: dm.Solution, factor: float, seed: int) -> tuple[Verdict, str]:
     if solution.status in ("infeasible", "unbounded"):
         return Verdict.WRONG, f"{solution.status}, but every instance has an optimum"
-    if solution.status == "feasible" and any(
-        "no exact worst case" in note or "support binds" in note for note in solution.notes
-    ):
-        return _judge_bounds(solution, factor, seed)
+    twin, _ = random_problem(seed, 1.0)
+    if solution.status == "feasible" and not has_exact_method(twin, kind_of(seed)):
+        return _judge_bounds(solution, factor, twin)
     if solution.status != "optimal":
         return Verdict.NOT_CERTIFIED, f"{solution.status}, gap {solution.gap:.0e}"
 
-    reference = dm.verify(random_problem(seed, 1.0)[0], time_limit=REFERENCE_TIME_LIMIT)
+    reference = dm.verify(twin, time_limit=REFERENCE_TIME_LIMIT)
     values = {check.program: check.value for check in reference.checks}
     primal = values.get("primal", math.nan)
     dual = values.get("dual", math.nan)
     value = solution.value / factor
     reason = f"value {value:.9g}, primal {primal:.9g}, dual {dual:.9g}"
-    if math.isnan(primal) or math.isnan(dual):
-        return Verdict.NO_REFERENCE, reason
-    tolerance = TOLERANCE * max(abs(dual), LEAST_SIZE)
+    known = [each for each in (primal, dual) if not math.isnan(each)]
+    tolerance = TOLERANCE * max(abs(value), LEAST_SIZE)
     if abs(primal - dual) > tolerance:
         return Verdict.DUALITY_GAP, reason
-    return Verdict.AGREES if abs(value - dual) <= tolerance else Verdict.WRONG, reason
+    is_within_twin = reference.lower - tolerance <= value <= reference.upper + tolerance
+    if not is_within_twin or any(abs(value - each) > tolerance for each in known):
+        return Verdict.WRONG, f"{reason}, twin [{reference.lower:.9g}, {reference.upper:.9g}]"
+    return Verdict.AGREES if len(known) == 2 else Verdict.NO_REFERENCE, reason

@@ -19,7 +19,7 @@ class Verdict(StrEnum):
     CRASHED = "CRASHED"
 
 
-# One of these fails a run. The others, but for AGREES, count against the certified share.
+# One of these fails a run.
 FAILURES = (Verdict.WRONG, Verdict.DUALITY_GAP, Verdict.CRASHED)
 
 

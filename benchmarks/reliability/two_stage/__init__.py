@@ -26,6 +26,8 @@ def run(seed: int) -> Trial:
 
 def _compared(solution, factor, instance) -> tuple[Verdict, str]:
     reference = reference_solution(instance)
+    if reference.status not in CERTIFIED and solution.status not in CERTIFIED:
+        return Verdict.NOT_CERTIFIED, f"{solution.status}, gap {solution.gap:.0e}; the reference is {reference.status}"
     if reference.status not in CERTIFIED:
         return Verdict.NO_REFERENCE, f"the reference is {reference.status}, and we are {solution.status}"
     if solution.status in CERTIFIED and solution.status != reference.status:
