@@ -6,6 +6,7 @@
         sample_reduction     merges the samples that are far from the kink
         estimate             finds those, by the steps of `huber` on a `quadratic_model`
         batches              solves paths, folds and resamples together; on many samples through `reduced_path`
+        kernel_path          follows a path on a wide table under the 2-norm, by active sets
         penalised            states the rest as a sum of hinges and a norm
         penalty_rows         adds the norm's rows to the design: a dense, a wide or a sparse one
         mehrotra             solves it by the predictor-corrector method

@@ -11,8 +11,8 @@ import numpy as np
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.solvers.structured.margins import Margins, Saddle
-from dromodels.solvers.structured.penalised import solve_cold, solve_free
-from dromodels.solvers.structured.penalty_rows import design_with_penalty, is_wide, system_size
+from dromodels.solvers.structured.penalised import solve_by_active_sets, solve_cold, solve_free
+from dromodels.solvers.structured.penalty_rows import design_with_penalty, has_kernel, is_wide, system_size
 from dromodels.solvers.structured.reduced_path import solve_reduced_path
 from dromodels.solvers.structured.sample_reduction import is_reducible
 from dromodels.sparsity import is_sparse
@@ -29,6 +29,13 @@ _LONG_PATH = 5
 
 def solve_path(margins: Margins, penalties: Array, deadline: Deadline, reduction: float) -> Iterator[Saddle]:
     """The solution for each of these positive penalties, in their order. The coefficients must be free."""
+    found = solve_by_active_sets(margins, penalties, deadline)
+    others = _by_interior_points(margins, penalties[~np.isin(penalties, list(found))], deadline, reduction)
+    for penalty in penalties.tolist():
+        yield found.get(penalty) or next(others)
+
+
+def _by_interior_points(margins: Margins, penalties: Array, deadline: Deadline, reduction: float) -> Iterator[Saddle]:
     if is_reducible(margins):
         yield from solve_reduced_path(margins, penalties, deadline, reduction)
         return
@@ -80,7 +87,8 @@ def _one_sampling_at_a_time(
             return
         sampled = margins.sampled(its_weights, None if units is None else units[number])
         sampled = sampled.take(np.flatnonzero(its_weights))
-        solve = _wide_path if is_wide(sampled) and len(penalties) >= _LONG_PATH else solve_path
+        shares_exact_fit = is_wide(sampled) and len(penalties) >= _LONG_PATH and not has_kernel(sampled)
+        solve = _wide_path if shares_exact_fit else solve_path
         yield from solve(sampled, penalties, deadline, reduction)
 
 

@@ -21,7 +21,13 @@ from dromodels.solvers.structured.mehrotra.designs import DenseDesign, Design
 from dromodels.solvers.structured.mehrotra.hinges import Hinges
 from dromodels.solvers.structured.mehrotra.method import MehrotraMethod, Program
 from dromodels.solvers.structured.mehrotra.terms import PerProgram
-from dromodels.solvers.structured.penalty_rows import design_with_penalty, penalty_direction, penalty_terms, ridge_fit
+from dromodels.solvers.structured.penalty_rows import (
+    design_with_penalty,
+    has_kernel,
+    penalty_direction,
+    penalty_terms,
+    ridge_fit,
+)
 from dromodels.solvers.structured.preconditioner import Preconditioner
 
 # The duality gap falls by this factor: far enough that the shares show which piece each sample is on.
@@ -49,6 +55,15 @@ def solve_cold(margins: Margins, penalty: PerProgram, deadline: Deadline, reduct
     origin = preconditioner.starting_point()
     mu = _removable_loss(margins, origin, margins.at(origin), preconditioner.distance)
     return _constrained_from(preconditioner, origin, deadline, mu=mu, reduction=reduction)
+
+
+def solve_by_active_sets(margins: Margins, penalties: Array, deadline: Deadline) -> dict[float, Saddle]:
+    """The solutions that `kernel_path` finds, by their penalty."""
+    if not has_kernel(margins):
+        return {}
+    from dromodels.solvers.structured.kernel_path import solve_kernel_path
+
+    return solve_kernel_path(margins, penalties, deadline)
 
 
 def solve_warm(

@@ -39,6 +39,11 @@ def is_wide(margins: Margins) -> bool:
     return _n_coupled(margins) > margins.n_samples if is_sparse(margins.features) else bool(margins.can_move[:-1].any())
 
 
+def has_kernel(margins: Margins) -> bool:
+    """Whether the table is wide, and the penalty sees it only through the inner products of its rows."""
+    return margins.norm is not None and margins.norm.order == 2 and margins.is_free and is_wide(margins)
+
+
 def system_size(margins: Margins) -> int:
     """The size of the dense matrix that the design factors."""
     return min(margins.n_samples, _n_coupled(margins) if is_sparse(margins.features) else margins.n_features)

@@ -17,7 +17,7 @@ from dromodels.inputs import Array
 from dromodels.solvers.structured.estimate import estimate_fit
 from dromodels.solvers.structured.margins import Margins, Saddle
 from dromodels.solvers.structured.mehrotra.terms import PerProgram
-from dromodels.solvers.structured.penalised import FULL_REDUCTION, solve_cold, solve_warm
+from dromodels.solvers.structured.penalised import FULL_REDUCTION, solve_by_active_sets, solve_cold, solve_warm
 from dromodels.sparsity import is_sparse
 
 # The estimate takes time too, so it pays only if it shrinks the problem by this factor.
@@ -44,7 +44,8 @@ def is_reducible(margins: Margins) -> bool:
 def solve_penalised(margins: Margins, penalty: float, deadline: Deadline, start: Array | None = None) -> Saddle:
     """The problem of `penalised`. `start` solves a nearby one, such as that of the last radius or quantile."""
     if not is_reducible(margins):
-        return solve_cold(margins, penalty, deadline)
+        found = solve_by_active_sets(margins, np.array([penalty]), deadline)
+        return found.get(penalty) or solve_cold(margins, penalty, deadline)
     n_kept = number_to_keep(margins)
     theta, values, clearances = estimate_fit(margins, penalty, deadline, start, n_kept)
     return Reduction(margins, values, nearest_zero(clearances, n_kept), deadline, FULL_REDUCTION).solve(penalty, theta)

@@ -36,8 +36,7 @@ class WideDesign(Design):
         self.units = margins.units[:-1][can_move]
         self.penalised = with_columns_scaled(margins.features[:, can_move], 1 / self.units)
         self.free, self._free_parameters = _orthonormal(margins.with_intercept(margins.features[:, ~can_move]))
-        self._transposed = self.penalised.T
-        self._free_kernel = self.free @ self.free.T
+        self.transposed = self.penalised.T
         self.n_coordinates = len(self.units) + self.free.shape[1]
         self.n_rows = self.n_samples + np.count_nonzero(margins.can_move)
         self.samples = slice(self.n_samples)
@@ -59,7 +58,7 @@ class WideDesign(Design):
 
     def transposed_times(self, slopes: Array) -> Array:
         of_samples = slopes[self.samples]
-        return np.concatenate([self._transposed @ of_samples + slopes[self.penalty], self.free.T @ of_samples])
+        return np.concatenate([self.transposed @ of_samples + slopes[self.penalty], self.free.T @ of_samples])
 
     def system(self, scaling: Array, curvature: Array | None = None) -> System:
         of_samples = scaling[self.samples]
@@ -78,40 +77,46 @@ class WideDesign(Design):
             # e comes from α, since r − AΔv would lose the digits that a large scaling magnifies.
             excess = np.copy(residuals)
             excess[self.samples] = alpha / of_samples
-            excess[self.penalty] = inverse_of_penalty * (in_u - self._transposed @ alpha)
+            excess[self.penalty] = inverse_of_penalty * (in_u - self.transposed @ alpha)
             return np.concatenate([residuals[self.penalty] - excess[self.penalty], f_change]), excess
 
         return solve
 
     def _solver(self, of_samples: Array, inverse_of_penalty: Array) -> Solver:
         """That of one program's equations in α and Δf."""
-        matrix = self._kernel(inverse_of_penalty)
-        # Near a vertex, only the free columns keep the equations regular. Adding a multiple of F times the second to
-        # the first makes that one regular by itself.
-        multiple = matrix.trace() / self.n_samples
-        matrix += multiple * self._free_kernel
-        matrix.flat[:: self.n_samples + 1] += 1 / of_samples
-        factor = Cholesky(matrix)
-        solved_free = factor.solve(self.free)
-        complement = Cholesky(self.free.T @ solved_free)
-
-        def solve(right_side: Array) -> Array:
-            in_f = right_side[self.n_samples :]
-            first = factor.solve(right_side[self.samples])
-            shift = complement.solve(first @ self.free - in_f)
-            return np.concatenate([first - solved_free @ shift, shift + multiple * in_f])
-
-        return solve
+        return kernel_solver(self._kernel(inverse_of_penalty), self.free, 1 / of_samples)
 
     def _kernel(self, weights: Array) -> Array:
         """X diag(weights) Xᵀ. Under the 2-norm, the weights are all the same."""
         if not len(weights) or weights.min() == weights.max():
-            return weights[:1].sum() * self._plain_kernel
+            return weights[:1].sum() * self.plain_kernel
         return _kernel(self.penalised, weights)
 
     @cached_property
-    def _plain_kernel(self) -> Array:
+    def plain_kernel(self) -> Array:
+        """XXᵀ."""
         return _kernel(self.penalised, np.ones(len(self.units)))
+
+
+def kernel_solver(kernel: Array, free: Array, diagonal: Array | float = 0.0) -> Solver:
+    """That of (kernel + diagonal) α + F f = r and Fᵀα = g, for the `free` columns F. It overwrites the kernel."""
+    n_samples = len(kernel)
+    # Near a vertex, only the free columns keep the equations regular. Adding a multiple of F times the second to
+    # the first makes that one regular by itself.
+    multiple = kernel.trace() / n_samples
+    kernel += np.dot(multiple * free, free.T)
+    kernel.flat[:: n_samples + 1] += diagonal
+    factor = Cholesky(kernel)
+    solved_free = factor.solve(free)
+    complement = Cholesky(free.T @ solved_free)
+
+    def solve(right_side: Array) -> Array:
+        in_f = right_side[n_samples:]
+        first = factor.solve(right_side[:n_samples])
+        shift = complement.solve(free.T @ first - in_f)
+        return np.concatenate([first - solved_free @ shift, shift + multiple * in_f])
+
+    return solve
 
 
 def _orthonormal(table: Matrix) -> tuple[Array, Callable[[Array], Array]]:
