@@ -7,6 +7,7 @@
         estimate             finds those, by the steps of `huber` on a `quadratic_model`
         batches              solves paths, folds and resamples together; on many samples through `reduced_path`
         kernel_path          follows a path on a wide table under the 2-norm, by active sets
+        simplex              finds the best vertex, where there is no penalty
         penalised            states the rest as a sum of hinges and a norm
         penalty_rows         adds the norm's rows to the design: a dense, a wide or a sparse one
         mehrotra             solves it by the predictor-corrector method

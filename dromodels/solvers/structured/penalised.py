@@ -29,9 +29,12 @@ from dromodels.solvers.structured.penalty_rows import (
     ridge_fit,
 )
 from dromodels.solvers.structured.preconditioner import Preconditioner
+from dromodels.solvers.structured.simplex import has_vertices, solve_by_simplex
 
 # The duality gap falls by this factor: far enough that the shares show which piece each sample is on.
 FULL_REDUCTION = 3e-11
+# A start's error is about this share of the mean size of the margins that are in play.
+MU_PER_MARGIN = 0.4
 # A start that fits exactly still needs a positive μ. This is its least value, relative to a typical margin.
 _SMALLEST_INITIAL_MU = 1e-7
 # A start was wild if the median margin ends below the first share of its μ. Below the second, most margins are 0.
@@ -48,6 +51,8 @@ def solve_cold(margins: Margins, penalty: PerProgram, deadline: Deadline, reduct
 
     If the coefficients are free, several penalties make a batch.
     """
+    if np.ndim(penalty) == 0 and has_vertices(margins) and (found := _cold_simplex(margins, deadline)):
+        return found
     if margins.is_free:
         design = design_with_penalty(margins, penalty / margins.slopes.jump)
         return solve_free(design, margins, penalty, deadline, reduction)
@@ -73,6 +78,11 @@ def solve_warm(
     if not margins.is_free:
         preconditioner = penalised_preconditioner(margins, penalty)
         return _constrained_from(preconditioner, margins.strictly_feasible(start), deadline, mu=mu, reduction=reduction)
+    if np.ndim(penalty) == 0 and has_vertices(margins):
+        # Among equally good fits, a reduced problem's choice depends on the kept samples under any method.
+        found = solve_by_simplex(Preconditioner(margins, 0.0, 1.0), start, mu, deadline, must_be_unique=False)
+        if found:
+            return found
     distance = penalty / margins.slopes.jump
     design = design_with_penalty(margins, distance)
     margins = _with_weights_for_each(margins, penalty)
@@ -111,6 +121,14 @@ def balanced(saddle: Saddle, margins: Margins, penalty: float) -> Saddle:
     # The target's move takes up the rest of the length.
     direction[-1] = margins.units[-1] * (1 - length**margins.norm.order) ** (1 / margins.norm.order)
     return saddle._replace(shares=shares, direction=direction)
+
+
+def _cold_simplex(margins: Margins, deadline: Deadline) -> Saddle | None:
+    """Equally good fits are left to the interior-point method, whose choice treats a weight as repeats of its row."""
+    preconditioner = Preconditioner(margins, 0.0, 1.0)
+    start = preconditioner.starting_point()
+    mu = MU_PER_MARGIN * margins.typical_margin(start)
+    return solve_by_simplex(preconditioner, start, mu, deadline, must_be_unique=True)
 
 
 def _with_weights_for_each(margins: Margins, penalty: PerProgram) -> Margins:

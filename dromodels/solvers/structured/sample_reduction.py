@@ -17,7 +17,13 @@ from dromodels.inputs import Array
 from dromodels.solvers.structured.estimate import estimate_fit
 from dromodels.solvers.structured.margins import Margins, Saddle
 from dromodels.solvers.structured.mehrotra.terms import PerProgram
-from dromodels.solvers.structured.penalised import FULL_REDUCTION, solve_by_active_sets, solve_cold, solve_warm
+from dromodels.solvers.structured.penalised import (
+    FULL_REDUCTION,
+    MU_PER_MARGIN,
+    solve_by_active_sets,
+    solve_cold,
+    solve_warm,
+)
 from dromodels.sparsity import is_sparse
 
 # The estimate takes time too, so it pays only if it shrinks the problem by this factor.
@@ -33,8 +39,6 @@ _LEAST_KEPT = 50
 _KEPT_PER_PARAMETER = 4
 _KEPT_PER_ROOT = 0.3
 _GROWTH = 1.5
-# The reduced problem starts at this share of a kept margin's mean size, which is about the estimate's error.
-_MU_PER_MARGIN = 0.4
 
 
 def is_reducible(margins: Margins) -> bool:
@@ -101,7 +105,7 @@ class Reduction:
 
     def _solve_reduced(self, penalty: PerProgram, start: Array) -> Saddle:
         reduced = _reduced(self.margins, self.rows, self.is_above)
-        return solve_warm(reduced, penalty, self.deadline, start, _MU_PER_MARGIN * self.kept_size, self.gap_reduction)
+        return solve_warm(reduced, penalty, self.deadline, start, MU_PER_MARGIN * self.kept_size, self.gap_reduction)
 
     def _missing(self, found: Array) -> Array:
         """The samples that must be kept too, given all margins at the reduced solution. Not if time is up."""
