@@ -106,6 +106,16 @@ def with_rows_replaced(table: Matrix, rows: Array, replacements: Matrix) -> Matr
     return sparse.vstack([table, replacements], format="csr")[sources]
 
 
+def with_rare_columns(table: Matrix, rows: Array, chosen: Array, columns: Array) -> Array:
+    """The `chosen` positions in `rows`, and one more for each column of a dense table that is 0 in all of those."""
+    if is_sparse(table):
+        return chosen
+    missed = columns[~table[rows[chosen]].any(axis=0)[columns]]
+    if not len(missed):
+        return chosen
+    return np.append(chosen, (table[:, missed] != 0)[rows].argmax(axis=0))
+
+
 def cells_per_row(table: Matrix) -> int:
     """The columns of a dense table that would take as much memory. A sparse entry also takes its column's number."""
     return math.ceil(2 * table.nnz / table.shape[0]) if is_sparse(table) else table.shape[1]

@@ -85,7 +85,7 @@ class AmbiguitySet:
     @cached_property
     def rows(self) -> Array:
         """The samples of positive weight. The others take no part, except as destinations."""
-        return np.flatnonzero(self.weights)
+        return np.flatnonzero(self.weights > 0)
 
     @property
     def active(self) -> Array | slice:

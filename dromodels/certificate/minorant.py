@@ -14,10 +14,12 @@ from dromodels.ambiguity.transport import TINY
 from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.inputs import Array
 from dromodels.losses.loss import SampledLoss
-from dromodels.sparsity import Matrix, is_sparse, side_by_side, with_rows_scaled
+from dromodels.sparsity import Matrix, is_sparse, side_by_side, with_rare_columns, with_rows_scaled
 
 # A sum this small beside its terms is 0 for data that differs from ours in the thirteenth digit.
 _ROUNDING = 1e-13
+# An exact plan's bound is the optimum itself, and must not pass it by the rounding of a sum.
+_LAST_DIGITS = 1e-15
 # An atom that must lose this share of its mass loses all of it, since the rest would be rounding.
 _WHOLE_REDUCTION = 1 - 1e-9
 # Each pass removes the atoms that nothing balances, and refines the reductions of the others.
@@ -53,7 +55,9 @@ def moments(plan: TransportPlan, samples: Matrix, weights: Array) -> Array:
     by_sample = [np.bincount(plan.destinations, column, samples.shape[0]) for column in weights.T]
     total = np.array(by_sample) @ samples
     moves = plan.moves
-    if moves is not None:
+    if moves is not None and len(moves.directions) == 1:
+        total += np.outer(moves.steps @ weights, moves.directions)
+    elif moves is not None:
         travel = weights.T * moves.steps
         by_direction = [np.bincount(moves.direction_numbers, row, len(moves.directions)) for row in travel]
         total += np.array(by_direction) @ moves.directions
@@ -86,6 +90,7 @@ class LinearMinorant:
         if mass is None:
             return -math.inf
         value = float(mass @ self.values)
+        value -= _LAST_DIGITS * abs(value)
         return value if is_free.all() else value - greatest_fall(self.gradient(mass))
 
     def contributions(self, atoms: Array, is_free: Array) -> Matrix:
@@ -149,7 +154,15 @@ class LinearMinorant:
             # The samples that split lie on the kink and determine the fit, so they hold even the rarest dummy.
             origins = self.plan.origins
             atoms = np.append(atoms, np.flatnonzero(origins[1:] == origins[:-1])[:count])
-        return np.unique(atoms)
+            atoms = self._with_rare_columns(atoms, is_free)
+        is_chosen = np.zeros(len(self.plan.mass), bool)
+        is_chosen[atoms] = True
+        return np.flatnonzero(is_chosen)
+
+    def _with_rare_columns(self, atoms: Array, is_free: Array) -> Array:
+        """A dummy whose coefficient is not unique has no sample on the kink, and still needs an atom."""
+        columns = np.flatnonzero(is_free[: self.n_features])
+        return with_rare_columns(self.samples, self.plan.destinations, atoms, columns)
 
     def _free_gradient(self, is_free: Array) -> Array:
         if is_free[: self.n_features].any():
@@ -174,7 +187,15 @@ def _cancelling_factors(contributions: Matrix, others: Array | float, scale: flo
 
     All terms together are about `scale` times the contributions.
     """
+
+    def cancels(factors: Array) -> bool:
+        residual = others + factors @ contributions
+        return bool((np.abs(residual) <= _ROUNDING * scale * (factors @ abs(contributions))).all())
+
     factors = np.ones(contributions.shape[0])
+    # The plan of a vertex is exact as it is.
+    if cancels(factors):
+        return factors
     for _ in range(_MOST_PASSES if carefully else 1):
         kept = with_rows_scaled(contributions, factors)
         if is_sparse(kept):
@@ -182,8 +203,7 @@ def _cancelling_factors(contributions: Matrix, others: Array | float, scale: flo
         else:
             reductions = _least_reductions(kept, others + kept.sum(axis=0), carefully)
         factors *= np.where(reductions < _WHOLE_REDUCTION, 1 - reductions, 0.0)
-        residual = others + factors @ contributions
-        if (np.abs(residual) <= _ROUNDING * scale * (factors @ abs(contributions))).all():
+        if cancels(factors):
             return factors
     return None
 

@@ -73,7 +73,9 @@ class SampledMaxAffine(SampledPieces):
     def cut_values(self, plan: TransportPlan) -> Array:
         values = np.zeros(len(plan.mass))
         for term, atoms, piece_values in self.blocks_of(plan):
-            values[atoms] += np.take_along_axis(piece_values, plan.slots[term, None, atoms], axis=0)[0]
+            # One flat index is several times as quick as `take_along_axis`.
+            n_atoms = piece_values.shape[1]
+            values[atoms] += piece_values.take(plan.slots[term, atoms] * n_atoms + np.arange(n_atoms))
         return values
 
     def cut_derivatives(self, plan: TransportPlan, score_derivatives: Array) -> Array:

@@ -46,14 +46,22 @@ def weighted_quantile(values: Array, weights: Array, level: Any) -> Any:
 
     A table has one for each column. Several levels may lie along the first of three axes, and then give a row each.
     """
+    if values.ndim == 1 and weights.min() == weights.max():
+        # Equal weights need no sort.
+        position = _first_to_reach(weights, level)
+        return float(np.partition(values, position)[position])
     order = values.argsort(axis=0)
     if values.ndim == 1:
-        reached = weights[order].cumsum()
-        return float(values[order[reached[:-1].searchsorted(level * reached[-1])]])
+        return float(values[order[_first_to_reach(weights[order], level)]])
     columns = np.arange(values.shape[1])
     reached = (weights[order] if weights.ndim == 1 else weights[order, columns]).cumsum(axis=0)
     positions = np.count_nonzero(reached[:-1] < level * reached[-1], axis=-2)
     return values[order[positions, columns], columns]
+
+
+def _first_to_reach(weights: Array, level: float) -> int:
+    reached = weights.cumsum()
+    return int(reached[:-1].searchsorted(level * reached[-1]))
 
 
 def order_statistic(values: Array, level: float) -> Array:

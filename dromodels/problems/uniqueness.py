@@ -7,7 +7,7 @@ import numpy as np
 
 from dromodels.inputs import Array
 from dromodels.solvers.structured.linear_algebra import whitening
-from dromodels.sparsity import Matrix, is_sparse, side_by_side
+from dromodels.sparsity import Matrix, is_sparse, side_by_side, with_rare_columns
 
 COLLINEAR = "these columns are collinear on the samples"
 
@@ -41,8 +41,10 @@ def tied_columns(samples: Matrix, rows: Array, is_tested: Array, labels: Sequenc
         return side_by_side(design, np.ones(len(some_rows))) if has_intercept else design
 
     stride = 1 + len(rows) // (_QUICK_ROWS + _QUICK_ROWS_PER_PARAMETER * len(names))
-    if stride > 1 and not _are_tied(design_on(rows[::stride])).any():
-        return ""
+    if stride > 1:
+        some = with_rare_columns(samples, rows, np.arange(0, len(rows), stride), columns)
+        if not _are_tied(design_on(rows[some])).any():
+            return ""
     tied = list(itertools.compress(names, _are_tied(design_on(rows))))
     listed = ", ".join(tied[:_MOST_NAMES])
     return listed if len(tied) <= _MOST_NAMES else f"{listed} and {len(tied) - _MOST_NAMES} more"

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import dromodels as dm
 from benchmarks import data
 from dromodels.convex.two_piece import TwoPiece
+from dromodels.problems.linear import LinearModel
 from dromodels.workflow.verifying.formulas import closed_form
 from dromodels.workflow.verifying.reading import statement_of
 from tests.helpers import (
@@ -298,3 +299,15 @@ def test_tables_that_can_be_fitted_exactly(x, y, radius):
 def test_bad_input_is_refused(arguments, message):
     with pytest.raises(dm.InputError, match=message):
         problem(**{"x": TOY_X, "y": TOY_Y, **arguments})
+
+
+def test_a_rare_dummy_without_a_sample_on_the_kink_has_a_quick_proof(monkeypatch):
+    """Two samples have it, so at the median any fit between them is as good."""
+    monkeypatch.setattr(LinearModel, "_variants", lambda *_: iter(()))
+    rng = np.random.default_rng(0)
+    x = np.c_[rng.normal(size=1501), np.isin(np.arange(1501), [702, 703])]
+    y = x[:, 0] + rng.normal(size=1501)
+    solution = dm.solve(dm.QuantileRegression(x, y, quantile=0.5, ambiguity=dm.WassersteinBall(0)), "structured")
+    assert solution.status == "optimal"
+    assert solution.value == pytest.approx(quantile_regression_by_lp(x, y, 0.5, np.full(1501, 1 / 1501), 0.0))
+    assert solution.notes == ("The coefficients are not unique for x1: other values give the same loss.",)
