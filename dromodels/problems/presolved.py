@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 from dromodels.certificate.optimality import Certificate, Judge, better
 from dromodels.deadline import Deadline
@@ -30,6 +30,7 @@ class PresolvedProblem(SampledProblem):
     """Subclasses are frozen dataclasses. `outliers` is set only on the variants that the presolve makes."""
 
     outliers: Outliers | None = None
+    _knows_outliers = False
 
     def judge(self, deadline: Deadline) -> Judge:
         return Judge(self, deadline, None if self.outliers is None else self.outliers.gap_without_them)
@@ -49,7 +50,13 @@ class PresolvedProblem(SampledProblem):
 
     def _judged(self, hint: Candidate, deadline: Deadline) -> Certificate | None:
         """As for any candidate, the heights of outliers must not hide a gap."""
-        return with_fields(self, outliers=Outliers.of(self.targets())).judge(deadline).add(hint)
+        return self.knowing_outliers().judge(deadline).add(hint)
+
+    def knowing_outliers(self) -> Self:
+        """The problem with its `outliers` set. They are the same at every radius, so a path finds them once."""
+        if self._knows_outliers:
+            return self
+        return with_fields(self, outliers=Outliers.of(self.targets()), _knows_outliers=True)
 
     def solve_without_shifting(self, searcher: Searcher) -> Certificate | None:
         """With no outliers and no loose limits, this comes down to the driver's search."""

@@ -34,13 +34,15 @@ class ReadySubject(Subject):
     ) -> Iterator[Solution]:
         as_choice("solver", solver, SOLVERS)
         is_batched = solver in ("auto", STRUCTURED) and time_limit in (None, math.inf) and np.count_nonzero(radii) > 1
-        hints = _hints(self.problem, radii[radii > 0]) if is_batched else iter(())
+        batches = batches_for(self.problem) if is_batched else None
+        hints = iter(()) if batches is None else batches.candidates(radii[radii > 0])
+        problem = self.problem if batches is None else self.problem.knowing_outliers()
         start = None
         for radius in radii.tolist():
             request = as_request(solver, time_limit, **controls)
             with one_thread():
                 hint = next(hints, None) if radius else None
-            solution = solve_problem(self.problem.at_radius(radius), replace(request, start=start, hint=hint))
+            solution = solve_problem(problem.at_radius(radius), replace(request, start=start, hint=hint))
             start = {name: np.asarray(part) for name, part in solution.decision.items()} or None
             yield solution
 
@@ -92,12 +94,6 @@ def batches_for(problem: ReadyProblem) -> MarginBatches | None:
         return None
     outliers = Outliers.of(problem.targets())
     return None if outliers is not None and outliers.dominate else batches
-
-
-def _hints(problem: ReadyProblem, radii: Array) -> Iterator[Candidate]:
-    """A candidate for each radius, or none at all."""
-    batches = batches_for(problem)
-    return iter(()) if batches is None else batches.candidates(radii)
 
 
 @np.errstate(all="ignore")

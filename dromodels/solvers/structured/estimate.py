@@ -90,7 +90,7 @@ def _clearances(margins: Margins, values: Array, whitening: Array, n_kept: int) 
     """Near the kink, each size is divided by its sample's leverage."""
     clearances = np.abs(values)
     rows = np.flatnonzero(clearances <= width_of(values, BAND_SAFETY * n_kept / len(values)))
-    whitened = margins.take(rows).fitted(whitening).T
+    whitened = whitening.T @ margins.take(rows).design()
     leverages = np.sqrt(dot(whitened, whitened)) + TINY
     clearances[rows] *= leverages.mean() / leverages
     return clearances

@@ -45,21 +45,14 @@ _MANY_CELLS = 300_000
 _LEAST_SET_ASIDE = 0.65
 
 
-class _Smoothed(NamedTuple):
-    """Which samples are in the band, their weighted slopes, and the loss but for a constant."""
-
-    is_in_band: Array
-    slopes: Array
-    loss: float
-
-
 class _Direction(NamedTuple):
-    """Δθ; and the band's half-width h, the samples in the band, their loss and its gradient before the step."""
+    """Δθ; and before the step the band's half-width h, its samples, all weighted slopes, the loss and its gradient."""
 
     theta: Array
     width: float
     band: Array
-    smoothed: _Smoothed
+    slopes: Array
+    loss: float
     gradient: Array
 
 
@@ -109,20 +102,23 @@ class HuberMethod(NewtonMethod[_Direction, Array]):
         width = width_of(self.values, self.band_share * self.n_samples / len(self.values))
         if not width > _DEGENERATE_WIDTH * self.model.preconditioner.typical_margin:
             return None
-        smoothed = self._smoothed(self.values, width)
-        gradient = self.linear_cost - self.margins.weighted_sum(smoothed.slopes)
-        band = np.flatnonzero(smoothed.is_in_band)
+        clipped = self.values.clip(-width, width)
+        loss = self._loss(self.values, clipped, width)
+        band = np.flatnonzero(clipped == self.values)
+        slopes = self._slopes(clipped, width)
+        gradient = self.linear_cost - self.margins.weighted_sum(slopes)
         self.hessian = self._hessian(width, band)
         change = self.model.step(self.theta, gradient @ self.basis, self.hessian, mu=width * self.band_share)
-        return _Direction(change, width, band, smoothed, gradient)
+        return _Direction(change, width, band, slopes, loss, gradient)
 
     def step(self, direction: _Direction) -> bool:
         fitted_change = self.margins.fitted(direction.theta)
-        objective = direction.smoothed.loss + self._other_costs(self.theta)
+        objective = direction.loss + self._other_costs(self.theta)
         for length in _STEP_LENGTHS:
             theta = self.theta + length * direction.theta
             values = self.values - length * fitted_change
-            if self._smoothed(values, direction.width).loss + self._other_costs(theta) < objective:
+            loss = self._loss(values, values.clip(-direction.width, direction.width), direction.width)
+            if loss + self._other_costs(theta) < objective:
                 self.theta = theta
                 self.values = values
                 # Margins are spread about evenly over the band, so this many change sides in a full step.
@@ -162,16 +158,20 @@ class HuberMethod(NewtonMethod[_Direction, Array]):
         self._rows = rows if isinstance(self._rows, slice) else self._rows[rows]
         self.margins = self.margins.take(rows)
         self.values = self.values[rows]
-        self.linear_cost = direction.gradient + self.margins.weighted_sum(direction.smoothed.slopes[rows])
+        self.linear_cost = direction.gradient + self.margins.weighted_sum(direction.slopes[rows])
 
-    def _smoothed(self, values: Array, width: float) -> _Smoothed:
-        low, high = self.margins.slopes
-        clipped = values.clip(-width, width)
+    def _loss(self, values: Array, clipped: Array, width: float) -> float:
+        """That of the samples in play, but for a constant. `clipped` are the values, cut off at the band."""
         weighted = self.margins.weights * clipped
-        slopes = (low + high) / (high - low) * width * self.margins.weights
-        slopes += weighted
-        slopes /= 2 * width
-        return _Smoothed(clipped == values, slopes, slopes @ values - weighted @ clipped / (4 * width))
+        even_part = (weighted @ values - weighted @ clipped / 2) / width
+        return float(even_part + self.margins.slopes.tilt * (self.margins.weights @ values)) / 2
+
+    def _slopes(self, clipped: Array, width: float) -> Array:
+        """Each sample's slope times its weight. They overwrite `clipped`, since a new array would cost as much."""
+        clipped /= 2 * width
+        clipped += self.margins.slopes.tilt / 2
+        clipped *= self.margins.weights
+        return clipped
 
     def _other_costs(self, theta: Array) -> float:
         return float(self.linear_cost @ theta) + self.model.penalty(theta)
@@ -182,7 +182,7 @@ class HuberMethod(NewtonMethod[_Direction, Array]):
         n_used = max(_HESSIAN_SAMPLES_PER_PARAMETER * margins.n_parameters, self.n_samples // _HESSIAN_STRIDE)
         used = margins.take(band[:: max(len(band) // n_used, 1)])
         density = margins.weights[band].sum() / (2 * width)
-        hessian = weighted_gram(used.fitted(self.basis).T, used.weights * (density / used.weights.sum()))
+        hessian = weighted_gram(self.basis.T @ used.design(), used.weights * (density / used.weights.sum()))
         # In these coordinates, the covariance is about the identity.
         hessian.flat[:: len(hessian) + 1] += _HESSIAN_DAMPING * density
         return hessian

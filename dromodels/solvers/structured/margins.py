@@ -38,6 +38,11 @@ class TwoPieceLink(NamedTuple):
         return self.high - self.low
 
     @property
+    def tilt(self) -> float:
+        """The link is a multiple of |m| + tilt · m."""
+        return (self.high + self.low) / self.jump
+
+    @property
     def steepest_slope(self) -> float:
         return max(abs(self.low), abs(self.high))
 

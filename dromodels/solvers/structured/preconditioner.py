@@ -1,5 +1,7 @@
 """Coordinates in which the Newton systems of a margin problem are well conditioned."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy.linalg import null_space
 
@@ -22,14 +24,18 @@ class Preconditioner:
         self.typical_margin = typical_margin
         # distance · gain is the plain dual norm of units · (β, 1).
         self.units = np.zeros(margins.n_features + 1) if margins.norm is None else distance * margins.norm.units
-        design = margins.design()
-        self.basis = self._whitening_basis(design)
+        self.basis = self._whitening_basis()
         self.n_coordinates = self.basis.shape[1]
-        self.design = self.basis.T @ design
 
-    def _whitening_basis(self, design: Array) -> Array:
+    @cached_property
+    def design(self) -> Array:
+        """That of the samples, in these coordinates."""
+        return self.basis.T @ self.margins.design()
+
+    def _whitening_basis(self) -> Array:
         margins = self.margins
-        rows = design * np.sqrt(margins.weights)
+        rows = margins.design()
+        rows *= np.sqrt(margins.weights)
         ridge = self._ridge()
         if ridge.any():
             rows = np.concatenate([rows, np.eye(margins.n_parameters, margins.n_features) * ridge], axis=1)
@@ -57,7 +63,7 @@ class Preconditioner:
         theta = margins.centre()
         if not isinstance(margins.link, LogisticLink) and not margins.is_constrained:
             # In these coordinates, the normal equations of ridge regression have the identity as their matrix.
-            theta = self.theta(theta, self.design @ (margins.weights * margins.targets))
+            theta = self.theta(theta, margins.weighted_sum(margins.weights * margins.targets) @ self.basis)
         share = margins.forced_share
         if share is not None:
             theta[-1] += weighted_quantile(margins.at(theta), margins.weights, 1 - share)

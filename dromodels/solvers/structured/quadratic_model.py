@@ -23,7 +23,8 @@ class QuadraticModel:
         self.preconditioner = preconditioner
         self.margins = preconditioner.margins
         self.deadline = deadline
-        self.penalty_design = dense_design(preconditioner, preconditioner.design[:, :0])
+        self._no_samples = np.zeros((preconditioner.n_coordinates, 0))
+        self.penalty_design = dense_design(preconditioner, self._no_samples)
 
     def penalty(self, theta: Array) -> float:
         trading_cost = self.margins.trading_cost(theta) / self.margins.slopes.jump
@@ -50,7 +51,7 @@ class QuadraticModel:
         offset, *_ = np.linalg.lstsq(preconditioner.basis, origin - theta)
         cost = constraints.norm_bound_row + trading_costs(preconditioner, constraints) / self.margins.slopes.jump
         cost[: preconditioner.n_coordinates] = gradient + hessian @ offset
-        no_rows = DenseDesign(preconditioner.design[:, :0], preconditioner.basis)
+        no_rows = DenseDesign(self._no_samples, preconditioner.basis)
         program = Program(no_rows, [], cost, central_constraints(constraints, mu), hessian)
         return preconditioner.theta(origin, MehrotraMethod(program, self.deadline, _REDUCTION).run()) - theta
 

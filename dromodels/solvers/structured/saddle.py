@@ -104,7 +104,7 @@ def robust_saddle(
 ) -> Saddle:
     """Theorem 1 shifts the penalised problem's intercept, and gives the price and the moves."""
     shares = penalised.shares * (penalised.shares >= negligible_share)
-    np.maximum(shares, shares > 1 - negligible_share, out=shares)
+    np.maximum(shares, (shares > 1 - negligible_share).astype(float), out=shares)
     gain = margins.gain(penalised.theta)
     theta = penalised.theta.copy()
     if margins.has_intercept:

@@ -20,6 +20,7 @@ from dromodels.solvers.structured.mehrotra.terms import PerProgram
 from dromodels.solvers.structured.penalised import (
     FULL_REDUCTION,
     MU_PER_MARGIN,
+    balanced,
     solve_by_active_sets,
     solve_cold,
     solve_warm,
@@ -80,6 +81,10 @@ class Reduction:
     def kept_size(self) -> float:
         return float(np.abs(self.estimated[self.rows]).mean())
 
+    @cached_property
+    def reduced(self) -> Margins:
+        return _reduced(self.margins, self.rows, self.is_above)
+
     @property
     def _keeps_too_many(self) -> bool:
         return 2 * len(self.rows) >= self.margins.n_samples
@@ -100,12 +105,13 @@ class Reduction:
         missing = [self._missing(found) for found in self.margins.at(batch.theta).T]
         has_failed = np.array([len(rows) > 0 for rows in missing])
         again = self._keeping(np.concatenate(missing)).solve_batch(penalties[has_failed], starts[:, has_failed])
-        for reduced, is_solved_again in zip(batch.one_by_one(), has_failed, strict=True):
-            yield next(again) if is_solved_again else self._on_all_samples(reduced)
+        for reduced, penalty, is_solved_again in zip(batch.one_by_one(), penalties, has_failed, strict=True):
+            # On so few samples it costs little to remove the gradient that rounding leaves, which spares a hard proof.
+            yield next(again) if is_solved_again else self._on_all_samples(balanced(reduced, self.reduced, penalty))
 
     def _solve_reduced(self, penalty: PerProgram, start: Array) -> Saddle:
-        reduced = _reduced(self.margins, self.rows, self.is_above)
-        return solve_warm(reduced, penalty, self.deadline, start, MU_PER_MARGIN * self.kept_size, self.gap_reduction)
+        mu = MU_PER_MARGIN * self.kept_size
+        return solve_warm(self.reduced, penalty, self.deadline, start, mu, self.gap_reduction)
 
     def _missing(self, found: Array) -> Array:
         """The samples that must be kept too, given all margins at the reduced solution. Not if time is up."""

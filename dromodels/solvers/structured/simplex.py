@@ -77,8 +77,7 @@ def _smoothed_sizes(margins: Margins, design: Array, values: Array, mu: float, d
 
     The slope z = m / √(m² + μ²) is a variable of its own, so that a full step is safe even where m changes sign.
     """
-    low, high = margins.slopes
-    tilt = (high + low) / (high - low)
+    tilt = margins.slopes.tilt
     sizes = np.sqrt(values**2 + mu**2)
     duals = values / sizes
     for _ in range(_MOST_SMOOTHINGS):
