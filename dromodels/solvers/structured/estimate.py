@@ -21,9 +21,9 @@ from dromodels.solvers.structured.quadratic_model import QuadraticModel
 
 # The pilot subsample has this many samples, and this many more for each parameter.
 _PILOT_SAMPLES = 500
-_PILOT_SAMPLES_PER_PARAMETER = 50
+_PILOT_SAMPLES_PER_PARAMETER = 30
 # It has at least one sample in this many, so that few steps on all samples are left.
-_PILOT_STRIDE = 16
+_PILOT_STRIDE = 24
 # A column is rare if fewer than this many of the kept samples would have it. Its samples are then this many times as
 # likely to be drawn for the pilot, and to be kept.
 _RARE_KEPT = 6

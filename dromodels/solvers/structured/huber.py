@@ -33,7 +33,7 @@ _USUAL_TAIL = 0.25
 _DEGENERATE_WIDTH = 1e-9
 # The Hessian uses this many samples for each parameter, and at least one in _HESSIAN_STRIDE of all samples.
 _HESSIAN_SAMPLES_PER_PARAMETER = 30
-_HESSIAN_STRIDE = 60
+_HESSIAN_STRIDE = 150
 # The band may miss a direction, so this share of the covariance of all samples is added to the Hessian.
 _HESSIAN_DAMPING = 0.05
 # The line search tries these in turn.

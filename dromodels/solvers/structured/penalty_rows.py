@@ -36,7 +36,9 @@ def is_wide(margins: Margins) -> bool:
     """Whether the Newton systems are smaller on the samples' side. Without a penalty, whitening sees to that."""
     if margins.n_features <= margins.n_samples:
         return False
-    return _n_coupled(margins) > margins.n_samples if is_sparse(margins.features) else bool(margins.can_move[:-1].any())
+    if not is_sparse(margins.features):
+        return bool(margins.can_move[:-1].any())
+    return _least_coupled(margins) > margins.n_samples or _n_coupled(margins) > margins.n_samples
 
 
 def has_kernel(margins: Margins) -> bool:
@@ -53,6 +55,12 @@ def _n_coupled(margins: Margins) -> int:
     from dromodels.solvers.structured.mehrotra.sparse_design import blocks_of
 
     return blocks_of(margins.features).n_coupled
+
+
+def _least_coupled(margins: Margins) -> int:
+    """A quick bound on that. Columns that share no sample have at most one entry for each sample between them."""
+    lengths = np.sort(np.bincount(margins.features.indices))
+    return int(np.count_nonzero(lengths.cumsum() > margins.n_samples))
 
 
 def _tall_design(margins: Margins, distance: PerProgram) -> DenseDesign:
