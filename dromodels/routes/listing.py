@@ -5,6 +5,7 @@ from dromodels.routes.classes import ClassesRoute
 from dromodels.routes.dual_descent import DualDescentRoute
 from dromodels.routes.explicit_dual import ExplicitDualRoute
 from dromodels.routes.fixed_loss import FixedLossRoute
+from dromodels.routes.intervals import IntervalsRoute
 from dromodels.routes.margins import MarginRoute
 from dromodels.routes.named_solver import NamedSolverRoute
 from dromodels.routes.newsvendor import CoupledItemsRoute, NewsvendorRoute, ReweightedItemsRoute
@@ -14,6 +15,7 @@ from dromodels.routes.square_cuts import SquareCutsRoute
 ROUTES: list[Route] = [
     FixedLossRoute(),
     MarginRoute(),
+    IntervalsRoute(),
     ClassesRoute(),
     SquareCutsRoute(before_dual=True),
     DualDescentRoute(before_dual=True),

@@ -11,6 +11,7 @@ BALLS = {
     "order 2": dm.WassersteinBall(0.1, 2, 2),
     "order 1": dm.WassersteinBall(0.05, 1, 2),
     "hard": dm.WassersteinBall(0.05, np.inf, np.inf),
+    "hard, norm 2": dm.WassersteinBall(0.05, np.inf, 2),
     "regularized": dm.RegularizedBall(0.02, dm.ChiSquared(), dm.SoftBallCost(0.02, dm.PowerPenalty(scale=20))),
 }
 

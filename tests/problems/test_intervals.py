@@ -1,0 +1,35 @@
+"""Order and norm ∞ in a box, by the interior-point method alone, against the explicit dual."""
+
+import numpy as np
+import pytest
+
+import dromodels as dm
+from tests.helpers import close, solved
+
+
+def table(seed):
+    """A third of the numbers lie on the box's sides. Some samples have no weight."""
+    rng = np.random.default_rng(seed)
+    x = (1.5 * rng.uniform(size=(40, 3)) - 0.25).clip(0, 1)
+    y = (x - 0.5) @ [4, -3, 2] + rng.normal(size=40)
+    return x, y, rng.uniform(size=40) * (rng.random(40) < 0.9)
+
+
+def assert_agrees_with_the_explicit_dual(problem):
+    assert solved(problem, "structured").value == close(solved(problem, "clarabel").value)
+
+
+@pytest.mark.parametrize("options", [{}, {"coef_bound": 2.0}, {"fit_intercept": False}], ids=str)
+def test_hinge_loss(options):
+    x, y, weights = table(seed=1)
+    ball = dm.WassersteinBall(0.05, np.inf, np.inf, units=[1, 2, 0])
+    common = {"ambiguity": ball, "support": dm.Box(0, 1), "weights": weights}
+    assert_agrees_with_the_explicit_dual(dm.Classification(x, y > 0, loss_function="hinge", **common, **options))
+
+
+@pytest.mark.parametrize("options", [{"quantile": 0.2}, {"quantile": 0.5, "perturb": "features"}], ids=str)
+def test_quantile_regression(options):
+    x, y, weights = table(seed=2)
+    ball = dm.WassersteinBall(0.1, np.inf, np.inf)
+    common = {"ambiguity": ball, "support": dm.Box(0, [1, 1, np.inf]), "weights": weights}
+    assert_agrees_with_the_explicit_dual(dm.QuantileRegression(x, y, **common, **options))
