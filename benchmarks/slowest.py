@@ -1,8 +1,9 @@
 """Jobs beside the fastest paths, on which we are likeliest to lose to a peer. Times are CPU times.
 
-python -m benchmarks.slowest [WORD ...]
+python -m benchmarks.slowest [WORD ...] [--seed N]
 """
 
+import argparse
 import subprocess
 import sys
 import tempfile
@@ -18,13 +19,12 @@ import dromodels as dm
 from benchmarks import data
 from benchmarks.timing import Job, certified, peer, report, use_cpu_time
 
-SEED = 7
 CVXPY = "CVXPY + Clarabel"
 TARGET = 2
 
 
-def least(objective):
-    return cp.Problem(cp.Minimize(objective)).solve("CLARABEL")
+def least(objective, constraints=()):
+    return cp.Problem(cp.Minimize(objective), constraints).solve("CLARABEL")
 
 
 def under_chi_squared(losses, radius):
@@ -42,6 +42,31 @@ def cvxpy_newsvendor(demand, holding, shortage, radius):
     orders = cp.Variable((1, demand.shape[1]), nonneg=True)
     unmet = demand - np.ones((len(demand), 1)) @ orders
     return under_chi_squared(cp.pos(unmet) @ (holding + shortage) - unmet @ holding, radius)
+
+
+def cvxpy_coupled_newsvendor(demand, holding, shortage, ball):
+    """Order 1 adds a constant. Under norm 1 a sample moves in the one item where that gains most."""
+    orders = cp.Variable((1, demand.shape[1]), nonneg=True)
+    unmet = demand - np.ones((len(demand), 1)) @ orders
+    if ball.order == 1:
+        steepest = np.linalg.norm(np.maximum(holding, shortage), ball.norm / (ball.norm - 1))
+        return least(cp.mean(cp.pos(unmet) @ (holding + shortage) - unmet @ holding) + ball.radius * steepest)
+    costs = cp.Variable(demand.shape)
+    gains = cp.Variable((len(demand), 1))
+    # At order 2, the slope g gains g² · step / 2, and the budget costs radius² / (2 · step).
+    step = cp.Variable(nonneg=True)
+    constraints = []
+    for slopes in (-holding, shortage):
+        regrets = costs - unmet @ np.diag(slopes)
+        premiums = np.tile(slopes**2 / 2 if ball.order == 2 else ball.radius * np.abs(slopes), (len(demand), 1))
+        constraints += [regrets >= 0, gains + regrets >= (step * premiums if ball.order == 2 else premiums)]
+    budget = ball.radius**2 * cp.inv_pos(2 * step) if ball.order == 2 else 0
+    return least(cp.sum(costs) / len(demand) + cp.mean(gains) + budget, constraints)
+
+
+def cvxpy_plain_newsvendor(demand, holding, shortage):
+    """It returns nothing, since its value is not the one that is compared."""
+    cvxpy_coupled_newsvendor(demand, holding, shortage, dm.WassersteinBall(0))
 
 
 def cvxpy_logistic(x, y, radius):
@@ -81,18 +106,28 @@ def cvxpy_small_blocks(demand, radius):
     return cp.Problem(cp.Minimize(cost), [cp.sum(orders) <= demand.mean(axis=0).sum()]).solve("CLARABEL")
 
 
-def solver_jobs():
-    demand = data.newsvendor(30, 100, SEED)[0]
+def solver_jobs(seed):
+    demand = data.newsvendor(30, 100, seed)[0]
     ours = partial(certified, small_blocks, demand, 1.0)
     yield Job("100 blocks of 30 samples", TARGET, ours, peer(CVXPY, cvxpy_small_blocks, demand, 1.0))
 
-    demand, holding, shortage = data.newsvendor(2000, 20, SEED)
+    demand, holding, shortage = data.newsvendor(2000, 20, seed)
     ball = dm.DivergenceBall(0.05, dm.ChiSquared())
-    ours = partial(certified, dm.Newsvendor, demand, holding=holding, shortage=shortage, ambiguity=ball)
+    newsvendor = partial(certified, dm.Newsvendor, demand, holding=holding, shortage=shortage)
+    ours = partial(newsvendor, ambiguity=ball)
     rival = peer(CVXPY, cvxpy_newsvendor, demand, holding, shortage, ball.radius)
     yield Job("Newsvendor, χ², 20 items x 2,000", TARGET, ours, rival)
 
-    x, y = data.classification(2000, 20, SEED)
+    # CVXPY would need all 2²⁰ pieces for the last two, so they are set beside its time for the sample average.
+    for order, norm in [(1, 2), (2, 1), (np.inf, 1), (2, np.inf), (np.inf, 2)]:
+        ball = dm.WassersteinBall(1.0, order, norm)
+        rival = peer(CVXPY, cvxpy_coupled_newsvendor, demand, holding, shortage, ball)
+        if 1 not in (order, norm):
+            rival = peer(f"{CVXPY}, without a ball", cvxpy_plain_newsvendor, demand, holding, shortage)
+        name = f"Newsvendor, order {order:g}, norm {norm:g}, 20 items x 2,000"
+        yield Job(name, TARGET, partial(newsvendor, ambiguity=ball), rival)
+
+    x, y = data.classification(2000, 20, seed)
     x = x.clip(-1, 1)
     classify = partial(certified, dm.Classification, x, y)
     ours = partial(classify, loss_function="logistic", ambiguity=dm.DivergenceBall(0.05, dm.TotalVariation()))
@@ -108,8 +143,8 @@ def run(*command):
     subprocess.run([sys.executable, *command], check=True, capture_output=True)
 
 
-def command_job(folder):
-    x, y = data.regression(200_000, 20, seed=SEED)[:2]
+def command_job(folder, seed):
+    x, y = data.regression(200_000, 20, seed=seed)[:2]
     path = str(Path(folder, "table.csv"))
     pd.DataFrame(x).add_prefix("x").assign(y=y).round(5).to_csv(path, index=False)
     ours = partial(run, "-m", "dromodels", "fit", path, "--target", "y", "--radius", "0", "--cv", "0")
@@ -121,7 +156,15 @@ def command_job(folder):
     return Job("`dromodels fit` on a CSV file of 200,000 x 20", TARGET, ours, rival)
 
 
-if __name__ == "__main__":
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("words", nargs="*")
+    parser.add_argument("--seed", type=int, default=7)
+    options = parser.parse_args()
     use_cpu_time()
     with tempfile.TemporaryDirectory() as folder:
-        sys.exit(report([*solver_jobs(), command_job(folder)], sys.argv[1:]))
+        return report([*solver_jobs(options.seed), command_job(folder, options.seed)], options.words)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -31,10 +31,7 @@ def worst_case_bounds(
 ) -> WorstCaseBounds:
     """Bounds on the worst case of the candidate's decision. Its plan must have been repaired."""
     if isinstance(sampled_loss, SampledCoupledMaxima):
-        # It needs HiGHS, which takes longer to import than other losses take to solve.
-        from dromodels.certificate.recourse.maxima import coupled_bounds
-
-        return coupled_bounds(sampled_loss, columns, deadline)
+        return _of_coupled_maxima(sampled_loss, candidate, columns, deadline)
     bounds = _from_multipliers(sampled_loss, candidate, columns, deadline)
     stage = sampled_loss.ambiguity_set.transport_stage
     if bounds.is_closed or not (isinstance(stage, NormTransport) and sampled_loss.has_gradients()):
@@ -44,6 +41,17 @@ def worst_case_bounds(
         bounds = bounds.with_upper(upper_bound(transform, search.prices))
     plan = sampled_loss.ambiguity_set.repaired(attack(sampled_loss, stage, deadline))
     return bounds.with_distribution(checked_distribution(sampled_loss, plan, columns))
+
+
+def _of_coupled_maxima(
+    sampled_loss: SampledCoupledMaxima, candidate: Candidate, columns: Sequence[str] | None, deadline: Deadline
+) -> WorstCaseBounds:
+    if sampled_loss.has_sides and (bounds := _from_multipliers(sampled_loss, candidate, columns, deadline)).is_closed:
+        return bounds
+    # It needs HiGHS, which takes longer to import than other losses take to solve.
+    from dromodels.certificate.recourse.maxima import coupled_bounds
+
+    return coupled_bounds(sampled_loss, columns, deadline)
 
 
 def _from_multipliers(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from dromodels.losses.limits import MOST_CELLS
 from dromodels.losses.loss import Approximation, SupportPrices
 from dromodels.losses.pieces import Pieces
 from dromodels.losses.piecewise import PiecewiseLoss, SampledPieces
+from dromodels.losses.side_transform import AlongSides, has_sides
 from dromodels.losses.slope_transform import AlongSlopes
 
 MOST_PIECES = 4096
@@ -119,8 +121,15 @@ class CoupledMaxima(PiecewiseLoss):
 
 @dataclass(frozen=True, eq=False)
 class SampledCoupledMaxima(SampledMaxAffine):
+    @cached_property
+    def has_sides(self) -> bool:
+        """Whether it has a c-transform without being stated as a recourse."""
+        return has_sides(self.loss.terms, self.ambiguity_set)
+
     def c_transform_by_norm(self, transport: Transport) -> CTransform:
-        raise self.loss.no_program()
+        if not self.has_sides:
+            raise self.loss.no_program()
+        return AlongSides.of(self)
 
     def c_transform_within_support(self) -> CTransform | None:
         return None

@@ -8,6 +8,7 @@ steepest gain just pays. Going on along such a piece, a ray, then spends any bud
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -66,23 +67,17 @@ class PieceTransform(CTransform):
         return shortfalls <= _KINK_ROUNDING * self.sampled_loss.size
 
     def plan_at_lowest_price(self, atoms: Atoms, unspent: float) -> TransportPlan:
-        travel = unspent * self.lowest_price / self.steepest_gain * (1 - _BUDGET_ROUNDING)
-        atoms = atoms._replace(mass=np.maximum(atoms.mass, _LEAST_MASS))
         by_term = ((term, *self._steepest_pieces(term)) for term in range(len(self.terms)))
         term, slots, shortfalls = min(by_term, key=lambda each: each[2].min())
-        travellers = np.flatnonzero(self.is_on_piece(shortfalls))
-        attained = len(travellers) > 0
-        if not attained:
-            # Mass that changes to the steepest piece loses its shortfall, so only a vanishing mass does.
-            sample = int(shortfalls.argmin())
-            harmless = max(self.sampled_loss.size, self.steepest_gain * travel) / max(shortfalls[sample], TINY)
-            atoms = _split(atoms, sample, VANISHING * min(atoms.mass[sample], harmless))
-            travellers = np.array([sample + 1])
+        premium = self.lowest_price * unspent
+        ray = start_ray(atoms, self.is_on_piece(shortfalls), shortfalls, max(self.sampled_loss.size, premium))
+        length = ray.length(premium / self.steepest_gain)
+        atoms = ray.atoms
+        travellers = ray.travellers
         samples = atoms.samples[travellers]
-        length = travel / atoms.mass[travellers].sum()
         atoms.choices[term, travellers] = slots[samples]
         atoms.steps[:, travellers] = self.steps_on_ray(term, atoms.choices[:, travellers], samples, length)
-        return replace(self.plan(atoms), attained=attained)
+        return replace(self.plan(atoms), attained=ray.is_attained)
 
     def _steepest_pieces(self, term: int) -> tuple[Array, Array]:
         """For each sample, the slot of a term's highest piece among the steepest, and how far it is below the top."""
@@ -95,6 +90,30 @@ class PieceTransform(CTransform):
             highest, slots[block] = best_slots(values, np.where(is_steepest, 0.0, -np.inf))
             shortfalls[block] = values.max(axis=0) - highest
         return slots, shortfalls
+
+
+class Ray(NamedTuple):
+    """Among the `atoms`, the `travellers` are to go along a steepest piece."""
+
+    atoms: Atoms
+    travellers: Array
+    is_attained: bool
+
+    def length(self, travel: float) -> float:
+        """How far they go, if mass times distance is `travel`."""
+        return travel * (1 - _BUDGET_ROUNDING) / self.atoms.mass[self.travellers].sum()
+
+
+def start_ray(atoms: Atoms, is_on_piece: Array, shortfalls: Array, size: float) -> Ray:
+    """At each sample, the steepest piece lies `shortfalls` below the loss. `size` is that of the worst case."""
+    atoms = atoms._replace(mass=np.maximum(atoms.mass, _LEAST_MASS))
+    if is_on_piece.any():
+        return Ray(atoms, np.flatnonzero(is_on_piece), is_attained=True)
+    # Mass that changes to the steepest piece loses its shortfall, so only a vanishing mass does.
+    sample = int(shortfalls.argmin())
+    harmless = size / max(shortfalls[sample], TINY)
+    atoms = _split(atoms, sample, VANISHING * min(atoms.mass[sample], harmless))
+    return Ray(atoms, np.array([sample + 1]), is_attained=False)
 
 
 def _split(atoms: Atoms, atom: int, mass: float) -> Atoms:

@@ -8,7 +8,7 @@ from dromodels.routes.fixed_loss import FixedLossRoute
 from dromodels.routes.intervals import IntervalsRoute
 from dromodels.routes.margins import MarginRoute
 from dromodels.routes.named_solver import NamedSolverRoute
-from dromodels.routes.newsvendor import CoupledItemsRoute, NewsvendorRoute, ReweightedItemsRoute
+from dromodels.routes.newsvendor import CoupledItemsRoute, NewsvendorRoute, ReweightedItemsRoute, SidesRoute
 from dromodels.routes.pyomo_model import BlockRoute, ConicRoute, LocalRoute
 from dromodels.routes.square_cuts import SquareCutsRoute
 
@@ -21,6 +21,7 @@ ROUTES: list[Route] = [
     DualDescentRoute(before_dual=True),
     NewsvendorRoute(),
     ReweightedItemsRoute(),
+    SidesRoute(),
     CoupledItemsRoute(),
     ExplicitDualRoute(),
     SquareCutsRoute(before_dual=False),

@@ -1,18 +1,22 @@
-"""A search over the budget's price, with a sort at each price, for a loss that is a sum over items."""
+"""The routes for a loss that is a sum over items. The first is a search over the price, with a sort at each."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.ambiguity.transport_stages import NoTransport
 from dromodels.certificate.bounds import closed_gap
 from dromodels.inputs import Array
 from dromodels.interfaces import Candidate, Problem, Request, Route, SampledProblem
 from dromodels.losses.max_affine import FEW_PIECES, n_multiplied
 from dromodels.losses.pieces import Pieces
+from dromodels.losses.side_transform import has_sides
 from dromodels.routes.structured import STRUCTURED, StructuredRoute
+from dromodels.solvers.structured.coupled_newsvendor import CoupledNewsvendor
 from dromodels.solvers.structured.newsvendor import NewsvendorSolver, splits_by_item
 from dromodels.solvers.structured.reweighted_newsvendor import ReweightedNewsvendor
 
@@ -35,6 +39,14 @@ class HasItems(SampledProblem):
 def _data_of(problem: HasItems) -> tuple[AmbiguitySet, Array, float]:
     capacity = np.inf if problem.capacity is None else problem.capacity
     return problem.ambiguity_set, np.array([-problem.holding, problem.shortage]), capacity
+
+
+def _any_losses(problem: HasItems) -> list[Pieces]:
+    return problem.item_losses(np.zeros(len(problem.holding)))
+
+
+def _has_many_pieces(problem: HasItems) -> bool:
+    return n_multiplied(_any_losses(problem), problem.ambiguity_set) > FEW_PIECES
 
 
 class NewsvendorRoute(StructuredRoute):
@@ -60,13 +72,33 @@ class ReweightedItemsRoute(StructuredRoute):
             yield Candidate(dict.fromkeys(problem.axes, quantities), STRUCTURED, plan)
 
 
+class SidesRoute(StructuredRoute):
+    """Where a move ties the items together, and costs a power of its length."""
+
+    def fits(self, problem: Problem) -> bool:
+        if not isinstance(problem, HasItems) or problem.ambiguity_set.shifts_mass:
+            return False
+        is_large = problem.ambiguity_set.samples.size >= _FEWEST_CELLS or _has_many_pieces(problem)
+        return is_large and has_sides(_any_losses(problem), problem.ambiguity_set)
+
+    def candidates(self, problem: HasItems, request: Request) -> Iterator[Candidate]:
+        is_multiplied_out = problem.loss_of(problem.zero_decision()).n_terms == 1
+        for quantities, plan in CoupledNewsvendor(*_data_of(problem)).saddle_points(closed_gap(), request.deadline):
+            restated = _on_multiplied_pieces(plan) if is_multiplied_out else plan
+            yield Candidate(dict.fromkeys(problem.axes, quantities), STRUCTURED, restated)
+
+
+def _on_multiplied_pieces(plan: TransportPlan) -> TransportPlan:
+    """In the one term, the items' slots are the binary digits of a slot."""
+    digits = 2 ** np.arange(len(plan.slots))[None, ::-1]
+    return replace(plan, slots=digits @ plan.slots)
+
+
 class CoupledItemsRoute(Route):
     """Where a move ties many items together, the newsvendor is solved as a model with one block."""
 
     def takes(self, problem: Problem, request: Request) -> bool:
-        if request.solver not in ("auto", STRUCTURED) or not isinstance(problem, HasItems):
-            return False
-        return n_multiplied(problem.item_losses(np.zeros(len(problem.holding))), problem.ambiguity_set) > FEW_PIECES
+        return request.solver in ("auto", STRUCTURED) and isinstance(problem, HasItems) and _has_many_pieces(problem)
 
     def candidates(self, problem: HasItems, request: Request) -> Iterator[Candidate]:
         # Pyomo takes longer to import than the other routes take to finish.

@@ -15,7 +15,7 @@ from dromodels.inputs import Array, InputError, as_number, require_dense_fits, r
 from dromodels.interfaces import Decision
 from dromodels.labels import by_label, read_table, read_vector
 from dromodels.losses.loss import Loss, SampledLoss
-from dromodels.losses.max_affine import arrange
+from dromodels.losses.max_affine import SampledMaxAffine, arrange
 from dromodels.losses.pieces import Pieces
 from dromodels.problems.base import Labels, ReadyProblem
 from dromodels.problems.linear import variables
@@ -119,9 +119,10 @@ class Newsvendor(ReadyProblem, HasItems):
     def lower_bounds(
         self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float, deadline: Deadline
     ) -> Iterator[float]:
+        assert isinstance(sampled_loss, SampledMaxAffine)
         # Ordering a unit more changes each piece as a unit less of demand does.
         slopes = np.zeros(len(self.dims))
-        for term, slots in zip(sampled_loss.loss.epigraph().terms, plan.slots, strict=True):
+        for term, slots in zip(sampled_loss.loss.terms, plan.slots, strict=True):
             slopes[term.columns] -= np.bincount(slots, plan.mass, len(term.factors)) @ term.slopes_on(term.columns)
         # No optimal order is so large that holding it costs more than the whole objective.
         mean_demand = self.ambiguity_set.point_weights @ self.demand
