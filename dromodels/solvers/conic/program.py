@@ -17,6 +17,8 @@ _LARGE = 30_000
 # Ipopt's factorisation gathers the arguments of norms into one dense front, which no time limit can interrupt. From
 # this many it takes a second, and at three times as many a minute.
 _MOST_NORM_ARGUMENTS = 1_000
+# With this many cones of any kind Ipopt takes two seconds, and with twice as many it can stall.
+_MOST_CONES = 1_000
 # The cones of powers and exponentials have this many rows. Only a norm has more.
 _NARROW_CONE = 3
 
@@ -101,7 +103,9 @@ class Program:
     def is_large(self) -> bool:
         """Whether it is continuous, and so large that Clarabel should be asked first."""
         n_norm_arguments = sum(family.size * family.n_cones for family in self.cones if family.size > _NARROW_CONE)
-        return (self.n_coefficients > _LARGE or n_norm_arguments > _MOST_NORM_ARGUMENTS) and not self.integer.any()
+        n_cones = sum(family.n_cones for family in self.cones)
+        is_hard_for_ipopt = n_norm_arguments > _MOST_NORM_ARGUMENTS or n_cones > _MOST_CONES
+        return (self.n_coefficients > _LARGE or is_hard_for_ipopt) and not self.integer.any()
 
     @property
     def binary(self) -> Array:
