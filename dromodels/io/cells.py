@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import singledispatch
 
 import numpy as np
 
@@ -72,6 +73,13 @@ def shown_mark(cells: Sequence[str]) -> str:
     return next((marks[0] for marks in map(marks_of, cells) if len(marks) == 1), "")
 
 
+@singledispatch
+def with_marks(cells: Sequence[str]) -> Iterator[str]:
+    """The cells that hold a point or a comma."""
+    return (cell for cell in cells if "." in cell or "," in cell)
+
+
+@singledispatch
 def as_numbers(cells: Sequence[str], mark: str) -> Array:
     """NaN for a missing cell, and infinity for one that is no number."""
     if mark == "." and not "".join(cells).translate(_WITHOUT_PLAIN_NUMBERS):

@@ -122,7 +122,7 @@ def _categories(table: Table, name: str, base: str = "") -> Feature:
     return Feature(name, tuple(" ".join(spellings[key].split()) for key in order))
 
 
-def _rarely_repeats(column: list[str]) -> bool:
+def _rarely_repeats(column: Sequence[str]) -> bool:
     n_distinct = len(set(column))
     never_repeats = n_distinct == len(column) > 2
     return never_repeats or n_distinct > max(_MAJORITY * len(column), _FEW_CATEGORIES)

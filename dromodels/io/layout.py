@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import NamedTuple, TypeVar
 
 from dromodels.inputs import Array, InputError
@@ -16,6 +16,8 @@ ONE_ROW = "If the header has several rows, merge them into one."
 # The header and the delimiter are sought in this many rows, within this many characters.
 HEAD = 60
 _HEAD_CHARACTERS = 1_000_000
+# They hold the header and that many rows below it, even with empty lines among them.
+_HEAD_LINES = 4 * HEAD
 
 _Row = tuple[str, ...]
 _Item = TypeVar("_Item")
@@ -25,7 +27,7 @@ class Column(NamedTuple):
     """`is_stored` says which cells the file holds as numbers, so that no decimal mark applies. Text files hold none."""
 
     name: str
-    cells: list[str]
+    cells: Sequence[str]
     is_stored: Array | None = None
 
 
@@ -33,19 +35,21 @@ class Contents(NamedTuple):
     """`lines` has each row's number in its file. Only a text file has a `delimiter`."""
 
     columns: list[Column]
-    lines: list[int]
+    lines: Sequence[int]
     delimiter: str = ""
 
     def place(self, row: int) -> str:
         return f"line {self.lines[row]} (row {row + 1})" if self.delimiter else f"row {self.lines[row]}"
 
 
-def contents_of_text(source: str, text: str, wanted: Sequence[str]) -> Contents:
+def contents_of_text(source: str, text: str, wanted: Sequence[str], *, only_head: bool = False) -> Contents:
     """`source` is what messages call the file. `wanted` names help to find the header."""
     delimiter = _delimiter(text)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    lines = io.StringIO(text[: text.rfind("\n", 0, _HEAD_CHARACTERS) + 1] if only_head else text)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    numbered = ((reader.line_num, row) for row in reader)
     try:
-        return contents_of_rows(source, ((reader.line_num, row) for row in reader), wanted, delimiter)
+        return contents_of_rows(source, islice(numbered, _HEAD_LINES if only_head else None), wanted, delimiter)
     except csv.Error as error:
         raise InputError(f"{source}, line {reader.line_num}: {error}. Check the quotes.") from None
 
@@ -83,9 +87,17 @@ def _require_full_rows(at: str, lines: list[int], header: _Row, rows: list[_Row]
             )
 
 
+def may_be_total(row: Sequence[str]) -> bool:
+    return matches(r"(grand )?(totals?|sum)\W*", _label(row))
+
+
+def _label(row: Sequence[str]) -> str:
+    return next(filter(str.strip, row))
+
+
 def _require_no_total(place: str, rows: list[_Row]) -> None:
-    label = next(filter(str.strip, rows[-1]))
-    if matches(r"(grand )?(totals?|sum)\W*", label) and sum(label in row for row in rows) == 1:
+    label = _label(rows[-1])
+    if may_be_total(rows[-1]) and sum(label in row for row in rows) == 1:
         raise InputError(f"{place}: this row looks like a total. Remove it.")
 
 

@@ -19,6 +19,8 @@ PARQUET = (".parquet", ".pq")
 # The module of the standard library for each ending.
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".feather", ".zst")
+# From this many characters, Arrow saves more time than it takes to import.
+_LONG_TEXT = 2_000_000
 
 
 def ending(path: str | Path) -> str:
@@ -44,7 +46,13 @@ def read_contents(path: str, wanted: Sequence[str], encoding: str | None, sheet:
         from dromodels.io.typed_tables import contents_of_parquet
 
         return contents_of_parquet(path)
-    return contents_of_text(source_name(path), _text(path, encoding or "UTF-8"), wanted)
+    text = _text(path, encoding or "UTF-8")
+    if len(text) > _LONG_TEXT:
+        from dromodels.io.long_text import contents_of_long_text
+
+        if contents := contents_of_long_text(source_name(path), text, wanted):
+            return contents
+    return contents_of_text(source_name(path), text, wanted)
 
 
 def _text(path: str, encoding: str) -> str:

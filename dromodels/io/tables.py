@@ -63,10 +63,10 @@ class Table:
             raise InputError(f"{self.path} has no column {wanted!r}.{hint}")
         return self._names[folded(wanted)]
 
-    def text(self, name: str) -> list[str]:
+    def text(self, name: str) -> Sequence[str]:
         return self.columns[self.name(name)].cells
 
-    def as_written(self, name: str) -> list[str]:
+    def as_written(self, name: str) -> Sequence[str]:
         """With a blank left blank, even where it is a category."""
         return self._as_written[self.name(name)].cells
 
@@ -78,7 +78,7 @@ class Table:
         return InputError(f"{self.path}, {self._contents.place(int(row))}, column {name!r}: {cause}")
 
     def empty_cell(self, row: int | np.intp, name: str, *, is_category: bool) -> InputError:
-        cell = self.text(name)[row]
+        cell = self.text(name)[int(row)]
         fault = f"{cell!r:.40} stands for a missing value" if cell else "the cell is empty"
         cause = f"{fault}. Fill it in, or pass --drop-missing."
         if is_category and self.options.blank_category is not None:
@@ -96,7 +96,7 @@ class Table:
         if column.is_stored is not None:
             stored = [cell or "nan" for cell in compress(column.cells, column.is_stored)]
             numbers[column.is_stored] = np.array(stored, float)
-        for row in np.flatnonzero(abs(numbers) > LARGEST_ENTRY):
+        for row in map(int, np.flatnonzero(abs(numbers) > LARGEST_ENTRY)):
             cause = f"is not a number with the decimal mark {mark!r}, or is beyond ±{LARGEST_ENTRY:g}"
             raise self.error(row, name, f"{column.cells[row]!r:.40} {cause}. Correct it, or --ignore the column.")
         numbers[np.isin(numbers, self.options.missing)] = np.nan
@@ -110,10 +110,10 @@ class Table:
     def _shown_marks(self) -> set[str]:
         return {cells.shown_mark(_sample(_written(column))) for column in self.columns.values()} - {""}
 
-    def _decimal_mark(self, name: str, written: list[str]) -> str:
+    def _decimal_mark(self, name: str, written: Sequence[str]) -> str:
         """The mark that the column shows. If all its cells are like 1,234, the one that the other columns show."""
-        mark = cells.shown_mark(list(islice(filter(_has_mark, written), SAMPLE)))
-        doubtful = next(filter(marks_of, filter(_has_mark, written)), None)
+        mark = cells.shown_mark(list(islice(cells.with_marks(written), SAMPLE)))
+        doubtful = next(filter(marks_of, cells.with_marks(written)), None)
         if mark or not doubtful:
             return mark or "."
         may_be_comma = self._contents.delimiter == ";" or "," in doubtful
@@ -123,15 +123,11 @@ class Table:
         return min(self._shown_marks, default=".")
 
 
-def _has_mark(cell: str) -> bool:
-    return "." in cell or "," in cell
-
-
-def _sample(column: list[str]) -> list[str]:
+def _sample(column: Sequence[str]) -> list[str]:
     return cells.filled(column[:: len(column) // SAMPLE + 1]) or cells.filled(column)
 
 
-def _written(column: Column) -> list[str]:
+def _written(column: Column) -> Sequence[str]:
     """The cells that the file holds as text. The others are empty."""
     if column.is_stored is None:
         return column.cells
