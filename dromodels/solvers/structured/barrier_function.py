@@ -157,12 +157,12 @@ class BarrierFunction(Generic[LevelsT]):
     def at(self, v: Array, state: Array, slack: Array, mu: float) -> Point[LevelsT]:
         price = state[-1]
         levels = self.level_function.levels(state, mu)
-        mass, scores, value = self._reweighted(levels.values, price)
+        mass, scores, value = self._reweighted(levels.values, price, mu)
         value += price * self.budget + self.level_function.cost @ v
         value += mu * (self.regularisation @ v**2 / 2 + self.side_weight * self.constraints.barrier(slack))
         return Point(v, state, slack, levels, mass, scores, value)
 
-    def _reweighted(self, levels: Array, price: float) -> tuple[Array, Array, float]:
+    def _reweighted(self, levels: Array, price: float, mu: float) -> tuple[Array, Array, float]:
         """The masses, the scores and the minimum over ρ, which equals p·s − λ D_f(p ‖ w)."""
         top = levels.max()
         if self.divergence is None or not top < math.inf:
@@ -182,10 +182,14 @@ class BarrierFunction(Generic[LevelsT]):
         gradient = function.gradient(point.levels, point.mass)
         gradient[-1] += self.budget
         if self.divergence is not None:
-            gradient[-1] -= self.weights @ self.divergence.value(point.mass / self.weights)
+            gradient[-1] -= self._spent_on_reweighting(point, mu)
         gradient = gradient @ function.coordinates + function.cost
         gradient -= self.side_duals(point, mu) @ self.constraints.matrix
         return gradient + mu * self.regularisation * point.v
+
+    def _spent_on_reweighting(self, point: Point[LevelsT], mu: float) -> float:
+        assert self.divergence is not None
+        return float(self.weights @ self.divergence.value(point.mass / self.weights))
 
     def hessian(self, point: Point[LevelsT], mu: float, complementarity: Array) -> Array:
         """`complementarity` is each side constraint's slack times dual. With μ for each, this is ∇²φ."""
@@ -193,12 +197,16 @@ class BarrierFunction(Generic[LevelsT]):
         if self.divergence is None:
             hessian = function.hessian(point.levels, point.state, point.mass, None)
         else:
-            hessian = self._reweighted_hessian(point, _mass_derivatives(self.divergence, self.weights, point))
+            hessian = self._reweighted_hessian(point, mu)
         hessian = function.coordinates.T @ hessian @ function.coordinates
         hessian += self.side_weight * self.constraints.barrier_hessian(point.slack, complementarity)
         return hessian + mu * np.diag(self.regularisation)
 
-    def _reweighted_hessian(self, point: Point[LevelsT], mass_derivatives: Array) -> Array:
+    def _reweighted_hessian(self, point: Point[LevelsT], mu: float) -> Array:
+        assert self.divergence is not None
+        return self._hessian_of_means(point, _mass_derivatives(self.divergence, self.weights, point), point.scores)
+
+    def _hessian_of_means(self, point: Point[LevelsT], mass_derivatives: Array, scores: Array) -> Array:
         """Σᵢ pᵢ ∇²sᵢ + Σᵢ qᵢ (uᵢ − ū)(uᵢ − ū)ᵀ.
 
         Here q are the `mass_derivatives`, uᵢ = ∇sᵢ − scoreᵢ ∇λ, and ū is the mean of u under q.
@@ -209,7 +217,7 @@ class BarrierFunction(Generic[LevelsT]):
         gradient_sum = function.gradient(point.levels, mass_derivatives)
         hessian -= np.outer(gradient_sum, gradient_sum / total)
 
-        centred_scores = point.scores - mass_derivatives @ point.scores / total
+        centred_scores = scores - mass_derivatives @ scores / total
         covariance = function.gradient(point.levels, mass_derivatives * centred_scores)
         hessian[-1] -= covariance
         hessian[:, -1] -= covariance

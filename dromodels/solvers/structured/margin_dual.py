@@ -1,6 +1,6 @@
 """The dual of a margin problem, stated for the barrier method.
 
-This serves every ball without a support whose divergence has curvature, and whose norm is 1, 2 or ∞.
+This serves every ball without a support whose norm is 1, 2 or ∞, if its divergence has curvature or is total variation.
 """
 
 from dataclasses import replace
@@ -9,6 +9,7 @@ import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.transport import Transport
+from dromodels.convex.divergences import TotalVariation
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.losses.growth import longest_paying_move
@@ -20,6 +21,7 @@ from dromodels.solvers.structured.margin_levels import MarginLevelFunction
 from dromodels.solvers.structured.margins import LogisticLink, Margins, Saddle, SquaredLink, TwoPieceLink
 from dromodels.solvers.structured.preconditioner import Preconditioner
 from dromodels.solvers.structured.squared_levels import SquaredLevelFunction
+from dromodels.solvers.structured.total_variation import VariationFunction, VariationMethod
 from dromodels.solvers.structured.two_piece_levels import TwoPieceLevelFunction
 
 # A start that fits exactly still needs a scale. This is its least value, relative to the margins before any fit.
@@ -85,7 +87,12 @@ def _solve_from(
 
     level_type = _LEVEL_FUNCTIONS[type(margins.link)]
     level_function: MarginLevelFunction = level_type(preconditioner, origin, constraints, transport, price)
-    method = BarrierMethod(BarrierFunction(level_function, constraints, ambiguity_set, scale), deadline)
+    parts = level_function, constraints, ambiguity_set, scale
+    method: BarrierMethod
+    if isinstance(ambiguity_set.divergence, TotalVariation):
+        method = VariationMethod(VariationFunction(*parts), deadline)
+    else:
+        method = BarrierMethod(BarrierFunction(*parts), deadline)
     point = method.run()
 
     duals = method.side_duals()

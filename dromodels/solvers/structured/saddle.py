@@ -8,6 +8,7 @@ import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.transport_stages import NormTransport, NoTransport
+from dromodels.convex.divergences import TotalVariation
 from dromodels.convex.two_piece import TwoPiece
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
@@ -27,7 +28,8 @@ _PRICE_ROUNDING = 1e-14
 def is_structured(ambiguity_set: AmbiguitySet) -> bool:
     """Whether the structured methods can take this ball, if its support is ignored."""
     stage = ambiguity_set.transport_stage
-    return isinstance(stage, NormTransport | NoTransport) and ambiguity_set.reweighting_stage.is_smooth
+    has_barrier = ambiguity_set.reweighting_stage.is_smooth or isinstance(ambiguity_set.divergence, TotalVariation)
+    return isinstance(stage, NormTransport | NoTransport) and has_barrier
 
 
 def takes_any_norm(margins: Margins, ambiguity_set: AmbiguitySet) -> bool:
