@@ -78,7 +78,7 @@ class Portfolio(MarginProblem):
 
     risk_measure: Risk = field(init=False)
     mandate: Mandate = field(init=False)
-    # Where the structured solvers start, strictly within the limits. Only the variant that they search has one.
+    # Where the structured solvers start; for Newton's method, strictly within the limits. Only their variant has one.
     centre: Array | None = field(default=None, init=False)
 
     _table_field = "returns"

@@ -23,6 +23,11 @@ from dromodels.solvers.structured.square_root import solve_square_root
 _NEGLIGIBLE_SHARE = 1e-7
 # At order 1 the worst case is infinite just below the optimal price, so the price is raised past its rounding error.
 _PRICE_ROUNDING = 1e-14
+# The simplex method is quicker with a tail of the first number of samples, and with many assets up to the second.
+_SHORT_TAIL = 15
+_LONGEST_TAIL = 75
+# With fewer assets and no other limits, nothing else would import HiGHS, which takes longer than the solve.
+_FEWEST_ASSETS_IN_BOX = 100
 
 
 def is_structured(ambiguity_set: AmbiguitySet) -> bool:
@@ -35,6 +40,11 @@ def is_structured(ambiguity_set: AmbiguitySet) -> bool:
 def takes_any_norm(margins: Margins, ambiguity_set: AmbiguitySet) -> bool:
     """Whether the norm is only a penalty on free coefficients. Otherwise it needs an epigraph: order 1, 2 or ∞."""
     return has_formula(margins, ambiguity_set) and margins.is_free
+
+
+def needs_centre(margins: Margins, ambiguity_set: AmbiguitySet) -> bool:
+    """Whether the method for a portfolio must start strictly within its limits."""
+    return theorem_for(margins, ambiguity_set) is None or not suits_simplex(margins)
 
 
 def has_formula(margins: Margins, ambiguity_set: AmbiguitySet) -> bool:
@@ -95,10 +105,31 @@ def saddles(
     else:
         radius = 0.0 if isinstance(ambiguity_set.transport_stage, NoTransport) else ambiguity_set.budget
         penalty = theorem.constant * radius
-        penalised = solve_penalised(margins, penalty, deadline, start)
+        penalised = _solve_penalised(margins, penalty, deadline, start)
+        if penalised is None:
+            return
         yield robust_saddle(penalised, margins, theorem, radius)
         # At a small radius the lower bound pays dearly for any gradient, even that of rounding the shares.
         yield robust_saddle(balanced(penalised, margins, penalty), margins, theorem, radius, 0.0)
+
+
+def _solve_penalised(margins: Margins, penalty: float, deadline: Deadline, start: Array | None) -> Saddle | None:
+    if not suits_simplex(margins):
+        return solve_penalised(margins, penalty, deadline, start)
+    from dromodels.solvers.structured.tail_simplex import solve_by_simplex
+
+    return solve_by_simplex(margins, penalty, deadline)
+
+
+def suits_simplex(margins: Margins) -> bool:
+    """Whether the penalised problem is a portfolio's linear program, whose tail has few samples."""
+    allocations = margins.allocations
+    if allocations is None or not (margins.norm is None or margins.norm.is_polyhedral):
+        return False
+    if allocations.is_box and margins.n_features < _FEWEST_ASSETS_IN_BOX:
+        return False
+    assert margins.forced_share is not None
+    return margins.forced_share * margins.n_samples <= min(_SHORT_TAIL + margins.n_features / 4, _LONGEST_TAIL)
 
 
 def robust_saddle(
