@@ -36,6 +36,7 @@ from dromodels.problems.presolved import SMALL_SHARE, PresolvedProblem
 from dromodels.results.solution import Solution, Status
 from dromodels.solvers.structured.allocations import Allocations
 from dromodels.solvers.structured.margins import Margins
+from dromodels.solvers.structured.saddle import needs_centre
 
 # In a model the trading cost is an expression in variables of its own, which the decision carries under this name.
 _TRADING_COST = "trading cost"
@@ -78,7 +79,7 @@ class Portfolio(MarginProblem):
 
     risk_measure: Risk = field(init=False)
     mandate: Mandate = field(init=False)
-    # Where the structured solvers start; for Newton's method, strictly within the limits. Only their variant has one.
+    # Where most structured solvers start, strictly within the limits. Only the variant that they search has one.
     centre: Array | None = field(default=None, init=False)
 
     _table_field = "returns"
@@ -207,8 +208,9 @@ class Portfolio(MarginProblem):
     @property
     def has_one_margin(self) -> bool:
         """Without risk aversion the loss is affine, and τ plays no part."""
-        can_start = self.centre is not None or not self.is_limited
-        return can_start and self.risk_aversion > 0 and (not self.is_squared or self._keeps_squares_finite())
+        if not self.risk_aversion or (self.is_squared and not self._keeps_squares_finite()):
+            return False
+        return self.centre is not None or not self.is_limited or not needs_centre(self.margins(), self.ambiguity_set)
 
     def lower_bounds(
         self, sampled_loss: SampledLoss, plan: TransportPlan, decision: Decision, upper: float, deadline: Deadline
@@ -234,7 +236,7 @@ class Portfolio(MarginProblem):
     @property
     def is_bounded_by_plans(self) -> bool:
         """Within limits a model with blocks is quicker, unless the loss is a square and a plan can give the bound."""
-        return not self.is_limited or (self.is_squared and self.has_exact_allocations)
+        return not self.is_limited or (self.is_squared and self.has_exact_allocations and self.centre is not None)
 
     def find_certificate(self, driver: Search) -> Any:
         return search_within_limits(self, driver) if self.is_limited else super().find_certificate(driver)

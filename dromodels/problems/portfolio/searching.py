@@ -15,7 +15,6 @@ from dromodels.problems.presolved import PresolvedProblem
 from dromodels.routes.margins import MarginRoute
 from dromodels.solvers.structured.allocation_search import centre_of
 from dromodels.solvers.structured.allocations import Allocations
-from dromodels.solvers.structured.saddle import needs_centre
 
 # Where positions have no near bounds, the solvers start with none larger than this.
 _LARGEST_FIRST_SHARE = 3.0
@@ -59,18 +58,26 @@ def _only_allocation(problem: Any) -> Array | None:
 
 
 def _by_ready_routes(problem: Any, driver: Search) -> Certificate | None:
-    """They need bounds on the optimal allocation, and most need a point well inside the limits."""
+    """They need bounds on the optimal allocation. Those that can start outside the limits go first."""
     allocations = problem.allocations()
+    if not (allocations.has_near_bounds or has_box_of_optima(problem)):
+        return None
+    found = None
+    if MarginRoute().takes(problem, driver.request):
+        found = PresolvedProblem.find_certificate(problem, driver)
+        # Only the variance has other methods among the ready routes.
+        if not problem.is_squared or (found is not None and found.is_optimal):
+            return found
+    return better(found, _from_centre(problem, allocations, driver))
+
+
+def _from_centre(problem: Any, allocations: Allocations, driver: Search) -> Certificate | None:
+    if _is_quicker_as_model(problem, allocations):
+        return None
     if not allocations.has_near_bounds:
-        if not has_box_of_optima(problem):
-            return None
         allocations = allocations.within(-_LARGEST_FIRST_SHARE, _LARGEST_FIRST_SHARE)
     started = with_fields(problem, centre=allocations.middle_of_box())
     if not (started.is_bounded_by_plans or MarginRoute().takes(started, driver.request)):
-        return None
-    if problem.risk_aversion and not needs_centre(started.margins(), problem.ambiguity_set):
-        return PresolvedProblem.find_certificate(started, driver)
-    if _is_quicker_as_model(problem, allocations):
         return None
     centre = centre_of(allocations, driver.request.deadline)
     return None if centre is None else PresolvedProblem.find_certificate(with_fields(problem, centre=centre), driver)

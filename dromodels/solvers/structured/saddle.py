@@ -43,8 +43,17 @@ def takes_any_norm(margins: Margins, ambiguity_set: AmbiguitySet) -> bool:
 
 
 def needs_centre(margins: Margins, ambiguity_set: AmbiguitySet) -> bool:
-    """Whether the method for a portfolio must start strictly within its limits."""
-    return theorem_for(margins, ambiguity_set) is None or not suits_simplex(margins)
+    """Whether every method for a portfolio must start strictly within its limits."""
+    if theorem_for(margins, ambiguity_set) is None:
+        return not _rests_on_moments(margins, ambiguity_set)
+    return not _suits_simplex(margins)
+
+
+def _rests_on_moments(margins: Margins, ambiguity_set: AmbiguitySet) -> bool:
+    """Whether it is a mean-variance portfolio whose worst case is a smooth function of two moments."""
+    if margins.allocations is None or not isinstance(margins.link, SquaredLink) or ambiguity_set.shifts_mass:
+        return False
+    return margins.norm is None or ambiguity_set.wasserstein_order == margins.norm.order == 2
 
 
 def has_formula(margins: Margins, ambiguity_set: AmbiguitySet) -> bool:
@@ -95,15 +104,12 @@ def saddles(
 ) -> Iterator[Saddle]:
     """The saddle point, and perhaps a less tidy form of it that proves more. `start` is the θ of a nearby problem."""
     theorem = theorem_for(margins, ambiguity_set)
+    radius = 0.0 if isinstance(ambiguity_set.transport_stage, NoTransport) else ambiguity_set.budget
     if is_square_root_problem(margins, ambiguity_set):
         yield _square_root_saddle(margins, ambiguity_set, deadline)
     elif theorem is None:
-        # Most fits need none of the barrier method's modules, and the command line would wait for them.
-        from dromodels.solvers.structured.margin_dual import solve_dual
-
-        yield solve_dual(margins, ambiguity_set, deadline)
+        yield from _without_theorem(margins, ambiguity_set, radius, deadline)
     else:
-        radius = 0.0 if isinstance(ambiguity_set.transport_stage, NoTransport) else ambiguity_set.budget
         penalty = theorem.constant * radius
         penalised = _solve_penalised(margins, penalty, deadline, start)
         if penalised is None:
@@ -113,15 +119,26 @@ def saddles(
         yield robust_saddle(balanced(penalised, margins, penalty), margins, theorem, radius, 0.0)
 
 
+def _without_theorem(margins: Margins, ambiguity_set: AmbiguitySet, radius: float, deadline: Deadline) -> Iterator[Saddle]:
+    # Most fits need none of these methods' modules, and the command line would wait for them.
+    from dromodels.solvers.structured.margin_dual import solve_dual
+    from dromodels.solvers.structured.mean_variance import solve_mean_variance
+
+    if _rests_on_moments(margins, ambiguity_set) and (saddle := solve_mean_variance(margins, radius, deadline)):
+        yield saddle
+    if margins.allocations is None or margins.allocations.centre is not None:
+        yield solve_dual(margins, ambiguity_set, deadline)
+
+
 def _solve_penalised(margins: Margins, penalty: float, deadline: Deadline, start: Array | None) -> Saddle | None:
-    if not suits_simplex(margins):
+    if not _suits_simplex(margins):
         return solve_penalised(margins, penalty, deadline, start)
     from dromodels.solvers.structured.tail_simplex import solve_by_simplex
 
     return solve_by_simplex(margins, penalty, deadline)
 
 
-def suits_simplex(margins: Margins) -> bool:
+def _suits_simplex(margins: Margins) -> bool:
     """Whether the penalised problem is a portfolio's linear program, whose tail has few samples."""
     allocations = margins.allocations
     if allocations is None or not (margins.norm is None or margins.norm.is_polyhedral):

@@ -21,11 +21,14 @@ _FIRST_TAILS = 4
 
 def solve_by_simplex(margins: Margins, penalty: float, deadline: Deadline) -> Saddle | None:
     """None if the limits conflict, or time is up."""
-    rows = _first_rows(margins)
+    assert margins.allocations is not None
+    middle = np.append(margins.allocations.middle_of_box(), 0.0)
+    rows = _worst_rows(margins, middle)
+    unit = margins.typical_margin(middle)
     simplex = Simplex(deadline)
     basis = None
     while True:
-        program = _TailProgram(margins, penalty, rows)
+        program = _TailProgram(margins, penalty, rows, unit)
         outcome, basis = simplex.solve(program.master.program.minimising(program.cost()), basis)
         if basis is None or outcome.x is None or outcome.row_duals is None:
             return None
@@ -40,22 +43,21 @@ def solve_by_simplex(margins: Margins, penalty: float, deadline: Deadline) -> Sa
         basis = Basis(np.append(basis.columns, ~is_new), np.append(basis.rows, is_new))
 
 
-def _first_rows(margins: Margins) -> Array:
-    """The worst samples at the centre."""
+def _worst_rows(margins: Margins, theta: Array) -> Array:
     assert margins.forced_share is not None
-    order = np.argsort(-margins.at(margins.centre()))
+    order = np.argsort(-margins.at(theta))
     return order[: margins.weights[order].cumsum().searchsorted(_FIRST_TAILS * margins.forced_share) + 1]
 
 
 class _TailProgram:
-    """Margins are in units of their typical size. The columns and the rows of the samples come last."""
+    """Margins are in a typical `unit`. The columns and the rows of the samples come last."""
 
-    def __init__(self, margins: Margins, penalty: float, rows: Array) -> None:
+    def __init__(self, margins: Margins, penalty: float, rows: Array, unit: float) -> None:
         assert margins.allocations is not None
         self.margins = margins
         self.penalty = penalty
         self.rows = rows
-        self.unit = margins.typical_margin(margins.centre())
+        self.unit = unit
         self.statement = statement = AllocationStatement(margins.allocations)
         self.gain = None if margins.norm is None else statement.gain(margins.norm.on(np.arange(margins.n_features)))
         self.threshold = statement.columns("threshold", 1, signed=True)

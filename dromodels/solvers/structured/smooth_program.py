@@ -1,0 +1,79 @@
+"""Mehrotra's method for a smooth convex function under smooth convex limits, from a start that need not meet them.
+
+    min f(v)   s.t.  m(v) ≥ 0
+
+Each iteration takes the quadratic model of the Lagrangian, and the limits' tangents, at its own point. There is no
+line search, so this is for functions whose curvature changes slowly.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dromodels.deadline import Deadline
+from dromodels.inputs import Array
+from dromodels.solvers.structured.mehrotra.designs import DenseDesign
+from dromodels.solvers.structured.mehrotra.method import MehrotraMethod, Program
+from dromodels.solvers.structured.mehrotra.terms import Aim, Change, Linearisation, PerProgram, Residuals, Term
+
+# The start's slacks are at least this, and its duals make each product 1.
+_LEAST_FIRST_SLACK = 1.0
+
+
+class LocalModel(NamedTuple):
+    """∇f, the Lagrangian's Hessian, m, and a column −∇mᵢ for each limit."""
+
+    gradient: Array
+    hessian: Array
+    limits: Array
+    normals: Array
+
+
+class _Limits(Term):
+    """The slacks s reach the `values` m only in the end. The slopes are minus the duals."""
+
+    def __init__(self, values: Array) -> None:
+        slacks = np.maximum(values, _LEAST_FIRST_SLACK)
+        super().__init__(slacks, 1 / slacks, np.ones(len(values)))
+        self.n_rows = len(values)
+        self.values = values
+
+    @property
+    def subgradient(self) -> Array:
+        return -self.duals
+
+    def linearise(self) -> Linearisation:
+        self._scaling = self.duals / self.slacks
+        return Linearisation(self.subgradient, self._scaling)
+
+    def residuals(self, aim: Aim | None) -> Residuals:
+        pairs = self.pair_residuals(aim)
+        return Residuals(pairs, self.values - self.slacks - pairs)
+
+    def change(self, residuals: Residuals, excess: Array, bound_change: PerProgram) -> Change:
+        return Change(residuals.pairs + excess, -self._scaling * excess)
+
+
+class SmoothMethod(MehrotraMethod):
+    """`model_at` takes v and the limits' duals. Slacks and the gradient should be of about size 1."""
+
+    # It takes about 15. Where the limits conflict, it would go on for ever.
+    max_iterations = 40
+
+    def __init__(
+        self, model_at: Callable[[Array, Array], LocalModel], first: LocalModel, deadline: Deadline, reduction: float
+    ) -> None:
+        self.model_at = model_at
+        self.limits = _Limits(first.limits)
+        super().__init__(self._program_of(first, np.zeros(len(first.gradient))), deadline, reduction)
+
+    def _program_of(self, model: LocalModel, v: Array) -> Program:
+        design = DenseDesign(model.normals, basis=np.zeros((0, len(v))))
+        return Program(design, [self.limits], model.gradient - model.hessian @ v, hessian=model.hessian)
+
+    def direction(self) -> Any:
+        model = self.model_at(self.v, self.limits.duals)
+        self.limits.values = model.limits
+        self.program = self._program_of(model, self.v)
+        return super().direction()
