@@ -7,6 +7,7 @@ import pytest
 from scipy.optimize import minimize
 
 import dromodels as dm
+from benchmarks.reliability.ready_problems import random_problem
 from dromodels.cli import main
 from tests.helpers import BALLS, DIVERGENCES, INSTANCES, balls, close, regression_data, solved, wasserstein_distance
 
@@ -247,8 +248,7 @@ def test_a_portfolio_refuses_what_does_not_fit_its_risk(options, message):
 
 def test_one_sample_in_a_box_is_fitted_exactly():
     """The intercept alone leaves no loss, and cuts that close in on 0 overflow."""
-    cost = dm.SoftBallCost(0.05, dm.PowerPenalty(1.5, 1, 0.5), 3)
-    options = {"ambiguity": dm.TransportBall(0.0015, cost), "support": dm.Box([-0.6, -2.45], [-0.4, -2.25])}
-    solution = dm.solve(dm.LeastSquares([[-0.5, -2.35]], [-2.5], perturb="features", **options))
+    problem, _ = random_problem(3000634, 1.0)
+    solution = dm.solve(problem)
     assert solution.lower == 0
     assert solution.value < 1e-12

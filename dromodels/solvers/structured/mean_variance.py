@@ -100,8 +100,8 @@ class _MeanVariance:
         covariances = self.covariance @ allocation
         reaches = self.squared_reach * allocation
         return (
-            _Quadratic(max(allocation @ covariances, TINY), covariances @ self.basis, self.variance_matrix),
-            _Quadratic(max(allocation @ reaches, TINY), reaches @ self.basis, self.reach_matrix),
+            _Quadratic(max(float(allocation @ covariances), TINY), covariances @ self.basis, self.variance_matrix),
+            _Quadratic(max(float(allocation @ reaches), TINY), reaches @ self.basis, self.reach_matrix),
         )
 
     def _price_above_aversion(self, variance: float, reach: float) -> float:

@@ -119,7 +119,9 @@ def saddles(
         yield robust_saddle(balanced(penalised, margins, penalty), margins, theorem, radius, 0.0)
 
 
-def _without_theorem(margins: Margins, ambiguity_set: AmbiguitySet, radius: float, deadline: Deadline) -> Iterator[Saddle]:
+def _without_theorem(
+    margins: Margins, ambiguity_set: AmbiguitySet, radius: float, deadline: Deadline
+) -> Iterator[Saddle]:
     # Most fits need none of these methods' modules, and the command line would wait for them.
     from dromodels.solvers.structured.margin_dual import solve_dual
     from dromodels.solvers.structured.mean_variance import solve_mean_variance
