@@ -9,95 +9,34 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from dromodels.inputs import Array, Expr, InputError, as_array, as_number, is_symbolic, store
+from dromodels.inputs import Array, Expr, InputError, as_number, is_symbolic, store
 from dromodels.labels import (
     Names,
     Table,
     Tagged,
-    is_row,
     read,
     read_affine_rows,
     read_table,
-    read_vector,
     with_columns_in_order,
+)
+from dromodels.losses.arguments import (
+    NO_FUNCTION_OF_A_LOSS,
+    as_entries,
+    as_vector_of_entries,
+    listed,
+    require_no_block,
+    require_one_expression,
+    require_one_to_square,
 )
 from dromodels.losses.differentiable import DifferentiableLoss
 from dromodels.losses.pieces import entries
 
-_NO_FUNCTION_OF_A_LOSS = (
-    "A dm.Squared or dm.Maximum cannot stand in a power or a function such as sqrt. For a root mean square or a "
-    "standard deviation, minimise the mean square and take the root of the result, or limit it by the limit's square. "
-    "For any other function, give each sample's loss in a dm.ScenarioLoss."
-)
 _ONLY_A_LOSS = (
     "A dm.Maximum or dm.MaxAffine can only be a block's loss, not part of a Pyomo Expression, Objective or "
     "Constraint, and so can a dm.Squared. To name one, use a Python variable. To limit or minimise an "
     "uncertain one, make it a loss and use the block's bound. For a certain one, add a variable that is at "
     "least each of its arguments."
 )
-
-
-def _is_numbers(data: Any) -> bool:
-    return isinstance(data, list | tuple) and set(map(type, data)) <= {int, float}
-
-
-def _listed(data: Any) -> Any:
-    """The data with its generators and views, such as `m.x.values()`, as lists, and lists of numbers as arrays."""
-    if _is_numbers(data):
-        return np.array(data)
-    if not is_row(data) or any(hasattr(data, trait) for trait in ("items", "shape", "__array__")):
-        return data
-    return [_listed(item) for item in data]
-
-
-def _as_entries(name: str, given: Tagged) -> Tagged:
-    """Checked numbers, with any Pyomo expressions left as they are."""
-    cells: list[Any] = []
-
-    def numbers_only(item: Any) -> Any:
-        if is_row(item):
-            return [numbers_only(inner) for inner in item]
-        cells.append(item)
-        return 0.0 if is_symbolic(item) else item
-
-    # A loss's keys are often only a convenience, so they may be unlike the labels that they meet.
-    given = replace(given, axes=tuple(names and replace(names, are_keys=False) for names in given.axes))
-    if hasattr(given.cells, "shape") and getattr(given.cells, "dtype", None) != np.dtype(object):
-        return given.checked(name)
-    shape = as_array(name, numbers_only(given.cells), columns=given.column_text).shape
-    return replace(given, cells=entries(cells).reshape(shape))
-
-
-def _as_vector_of_entries(name: str, data: Any) -> Tagged:
-    return _as_entries(name, read_vector(name, _listed(data)))
-
-
-def require_one_expression(name: str, given: Any) -> None:
-    """Several expressions could mean their sum, their maximum or one for each scenario."""
-    _require_no_block(given)
-    _require_no_function_of_a_loss(given)
-    if _is_several(given):
-        what = f"the indexed {given.name}" if hasattr(given, "index_set") else f"a {type(given).__name__}"
-        raise InputError(
-            f"{name} must be one expression, but it is {what}. Write sum(...) of the entries for their total, "
-            "dm.Maximum(...) for the largest, or dm.ScenarioLoss(...) if each is a scenario's loss. For a worst case "
-            "of each entry, use an indexed block with a rule, such as loss=lambda m, i: m.cost[i]."
-        )
-
-
-def _is_several(given: Any) -> bool:
-    return not (is_symbolic(given) or isinstance(given, str)) and np.iterable(given)
-
-
-def _require_no_function_of_a_loss(given: Any) -> None:
-    """Pyomo's functions, such as `sqrt`, return NotImplemented for an argument that is not theirs."""
-    if given is NotImplemented:
-        raise InputError(_NO_FUNCTION_OF_A_LOSS)
-
-
-def _require_no_block(given: Any) -> None:
-    if hasattr(given, "refuse_as_number"):
-        given.refuse_as_number()
 
 
 class Summand:
@@ -157,7 +96,7 @@ class Summand:
         return self * (1 / (divisor if is_symbolic(divisor) else as_number("A divisor", divisor, 0, strict=True)))
 
     def __pow__(self, _: Any) -> NoReturn:
-        raise InputError(_NO_FUNCTION_OF_A_LOSS)
+        raise InputError(NO_FUNCTION_OF_A_LOSS)
 
     def __sub__(self, other: Any) -> "SumOfMaxima":
         return self + -other
@@ -228,9 +167,9 @@ class MaxAffine(Summand):
     def __post_init__(self) -> None:
         given, constants = read_affine_rows(
             "slopes",
-            _as_entries("slopes", read("slopes", _listed(self.slopes))),
+            as_entries("slopes", read("slopes", listed(self.slopes))),
             "intercepts",
-            _as_vector_of_entries("intercepts", self.intercepts),
+            as_vector_of_entries("intercepts", self.intercepts),
         )
         slopes = given.cells
         intercepts = constants.cells
@@ -266,7 +205,7 @@ class Maximum(Summand):
 
     def __init__(self, *expressions: Expr) -> None:
         for expression in expressions:
-            _require_no_block(expression)
+            require_no_block(expression)
         is_collection = len(expressions) == 1 and not is_symbolic(expressions[0]) and np.iterable(expressions[0])
         given = expressions[0] if is_collection else expressions
         if isinstance(given, list | tuple):
@@ -274,7 +213,7 @@ class Maximum(Summand):
         if isinstance(given, list) and all(is_symbolic(entry) and not entry.is_indexed() for entry in given):
             self.expressions = entries(given)
         else:
-            self.expressions = _as_vector_of_entries("The arguments of Maximum", given).cells
+            self.expressions = as_vector_of_entries("The arguments of Maximum", given).cells
         if self.expressions.ndim != 1 or not self.expressions.size:
             raise InputError("Maximum needs one or more numbers or Pyomo expressions.")
 
@@ -327,7 +266,7 @@ class Squared(SumOfMaxima):
 
     def __init__(self, expression: Any) -> None:
         if not isinstance(expression, Summand):
-            _require_one_to_square(expression)
+            require_one_to_square(expression)
             expression = Maximum(expression)
         is_affine = isinstance(expression, MaxAffine) and len(expression.intercepts) == 1
         if not (is_affine or (isinstance(expression, Maximum) and len(expression.expressions) == 1)):
@@ -336,16 +275,6 @@ class Squared(SumOfMaxima):
                 "square of anything else, give each sample's loss in a dm.ScenarioLoss."
             )
         super().__init__((expression,), (True,))
-
-
-def _require_one_to_square(given: Any) -> None:
-    _require_no_block(given)
-    _require_no_function_of_a_loss(given)
-    if _is_several(given):
-        raise InputError(
-            "The argument of Squared must be one expression, but it has several entries. For their sum of squares, "
-            "write sum(dm.Squared(entry) for entry in ...), and for the square of their total, dm.Squared(sum(...))."
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -357,7 +286,7 @@ class ScenarioLoss:
     scenarios: Names | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        given = _as_vector_of_entries("losses", self.losses)
+        given = as_vector_of_entries("losses", self.losses)
         if len(given.shape) != 1 or not given.cells.size:
             raise InputError(f"losses needs one entry a point, but its shape is {given.shape}.")
         store(self, losses=given.cells, scenarios=given.rows)

@@ -64,6 +64,13 @@ def _first_to_reach(weights: Array, level: float) -> int:
     return int(reached[:-1].searchsorted(level * reached[-1]))
 
 
+def sums_before(terms: Array) -> Array:
+    """For each entry, the sum of those before it in its row."""
+    sums = np.zeros(terms.shape)
+    np.cumsum(terms[:, :-1], axis=1, out=sums[:, 1:])
+    return sums
+
+
 def order_statistic(values: Array, level: float) -> Array:
     """The entry along the first axis with about this share below it. `np.quantile` takes ten times as long."""
     position = int(level * (len(values) - 1))

@@ -12,6 +12,7 @@ import numpy as np
 from dromodels.ambiguity.transport import Transport
 from dromodels.inputs import Array
 from dromodels.losses.growth import as_quadratic
+from dromodels.losses.sampling import sums_before
 
 
 def is_sum_of_squares(transport: Transport) -> bool:
@@ -48,8 +49,8 @@ class SquareInBox:
         knots, curvatures = self._segments(low, high)
         lengths = np.diff(knots, axis=1)
         first_rates = self._moves(low) @ self.score_slope - low
-        rates = first_rates[:, None] + _sums_before(curvatures * lengths)
-        heights = _sums_before(lengths * (rates + curvatures * lengths / 2))
+        rates = first_rates[:, None] + sums_before(curvatures * lengths)
+        heights = sums_before(lengths * (rates + curvatures * lengths / 2))
 
         # A concave segment peaks where its rate is 0, and any other at one of its ends.
         steps = np.where(rates + curvatures * lengths / 2 > 0, lengths, 0.0)
@@ -72,10 +73,3 @@ class SquareInBox:
         knots = np.clip(np.take_along_axis(knots, order, axis=1), low[:, None], high[:, None])
         curvatures = np.pad(jumps[order].cumsum(axis=1), ((0, 0), (1, 0))) - 1
         return np.column_stack([low, knots, high]), curvatures
-
-
-def _sums_before(terms: Array) -> Array:
-    """For each entry, the sum of those before it in its row."""
-    sums = np.zeros(terms.shape)
-    np.cumsum(terms[:, :-1], axis=1, out=sums[:, 1:])
-    return sums

@@ -14,8 +14,9 @@ from pyomo.core.expr.visitor import ExpressionReplacementVisitor, identify_mutab
 from pyomo.repn import generate_standard_repn
 
 from dromodels.inputs import Expr, InputError, is_symbolic
+from dromodels.losses.arguments import require_one_expression
 from dromodels.losses.differentiable import DifferentiableLoss
-from dromodels.losses.public import MaxAffine, Maximum, ScenarioLoss, Summand, SumOfMaxima, require_one_expression
+from dromodels.losses.public import MaxAffine, Maximum, ScenarioLoss, Summand, SumOfMaxima
 from dromodels.models.expressions import nodes_of, value_or_nan
 
 

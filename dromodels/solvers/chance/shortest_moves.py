@@ -8,6 +8,7 @@ from dromodels.ambiguity.supports import Box, Support
 from dromodels.convex.norms import Norm
 from dromodels.deadline import NEVER
 from dromodels.inputs import Array
+from dromodels.losses.sampling import sums_before
 from dromodels.solvers.blocks.forms import Forms
 from dromodels.solvers.blocks.master import Master, least_bound
 from dromodels.solvers.blocks.statement import Statement
@@ -46,7 +47,7 @@ def _one_after_another(gains: Array, rooms: Array, rises: Array) -> Array:
     """The steepest coordinate moves first."""
     order = np.argsort(-gains, axis=1)
     gained_before = np.empty(gains.shape)
-    np.put_along_axis(gained_before, order, _sums_before(gains * rooms, order), axis=1)
+    np.put_along_axis(gained_before, order, sums_before(np.take_along_axis(gains * rooms, order, axis=1)), axis=1)
     return np.fmin(np.fmax((rises[:, None] - gained_before) / gains, 0), rooms)
 
 
@@ -54,13 +55,9 @@ def _all_at_once(gains: Array, rooms: Array, rises: Array, speeds: Array) -> Arr
     """The rise is concave in the time, so the time that it takes is the longest that any of its legs would."""
     order = np.argsort(rooms / speeds, axis=1)
     free_rates = np.take_along_axis(gains * speeds, order, axis=1)[:, ::-1].cumsum(axis=1)[:, ::-1]
-    times = np.fmax.reduce((rises[:, None] - _sums_before(gains * rooms, order)) / free_rates, axis=1)
+    gained_before = sums_before(np.take_along_axis(gains * rooms, order, axis=1))
+    times = np.fmax.reduce((rises[:, None] - gained_before) / free_rates, axis=1)
     return np.minimum(times[:, None] * speeds, rooms)
-
-
-def _sums_before(values: Array, order: Array) -> Array:
-    """In each row, put in this order, the sum of the entries before each."""
-    return np.pad(np.take_along_axis(values, order, axis=1).cumsum(axis=1)[:, :-1], ((0, 0), (1, 0)))
 
 
 def _within_polyhedron(support: Support, norm: Norm, slopes: Array, starts: Array, rises: Array) -> Array:

@@ -9,6 +9,7 @@ from skfolio.optimization import MeanRisk, ObjectiveFunction
 
 import dromodels as dm
 from benchmarks.portfolios import all_limits, cvxpy_portfolio, daily_returns
+from dromodels.problems.portfolio import searching
 from tests.helpers import solved
 from tests.problems.portfolio.cases import ASSETS, RETURNS, RISKS, allocation_of, limits_at
 
@@ -101,5 +102,19 @@ def test_many_days_stay_on_the_structured_route(order):
     ball = dm.WassersteinBall(0.0005, order, order)
     arguments = {"ambiguity": ball, **RISKS["cvar"], **all_limits(returns, ball, seed=order)}
     solution = solved(dm.Portfolio(returns, support=dm.Box(-1), **arguments))
+    assert solution.solver == "structured"
+    assert solution.value == pytest.approx(cvxpy_portfolio(returns, **arguments).solve("CLARABEL", **TIGHT), rel=1e-6)
+
+
+@pytest.mark.parametrize("radius", [0, 0.0005])
+@pytest.mark.parametrize(("n_days", "n_assets"), [(40, 90), (150, 25)])
+@pytest.mark.parametrize("risk", RISKS)
+def test_a_short_tail_and_a_variance_need_no_point_inside_the_limits(risk, n_days, n_assets, radius, monkeypatch):
+    monkeypatch.delattr(searching, "centre_of")
+    returns = daily_returns(n_days, n_assets, seed=n_days)
+    order = 1 if risk == "cvar" else 2
+    ball = dm.WassersteinBall(radius, order, order)
+    arguments = {"ambiguity": ball, **RISKS[risk], **all_limits(returns, ball, seed=n_assets)}
+    solution = solved(dm.Portfolio(returns, **arguments))
     assert solution.solver == "structured"
     assert solution.value == pytest.approx(cvxpy_portfolio(returns, **arguments).solve("CLARABEL", **TIGHT), rel=1e-6)
