@@ -190,8 +190,7 @@ class LinearModel(MarginProblem, HasPredictions):
         yield plan
         for share in _NEGLIGIBLE_SHARES:
             yield without_negligible_mass(plan, share, sampled_loss)
-        copies = alternatives(sampled_loss, plan, sum(np.size(part) for part in decision.values()))
-        if copies is not None:
+        for copies in alternatives(sampled_loss, plan, sum(np.size(part) for part in decision.values())):
             mixture = rebalanced(self.minorant(sampled_loss, copies, decision), len(plan.mass), deadline)
             if mixture is not None:
                 yield mixture

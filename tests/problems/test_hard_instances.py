@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import dromodels as dm
+from benchmarks.reliability.ready_problems import random_problem
 from dromodels.losses.logistic_chords import coarse_knots, refined
 from tests.helpers import DATA, solved
 
@@ -50,3 +51,10 @@ def test_a_sample_spread_over_all_its_chords_gains_few_knots():
     chords = np.arange(1, 9)
     margins = (knots[:-1, 0] + knots[1:, 0]) / 2
     assert len(knots) < len(refined(knots, np.zeros(8, int), chords, margins, np.ones(8))) <= len(knots) + 8
+
+
+@pytest.mark.parametrize("seed", [2000908, 2001540, 2002268])
+def test_three_classes_in_a_polyhedron_are_certified(seed):
+    """Reducing the solvers' masses cannot cancel their last gradient, of about 1e-10."""
+    problem, _ = random_problem(seed, 1.0)
+    assert solved(problem).value == pytest.approx(dm.solve(problem.dual_model()).value, rel=1e-6, abs=1e-9)
