@@ -17,10 +17,8 @@ from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.solvers.structured.linear_algebra import TINY, weighted_gram
 from dromodels.solvers.structured.margins import Margins, Saddle, SquaredLink
-from dromodels.solvers.structured.smooth_program import LocalModel, SmoothMethod
+from dromodels.solvers.structured.smooth_program import LocalModel, minimiser
 
-# The duality gap falls by this factor, since the lower bound pays for what is left of the gradient.
-_REDUCTION = 1e-12
 # Newton's method on λ converges quadratically from below, so a last change this small leaves only rounding.
 _ROOT_TOLERANCE = 1e-9
 _MOST_ROOT_STEPS = 50
@@ -29,12 +27,10 @@ _MOST_ROOT_STEPS = 50
 def solve_mean_variance(margins: Margins, radius: float, deadline: Deadline) -> Saddle | None:
     """None if the method fails, as it does if the limits conflict."""
     portfolio = _MeanVariance(margins, radius)
-    first = portfolio.model_at(np.zeros(portfolio.basis.shape[1] + len(portfolio.allocations.traded)), np.zeros(1))
-    if not (len(first.limits) and portfolio.basis.size):
+    if not portfolio.basis.size:
         return None
-    method = SmoothMethod(portfolio.model_at, first, deadline, _REDUCTION)
-    allocation = portfolio.allocation_at(method.run())
-    return portfolio.saddle_at(allocation) if method.has_converged else None
+    v = minimiser(portfolio.model_at, portfolio.basis.shape[1] + len(portfolio.allocations.traded), deadline)
+    return None if v is None else portfolio.saddle_at(portfolio.allocation_at(v))
 
 
 class _Quadratic(NamedTuple):

@@ -13,12 +13,19 @@ import numpy as np
 
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
+from dromodels.solvers.structured.linear_algebra import Cholesky
 from dromodels.solvers.structured.mehrotra.designs import DenseDesign
 from dromodels.solvers.structured.mehrotra.method import MehrotraMethod, Program
 from dromodels.solvers.structured.mehrotra.terms import Aim, Change, Linearisation, PerProgram, Residuals, Term
 
 # The start's slacks are at least this, and its duals make each product 1.
 _LEAST_FIRST_SLACK = 1.0
+# The duality gap falls by this factor, since the lower bound pays for what is left of the gradient.
+_REDUCTION = 1e-12
+# About 15 are usual. Where the limits conflict, the method would go on for ever.
+_MOST_ITERATIONS = 40
+# Newton's method converges quadratically, so a last step of this share of v leaves only rounding.
+_LAST_STEP = 1e-8
 
 
 class LocalModel(NamedTuple):
@@ -28,6 +35,33 @@ class LocalModel(NamedTuple):
     hessian: Array
     limits: Array
     normals: Array
+
+
+# It takes v and the limits' duals.
+ModelAt = Callable[[Array, Array], LocalModel]
+
+
+def minimiser(model_at: ModelAt, n_variables: int, deadline: Deadline) -> Array | None:
+    """None if the method fails. At v = 0, the slacks and the gradient should be of about size 1."""
+    first = model_at(np.zeros(n_variables), np.zeros(1))
+    if not len(first.limits):
+        return _without_limits(model_at, first, deadline)
+    method = _SmoothMethod(model_at, first, deadline)
+    v = method.run()
+    return v if method.has_converged else None
+
+
+def _without_limits(model_at: ModelAt, model: LocalModel, deadline: Deadline) -> Array | None:
+    v = np.zeros(len(model.gradient))
+    for _ in range(_MOST_ITERATIONS):
+        change = -Cholesky(model.hessian).solve(model.gradient)
+        v += change
+        if np.linalg.norm(change) <= _LAST_STEP * (1 + np.linalg.norm(v)):
+            return v
+        if deadline.passed or not np.isfinite(v).all():
+            break
+        model = model_at(v, np.zeros(0))
+    return None
 
 
 class _Limits(Term):
@@ -55,18 +89,13 @@ class _Limits(Term):
         return Change(residuals.pairs + excess, -self._scaling * excess)
 
 
-class SmoothMethod(MehrotraMethod):
-    """`model_at` takes v and the limits' duals. Slacks and the gradient should be of about size 1."""
+class _SmoothMethod(MehrotraMethod):
+    max_iterations = _MOST_ITERATIONS
 
-    # It takes about 15. Where the limits conflict, it would go on for ever.
-    max_iterations = 40
-
-    def __init__(
-        self, model_at: Callable[[Array, Array], LocalModel], first: LocalModel, deadline: Deadline, reduction: float
-    ) -> None:
+    def __init__(self, model_at: ModelAt, first: LocalModel, deadline: Deadline) -> None:
         self.model_at = model_at
         self.limits = _Limits(first.limits)
-        super().__init__(self._program_of(first, np.zeros(len(first.gradient))), deadline, reduction)
+        super().__init__(self._program_of(first, np.zeros(len(first.gradient))), deadline, _REDUCTION)
 
     def _program_of(self, model: LocalModel, v: Array) -> Program:
         design = DenseDesign(model.normals, basis=np.zeros((0, len(v))))
