@@ -21,7 +21,7 @@ from dromodels.losses.epigraph import Epigraph
 from dromodels.losses.growth import is_subquadratic
 from dromodels.losses.linear_moves import LinearMoves
 from dromodels.losses.loss import AttackEffort, Loss, SampledLoss
-from dromodels.losses.max_affine import arrange
+from dromodels.losses.max_affine import MaxAffineLoss, arrange
 from dromodels.losses.pieces import Pieces
 from dromodels.losses.sampling import representatives
 from dromodels.losses.square import Square, as_squares, multiple_of
@@ -99,6 +99,9 @@ class SquaredLoss(Loss):
 
     def evaluated(self, values_of: Callable[[Array], Array]) -> "SquaredLoss":
         return SquaredLoss(tuple(each.mapped(lambda piece: piece.evaluated(values_of)) for each in self.squares))
+
+    def without_squares(self) -> MaxAffineLoss:
+        return MaxAffineLoss(tuple(square.affine for square in self.squares))
 
     def shifted(self, offset: Array) -> "SquaredLoss":
         """The same loss as a function of z − offset."""

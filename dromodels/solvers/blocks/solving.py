@@ -7,18 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from dromodels.deadline import Deadline
-from dromodels.inputs import Array
-from dromodels.losses.squared import SquaredLoss
-from dromodels.results.solution import TOLERANCE, Status
+from dromodels.results.solution import Status
 from dromodels.solvers.blocks.branching import Tree, suits_branching
 from dromodels.solvers.blocks.master import Master
+from dromodels.solvers.blocks.rays import unbounded_columns
 from dromodels.solvers.blocks.risk_term import RiskTerm
 from dromodels.solvers.blocks.rounds import Rounds, Solved
 from dromodels.solvers.blocks.support_prices import pushed_multipliers
 from dromodels.solvers.blocks.zero_optimum import ZeroOptimum
 from dromodels.solvers.conic.backends import best_outcome
 from dromodels.solvers.conic.program import Outcome, Program
-from dromodels.solvers.conic.proofs import checked_point, descends, recession_of
 from dromodels.solvers.recourse.relaxations import UnderRules
 
 
@@ -35,18 +33,16 @@ def block_outcomes(program: Program, terms: Sequence[RiskTerm], deadline: Deadli
         by_branching = tree.solutions()
     for solved in itertools.chain(by_branching, rounds.solutions()):
         master, outcome = solved
-        if outcome.status != Status.UNBOUNDED or rounds.is_exact:
+        is_in_doubt = outcome.status == Status.UNBOUNDED and not rounds.is_exact
+        if not is_in_doubt:
             found = replace(master.for_user(outcome), block_multipliers=pushed_multipliers(rounds, solved))
             yield found
             yield from zero.outcomes_if_near(found)
-            continue
         # A relaxation can be unbounded although the blocks are not.
-        sizes = rounds.warm.sizes(master)[: program.n_columns]
-        ray = _improving_ray(program, terms, sizes, deadline)
-        if ray is not None and _has_point(program, terms, deadline):
-            lengths = np.abs(ray) / sizes
-            culprits = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths > TOLERANCE)]
-            yield replace(master.for_user(outcome), culprits=tuple(culprits.tolist()))
+        if is_in_doubt or rounds.warm.needed_box:
+            sizes = rounds.warm.sizes(master)[: program.n_columns]
+            if culprits := unbounded_columns(program, terms, sizes, deadline):
+                yield Outcome(outcome.solver, Status.UNBOUNDED, culprits=culprits)
     yield from _with_affine_rules(rounds)
 
 
@@ -66,31 +62,3 @@ def _with_affine_rules(rounds: Rounds) -> Iterator[Outcome]:
     for number, restriction in enumerate(restrictions):
         restriction.offer(master.point_of(number, outcome.x))
     yield replace(master.for_user(outcome), bound=-np.inf, row_duals=None)
-
-
-def _improving_ray(program: Program, terms: Sequence[RiskTerm], sizes: Array, deadline: Deadline) -> Array | None:
-    """Along a ray, a worst case rises at most as fast as the worst case of the loss's own rise."""
-    # That does not hold for a square, whose rise grows along the ray.
-    if any(isinstance(term.numbered_loss, SquaredLoss) for term in terms):
-        return None
-    recession = recession_of(program, np.where(program.own_columns, np.inf, sizes))
-    rises = [term.recession() for term in terms]
-    ray = _settled_point(recession, rises, deadline)
-    return ray if ray is not None and np.abs(ray / sizes).max() > 0.5 and descends(program, ray) else None
-
-
-def _has_point(program: Program, terms: Sequence[RiskTerm], deadline: Deadline) -> bool:
-    return _settled_point(program.minimising(np.zeros(program.n_columns)), terms, deadline) is not None
-
-
-def _settled_point(program: Program, terms: Sequence[RiskTerm], deadline: Deadline) -> Array | None:
-    """A solution of a master that meets its constraints, and that no sample cuts off."""
-    rounds = Rounds(program, terms, deadline)
-    while not deadline.passed:
-        points = (checked_point(master.program, outcome) for master, outcome in rounds.solutions())
-        x = next((point for point in points if point is not None), None)
-        if x is None or len(x) != rounds.master.n_columns:
-            return None
-        if not rounds.tighten(x):
-            return x[: program.n_columns]
-    return None

@@ -62,6 +62,8 @@ class WarmSolver:
         self._simplex = Simplex(deadline)
         self._uses_simplex = True
         self._box = _BOX
+        # Whether the last master was unbounded without it.
+        self.needed_box = False
         self._sized: _ByColumn | None = None
         self._basis: tuple[Master, Basis] | None = None
         self._bound_prices: dict[int, float] = {}
@@ -75,7 +77,8 @@ class WarmSolver:
         program = master.program if limits is None else limits.applied_to(master.program)
         program = replace(program.continuous(), proximal=master.proximal(self._bound_prices))
         outcome = self._solved(master, program)
-        if outcome.status == Status.UNBOUNDED:
+        self.needed_box = outcome.status == Status.UNBOUNDED
+        if self.needed_box:
             boxed = self._solved(master, self._boxed(master, program))
             outcome = outcome if boxed.x is None else boxed
         if outcome.row_duals is not None:

@@ -82,7 +82,7 @@ def _without_idle_parts(term: RiskTerm, x: Array) -> RiskTerm:
     """The block without its squares, and without the pieces that no sample takes at x."""
     loss: Loss = term.numbered_loss
     if isinstance(loss, SquaredLoss):
-        loss = MaxAffineLoss(tuple(square.affine for square in loss.squares))
+        loss = loss.without_squares()
     elif isinstance(loss, MaxAffineLoss):
         sampled = term.loss_at(x).on(term.ambiguity_set)
         assert isinstance(sampled, SampledMaxAffine)

@@ -11,6 +11,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 
 import dromodels as dm
+from benchmarks.portfolios import cvxpy_portfolio, daily_returns
 from benchmarks.reliability import portfolios
 from benchmarks.reliability.trials import Verdict
 from dromodels.problems.portfolio import as_model
@@ -122,6 +123,20 @@ def test_an_arbitrage_without_bounds_is_unbounded(risk):
     solution = dm.solve(portfolio([[0.02, 0.01], [0, -0.01]], risk, dm.WassersteinBall(0), bounds=(None, None)))
     assert solution.status == "unbounded"
     assert "Give bounds" in solution.notes[0]
+
+
+def test_more_assets_than_days_leave_a_gain_without_variance_unless_returns_can_move():
+    returns = daily_returns(24, 50, seed=5)
+    arguments = {"risk": "variance", "risk_aversion": 3, "bounds": (None, None)}
+    assert dm.solve(dm.Portfolio(returns, ambiguity=dm.WassersteinBall(0), **arguments)).status == "unbounded"
+    arguments["ambiguity"] = dm.WassersteinBall(0.002, order=2)
+    solution = solved(dm.Portfolio(returns, **arguments))
+    assert solution.value == pytest.approx(cvxpy_portfolio(returns, **arguments).solve("CLARABEL"), rel=1e-5)
+
+
+def test_a_sure_gain_under_a_regularized_ball_in_a_box_is_unbounded():
+    problem = portfolios.random_portfolio(3100496, 1.0)
+    assert dm.solve(problem, "structured").status == "unbounded"
 
 
 @pytest.mark.parametrize("max_assets", [None, 4])
