@@ -43,6 +43,9 @@ class ZeroOptimum:
             return
         self.was_tried = True
         program = self.program
+        if program.integer.any():
+            # Where a loss is 0 on a whole region, an interior-point method ends well inside it.
+            yield replace(found, x=np.where(program.integer, found.x.round(), found.x), bound=-np.inf, row_duals=None)
         origin = np.clip(0.0, *implied_bounds(program))
         at_origin = [_without_idle_parts(term, origin) for term in self.terms]
         as_observed = list(map(_without_ball, at_origin))

@@ -8,7 +8,7 @@ import numpy as np
 from dromodels.controls import Controls, EarlyStop, controlled_by
 from dromodels.deadline import Deadline
 from dromodels.models.compiling import Compiled
-from dromodels.results.solution import TOLERANCE, relative_gap
+from dromodels.results.solution import ROUNDING, TOLERANCE, relative_gap
 from dromodels.solvers.conic.backends import outcomes
 from dromodels.solvers.conic.dual_bound import dual_bound
 from dromodels.solvers.conic.implied_bounds import implied_bounds
@@ -47,11 +47,13 @@ def _best_value(
     best: tuple[float, str | None] = (math.nan, None)
     least_gap = widest_gap
     for outcome in outcomes(program, solver, deadline):
-        if outcome.x is None or largest_violation(program, outcome.x, outcome.sizes) > TOLERANCE:
+        if outcome.x is None or (violation := largest_violation(program, outcome.x, outcome.sizes)) > TOLERANCE:
             continue
         objective = program.objective(outcome.x)
         bound = outcome.bound if outcome.bound > -math.inf else _bound_within_rows(program, outcome)
-        ends = (bound, objective, objective + priced_violation(program, outcome))
+        # Beside an optimum of 0, even the price of rounding would be a gap.
+        gain = priced_violation(program, outcome) if violation > ROUNDING else 0.0
+        ends = (bound, objective, objective + gain)
         gap = relative_gap(min(ends), max(ends), size)
         if gap <= least_gap:
             best = (compiled.sign * objective, outcome.solver)

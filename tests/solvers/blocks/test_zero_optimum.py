@@ -7,6 +7,7 @@ import pyomo.environ as pyo
 import pytest
 
 import dromodels as dm
+from dromodels.solvers.blocks.branching import Tree
 
 PRICES = np.random.default_rng(3).uniform(0.5, 2, (30, 3))
 LOSSES = {
@@ -69,3 +70,37 @@ def test_a_small_gain_is_not_taken_for_zero(gain):
     solution = dm.solve(m, time_limit=20)
     assert solution.lower <= -(gain**2) / 4 * (1 - 1e-6)
     assert solution.status != "optimal" or solution.value == pytest.approx(-(gain**2) / 4, rel=1e-5, abs=0)
+
+
+def covering_model(ball, domain):
+    """Staff, who also help next door, are enough for every sample."""
+    demand = np.random.default_rng(1).poisson(12, (30, 5))
+    m = pyo.ConcreteModel()
+    m.staff = pyo.Var(range(5), domain=domain)
+    m.total = pyo.Constraint(expr=sum(m.staff.values()) <= 200)
+    m.shortage = dm.WorstCaseExpectation(
+        range(5),
+        loss=lambda m, ward: dm.MaxAffine([1, 0], [-m.staff[ward] - m.staff[(ward + 1) % 5] / 2, 0]),
+        samples=lambda m, ward: demand[:, ward],
+        ambiguity=ball,
+    )
+    return m
+
+
+@pytest.mark.parametrize("divergence", [dm.KL(), dm.ChiSquared()], ids=str)
+def test_whole_numbers_that_cover_every_sample_need_no_search(divergence, monkeypatch):
+    monkeypatch.delattr(Tree, "_explore")
+    m = covering_model(dm.DivergenceBall(0.1, divergence), pyo.NonNegativeIntegers)
+    m.least = pyo.Objective(expr=sum(block.bound for block in m.shortage.values()))
+    solution = dm.solve(m)
+    assert (solution.status, solution.value) == ("optimal", 0)
+
+
+@pytest.mark.parametrize("divergence", [dm.KL(), dm.ChiSquared()], ids=str)
+def test_no_overtime_is_verified(divergence):
+    m = covering_model(dm.DivergenceBall(0.1, divergence), pyo.NonNegativeReals)
+    m.overtime = pyo.Var(range(5), domain=pyo.NonNegativeReals)
+    m.served = pyo.Constraint(range(5), rule=lambda m, ward: m.shortage[ward].bound <= 2 + m.overtime[ward])
+    m.least = pyo.Objective(expr=sum(m.overtime.values()))
+    result = dm.verify(m)
+    assert (result.verified, result.value) == (True, 0)
