@@ -6,7 +6,7 @@ import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.transport_stages import NormTransport
-from dromodels.inputs import Expr, InputError
+from dromodels.inputs import Array, Expr, InputError
 from dromodels.losses.loss import Loss
 from dromodels.losses.max_affine import MaxAffineLoss, multiplied_out
 from dromodels.losses.pieces import Pieces, entries
@@ -21,6 +21,18 @@ _REMEDY = (
     "dm.solve and dm.verify take a WorstCaseCVaR of any number of maxima, and its bound <= 0 is enough for a chance "
     "constraint. Use that, or a DivergenceBall or a MatrixCost, under which the sum splits."
 )
+
+
+def conditional_value_at_risk(losses: Array, weights: Array, level: float) -> float:
+    return float(tail_probabilities(losses, weights, level) @ losses)
+
+
+def tail_probabilities(losses: Array, weights: Array, level: float) -> Array:
+    """Those within the worst 1 − level of the mass, splitting the sample at its edge."""
+    order = np.argsort(-losses)
+    probabilities = np.empty(len(losses))
+    probabilities[order] = np.diff(np.minimum(weights[order].cumsum(), 1 - level), prepend=0) / (1 - level)
+    return probabilities
 
 
 def tail_loss(term: Pieces, threshold: Expr, level: float) -> Loss:

@@ -15,6 +15,7 @@ from dromodels.losses.max_affine import MaxAffineLoss
 from dromodels.losses.pieces import Pieces
 from dromodels.losses.square import Square
 from dromodels.losses.squared import SquaredLoss
+from dromodels.losses.tail import conditional_value_at_risk
 from dromodels.problems.linear import variables
 from dromodels.solvers.structured.margins import SquaredLink, TwoPieceLink
 
@@ -149,10 +150,3 @@ class Variance(Risk):
 def mean_loss(allocation: Array, trading_cost: Expr = 0.0) -> Loss:
     """ℓ itself."""
     return MaxAffineLoss((Pieces.of_score(-allocation, 0.0, [1], [trading_cost]).named("loss", "mean"),))
-
-
-def conditional_value_at_risk(losses: Array, weights: Array, level: float) -> float:
-    """The mean of the worst 1 − level of the mass, splitting the sample at its edge."""
-    order = np.argsort(-losses)
-    tail = np.diff(np.minimum(weights[order].cumsum(), 1 - level), prepend=0)
-    return float(tail @ losses[order]) / (1 - level)

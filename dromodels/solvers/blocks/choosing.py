@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.transport_stages import FiniteTransport
 from dromodels.deadline import Deadline
 from dromodels.losses.scenario import ListedLoss
@@ -12,6 +13,7 @@ from dromodels.losses.squared import SquaredLoss
 from dromodels.solvers.blocks.box_moves import has_box_moves, n_confined_cells
 from dromodels.solvers.blocks.boxed_dual import BoxedDual
 from dromodels.solvers.blocks.dormant import Dormant, may_be_dormant
+from dromodels.solvers.blocks.integer_chords import IntegerChords
 from dromodels.solvers.blocks.merged_dual import MergedDual
 from dromodels.solvers.blocks.point_dual import PointDual
 from dromodels.solvers.blocks.relaxation import Relaxation
@@ -41,20 +43,28 @@ def first_relaxations(program: Program, terms: Sequence[RiskTerm], deadline: Dea
     relaxations: list[Relaxation] = []
     may_sleep = may_be_dormant(program, terms) if len(terms) > FEW_BLOCKS else np.zeros(len(terms), bool)
     for term, is_dormant in zip(terms, may_sleep, strict=True):
-        if isinstance(term.numbered_loss, SquaredLoss):
-            relaxations.append(SquareCuts(term, program.n_columns, deadline))
-            continue
         if isinstance(term.numbered_loss, RecourseLoss):
             relaxations.append(recourse_relaxation(term, program, deadline))
             continue
-        relaxation = partial(_relaxation, term, program)
+        if isinstance(term.numbered_loss, SquaredLoss):
+            relaxations.append(SquareCuts(term, program.n_columns, deadline))
+            continue
+        relaxation = partial(_relaxation, term, program, deadline)
         shifted = ShiftedLoss.of(term, program.n_columns)
         relaxations.append(shifted or (Dormant(term, program.n_columns, relaxation) if is_dormant else relaxation()))
     return relaxations
 
 
-def _relaxation(term: RiskTerm, program: Program) -> Relaxation:
+def _has_simple_dual(ambiguity_set: AmbiguitySet) -> bool:
+    """Whether the ball only adds to each piece of the loss, in proportion to its slope."""
+    transport = ambiguity_set.transport
+    return not ambiguity_set.shifts_mass and (transport is None or transport.is_linear or transport.is_hard)
+
+
+def _relaxation(term: RiskTerm, program: Program, deadline: Deadline) -> Relaxation:
     ambiguity_set = term.ambiguity_set
+    if not _has_simple_dual(ambiguity_set) and IntegerChords.takes(term, program):
+        return IntegerChords(term, program, deadline)
     stage = ambiguity_set.transport_stage
     if isinstance(stage, FiniteTransport):
         if len(ambiguity_set.destinations) > MANY_POINTS and ReweightingCuts.takes(term):

@@ -10,8 +10,8 @@ import pyomo.environ as pyo
 
 from dromodels.ambiguity.costs import CandidateCost
 from dromodels.inputs import Array, InputError
+from dromodels.losses.tail import conditional_value_at_risk
 from dromodels.problems.describe import described as described_worst_case
-from dromodels.problems.portfolio.risks import conditional_value_at_risk
 from dromodels.results.solution import Solution
 from dromodels.workflow.radius_scale import radius_scale
 from dromodels.workflow.solving import as_request

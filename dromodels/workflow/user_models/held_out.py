@@ -8,10 +8,10 @@ import numpy as np
 
 from dromodels.ambiguity.costs import CandidateCost
 from dromodels.inputs import Array, InputError, as_weights
+from dromodels.losses.tail import conditional_value_at_risk
 from dromodels.models.chance.block import ChanceData
 from dromodels.models.risk import CVaRData, RiskData
 from dromodels.models.uncertain import entries_of
-from dromodels.problems.portfolio.risks import conditional_value_at_risk
 from dromodels.results.solution import Solution
 from dromodels.solvers.chance.event import with_rounding
 from dromodels.workflow.subject import CANNOT_SPLIT_CANDIDATES, Trial
