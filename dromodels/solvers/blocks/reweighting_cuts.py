@@ -16,6 +16,7 @@ from dromodels.ambiguity.transport_stages import FiniteTransport
 from dromodels.inputs import Array
 from dromodels.losses.c_transform import AlongArcs
 from dromodels.losses.scenario import ListedLoss
+from dromodels.results.solution import ROUNDING
 from dromodels.solvers.blocks.box_moves import BoxMoves
 from dromodels.solvers.blocks.forms import Forms, Terms
 from dromodels.solvers.blocks.relaxation import DualRelaxation, Relaxation
@@ -95,8 +96,13 @@ class ReweightingCuts(DualRelaxation):
         self._keep(self._cut_at(self.centre)[0])
 
     def _keep(self, cut: Forms) -> None:
-        self.columns, coefficients = cut.packed(1)
-        self.coefficients.append(coefficients[0])
+        """Terms that cancel, as a threshold's do at its best, must leave 0. No bound could be checked beside noise."""
+        (columns,), (terms,) = cut.packed(1)
+        distinct, positions = np.unique(columns, return_inverse=True)
+        totals = np.bincount(positions, terms)
+        is_noise = np.abs(totals) <= ROUNDING * np.bincount(positions, np.abs(terms))
+        self.columns = distinct[None, :]
+        self.coefficients.append(np.where(is_noise, 0.0, totals))
         self.constants.append(float(cut.constants[0]))
 
     def tightened(self, x: Array, tolerance: float) -> Relaxation | None:

@@ -33,6 +33,8 @@ _SHRINKAGE = 1e-2
 _LEAST_TOLERANCE = 1e-12
 # Cuts take about ten rounds for each entry of the loss, and everything else about fifteen in all.
 _MOST_ROUNDS = 20_000
+# Cuts within the solver's tolerance never run out. So this many careful solves without a rise end the search.
+_MOST_STALLS = 200
 
 
 class Solved(NamedTuple):
@@ -52,6 +54,8 @@ class Rounds:
         self.tolerance = _FIRST_SHARE * current_controls().gap
         # No relative tolerance is ever met at an optimum of 0. So until the judge has refused one, rounds end there.
         self.stops_at_zero = True
+        self._highest = -np.inf
+        self._n_stalls = 0
 
     def start_afresh(self) -> None:
         self.relaxations = first_relaxations(self.users, self.terms, self.deadline)
@@ -69,7 +73,7 @@ class Rounds:
                 yield solved._replace(outcome=checked_as_it_is(solved.master.program, solved.outcome))
         elif not self.is_exact and all(relaxation.gains_from_fractions for relaxation in self.relaxations):
             self.converged()
-        while not self.deadline.passed:
+        while not self.deadline.passed and self._n_stalls < _MOST_STALLS:
             if not (yield from self._careful_round()):
                 return
 
@@ -82,6 +86,8 @@ class Rounds:
             if outcome.status == Status.UNBOUNDED:
                 return self.warm.widen_box() and self.converged() is not None
             x = outcome.x
+            if x is not None:
+                self._note_progress(self.master.program.objective(x))
             if x is not None and not self.deadline.passed and self._tighten_further(x):
                 break
         else:
@@ -92,6 +98,13 @@ class Rounds:
             yield solved
             self.start_at(solved.outcome.x)
         return True
+
+    def _note_progress(self, value: float) -> None:
+        if value > self._highest + _LEAST_TOLERANCE * abs(value):
+            self._highest = value
+            self._n_stalls = 0
+        else:
+            self._n_stalls += 1
 
     def start_at(self, x: Array) -> None:
         """Give branch and bound this solution to beat."""
