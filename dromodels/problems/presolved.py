@@ -38,19 +38,22 @@ class PresolvedProblem(SampledProblem):
     def find_certificate(self, driver: Search) -> Certificate | None:
         if self.ambiguity_set.samples.size > _SMALL_TABLE:
             self.loss_of(self.zero_decision()).require_within_limits(self.ambiguity_set, self.solver_bytes())
+        shift = self.centring()
         hint = driver.request.hint
-        given = None if hint is None else self._judged(hint, driver.request.deadline)
+        given = None if hint is None else self._judged(hint, shift, driver.request.deadline)
         if given is not None and given.is_optimal:
             return given
-        shift = self.centring()
         found = None
         if shift is not None:
             found = shift.restated(shift.problem.solve_without_shifting(Searcher(driver, from_start=False)))
         return better(given, found or self.solve_without_shifting(Searcher(driver)))
 
-    def _judged(self, hint: Candidate, deadline: Deadline) -> Certificate | None:
-        """As for any candidate, the heights of outliers must not hide a gap."""
-        return self.knowing_outliers().judge(deadline).add(hint)
+    def _judged(self, hint: Candidate, shift: Shift | None, deadline: Deadline) -> Certificate | None:
+        """As for any candidate, outliers must not hide a gap, nor an offset's rounding a move beyond a facet."""
+        if shift is None:
+            return self.knowing_outliers().judge(deadline).add(hint)
+        centred = replace(hint, decision=shift.centred(hint.decision))
+        return shift.restated(shift.problem.knowing_outliers().judge(deadline).add(centred))
 
     def knowing_outliers(self) -> Self:
         """The problem with its `outliers` set. They are the same at every radius, so a path finds them once."""

@@ -19,8 +19,20 @@ def test_rewritten_models_are_certified_and_right(first):
     trials = [run(seed) for seed in range(first, first + 50)]
     assert not [str(trial) for trial in trials if trial.verdict in FAILURES]
     uncertified = [str(trial) for trial in trials if trial.verdict != Verdict.AGREES]
-    # The full run allows one in 200, so one among these is no sign of a fault.
     assert len(uncertified) <= 1, "\n".join(uncertified)
+
+
+HARD_SEEDS = {
+    "a facet beside Unix times": 3401842,
+    "a tail beside Unix times": 3402314,
+    "a big-M beside a constant": 3420555,
+}
+
+
+@pytest.mark.parametrize("name", HARD_SEEDS)
+def test_large_numbers_that_cancel_leave_no_gap(name):
+    trial = run(HARD_SEEDS[name])
+    assert trial.verdict == Verdict.AGREES, str(trial)
 
 
 def test_the_routes_agree_on_models_with_many_samples():

@@ -22,6 +22,9 @@ from dromodels.solvers.blocks.support_prices import Multipliers, multipliers_at
 from dromodels.solvers.blocks.tail_search import best_dual_point, exact_c_transform
 from dromodels.solvers.recourse.loss import RecourseLoss
 
+# Where an offset in the samples would hide what the decision changes, only this share of its rounding is allowed for.
+_SHARE_OF_ROUNDING = 0.15
+
 # Solves for the worst case of a numeric loss, whose columns have these names.
 SolveFixed = Callable[[Loss, AmbiguitySet, Sequence[str] | None, Request], Solution]
 
@@ -139,8 +142,10 @@ def _scale(
     # Medians, since a constant in the loss, or the height of an outlier, is nothing that a decision can change.
     size = max(premium, _typical(changes), _typical(weighted - order_statistic(weighted, 0.5)))
     whole = max(abs(upper), float(weights @ np.abs(losses)))
-    noise = ROUNDING * (term.steepness * products_size + float(weights @ np.abs(averaged)))
-    return max(min(size, whole) or whole, noise / TOLERANCE)
+    of_products = ROUNDING * term.steepness * products_size / TOLERANCE
+    of_products = max(min(of_products, size), _SHARE_OF_ROUNDING * of_products)
+    of_mean = ROUNDING * float(weights @ np.abs(averaged)) / TOLERANCE
+    return max(min(size, whole) or whole, of_products + of_mean)
 
 
 def _typical(values: Array) -> float:

@@ -26,8 +26,10 @@ Solve = Callable[[Program], Iterator[Outcome]]
 _SWITCH = 1e3
 # Up to this many times the row's other terms, an M leaks less than the tolerance of the verdict.
 _HARMLESS = 1e4
-# Added to an R that a solver found, and to the cutoff on the cost, relatively.
+# Added to an R that a solver found, relatively.
 _MARGIN = 1e-3
+# The same for the cutoff on the cost. That may be mostly a constant, of which a wider margin would let every point in.
+_CUTOFF_MARGIN = 10 * TOLERANCE
 _MOST_NODES = 500
 
 
@@ -125,7 +127,7 @@ def _first_answer(outcomes: Iterator[Outcome]) -> Outcome:
 
 def _reach_of_better_points(program: Program, found: BigMRows, x: Array, solve: Solve, deadline: Deadline) -> Array:
     """For each big row, the most that its part exceeds its limit among relaxed points that cost no more than `x`."""
-    cutoff = program.cost @ x + _MARGIN * np.abs(program.cost) @ np.abs(x)
+    cutoff = program.cost @ x + _CUTOFF_MARGIN * np.abs(program.cost) @ np.abs(x)
     relaxation = found.left_out(program, found.is_big).with_cost_at_most(cutoff).continuous()
 
     def greatest(part: Array) -> float:
