@@ -9,6 +9,7 @@ from dromodels.routes.intervals import IntervalsRoute
 from dromodels.routes.margins import MarginRoute
 from dromodels.routes.named_solver import NamedSolverRoute
 from dromodels.routes.newsvendor import CoupledItemsRoute, NewsvendorRoute, ReweightedItemsRoute, SidesRoute
+from dromodels.routes.one_block import OneBlockRoute
 from dromodels.routes.pyomo_model import BlockRoute, ConicRoute, LocalRoute
 from dromodels.routes.square_cuts import SquareCutsRoute
 
@@ -23,6 +24,7 @@ ROUTES: list[Route] = [
     ReweightedItemsRoute(),
     SidesRoute(),
     CoupledItemsRoute(),
+    OneBlockRoute(),
     ExplicitDualRoute(),
     SquareCutsRoute(before_dual=False),
     DualDescentRoute(before_dual=False),

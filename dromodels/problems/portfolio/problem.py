@@ -34,6 +34,7 @@ from dromodels.problems.presolve.searcher import Searcher
 from dromodels.problems.presolve.variants import with_fields
 from dromodels.problems.presolved import SMALL_SHARE, PresolvedProblem
 from dromodels.results.solution import Solution, Status
+from dromodels.routes.one_block import HasBlock
 from dromodels.solvers.structured.allocations import Allocations
 from dromodels.solvers.structured.margins import Margins
 from dromodels.solvers.structured.saddle import needs_centre
@@ -45,7 +46,7 @@ _SMALL_RETURN_LEVEL = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Portfolio(MarginProblem):
+class Portfolio(MarginProblem, HasBlock):
     """min over allocations of mean loss + risk_aversion · risk, both under one worst case.
 
     The risk is "cvar", which needs its `cvar_level`, or "variance". The loss is minus the return.
@@ -237,6 +238,11 @@ class Portfolio(MarginProblem):
     def is_bounded_by_plans(self) -> bool:
         """Within limits a model with blocks is quicker, unless the loss is a square and a plan can give the bound."""
         return not self.is_limited or (self.is_squared and self.has_exact_allocations and self.centre is not None)
+
+    @property
+    def is_one_block(self) -> bool:
+        """With limits it has a search of its own. With a fixed allocation, only τ is left to decide."""
+        return not (self.is_squared or self.is_limited) and (self.fixed_vector is None or self.risk_aversion > 0)
 
     def find_certificate(self, driver: Search) -> Any:
         return search_within_limits(self, driver) if self.is_limited else super().find_certificate(driver)

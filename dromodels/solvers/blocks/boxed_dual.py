@@ -27,7 +27,7 @@ from dromodels.solvers.blocks.tangent_term import TangentTerm
 # A kink needs a tangent on each side.
 _FEWEST_TANGENTS = 2
 # With more tangents than this, cuts are quicker. There is room for the second number even if the samples are many.
-_MOST_TANGENTS = 25
+_MOST_TANGENTS = 8
 _ROOM_FOR_TANGENTS = 4
 # Under the 1-norm all samples have a kink wherever two slopes tie. Beyond this many coordinates, cuts are quicker.
 _FEW_COORDINATES = 3

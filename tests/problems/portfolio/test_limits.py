@@ -249,3 +249,14 @@ def test_a_number_of_assets_has_an_allocation_before_branch_and_bound_finds_one(
     assert not dm.evaluate(problem, solution.decision).notes
     assert solution.status != "optimal"
     assert solution.lower < best <= solution.value + 1e-8
+
+
+@pytest.mark.parametrize("ball", [(0.004, 1, 2), (0.004, 2, 2), (0.03, 2, 1), (0.004, np.inf, np.inf)], ids=str)
+def test_a_box_that_binds_needs_no_explicit_dual(ball):
+    floor = RETURNS.quantile(0.1).min()
+    problem = portfolio(RETURNS.clip(lower=floor), ambiguity=dm.WassersteinBall(*ball))
+    boxed = problem.changed(support=dm.Box(floor))
+    solution = solved(boxed, "structured")
+    assert solution.value == pytest.approx(solved(boxed, "clarabel").value, rel=2e-6)
+    assert solution.value < 0.99 * solved(problem).value
+    assert dm.evaluate(boxed, {"allocation": allocation_of(solution)}).value == pytest.approx(solution.value)
