@@ -34,7 +34,8 @@ def _why_infeasible(mandate: Mandate, ambiguity_set: AmbiguitySet, deadline: Dea
         if is_stated and not deadline.passed and refutation(relaxed, ambiguity_set, deadline):
             conflicting = relaxed
     names = list(_names(conflicting))
-    conflict = f"all of: {'; '.join(names)}. Relax one of them" if len(names) > 1 else f"{names[0]}. Relax that"
+    is_one = len(names) == 1 and (conflicting.limits is None or len(conflicting.row_labels) == 1)
+    conflict = f"{names[0]}. Relax that" if is_one else f"all of: {'; '.join(names)}. Relax one of them"
     note = f"No allocation that sums to 1 meets {conflict}."
     highest = None if conflicting.min_return is None else highest_mean(mandate, ambiguity_set, deadline)
     if highest is None or highest.status != Status.OPTIMAL:
