@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 
 import dromodels as dm
+from dromodels.interfaces import Request
+from dromodels.routes.intervals import IntervalsRoute
 from tests.helpers import close, solved
 
 
@@ -33,3 +36,15 @@ def test_quantile_regression(options):
     ball = dm.WassersteinBall(0.1, np.inf, np.inf)
     common = {"ambiguity": ball, "support": dm.Box(0, [1, 1, np.inf]), "weights": weights}
     assert_agrees_with_the_explicit_dual(dm.QuantileRegression(x, y, **common, **options))
+
+
+def test_constant_columns_on_the_sides_of_the_box_change_nothing():
+    x, y = load_digits(return_X_y=True)
+    x = x[:300] / 16
+    common = {"loss_function": "hinge", "ambiguity": dm.WassersteinBall(0.1, np.inf, np.inf), "support": dm.Box(0, 1)}
+    with_constants = dm.Classification(np.c_[x, np.ones(300)], y[:300] % 2, **common)
+    without = dm.Classification(x[:, x.any(axis=0)], y[:300] % 2, **common)
+    found = next(IntervalsRoute().candidates(with_constants, Request("structured")))
+    points = found.plan.points(with_constants.samples)
+    assert not np.ptp(points[:, np.ptp(with_constants.samples, axis=0) == 0], axis=0).any()
+    assert solved(with_constants, "structured").value == close(solved(without, "clarabel").value)
