@@ -1,7 +1,5 @@
 """Finds the header and the rows of data among a sheet's rows, as people lay them out."""
 
-import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,6 +9,7 @@ from typing import NamedTuple, TypeVar
 from dromodels.inputs import Array, InputError
 from dromodels.io import cells
 from dromodels.io.cells import folded, marks_of, matches
+from dromodels.io.records import numbered_records
 
 ONE_ROW = "If the header has several rows, merge them into one."
 # The header and the delimiter are sought in this many rows, within this many characters.
@@ -45,13 +44,10 @@ class Contents(NamedTuple):
 def contents_of_text(source: str, text: str, wanted: Sequence[str], *, only_head: bool = False) -> Contents:
     """`source` is what messages call the file. `wanted` names help to find the header."""
     delimiter = _delimiter(text)
-    lines = io.StringIO(text[: text.rfind("\n", 0, _HEAD_CHARACTERS) + 1] if only_head else text)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    numbered = ((reader.line_num, row) for row in reader)
-    try:
-        return contents_of_rows(source, islice(numbered, _HEAD_LINES if only_head else None), wanted, delimiter)
-    except csv.Error as error:
-        raise InputError(f"{source}, line {reader.line_num}: {error}. Check the quotes.") from None
+    if only_head:
+        text = text[: text.rfind("\n", 0, _HEAD_CHARACTERS) + 1]
+    numbered = numbered_records(source, text, delimiter)
+    return contents_of_rows(source, islice(numbered, _HEAD_LINES if only_head else None), wanted, delimiter)
 
 
 def contents_of_rows(
@@ -81,8 +77,9 @@ def _require_full_rows(at: str, lines: list[int], header: _Row, rows: list[_Row]
     named = max(place for place, name in enumerate(header, 1) if name.strip())
     for line, row in zip(lines, rows, strict=True):
         if len(row) < named or any(row[len(header) :]):
+            count = "1 cell" if len(row) == 1 else f"{len(row)} cells"
             raise InputError(
-                f"{at} {line}: this row has {len(row)} cells, but the header has {named}. "
+                f"{at} {line}: this row has {count}, but the header has {named}. "
                 f"Remove notes, and quote cells that hold {delimiter!r}. {ONE_ROW}"
             )
 

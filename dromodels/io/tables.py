@@ -32,12 +32,13 @@ class TableOptions(NamedTuple):
 
 
 class Table:
-    """The text of each column. `wanted` names help to find the header."""
+    """The text of each column. `wanted` names those that the reader needs, and helps to find the header."""
 
     def __init__(self, path: str, wanted: Sequence[str], options: TableOptions) -> None:
         self.path = source_name(path)
         self.options = options
         self._contents = read_contents(path, wanted, options.encoding, options.sheet)
+        self._wanted = set(map(folded, wanted))
         self.lines = self._contents.lines
         self.columns: dict[str, Column] = {}
         self._names: dict[str, str] = {}
@@ -98,7 +99,8 @@ class Table:
             numbers[column.is_stored] = np.array(stored, float)
         for row in map(int, np.flatnonzero(abs(numbers) > LARGEST_ENTRY)):
             cause = f"is not a number with the decimal mark {mark!r}, or is beyond ±{LARGEST_ENTRY:g}"
-            raise self.error(row, name, f"{column.cells[row]!r:.40} {cause}. Correct it, or --ignore the column.")
+            remedy = "Correct it." if folded(name) in self._wanted else "Correct it, or --ignore the column."
+            raise self.error(row, name, f"{column.cells[row]!r:.40} {cause}. {remedy}")
         numbers[np.isin(numbers, self.options.missing)] = np.nan
         code = cells.missing_code(numbers)
         if code and self.name(name) not in self.numeric:

@@ -228,3 +228,49 @@ def test_classes_stay_with_their_rows_when_others_are_dropped(load):
 def test_bad_options_are_refused(load, options, message):
     with pytest.raises(dm.InputError, match=re.escape(message)):
         load(table_with("Month", [202301, 202302]), **options)
+
+
+def sales(n_rows, regions):
+    """`regions` replaces the first cell on some lines."""
+    rows = [f"{regions.get(line, 'North')},{line * 7 % 89}.5,{line * 37 % 97}" for line in range(2, n_rows + 2)]
+    return "\n".join(["region,price,y", *rows, ""])
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "later"),
+    [(11, {}), (120, {}), (150_000, {}), (120, {62: '"West"'})],
+    ids=["in the last row", "short file", "long file", "before a quoted cell"],
+)
+def test_a_stray_quote_is_reported_on_its_own_line(features, n_rows, later):
+    with pytest.raises(dm.InputError, match="line 12: a quote in this row does not enclose a whole cell"):
+        features(sales(n_rows, {12: '"North'} | later))
+
+
+@pytest.mark.parametrize(("n_rows", "last"), [(120, 13), (120, 62), (150_000, 62)])
+def test_two_stray_quotes_do_not_join_rows(features, n_rows, last):
+    with pytest.raises(dm.InputError, match=f"line 12: a quote in this row is closed only on line {last},"):
+        features(sales(n_rows, {12: '"North', last: 'West"'}))
+
+
+def test_stray_quotes_are_found_in_a_table_without_numbers(features):
+    with pytest.raises(dm.InputError, match="line 2: a quote in this row is closed only on line 6,"):
+        features('x,y\n"a,b\nc,d\ne,f\ng,h\ni",j\n')
+
+
+@pytest.mark.parametrize("cell", ["12 Main St\nSpringfield, IL", "a\nb\nc\nd\ne\nf", "a,1\nb,2", "7\n\n8", "a\n"])
+def test_a_cell_may_span_lines(tmp_path, cell):
+    (tmp_path / "t.csv").write_text(f'y,note\n1,"{cell}"\n2,none\n')
+    table = Table(str(tmp_path / "t.csv"), ["y"], TableOptions())
+    assert table.text("note") == [cell.strip(), "none"]
+    assert table.lines == [2, 3 + cell.count("\n")]
+
+
+def test_a_column_that_is_needed_cannot_be_ignored(tmp_path):
+    (tmp_path / "t.csv").write_text("x,Y\n1,2\n3,four\n")
+    with pytest.raises(dm.InputError, match=r"'four' is not a number .* Correct it\.$"):
+        Table(str(tmp_path / "t.csv"), ["y"], TableOptions()).numbers("Y")
+
+
+def test_a_row_of_one_cell_is_named_in_the_singular(features):
+    with pytest.raises(dm.InputError, match="line 4: this row has 1 cell, but the header has 2"):
+        features("x,y\n1,2\n3,4\n5\n6,7\n")

@@ -60,7 +60,7 @@ class TrainingData:
 
 
 def training_data(options: argparse.Namespace) -> TrainingData:
-    table = Table(options.table, [options.target], table_options(options))
+    table = Table(options.table, _target_and_weights(options), table_options(options))
     taken = _taken(table, options)
     features, notes = _chosen_features(table, taken, options)
     y, weights, columns, is_whole = _whole_rows(table, taken, features)
@@ -80,7 +80,7 @@ def held_out_rows(options: argparse.Namespace, data: TrainingData) -> tuple[Rows
         blank_category=blank_categories(data.features),
         sheet=options.held_out_sheet,
     )
-    table = Table(options.held_out, [data.target, *used], reading)
+    table = Table(options.held_out, [*_target_and_weights(options), *used], reading)
     y, weights, columns, is_whole = _whole_rows(table, _taken(table, options), data.features)
     rows = Rows(matrix_of(data.features, columns, len(y)), y, weights, len(is_whole) - len(y))
     return rows, [f"In {table.path}, {note}" for note in dropped(is_whole)]
@@ -90,9 +90,13 @@ def blank_categories(features: Sequence[Feature]) -> list[str]:
     return [feature.name for feature in features if BLANK in (feature.categories or ())]
 
 
+def _target_and_weights(options: argparse.Namespace) -> list[str]:
+    return [name for name in (options.target, options.weights) if name is not None]
+
+
 def _taken(table: Table, options: argparse.Namespace) -> list[str]:
-    """The target, and then the weights if there are any."""
-    return [table.name(name) for name in (options.target, options.weights) if name is not None]
+    """The target, and then the weights if there are any, as the table spells them."""
+    return list(map(table.name, _target_and_weights(options)))
 
 
 def _chosen_features(table: Table, taken: list[str], options: argparse.Namespace) -> tuple[list[Feature], list[str]]:
