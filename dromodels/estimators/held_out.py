@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dromodels.deadline import Deadline
 from dromodels.estimators.fitting import Fit, Fitter
 from dromodels.estimators.forecast import forecasts
 from dromodels.estimators.paths import Sampling, paths
@@ -38,14 +39,20 @@ class HeldOutScores(NamedTuple):
     n_rows: int
 
 
-def cross_validated(fits: Sequence[Fit], floor: float, n_folds: int) -> HeldOutScores:
-    """Each row is forecast by fits to the other folds, at the same radii, and with units from those folds alone."""
+def cross_validated(fits: Sequence[Fit], floor: float, n_folds: int, seconds: float = math.inf) -> HeldOutScores | None:
+    """Each row is forecast by fits to the other folds, at the same radii, and with units from those folds alone.
+
+    None if those fits take more than the `seconds`.
+    """
+    deadline = Deadline.after(seconds)
     problem = fits[0].problem
     settings = fits[0].settings
     splits = folds(problem, n_folds, time_ordered=False, generator=np.random.default_rng(_SEED))
     fitter = Fitter(problem, settings)
     samplings = [fitter.sampling(split.train) for split in splits]
-    by_quantile = np.array([_refits(fit, samplings) for fit in fits])
+    by_quantile = np.array([_refits(fit, samplings, deadline) for fit in fits])
+    if deadline.passed and np.isnan(by_quantile).any():
+        return None
     quantiles = np.array([fit.problem.quantile for fit in fits])
 
     def predicted(thetas: Array) -> Array:
@@ -57,10 +64,10 @@ def cross_validated(fits: Sequence[Fit], floor: float, n_folds: int) -> HeldOutS
     return scored(problem.y[rows], problem.ambiguity_set.weights[rows], predictions, quantiles)
 
 
-def _refits(fit: Fit, samplings: Sequence[Sampling]) -> Array:
+def _refits(fit: Fit, samplings: Sequence[Sampling], deadline: Deadline) -> Array:
     """For each sampling, the coefficients at the fit's radius and at 0."""
     radii = np.array([fit.radius, 0.0] if fit.radius else [0.0])
-    return paths(fit.problem, samplings, radii, fit.settings.n_jobs).thetas[:, [0, -1]]
+    return paths(fit.problem, samplings, radii, fit.settings.n_jobs, deadline.remaining).thetas[:, [0, -1]]
 
 
 def predictions_of(thetas: Array, x: Array, quantiles: Array, floor: float) -> Array:

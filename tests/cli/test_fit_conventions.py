@@ -96,3 +96,15 @@ def test_a_category_of_one_row_has_no_standard_error(run):
     errors = json.loads(Path("fit.json").read_text())["fits"][0]["summary"]["coef"]
     assert [label for label, row in errors.items() if row["std_error"] is None] == ["shop=Zoo"]
     assert "rests on a single row" in run.printed
+
+
+def test_a_time_limit_that_is_not_reached_changes_nothing(run):
+    assert predictions(run, shops(), "--time-limit", 600) == close(predictions(run, shops()), 1e-12)
+
+
+def test_notes_say_what_the_time_limit_cut_short(run):
+    shops().to_csv("table.csv", index=False)
+    (record,) = run("fit", "table.csv", "--target", "sold", "--time-limit", 0, "--json", status=1)
+    assert record["status"] == "time_limit"
+    assert "the radius is partly a guess" in " ".join(record["notes"])
+    assert record["held_out"] is None

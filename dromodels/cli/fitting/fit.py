@@ -1,6 +1,7 @@
 """The `fit` command."""
 
 import argparse
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -68,6 +69,8 @@ def _add_model_options(group: Any) -> None:
     group.add_argument("--no-intercept", action="store_true")
     floor = "whether predictions stop at 0; auto means unless some target is negative"
     group.add_argument("--non-negative", choices=_NON_NEGATIVE, default="auto", help=floor)
+    limit = "for the choice of the radii and the fits together, and again for the scores on folds"
+    group.add_argument("--time-limit", type=float, default=math.inf, metavar="SECONDS", help=limit)
 
 
 def _add_result_options(group: Any) -> None:
@@ -122,6 +125,7 @@ def _require_sound(options: argparse.Namespace) -> None:
         dm.plots.canvas.require_format(options.plot)
     as_number("--confidence", options.confidence, 0, 1, strict=True)
     as_count("--resamples", options.resamples, 2)
+    as_number("--time-limit", options.time_limit, 0, infinite=True)
     if options.cv < 2 and (options.cv or options.radius.given == "auto"):
         raise InputError(f"--cv is {options.cv}, but must be 2 or more. With a given --radius, it may also be 0.")
     if options.table == options.held_out == STANDARD_INPUT:
@@ -144,7 +148,8 @@ def _fitted(data: TrainingData, options: argparse.Namespace) -> Fitted:
     )
     floor = floor_of(problem, _NON_NEGATIVE[options.non_negative])
     settings = Settings(options.radius.in_automatic_units, options.cv, n_jobs=options.jobs)
-    return Fitted(data, fit_quantiles(problem, quantiles, radii, settings, floor), floor, None in radii)
+    fits = fit_quantiles(problem, quantiles, radii, settings, floor, options.time_limit)
+    return Fitted(data, fits, floor, None in radii)
 
 
 def _with_held_out_scores(fitted: Fitted, other_rows: Rows | None, options: argparse.Namespace) -> Fitted:
@@ -157,7 +162,11 @@ def _with_held_out_scores(fitted: Fitted, other_rows: Rows | None, options: argp
     words = f"each of {n_folds} shuffled folds, forecast from the others"
     if fitted.chose_radii:
         words += ", at the radius that all rows chose"
-    return replace(fitted, held_out=cross_validated(fitted.fits, fitted.floor, n_folds), tested_on=words)
+    held_out = cross_validated(fitted.fits, fitted.floor, n_folds, options.time_limit)
+    if held_out is None:
+        note = "The time limit ended the fits to the folds, so there are no held-out scores."
+        return replace(fitted, data=replace(fitted.data, notes=[*fitted.data.notes, note]))
+    return replace(fitted, held_out=held_out, tested_on=words)
 
 
 def _with_summaries(fitted: Fitted, options: argparse.Namespace) -> Fitted:
