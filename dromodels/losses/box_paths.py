@@ -40,6 +40,28 @@ class Ends(NamedTuple):
     net_gains: Array
 
 
+class PlaneLegs(NamedTuple):
+    """By path and leg, under the norms 1, 2 and ∞: V = G + F x and D = √(C² + x²), for x from `starts` to `ends`.
+
+    Under the 2-norm x is t. Under the others V is linear in D, so x is D and C is 0.
+    """
+
+    stopped_lengths: Array
+    stopped_gains: Array
+    free_gains: Array
+    starts: Array
+    ends: Array
+
+    def take(self, legs: Array | tuple[Array, ...]) -> "PlaneLegs":
+        return PlaneLegs(*(part[legs] for part in self))
+
+    def gains(self, points: Array | float) -> Array:
+        return self.stopped_gains + self.free_gains * points
+
+    def distances(self, points: Array) -> Array:
+        return np.sqrt(self.stopped_lengths**2 + points**2)
+
+
 class _Legs(NamedTuple):
     """By path and leg: the coordinate that stops at the leg's end, with its gain and room; and C, G and F.
 
@@ -109,6 +131,24 @@ class Paths:
             left = ends.distances[confined, None] - self._legs.stopped_lengths[confined, :-1]
             moves[confined[:, None], self._legs.order[confined]] = np.fmin(np.fmax(left, 0), rooms)
         return moves
+
+    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
+    def plane_legs(self) -> PlaneLegs:
+        """The last leg is one point. Legs beyond an endless one stand for no move."""
+        _, gains, rooms, lengths, stopped_gains, free_gains = self._legs
+        if self.norm.order == 2:
+            times = np.where(gains > 0, rooms / gains, 0.0)
+            starts = free_gains * np.pad(times[:, :-1], ((0, 0), (1, 0)))
+            legs = PlaneLegs(lengths, stopped_gains, free_gains, starts, free_gains * times)
+        else:
+            skipped = lengths if self.norm.order == 1 else 0.0
+            ends = np.column_stack([lengths[:, 1:], lengths[:, -1]])
+            legs = PlaneLegs(np.zeros(rooms.shape), stopped_gains - free_gains * skipped, free_gains, lengths, ends)
+        is_reached = np.isfinite(lengths)
+        if is_reached.all():
+            return legs
+        no_move = PlaneLegs(*np.array([0.0, 0.0, 1.0, 0.0, 0.0]))
+        return PlaneLegs(*(np.where(is_reached, *parts) for parts in zip(legs, no_move, strict=True)))
 
     @cached_property
     def _legs(self) -> _Legs:

@@ -5,7 +5,8 @@ A square is the maximum of its tangents, r² = max over u of 2ur − u², and ea
     c-transform = c·zᵢ + e + max over u of [2u rᵢ + H(2u a + c) − u²],
 
 where H(v) is the most that a move gains against the slope v, less its price. The best u is the score after the move.
-H is convex, so `global_maxima` finds it. Under a hard or a quadratic cost, and with c along a, there is a formula.
+H is convex, so `global_maxima` finds it. Under a hard or a quadratic cost, and with c along a, there is a formula,
+and within a box the best move lies on one of two paths.
 """
 
 import math
@@ -14,14 +15,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dromodels.ambiguity.ambiguity_set import AmbiguitySet
 from dromodels.ambiguity.supports import Box
 from dromodels.ambiguity.transport import TINY, Transport
 from dromodels.ambiguity.transport_plan import Moves
 from dromodels.inputs import Array
+from dromodels.losses.box_paths import Ends, Paths
+from dromodels.losses.box_transform import rooms_along
 from dromodels.losses.global_maximum import ConvexCost, global_maxima
 from dromodels.losses.growth import as_quadratic, longest_paying_move
 from dromodels.losses.linear_moves import LinearMoves
+from dromodels.losses.square import multiple_of
 from dromodels.losses.square_in_box import SquareInBox, is_sum_of_squares
+from dromodels.losses.square_legs import SquareOnLegs
 
 # Under a quadratic cost, moves are endless at one price. The lowest price lies this share above it.
 _ABOVE_ENDLESS = 1e-13
@@ -144,6 +150,47 @@ class AlongScore(SquareMoves):
 
     def moves(self, steps: Array) -> Moves:
         return Moves(steps[0], np.zeros(steps.shape[1], np.intp), self.direction)
+
+
+class AlongTwoPaths(SquareMoves):
+    """Within a box, and with c = multiple · a ≠ 0, the term is convex in the score alone.
+
+    So a best move raises or lowers the score as far as its length allows. A step is the whole move.
+    """
+
+    lowest_price = 0.0
+
+    def __init__(self, ambiguity_set: AmbiguitySet, transport: Transport, scores: Array, slopes: Array) -> None:
+        super().__init__(transport, scores, slopes)
+        slope = slopes[0]
+        units = transport.norm.units
+        starts = ambiguity_set.samples[ambiguity_set.active]
+        rooms = [rooms_along(ambiguity_set, side * slope, starts, np.arange(len(slope))) for side in (1, -1)]
+        # All the paths that raise the score come first.
+        self.paths = Paths(transport, np.abs(slope * units)[None, :], np.concatenate(rooms))
+        self.upwards = np.sign(slope) * units
+        rates = 2 * scores + multiple_of(slopes[1] * units, slope * units)
+        self.rates = np.concatenate([rates, -rates])
+        self.legs = None if transport.is_hard else SquareOnLegs(transport, self.paths.plane_legs(), self.rates)
+
+    def best(self, price: float) -> BestMoves | None:
+        ends = self._whole_moves() if self.legs is None else self.legs.ends(price)
+        if ends is None:
+            return None
+        n_samples = len(self.scores)
+        goes_down = ends.net_gains.reshape(2, -1).argmax(axis=0)
+        best = np.arange(n_samples) + n_samples * goes_down
+        vectors = self.paths.moves(ends)[best] * np.outer(1 - 2 * goes_down, self.upwards)
+        costs = np.zeros(n_samples) if self.transport.is_hard else self.transport.cost(ends.distances[best])
+        return BestMoves(ends.net_gains[best], costs, vectors.T)
+
+    def _whole_moves(self) -> Ends:
+        """Under a hard cost, each goes as far as it may."""
+        ends = self.paths.ends(0.0)
+        return ends._replace(net_gains=ends.net_gains * (self.rates + ends.net_gains))
+
+    def moves(self, steps: Array) -> Moves:
+        return Moves.dense(steps.T)
 
 
 class AlongTangents(SquareMoves):

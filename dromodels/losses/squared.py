@@ -26,14 +26,17 @@ from dromodels.losses.pieces import Pieces
 from dromodels.losses.sampling import representatives
 from dromodels.losses.square import Square, as_squares, multiple_of
 from dromodels.losses.square_in_box import is_sum_of_squares
-from dromodels.losses.square_moves import AlongScore, AlongTangents, SquareMoves
+from dromodels.losses.square_legs import has_plain_legs
+from dromodels.losses.square_moves import AlongScore, AlongTangents, AlongTwoPaths, SquareMoves
 from dromodels.losses.square_tangents import Tangents
 from dromodels.losses.square_transform import SquaresTransform
 from dromodels.sparsity import dense
 
-# Within a box each price takes about a hundred passes over the samples, unless the cost is a sum of squares. Up to this
+# Within a box each price takes about a hundred passes over the samples, unless formulas give the best moves. Up to this
 # many numbers, that is quick.
 _MOST_CELLS_IN_BOX = 20_000
+# With a score's two paths at hand, a solve takes about 600 bytes for each number.
+_MOST_CELLS_ON_PATHS = 2_000_000
 # An exact fit leaves this share of its terms in each score, with a solver that works to nine digits.
 _EXACT_FIT = 1e-6
 # A square is convex, so full steps succeed, and few are needed.
@@ -167,20 +170,33 @@ class SampledSquared(SampledLoss):
         return None
 
     def _heeds_box(self, transport: Transport) -> bool:
-        is_small = self.ambiguity_set.samples.size * self.loss.n_terms <= _MOST_CELLS_IN_BOX
-        return is_small or is_sum_of_squares(transport) or is_subquadratic(transport)
+        if is_sum_of_squares(transport) or is_subquadratic(transport):
+            return True
+        has_paths = all(self._has_two_paths(transport, slopes) for slopes in self.slopes)
+        n_cells = self.ambiguity_set.samples.size * self.loss.n_terms
+        return n_cells <= (_MOST_CELLS_ON_PATHS if has_paths else _MOST_CELLS_IN_BOX)
+
+    def _has_two_paths(self, transport: Transport, slopes: Array) -> bool:
+        """Whether formulas give the best moves of a term with these slopes within a box."""
+        return (transport.is_hard or has_plain_legs(transport)) and self.moves_on_a_line(slopes)
 
     def _transform(self, linear_moves: LinearMoves) -> CTransform:
         active = self.ambiguity_set.active
+        by_term = zip(self.values[:, 0, active], self.slopes, strict=True)
+        terms = [self._moves(linear_moves, scores, slopes) for scores, slopes in by_term]
+        return SquaresTransform(self.ambiguity_set, linear_moves.transport, self.losses[active], terms)
+
+    def _moves(self, linear_moves: LinearMoves, scores: Array, slopes: Array) -> SquareMoves:
+        """The quickest method for one term."""
         transport = linear_moves.transport
-        terms: list[SquareMoves] = []
-        for (scores, _), slopes in zip(self.values[..., active], self.slopes, strict=True):
-            along_line = AlongScore(transport, scores, slopes) if self.moves_on_a_line(slopes) else None
-            if along_line is not None and linear_moves.ambiguity_set.support is None:
-                terms.append(along_line)
-            else:
-                terms.append(AlongTangents(linear_moves, scores, slopes, along_line))
-        return SquaresTransform(self.ambiguity_set, transport, self.losses[active], terms)
+        along_line = AlongScore(transport, scores, slopes) if self.moves_on_a_line(slopes) else None
+        if along_line is not None and linear_moves.ambiguity_set.support is None:
+            return along_line
+        score_moves = (slopes[0] * transport.norm.units).any()
+        # A sum of squares has a sort of its own, which takes only the samples that meet the box.
+        if score_moves and self._has_two_paths(transport, slopes) and not is_sum_of_squares(transport):
+            return AlongTwoPaths(linear_moves.ambiguity_set, transport, scores, slopes)
+        return AlongTangents(linear_moves, scores, slopes, along_line)
 
     def why_inexact(self) -> str | None:
         if self.ambiguity_set.support is None or self.c_transform_within_support() is not None:
