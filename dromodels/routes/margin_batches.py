@@ -42,6 +42,7 @@ class MarginBatches:
         """θ and its worst case, by sampling and then by radius. Each sampling has a row of `weights` and of `units`.
 
         They have no certificate. Where the method's own duality gap did not fall to `gap`, they are NaN.
+        A regression with many columns has a rougher test of its own.
         """
         margins = self.margins
         penalties = self.theorem.constant * radii

@@ -6,6 +6,7 @@
         sample_reduction     merges the samples that are far from the kink
         estimate             finds those, by the steps of `huber` on a `quadratic_model`
         batches              solves paths, folds and resamples together; on many samples through `reduced_path`
+        admm                 fits the folds and resamples of a table with many columns roughly, with one factor
         kernel_path          follows a path on a wide table under the 2-norm, by active sets
         simplex              finds the best vertex, where there is no penalty
         tail_simplex         solves a portfolio's linear program, with rows for its tail alone

@@ -10,6 +10,7 @@ import numpy as np
 
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
+from dromodels.solvers.structured.admm import solve_by_admm, suits_admm
 from dromodels.solvers.structured.margins import Margins, Saddle
 from dromodels.solvers.structured.penalised import solve_by_active_sets, solve_cold, solve_free
 from dromodels.solvers.structured.penalty_rows import design_with_penalty, has_kernel, is_wide, system_size
@@ -50,7 +51,27 @@ def solve_samplings(
     """θ by sampling and then by penalty, or NaN where the method did not converge.
 
     Each sampling has a row of `weights` and one of `units`. The same coordinates must move in all.
+    With many columns, the fits are only as exact as `admm` makes them.
     """
+    if not (penalties.any() and suits_admm(margins)):
+        return _solve_exactly(margins, weights, units, penalties, deadline, reduction)
+    thetas = np.full((len(weights), len(penalties), margins.n_parameters), np.nan)
+    for found, its_weights, its_units in zip(thetas, weights, units, strict=True):
+        if deadline.passed:
+            break
+        sampled = margins.sampled(its_weights, its_units).take(np.flatnonzero(its_weights))
+        if suits_admm(sampled):
+            found[:] = solve_by_admm(sampled, penalties, deadline)
+        is_left = np.isnan(found[:, 0])
+        if is_left.any():
+            sampling = its_weights[None, :], its_units[None, :]
+            (found[is_left],) = _solve_exactly(margins, *sampling, penalties[is_left], deadline, reduction)
+    return thetas
+
+
+def _solve_exactly(
+    margins: Margins, weights: Array, units: Array, penalties: Array, deadline: Deadline, reduction: float
+) -> Array:
     thetas = np.full((len(weights), len(penalties), margins.n_parameters), np.nan)
     shares_design = not (is_sparse(margins.features) or is_wide(margins) or is_reducible(margins))
     solve = _together if shares_design else _one_sampling_at_a_time

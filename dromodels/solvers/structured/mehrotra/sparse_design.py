@@ -125,10 +125,12 @@ class SparseDesign(TallDesign):
         factor = Cholesky(complement)
 
         def solve(right_side: Array) -> Array:
+            """It takes a column or several."""
             in_disjoint, in_others = np.split(right_side, [len(diagonal)])
-            others = factor.solve(in_others - np.append(in_disjoint @ scattered, in_disjoint @ filled))
+            others = factor.solve(in_others - np.concatenate([scattered.T @ in_disjoint, filled.T @ in_disjoint]))
             in_scattered, in_filled = np.split(others, [scattered.shape[1]])
-            return np.append(in_disjoint / diagonal - scattered @ in_scattered - filled @ in_filled, others)
+            disjoint = (in_disjoint.T / diagonal).T - scattered @ in_scattered - filled @ in_filled
+            return np.concatenate([disjoint, others])
 
         return solve
 
