@@ -77,15 +77,18 @@ class _Legs(NamedTuple):
 
 
 class Paths:
-    """One path for each row of `rooms`, which are 0 where the gain is. All paths may share one row of `gains`."""
+    """One path for each row of `rooms`, which are 0 where the gain is.
 
-    def __init__(self, transport: Transport, gains: Array, rooms: Array) -> None:
+    Paths may share their gains: all one row of `gains`, or each the row that `pieces` names.
+    """
+
+    def __init__(self, transport: Transport, gains: Array, rooms: Array, pieces: Array | slice = slice(None)) -> None:
         self.transport = transport
         self.norm = Norm(transport.norm.order, np.ones(rooms.shape[1]))
-        self.gains = gains
+        self.gains = gains[pieces]
         self.rooms = rooms
-        self.first_gains = np.broadcast_to(self.norm.dual(gains), len(rooms))
-        self.first_directions = self.norm.steepest(gains)
+        self.first_gains = np.broadcast_to(self.norm.dual(gains)[pieces], len(rooms))
+        self.first_directions = self.norm.steepest(gains)[pieces]
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             self.first_lengths = np.fmin.reduce(rooms / self.first_directions, axis=1, initial=np.inf)
 

@@ -127,9 +127,9 @@ class WithinBox(PieceTransform):
         """That direction, with length 1."""
         return np.where(np.arange(gains.shape[1]) == gains.argmax(axis=1)[:, None], 1.0, 0.0)
 
-    def _distances(self, gains: Array, slacks: Array, price: float) -> Array:
-        """How far each coordinate moves."""
-        return best_moves(self.transport, gains, slacks, price)[0]
+    def _distances(self, term: int, pieces: Array, rows: Array, price: float) -> Array:
+        """How far each coordinate of these rows moves, up these pieces."""
+        return best_moves(self.transport, *self._gains_and_slacks(term, pieces, rows), price)[0]
 
     def blocks(self, term: int) -> Iterator[slice]:
         pieces = self.terms[term]
@@ -194,7 +194,7 @@ class WithinBox(PieceTransform):
             for block in blocks(len(samples), len(term.columns)):
                 rows = self.ambiguity_set.rows[samples[block]]
                 pieces = term.piece_in(choices[number][block], rows)
-                distances = self._distances(*self._gains_and_slacks(number, pieces, rows), price)
+                distances = self._distances(number, pieces, rows, price)
                 steps[term.columns, block] += (np.sign(self.slopes[number][pieces]) * distances).T
         return steps
 
@@ -221,7 +221,7 @@ class AlongPaths(WithinBox):
 
     def __init__(self, sampled_loss: SampledPieces, transport: Transport, box: Box) -> None:
         super().__init__(sampled_loss, transport, box)
-        self._paths: dict[tuple[int, int, int], Paths] = {}
+        self._paths: dict[tuple[int, int, int], tuple[Array, Paths]] = {}
 
     def _norm_of(self, gains: Array) -> Norm:
         return Norm(self.transport.norm.order, np.ones(gains.shape[-1]))
@@ -232,30 +232,32 @@ class AlongPaths(WithinBox):
     def _ray_directions(self, gains: Array) -> Array:
         return self._norm_of(gains).steepest(gains)
 
-    def _distances(self, gains: Array, slacks: Array, price: float) -> Array:
-        paths = Paths(self.transport, gains, slacks)
+    def _paths_up(self, term: int, pieces: Array, rows: Array) -> Paths:
+        _, slacks = self._gains_and_slacks(term, pieces, rows)
+        return Paths(self.transport, np.abs(self.slopes[term]), slacks, pieces)
+
+    def _distances(self, term: int, pieces: Array, rows: Array, price: float) -> Array:
+        paths = self._paths_up(term, pieces, rows)
         return paths.moves(paths.ends(price))
 
-    def _paths_of(self, term: int, slots: Array, samples: slice) -> Paths:
-        """By slot, and then by sample."""
+    def _sloped_paths(self, term: int, samples: slice) -> tuple[Array, Paths]:
+        """Which slots of each sample hold a piece that has a slope, and the paths up those."""
         key = term, samples.start, samples.stop
         if key in self._paths:
             return self._paths[key]
         rows = self.ambiguity_set.rows[samples]
-        gains, slacks = self._gains_and_slacks(term, self.terms[term].offered_at(rows)[slots], rows)
-        gains = gains[0] if len(slots) == 1 else np.concatenate(np.broadcast_to(gains, slacks.shape))
-        paths = Paths(self.transport, gains, np.concatenate(slacks))
+        pieces, rows = np.broadcast_arrays(self.terms[term].offered_at(rows), rows)
+        is_sloped = self.slopes[term].any(axis=1)[pieces]
+        found = is_sloped, self._paths_up(term, pieces[is_sloped], rows[is_sloped])
         if self.n_cells <= _MOST_KEPT_CELLS:
-            self._paths[key] = paths
-        return paths
+            self._paths[key] = found
+        return found
 
     def _after_moves(self, term: int, samples: slice, price: float) -> tuple[Array, Array]:
         values = self.piece_values(term, samples).copy()
         costs = np.zeros(values.shape)
-        offered = self.terms[term].offered_at(self.ambiguity_set.rows[samples])
-        sloped = np.flatnonzero(np.count_nonzero(self.slopes[term], axis=1)[offered].any(axis=1))
-        if len(sloped):
-            ends = self._paths_of(term, sloped, samples).ends(price)
-            values[sloped] += ends.net_gains.reshape(len(sloped), -1)
-            costs[sloped] = self.transport.cost(ends.distances).reshape(len(sloped), -1)
+        is_sloped, paths = self._sloped_paths(term, samples)
+        ends = paths.ends(price)
+        values[is_sloped] += ends.net_gains
+        costs[is_sloped] = self.transport.cost(ends.distances)
         return values, costs
