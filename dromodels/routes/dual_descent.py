@@ -5,6 +5,7 @@ samples and coefficients. Analytic centres take more cuts, but are as exact as t
 loss and however large the coefficients.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -25,6 +26,8 @@ from dromodels.solvers.structured.quasi_newton import QuasiNewton
 _FEWEST_CELLS = 10_000
 # The final plan has up to one copy of the samples for each coefficient. This many numbers take 400 MB.
 _MOST_CELLS_IN_PLAN = 50_000_000
+# With several classes and fewer samples for each coefficient, kinks slow BFGS so much that the explicit dual wins.
+_LEAST_ROWS_A_PARAMETER = 7
 # Finding centres takes about a second with the first number of coefficients, and a minute with the second.
 _FEW_PARAMETERS = 25
 _MOST_PARAMETERS = 80
@@ -46,20 +49,20 @@ class DualDescentRoute(Route):
 
     def _tries_bfgs(self, problem: HasPredictions) -> bool:
         ambiguity_set = problem.ambiguity_set
-        if not self.before_dual or ambiguity_set.transport is None:
+        if not self.before_dual or ambiguity_set.transport is None or problem.fixed_vector is not None:
             return False
-        if not problem.has_one_margin or problem.fixed_vector is not None:
+        if not (problem.has_one_margin or _has_few_coefficients(problem)):
             return False
         sampled_loss = _without_fit(problem)
-        is_smooth = isinstance(sampled_loss, SampledLogistic)
+        is_smooth = problem.has_one_margin and isinstance(sampled_loss, SampledLogistic)
         if ambiguity_set.support is None:
             return is_smooth
         if not (is_smooth or (isinstance(sampled_loss, SampledMaxAffine) and _has_large_dual(ambiguity_set))):
             return False
-        return stops_linear_moves(ambiguity_set) and sampled_loss.c_transform_within_support() is not None
+        return sampled_loss.c_transform_within_support() is not None
 
     def _tries_centres(self, problem: HasPredictions, request: Request) -> bool:
-        n_parameters = sum(map(np.size, problem.zero_decision().values()))
+        n_parameters = _n_parameters(problem)
         if request.solver != "auto" or n_parameters > _MOST_PARAMETERS:
             return False
         sampled_loss = _without_fit(problem)
@@ -85,6 +88,17 @@ def _without_fit(problem: HasPredictions) -> SampledLoss:
     return problem.loss_of(problem.zero_decision()).on(problem.ambiguity_set)
 
 
+def _n_parameters(problem: HasPredictions) -> int:
+    return sum(map(np.size, problem.zero_decision().values()))
+
+
+def _has_few_coefficients(problem: HasPredictions) -> bool:
+    samples = problem.ambiguity_set.samples
+    n_parameters = _n_parameters(problem)
+    fits_in_memory = math.prod(samples.shape) * n_parameters <= _MOST_CELLS_IN_PLAN
+    return fits_in_memory and samples.shape[0] >= _LEAST_ROWS_A_PARAMETER * n_parameters
+
+
 def _needs_facets(problem: HasPredictions) -> bool:
     sampled_loss = _without_fit(problem)
     if not (problem.has_one_margin and isinstance(sampled_loss, SampledLogistic)):
@@ -103,7 +117,7 @@ def _by_bfgs(problem: HasPredictions, start: Decision, request: Request) -> Iter
     ambiguity_set = problem.ambiguity_set
     assert ambiguity_set.transport is not None
     # Where moves can be endless, the dual is infinite below some price. So each evaluation finds its own.
-    has_lowest_price = ambiguity_set.support is None and ambiguity_set.transport.is_linear
+    has_lowest_price = ambiguity_set.transport.is_linear and not stops_linear_moves(ambiguity_set)
     dual = (PricedCuts if ambiguity_set.is_priced and not has_lowest_price else WorstCaseCuts)(problem, start)
     descent = QuasiNewton(dual.cut_at, dual.start)
     for found in descent.mixtures(closed_gap(), request.deadline):

@@ -6,6 +6,7 @@ from scipy.optimize import minimize
 
 import dromodels as dm
 from dromodels.routes import dual_descent
+from tests.helpers import close, solved
 
 BALLS = {
     "order 2": dm.WassersteinBall(0.1, 2, 2),
@@ -34,6 +35,25 @@ def test_a_loss_with_kinks_in_a_box(name, is_regression, monkeypatch):
     found = dm.solve(problem, "structured")
     assert found.status == "optimal"
     assert found.value == pytest.approx(dm.solve(problem, "clarabel").value, rel=2e-6)
+
+
+@pytest.mark.parametrize("name", BALLS)
+def test_hinge_loss_with_three_classes_in_a_box(name, monkeypatch):
+    x, y = table(seed=len(name))
+    classes = np.digitize(y, [-1, 1])
+    problem = dm.Classification(x[:, :2], classes, loss_function="hinge", ambiguity=BALLS[name], support=dm.Box(0, 1))
+    monkeypatch.setattr(dual_descent, "_FEWEST_CELLS", 0)
+    monkeypatch.setattr(dual_descent, "_LEAST_ROWS_A_PARAMETER", 0)
+    assert solved(problem, "structured").value == close(solved(problem, "clarabel").value, 2e-6)
+
+
+@pytest.mark.parametrize("norm", [2, np.inf])
+def test_order_1_where_the_target_and_a_feature_can_move_without_end(norm, monkeypatch):
+    x, y = table(seed=1)
+    ball = dm.WassersteinBall(0.05, 1, norm)
+    problem = dm.QuantileRegression(x, y, quantile=0.8, ambiguity=ball, support=dm.Box(0, [1, 1, np.inf]))
+    monkeypatch.setattr(dual_descent, "_FEWEST_CELLS", 0)
+    assert solved(problem, "structured").value == close(solved(problem, "clarabel").value, 2e-6)
 
 
 def test_logistic_loss_at_order_1_under_norm_3_is_the_penalised_fit():
