@@ -247,7 +247,7 @@ class AlongPaths(WithinBox):
             return self._paths[key]
         rows = self.ambiguity_set.rows[samples]
         pieces, rows = np.broadcast_arrays(self.terms[term].offered_at(rows), rows)
-        is_sloped = self.slopes[term].any(axis=1)[pieces]
+        is_sloped = np.count_nonzero(self.slopes[term], axis=1)[pieces] > 0
         found = is_sloped, self._paths_up(term, pieces[is_sloped], rows[is_sloped])
         if self.n_cells <= _MOST_KEPT_CELLS:
             self._paths[key] = found
