@@ -46,12 +46,16 @@ def worst_case_bounds(
 def _of_coupled_maxima(
     sampled_loss: SampledCoupledMaxima, candidate: Candidate, columns: Sequence[str] | None, deadline: Deadline
 ) -> WorstCaseBounds:
-    if sampled_loss.has_sides and (bounds := _from_multipliers(sampled_loss, candidate, columns, deadline)).is_closed:
-        return bounds
+    bounds = WorstCaseBounds(sampled_loss)
+    if sampled_loss.has_sides:
+        bounds = _from_multipliers(sampled_loss, candidate, columns, deadline)
+        if bounds.is_closed or deadline.passed:
+            return bounds
     # It needs HiGHS, which takes longer to import than other losses take to solve.
     from dromodels.certificate.recourse.maxima import coupled_bounds
 
-    return coupled_bounds(sampled_loss, columns, deadline)
+    as_recourse = coupled_bounds(sampled_loss, columns, deadline)
+    return bounds.with_upper(as_recourse.upper).with_distribution(as_recourse.distribution)
 
 
 def _from_multipliers(

@@ -20,7 +20,7 @@ from dromodels.losses.limits import MOST_CELLS
 from dromodels.losses.loss import Approximation, SupportPrices
 from dromodels.losses.pieces import Pieces
 from dromodels.losses.piecewise import PiecewiseLoss, SampledPieces
-from dromodels.losses.side_transform import AlongSides, has_sides
+from dromodels.losses.side_transform import AlongSides, AlongSidesInBox, has_sides, has_sides_in_box
 from dromodels.losses.slope_transform import AlongSlopes
 
 MOST_PIECES = 4096
@@ -132,7 +132,7 @@ class SampledCoupledMaxima(SampledMaxAffine):
         return AlongSides.of(self)
 
     def c_transform_within_support(self) -> CTransform | None:
-        return None
+        return AlongSidesInBox.of(self) if self.has_sides and has_sides_in_box(self.ambiguity_set) else None
 
     def why_inexact(self) -> str | None:
         return None if _splits_by_coordinate(self.ambiguity_set) else NOT_SEPARABLE

@@ -1,13 +1,14 @@
 """Which of two sides a sample takes in each coordinate, if one move then climbs all the chosen sides at once.
 
 Each coordinate has a gentle and a steep side. Taking the steep one has a regret, which is negative where the sample
-lies on it already. It also raises the gain of the move, and so the move's premium. With a dual norm of order p, and a
-cost whose conjugate has the power q, the best set S of steep sides maximises
+lies on it already. It also raises the gain of the move, and so the move's premium. Under a norm of order p, whose dual
+has the order q, the best set S of steep sides maximises
 
-    premium · (base + Σ over S of rises)^(q / p) − Σ over S of regrets,
+    conjugate((base + Σ over S of rises)^(1 / q)) − Σ over S of regrets,
 
-where `base` and `rises` are in p-th powers of the gains. If q ≥ p the best set is a prefix, in the order of regret for
-each unit of rise. If not, this is a knapsack problem, in which the best prefix leaves few coordinates in doubt.
+where `base` and `rises` are in q-th powers of the gains. If the cost is concave in the p-th power of the length, the
+premium is convex in the rises, and the best set is a prefix in the order of regret for each unit of rise. If the cost
+is convex in it, this is a knapsack problem, in which the best prefix leaves few coordinates in doubt.
 """
 
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dromodels.ambiguity.transport import TINY, Transport
-from dromodels.convex.norms import conjugate_exponent
+from dromodels.convex.penalties import PowerPenalty
 from dromodels.inputs import Array
 from dromodels.losses.sampling import blocks
 
@@ -31,12 +32,30 @@ class Sides(NamedTuple):
     margin_of_error: Array | float = 0.0
 
 
+def power_of(transport: Transport) -> float:
+    """The power of the distance beyond δ that the cost is a multiple of, or NaN if there is none."""
+    penalty = transport.penalty
+    is_power = isinstance(penalty, PowerPenalty) and not penalty.slope
+    return transport.order or (penalty.power if is_power else np.nan)
+
+
+def has_concave_cost(transport: Transport) -> bool:
+    """Whether the cost is concave in the p-th power of the length. Under the norm ∞, any cost is as good."""
+    if transport.norm.order == np.inf:
+        return not (transport.is_linear and transport.delta)
+    return not transport.delta and power_of(transport) < transport.norm.order
+
+
+def has_convex_cost(transport: Transport) -> bool:
+    """Whether the cost is convex in the p-th power of the length, and grows faster than the length."""
+    return not transport.is_linear and power_of(transport) >= transport.norm.order
+
+
 def best_sides(transport: Transport, gentle: Array, steep: Array, regrets: Array, price: float) -> Sides:
     """The gains `gentle` and `steep` are by coordinate, and `regrets` by sample and coordinate.
 
-    The cost must be a power of the distance, and the price must stop every move.
+    The cost must be concave or convex as above, and the price must stop every move.
     """
-    assert transport.order is not None
     power = transport.norm.dual_order
     if power == np.inf:
         return _along_one_coordinate(transport, gentle, steep, regrets, price)
@@ -48,8 +67,7 @@ def best_sides(transport: Transport, gentle: Array, steep: Array, regrets: Array
     errors = np.zeros(len(regrets))
     # Under a linear cost, no move has a premium.
     if not transport.is_linear:
-        premium = float(transport.conjugate(np.array(unit), price))
-        knapsack = _Knapsack(base, rises, premium, conjugate_exponent(transport.order) / power)
+        knapsack = _Knapsack(transport, price, unit, base, rises)
         is_tempting = ~is_steep & (regrets < knapsack.most_added())
         tempted = np.flatnonzero(is_tempting.any(axis=1))
         hopeless = np.where(is_steep[tempted] | is_tempting[tempted], 0.0, np.inf)
@@ -69,15 +87,24 @@ def _along_one_coordinate(transport: Transport, gentle: Array, steep: Array, reg
 
 
 class _Knapsack(NamedTuple):
-    """A set of coordinates is worth premium · (base + its rises)^exponent, less its regrets."""
+    """A set of coordinates is worth the premium of its gain, less its regrets. The powers are of gains over `unit`."""
 
+    transport: Transport
+    price: float
+    unit: float
     base: float
     rises: Array
-    premium: float
-    exponent: float
+
+    def gain_at(self, risen: Array | float) -> Array:
+        return self.unit * np.power(self.base + risen, 1 / self.transport.norm.dual_order)
 
     def premium_at(self, risen: Array | float) -> Array:
-        return self.premium * np.power(self.base + risen, self.exponent)
+        return self.transport.conjugate(self.gain_at(risen), self.price)
+
+    def slope_at(self, risen: Array) -> Array:
+        """The premium's derivative."""
+        gains = self.gain_at(risen)
+        return self.transport.step(gains, self.price) * gains / (self.transport.norm.dual_order * (self.base + risen))
 
     def most_added(self) -> Array:
         """Each coordinate adds most to the premium if it is taken either first or last."""
@@ -88,12 +115,11 @@ class _Knapsack(NamedTuple):
     def solve(self, regrets: Array) -> tuple[Array, Array]:
         """The best set for each row, and how much more than that a set that was not tried could be worth."""
         is_taken = self._best_prefix(regrets)
-        # Among equal rises, the least regrets are the best at any exponent.
-        if self.exponent >= 1 or not np.ptp(self.rises):
+        # Among equal rises, the least regrets are the best under any cost.
+        if has_concave_cost(self.transport) or not np.ptp(self.rises):
             return is_taken, np.zeros(len(regrets))
         # The premium lies below its tangent at the prefix, along which each coordinate counts by itself.
-        risen = is_taken @ self.rises
-        slopes = self.exponent * self.premium_at(risen) / (self.base + risen)
+        slopes = self.slope_at(is_taken @ self.rises)
         gains_of_change = np.where(is_taken, -1, 1) * (np.outer(slopes, self.rises) - regrets)
         most_gained = np.maximum(gains_of_change, 0).sum(axis=1)
         is_in_doubt = (gains_of_change > -most_gained[:, None]) & (self.rises > 0)

@@ -1,27 +1,37 @@
 """The c-transform of a sum of maxima that each have two pieces in a coordinate of their own, as a newsvendor's do.
 
-It is exact without a support, if the cost is any power of any norm. The pieces are never multiplied out.
+It takes any power of any norm, with a box or no support. The pieces are never multiplied out.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
-from dromodels.ambiguity.transport_plan import Moves, TransportPlan
+from dromodels.ambiguity.supports import Box
+from dromodels.ambiguity.transport_plan import VANISHING, Moves, TransportPlan
 from dromodels.inputs import Array
+from dromodels.losses.box_transform import rooms_along
 from dromodels.losses.c_transform import Atoms, CTransform, CTransformValue
 from dromodels.losses.piece_transform import start_ray
 from dromodels.losses.pieces import Pieces
 from dromodels.losses.piecewise import SampledPieces
-from dromodels.losses.side_choice import best_sides
+from dromodels.losses.sampling import blocks
+from dromodels.losses.side_box import Climbs, SidesInBox, regretted
+from dromodels.losses.side_branching import branched_sides
+from dromodels.losses.side_choice import best_sides, has_concave_cost, has_convex_cost
+from dromodels.losses.side_scan import LOWEST_NORM, scanned_sides
+
+# At the lowest price a move in a box may be endless, so that price is raised past the rounding of a path's gains.
+_ENDLESS_ROUNDING = 1e-12
 
 
 def has_sides(terms: Sequence[Pieces], ambiguity_set: AmbiguitySet) -> bool:
     """Whether `AlongSides` takes these terms and this cost."""
     transport = ambiguity_set.transport
-    if transport is None or transport.order is None or transport.splits_by_coordinate:
+    if transport is None or not (has_concave_cost(transport) or has_convex_cost(transport)):
         return False
     if any(term.offered.shape != (2, 1) for term in terms):
         return False
@@ -29,8 +39,16 @@ def has_sides(terms: Sequence[Pieces], ambiguity_set: AmbiguitySet) -> bool:
     return all(len(each) == 1 for each in columns) and len(np.unique(columns)) == len(terms)
 
 
+def has_sides_in_box(ambiguity_set: AmbiguitySet) -> bool:
+    """Whether `AlongSidesInBox` takes this support, for terms and a cost that `has_sides`."""
+    transport = ambiguity_set.transport
+    if transport is None or not isinstance(ambiguity_set.support, Box):
+        return False
+    return has_convex_cost(transport) or transport.norm.order >= LOWEST_NORM
+
+
 class AlongSides(CTransform):
-    """The choices are each term's slot, and the step is the length of the one move.
+    """The choices are each term's slot, and the step is the length of the one move. The support is ignored.
 
     `slopes` are by slot and term, `piece_values` by slot, sample and term, and `columns` are the terms' coordinates.
     """
@@ -47,10 +65,12 @@ class AlongSides(CTransform):
         self.regrets = (piece_values[0] - piece_values[1]) * np.where(self.steep_slots, 1.0, -1.0)
         self.losses = np.maximum(*piece_values) @ np.ones(len(columns))
         self.steepest_gain = float(self.norm.dual(np.abs(slopes).max(axis=0)))
+        # The steepest way on which a move can go on for ever.
+        self.endless_slopes = np.where(self.steep_slots, slopes[1], slopes[0])
         self.lowest_price = self.transport.lowest_price(self.steepest_gain)
 
     @classmethod
-    def of(cls, sampled_loss: SampledPieces) -> "AlongSides":
+    def of(cls, sampled_loss: SampledPieces) -> Self:
         ambiguity_set = sampled_loss.ambiguity_set
         terms = [term.trimmed() for term in sampled_loss.loss.terms]
         slopes = np.hstack([term.slopes_on(term.columns)[term.offered[:, 0]] for term in terms])
@@ -58,19 +78,19 @@ class AlongSides(CTransform):
         return cls(ambiguity_set, slopes, piece_values, np.concatenate([term.columns for term in terms]))
 
     def at(self, price: float) -> CTransformValue:
+        return self._value_of(self._free_climbs(price), price)
+
+    def _free_climbs(self, price: float) -> Climbs:
         transport = self.transport
         if not np.isfinite(transport.conjugate(np.array(self.steepest_gain), price)):
-            endless = np.full(len(self.losses), np.inf)
-            return CTransformValue(price, endless, endless, self._slots(self.regrets <= 0))
+            return Climbs(self.regrets <= 0, *np.full((2, len(self.losses)), np.inf))
         sides = best_sides(transport, self.gentle, self.steep, self.regrets, price)
-        is_changed = sides.is_steep != (self.regrets <= 0)
-        regretted = np.einsum("ij,ij->i", is_changed, np.abs(self.regrets))
-        values = self.losses - regretted + transport.conjugate(sides.gains, price) + sides.margin_of_error
-        costs = transport.cost(transport.step(sides.gains, price))
-        return CTransformValue(price, values, costs, self._slots(sides.is_steep))
+        premiums = transport.conjugate(sides.gains, price) - regretted(self.regrets, sides.is_steep)
+        return Climbs(sides.is_steep, transport.step(sides.gains, price), premiums + sides.margin_of_error)
 
-    def _slots(self, is_steep: Array) -> list[Array]:
-        return list((is_steep == self.steep_slots).T)
+    def _value_of(self, climbs: Climbs, price: float) -> CTransformValue:
+        slots = list((climbs.is_steep == self.steep_slots).T)
+        return CTransformValue(price, self.losses + climbs.premiums, self.transport.cost(climbs.distances), slots)
 
     def _slopes_in(self, slots: Array) -> Array:
         """A row for each column of slots."""
@@ -85,10 +105,29 @@ class AlongSides(CTransform):
 
     def plan(self, atoms: Atoms) -> TransportPlan:
         rows = self.ambiguity_set.rows[atoms.samples]
-        directions = np.zeros((len(rows), self.ambiguity_set.samples.shape[1]))
-        directions[:, self.columns] = self.norm.steepest(self._slopes_in(atoms.choices))
-        moves = Moves(atoms.steps[0], np.arange(len(rows)), directions)
-        return TransportPlan(rows, rows, atoms.mass, atoms.choices, moves)
+        return TransportPlan(rows, rows, atoms.mass, atoms.choices, self._moves(atoms))
+
+    def _moves(self, atoms: Atoms) -> Moves:
+        directions = self._in_all_columns(self.norm.steepest(self._slopes_in(atoms.choices)))
+        return Moves(atoms.steps[0], np.arange(len(directions)), directions)
+
+    def _in_all_columns(self, moves: Array) -> Array:
+        widened = np.zeros((*moves.shape[:-1], self.ambiguity_set.samples.shape[1]))
+        widened[..., self.columns] = moves
+        return widened
+
+    def with_ray(self, plan: TransportPlan, unspent: float) -> TransportPlan:
+        """A vanishing mass spends this much of a linear cost's budget, on the steepest endless move."""
+        heaviest = int(plan.mass.argmax())
+        plan = plan.with_copies_of(heaviest)
+        plan.mass[-1] *= VANISHING
+        plan.mass[heaviest] -= plan.mass[-1]
+        is_climbed = self.endless_slopes != 0
+        plan.slots[is_climbed, -1] = (self.endless_slopes == self.slopes[1])[is_climbed]
+        assert plan.moves is not None and self.transport.penalty.linear_rate
+        length = unspent / self.transport.penalty.linear_rate / plan.mass[-1]
+        direction = self._in_all_columns(self.norm.steepest(self.endless_slopes))
+        return replace(plan, moves=plan.moves.take(slice(-1)).with_one_more(length, direction), attained=False)
 
     def plan_at_lowest_price(self, atoms: Atoms, unspent: float) -> TransportPlan:
         is_steeper = self.steep > self.gentle
@@ -98,3 +137,51 @@ class AlongSides(CTransform):
         ray.atoms.choices[np.ix_(is_steeper, ray.travellers)] = self.steep_slots[is_steeper, None]
         ray.atoms.steps[:, ray.travellers] = ray.length(premium / self.steepest_gain)
         return replace(self.plan(ray.atoms), attained=ray.is_attained)
+
+
+class AlongSidesInBox(AlongSides):
+    """The steps are the moves in each coordinate, in units."""
+
+    def __init__(self, ambiguity_set: AmbiguitySet, slopes: Array, piece_values: Array, columns: Array) -> None:
+        super().__init__(ambiguity_set, slopes, piece_values, columns)
+        by_side = np.where(self.steep_slots, slopes, slopes[::-1])
+        points = ambiguity_set.samples[ambiguity_set.active][:, columns]
+        self.rooms = np.array([rooms_along(ambiguity_set, side, points, columns) for side in by_side])
+        gentle_slopes, steep_slopes = np.where(np.isinf(self.rooms[:, 0]), by_side, 0.0)
+        self.endless_slopes = np.where(steep_slopes != 0, steep_slopes, gentle_slopes)
+        endless_gain = float(self.norm.dual(self.endless_slopes))
+        self.lowest_price = self.transport.lowest_price(endless_gain * (1 + _ENDLESS_ROUNDING))
+
+    def _box(self, price: float) -> SidesInBox:
+        gains = np.array([self.gentle, self.steep])
+        return SidesInBox(self.transport, price, self.steepest_gain, gains, self.rooms, self.regrets)
+
+    # Rooms and gains of 0 and ∞ are common, and their quotients come out as they should.
+    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
+    def at(self, price: float) -> CTransformValue:
+        climbs = self._free_climbs(price)
+        if price < self.lowest_price:
+            return self._value_of(climbs, price)
+        box = self._box(price)
+        # A best move that the box does not stop is still the best.
+        is_stopped = climbs.distances > box.paths(slice(None), climbs.is_steep).first_lengths
+        stopped = np.flatnonzero(is_stopped | np.isinf(climbs.distances))
+        for samples in (stopped[block] for block in blocks(len(stopped), len(self.columns))):
+            if has_concave_cost(self.transport):
+                climbs.put(samples, scanned_sides(box, samples))
+            else:
+                best, ceilings = branched_sides(box, samples, climbs.is_steep[samples])
+                premiums = np.fmax(best.premiums, np.fmin(ceilings, climbs.premiums[samples]))
+                climbs.put(samples, best._replace(premiums=premiums))
+        return self._value_of(climbs, price)
+
+    def steps(self, value: CTransformValue) -> Array:
+        slots = np.array(value.choices)
+        paths = self._box(value.price).paths(slice(None), slots.T == self.steep_slots)
+        return (np.sign(self._slopes_in(slots)) * paths.moves(paths.ends(value.price))).T
+
+    def _moves(self, atoms: Atoms) -> Moves:
+        return Moves.dense(self._in_all_columns(atoms.steps.T * self.norm.units))
+
+    def plan_at_lowest_price(self, atoms: Atoms, unspent: float) -> TransportPlan:
+        return self.with_ray(self.plan(atoms), unspent)

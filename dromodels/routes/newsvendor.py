@@ -73,19 +73,20 @@ class ReweightedItemsRoute(StructuredRoute):
 
 
 class SidesRoute(StructuredRoute):
-    """Where a move ties the items together, and costs a power of its length."""
+    """Where a move ties the items together, or the samples are reweighted as well as moved."""
 
     def fits(self, problem: Problem) -> bool:
-        if not isinstance(problem, HasItems) or problem.ambiguity_set.shifts_mass:
+        if not isinstance(problem, HasItems) or splits_by_item(problem.ambiguity_set):
             return False
         is_large = problem.ambiguity_set.samples.size >= _FEWEST_CELLS or _has_many_pieces(problem)
         return is_large and has_sides(_any_losses(problem), problem.ambiguity_set)
 
     def candidates(self, problem: HasItems, request: Request) -> Iterator[Candidate]:
         is_multiplied_out = problem.loss_of(problem.zero_decision()).n_terms == 1
-        for quantities, plan in CoupledNewsvendor(*_data_of(problem)).saddle_points(closed_gap(), request.deadline):
+        descent = CoupledNewsvendor(*_data_of(problem))
+        for quantities, plan, price in descent.saddle_points(closed_gap(), request.deadline):
             restated = _on_multiplied_pieces(plan) if is_multiplied_out else plan
-            yield Candidate(dict.fromkeys(problem.axes, quantities), STRUCTURED, restated)
+            yield Candidate(dict.fromkeys(problem.axes, quantities), STRUCTURED, restated, price)
 
 
 def _on_multiplied_pieces(plan: TransportPlan) -> TransportPlan:
