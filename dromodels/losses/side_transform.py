@@ -177,7 +177,7 @@ class AlongSidesInBox(AlongSides):
 
     def steps(self, value: CTransformValue) -> Array:
         slots = np.array(value.choices)
-        paths = self._box(value.price).paths(slice(None), slots.T == self.steep_slots)
+        paths = self._box(value.price).paths(slice(None), self.steep_slots == slots.T)
         return (np.sign(self._slopes_in(slots)) * paths.moves(paths.ends(value.price))).T
 
     def _moves(self, atoms: Atoms) -> Moves:

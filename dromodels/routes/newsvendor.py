@@ -2,18 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
-from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.ambiguity.transport_stages import NoTransport
 from dromodels.certificate.bounds import closed_gap
 from dromodels.inputs import Array
 from dromodels.interfaces import Candidate, Problem, Request, Route, SampledProblem
 from dromodels.losses.max_affine import FEW_PIECES, n_multiplied
 from dromodels.losses.pieces import Pieces
+from dromodels.losses.side_products import on_multiplied_pieces
 from dromodels.losses.side_transform import has_sides
 from dromodels.routes.structured import STRUCTURED, StructuredRoute
 from dromodels.solvers.structured.coupled_newsvendor import CoupledNewsvendor
@@ -85,14 +84,8 @@ class SidesRoute(StructuredRoute):
         is_multiplied_out = problem.loss_of(problem.zero_decision()).n_terms == 1
         descent = CoupledNewsvendor(*_data_of(problem))
         for quantities, plan, price in descent.saddle_points(closed_gap(), request.deadline):
-            restated = _on_multiplied_pieces(plan) if is_multiplied_out else plan
+            restated = on_multiplied_pieces(plan) if is_multiplied_out else plan
             yield Candidate(dict.fromkeys(problem.axes, quantities), STRUCTURED, restated, price)
-
-
-def _on_multiplied_pieces(plan: TransportPlan) -> TransportPlan:
-    """In the one term, the items' slots are the binary digits of a slot."""
-    digits = 2 ** np.arange(len(plan.slots))[None, ::-1]
-    return replace(plan, slots=digits @ plan.slots)
 
 
 class CoupledItemsRoute(Route):

@@ -15,8 +15,10 @@ from dromodels.inputs import Array, InputError, as_number, require_dense_fits, r
 from dromodels.interfaces import Decision
 from dromodels.labels import by_label, read_table, read_vector
 from dromodels.losses.loss import Loss, SampledLoss
-from dromodels.losses.max_affine import SampledMaxAffine, arrange
+from dromodels.losses.max_affine import FEW_PIECES, SampledMaxAffine, arrange
 from dromodels.losses.pieces import Pieces
+from dromodels.losses.side_products import MultipliedSides
+from dromodels.losses.side_transform import has_sides, has_sides_in_box
 from dromodels.problems.base import Labels, ReadyProblem
 from dromodels.problems.linear import variables
 from dromodels.problems.newsvendor.targets import Demands
@@ -100,7 +102,13 @@ class Newsvendor(ReadyProblem, HasItems):
         return [self._item_loss(item, quantity) for item, quantity in enumerate(quantities)]
 
     def loss_of(self, decision: Decision) -> Loss:
-        return arrange(self.item_losses(decision["quantities"]), self.ambiguity_set)
+        ambiguity_set = self.ambiguity_set
+        items = self.item_losses(decision["quantities"])
+        loss = arrange(items, ambiguity_set)
+        has_large_product = loss.n_terms == 1 and loss.n_pieces > FEW_PIECES
+        if has_large_product and has_sides_in_box(ambiguity_set) and has_sides(items, ambiguity_set):
+            return MultipliedSides(loss.terms, tuple(items))
+        return loss
 
     def declare(self, model: Any) -> Decision:
         import pyomo.environ as pyo

@@ -22,12 +22,16 @@ from dromodels.losses.scenario import ListedLoss
 from dromodels.losses.side_transform import AlongSides, AlongSidesInBox, has_sides_in_box
 from dromodels.solvers.structured.multiplier_search import MultiplierSearch
 from dromodels.solvers.structured.order_descent import OrderDescent
-from dromodels.solvers.structured.quasi_newton import Cut, Mixture, QuasiNewton, jittered_start
+from dromodels.solvers.structured.quasi_newton import JITTER, Cut, Mixture, QuasiNewton, jittered_start
 
 # The price's unit assumes that moves add at least this share to the loss.
 _LEAST_PREMIUM = 1e-6
 # A price this low adds this share to the loss. At the price 0, a divergence has no best reweighting.
 _NEGLIGIBLE_PREMIUM = 1e-10
+# An order's unit is at least so long that the dearest cost on it is this share of the loss.
+_LEAST_UNIT = 1e-3
+# In a point's units, the dual falls at least this steeply towards the least price.
+_SLOPE_BELOW = 4.0
 
 
 class _Response(NamedTuple):
@@ -44,6 +48,8 @@ class CoupledNewsvendor(OrderDescent):
     def __init__(self, ambiguity_set: AmbiguitySet, slopes: Array, capacity: float) -> None:
         super().__init__(ambiguity_set, slopes, capacity)
         self.n_items = len(self.units)
+        # A demand that is certain has no spread, but its order must vary for the cuts to balance its two sides.
+        self.units = np.maximum(self.units, _LEAST_UNIT * self.size / (np.abs(slopes).max() or 1))
         self.budget = ambiguity_set.budget
         self.pieces_without_orders = slopes[:, None] * ambiguity_set.samples[ambiguity_set.active]
         self.kind = AlongSidesInBox if has_sides_in_box(ambiguity_set) else AlongSides
@@ -60,7 +66,7 @@ class CoupledNewsvendor(OrderDescent):
         self.first_price = self.price_unit = 0.0
         if self.ambiguity_set.is_priced:
             self._choose_first_price(deadline)
-            start = np.append(start, 0.0)
+            start = np.append(start, JITTER)
         descent = QuasiNewton(self._cut_at, start)
         for found in descent.mixtures(gap, deadline):
             best = descent.best.point
@@ -106,9 +112,9 @@ class CoupledNewsvendor(OrderDescent):
         if not self.ambiguity_set.is_priced:
             return self.penalised_cut(point, worst_case, demand_slopes)
         worst_case += moved.price * (self.budget - reweighting.cost)
-        # Below the least price, an endless move spends twice the budget, and so leads back.
+        # Below the least price, an endless move overspends the budget, and so leads back.
         if shortfall := moved.price - self._price_at(point):
-            unspent -= 2 * self.budget
+            unspent = min(unspent, -_SLOPE_BELOW * self.size / self.price_unit)
             worst_case -= shortfall * unspent
         cut = self.penalised_cut(point[:-1], worst_case, demand_slopes)
         return Cut(point, cut.value, np.append(cut.gradient, unspent * self.price_unit / self.size))
