@@ -35,8 +35,9 @@ class Sides(NamedTuple):
 def power_of(transport: Transport) -> float:
     """The power of the distance beyond δ that the cost is a multiple of, or NaN if there is none."""
     penalty = transport.penalty
-    is_power = isinstance(penalty, PowerPenalty) and not penalty.slope
-    return transport.order or (penalty.power if is_power else np.nan)
+    if isinstance(penalty, PowerPenalty) and not penalty.slope:
+        return penalty.power
+    return transport.order or np.nan
 
 
 def has_concave_cost(transport: Transport) -> bool:

@@ -6,8 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.ambiguity.transport_stages import NoTransport
 from dromodels.certificate.bounds import closed_gap
+from dromodels.convex.divergences import TotalVariation
+from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.interfaces import Candidate, Problem, Request, Route, SampledProblem
 from dromodels.losses.max_affine import FEW_PIECES, n_multiplied
@@ -22,6 +25,10 @@ from dromodels.solvers.structured.reweighted_newsvendor import ReweightedNewsven
 # With fewer demands, or fewer samples for each item, the explicit dual is as quick as a descent.
 _FEWEST_CELLS = 3000
 _SAMPLES_AN_ITEM = 4
+# Total variation leaves mass on the highest losses only. Up to this many demands there, the simplex method goes first.
+_SHORT_TAIL = 10_000
+# With more items its rows are too dense.
+_MOST_ITEMS_IN_TAIL = 100
 
 
 class HasItems(SampledProblem):
@@ -67,8 +74,26 @@ class ReweightedItemsRoute(StructuredRoute):
         return is_tall and problem.ambiguity_set.divergence is not None
 
     def candidates(self, problem: HasItems, request: Request) -> Iterator[Candidate]:
-        for quantities, plan in ReweightedNewsvendor(*_data_of(problem)).saddle_points(closed_gap(), request.deadline):
-            yield Candidate(dict.fromkeys(problem.axes, quantities), STRUCTURED, plan)
+        ambiguity_set = problem.ambiguity_set
+        methods = [_by_descent]
+        if isinstance(ambiguity_set.divergence, TotalVariation) and len(problem.holding) <= _MOST_ITEMS_IN_TAIL:
+            is_tail_short = (1 - ambiguity_set.budget) * ambiguity_set.samples.size <= _SHORT_TAIL
+            methods = [_by_simplex, _by_descent] if is_tail_short else [_by_descent, _by_simplex]
+        for method in methods:
+            for quantities, plan in method(problem, request.deadline):
+                yield Candidate(dict.fromkeys(problem.axes, quantities), STRUCTURED, plan)
+
+
+def _by_descent(problem: HasItems, deadline: Deadline) -> Iterator[tuple[Array, TransportPlan]]:
+    return ReweightedNewsvendor(*_data_of(problem)).saddle_points(closed_gap(), deadline)
+
+
+def _by_simplex(problem: HasItems, deadline: Deadline) -> Iterator[tuple[Array, TransportPlan]]:
+    # HiGHS takes longer to import than most descents take to finish.
+    from dromodels.solvers.structured.tail_newsvendor import TailNewsvendor
+
+    if found := TailNewsvendor(*_data_of(problem), deadline).saddle_point(closed_gap()):
+        yield found
 
 
 class SidesRoute(StructuredRoute):

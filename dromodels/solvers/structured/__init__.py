@@ -31,7 +31,7 @@
 
 The Newton methods share `newton`, `linear_algebra`, `preconditioner` and `side_constraints`.
 `newsvendor` needs none of them: it searches for the budget's price, and sorts. Where the cost does not split by
-item, `reweighted_newsvendor` and `coupled_newsvendor` descend on the orders.
+item, `reweighted_newsvendor` and `coupled_newsvendor` descend on the orders. `tail_newsvendor` takes total variation.
 
 A level is the c-transform at one sample, and μ is the barrier parameter. λ is the price of the budget, except in
 `mehrotra.constraints` and `second_order_cone`, where it is the scaled point of the textbooks.

@@ -28,8 +28,6 @@ from dromodels.solvers.structured.quasi_newton import JITTER, Cut, Mixture, Quas
 _LEAST_PREMIUM = 1e-6
 # A price this low adds this share to the loss. At the price 0, a divergence has no best reweighting.
 _NEGLIGIBLE_PREMIUM = 1e-10
-# An order's unit is at least so long that the dearest cost on it is this share of the loss.
-_LEAST_UNIT = 1e-3
 # In a point's units, the dual falls at least this steeply towards the least price.
 _SLOPE_BELOW = 4.0
 
@@ -48,8 +46,6 @@ class CoupledNewsvendor(OrderDescent):
     def __init__(self, ambiguity_set: AmbiguitySet, slopes: Array, capacity: float) -> None:
         super().__init__(ambiguity_set, slopes, capacity)
         self.n_items = len(self.units)
-        # A demand that is certain has no spread, but its order must vary for the cuts to balance its two sides.
-        self.units = np.maximum(self.units, _LEAST_UNIT * self.size / (np.abs(slopes).max() or 1))
         self.budget = ambiguity_set.budget
         self.pieces_without_orders = slopes[:, None] * ambiguity_set.samples[ambiguity_set.active]
         self.kind = AlongSidesInBox if has_sides_in_box(ambiguity_set) else AlongSides
@@ -108,7 +104,7 @@ class CoupledNewsvendor(OrderDescent):
         moved, reweighting, unspent = self._response(point)
         short_mass = np.array(moved.choices) @ reweighting.mass
         demand_slopes = self.slopes[0] + short_mass * (self.slopes[1] - self.slopes[0])
-        worst_case = reweighting.mass @ moved.values
+        worst_case = float(reweighting.mass @ moved.values)
         if not self.ambiguity_set.is_priced:
             return self.penalised_cut(point, worst_case, demand_slopes)
         worst_case += moved.price * (self.budget - reweighting.cost)
@@ -137,5 +133,5 @@ class CoupledNewsvendor(OrderDescent):
             others.append([field[..., ~is_same] for field in atoms])
         fields = zip(first._replace(mass=mass, steps=travel / np.maximum(mass, TINY)), *others, strict=True)
         plan = transform.plan(Atoms(*(np.concatenate(parts, axis=-1) for parts in fields)))
-        unspent = found.shares @ [response.unspent for response in responses]
+        unspent = float(found.shares @ [response.unspent for response in responses])
         return transform.with_ray(plan, unspent) if transform.lowest_price and unspent > 0 else plan

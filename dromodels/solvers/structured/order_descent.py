@@ -10,6 +10,9 @@ from dromodels.inputs import Array
 from dromodels.solvers.structured.newsvendor import NewsvendorSolver
 from dromodels.solvers.structured.quasi_newton import Cut
 
+# An order's unit is at least so long that the dearest cost on it is this share of the loss.
+_LEAST_UNIT = 1e-3
+
 
 class OrderDescent:
     """`slopes` are as for `NewsvendorSolver`. In a point's units, each order's curvature is about 1."""
@@ -25,6 +28,8 @@ class OrderDescent:
         spreads += ambiguity_set.common_distance * ambiguity_set.units
         bends = slopes[1] - slopes[0]
         self.units = np.sqrt(self.size * spreads / np.where(bends > 0, bends, np.inf))
+        # A demand that is certain has no spread, but its order must vary for the cuts to balance its two sides.
+        self.units = np.maximum(self.units, _LEAST_UNIT * self.size / (np.abs(slopes).max() or 1))
 
     def plain_under(self, weights: Array) -> tuple[Array, TransportPlan]:
         """The saddle point if the samples had these weights for certain."""

@@ -11,6 +11,16 @@ from tests.helpers import solved
 COSTS = [(1, 2), (2, 1), (np.inf, 1), (2, np.inf), (np.inf, 2)]
 
 
+def assert_agrees_with_explicit_dual(problem, monkeypatch):
+    expected = pytest.approx(solved(problem, "clarabel").value, rel=2e-6)
+    monkeypatch.setattr(newsvendor, "_FEWEST_CELLS", 0)
+    monkeypatch.setattr(newsvendor.CoupledItemsRoute, "takes", lambda *_: False)
+    assert solved(problem, "structured").value == expected
+    # The certificate then works on the sides too.
+    monkeypatch.setattr(max_affine, "MOST_PIECES", 4)
+    assert solved(problem, "structured").value == expected
+
+
 @pytest.mark.parametrize(("order", "norm"), COSTS)
 @pytest.mark.parametrize("capacity", [None, 30])
 def test_it_agrees_with_the_explicit_dual(order, norm, capacity, monkeypatch):
@@ -24,9 +34,47 @@ def test_it_agrees_with_the_explicit_dual(order, norm, capacity, monkeypatch):
         weights=rng.uniform(size=20) * (rng.random(20) < 0.9),
         ambiguity=dm.WassersteinBall(3, order, norm),
     )
-    expected = pytest.approx(solved(problem, "clarabel").value, rel=2e-6)
-    monkeypatch.setattr(newsvendor, "_FEWEST_CELLS", 0)
-    assert solved(problem, "structured").value == expected
-    # The certificate then works on the sides too.
-    monkeypatch.setattr(max_affine, "MOST_PIECES", 4)
-    assert solved(problem, "structured").value == expected
+    assert_agrees_with_explicit_dual(problem, monkeypatch)
+
+
+def in_box(ball, box, n_items=3):
+    """One item's holding cost is above its shortage cost, so its steep side leads to the floor."""
+    rng = np.random.default_rng(6)
+    return dm.Newsvendor(
+        rng.gamma(3, 3, (12, n_items)).round().clip(0, 15),
+        holding=np.resize([1, 4, 0.5], n_items),
+        shortage=np.resize([5, 2, 3], n_items),
+        capacity=8 * n_items,
+        weights=rng.uniform(size=12),
+        ambiguity=ball,
+        support=box,
+    )
+
+
+@pytest.mark.parametrize(("order", "norm"), [*COSTS, (1, np.inf)])
+@pytest.mark.parametrize("upper", [15, np.inf])
+def test_it_heeds_a_box(order, norm, upper, monkeypatch):
+    assert_agrees_with_explicit_dual(in_box(dm.WassersteinBall(3, order, norm), dm.Box(0, upper)), monkeypatch)
+
+
+@pytest.mark.parametrize(("delta", "power", "norm"), [(1, 2, 2), (0, 2, 2), (1, 2, 1), (1, 2, np.inf), (0, 1, 2)])
+@pytest.mark.parametrize("box", [None, dm.Box(0, 15)], ids=["free", "box"])
+def test_it_reweights_the_moved_samples(delta, power, norm, box, monkeypatch):
+    cost = dm.SoftBallCost(delta, dm.PowerPenalty(0.1, power), norm)
+    assert_agrees_with_explicit_dual(in_box(dm.RegularizedBall(0.2, dm.KL(), cost), box), monkeypatch)
+
+
+@pytest.mark.parametrize(("order", "upper"), [(1, np.inf), (np.inf, 15)])
+def test_many_multiplied_pieces_are_certified_by_their_sides(order, upper, monkeypatch):
+    assert_agrees_with_explicit_dual(in_box(dm.WassersteinBall(3, order, 2), dm.Box(0, upper), 6), monkeypatch)
+
+
+def test_an_order_for_a_certain_demand_is_certified(monkeypatch):
+    ball = dm.WassersteinBall(2, 2, 1, units=[1, 1, 0])
+    problem = dm.Newsvendor([[3, 5, 7], [6, 2, 7]], holding=[1, 4, 2], shortage=3, ambiguity=ball)
+    assert_agrees_with_explicit_dual(problem, monkeypatch)
+
+
+def test_a_floor_under_many_items_lowers_the_value():
+    problem = in_box(dm.WassersteinBall(2, 2, np.inf), None, n_items=15)
+    assert solved(problem.changed(support=dm.Box(lower=0))).value < solved(problem).value

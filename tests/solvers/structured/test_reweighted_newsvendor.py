@@ -24,6 +24,7 @@ def test_it_agrees_with_the_explicit_dual(seed, monkeypatch):
         ambiguity=dm.DivergenceBall(0.1, DIVERGENCES[seed % 4]),
     )
     monkeypatch.setattr(newsvendor, "_FEWEST_CELLS", 0)
+    monkeypatch.setattr(newsvendor, "_MOST_ITEMS_IN_TAIL", 0)
     found = dm.solve(problem, "structured")
     assert found.status == "optimal"
     assert found.value == pytest.approx(dm.solve(problem, "clarabel").value, rel=2e-6)
