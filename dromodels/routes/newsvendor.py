@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.ambiguity.supports import Polyhedron
 from dromodels.ambiguity.transport_plan import TransportPlan
 from dromodels.ambiguity.transport_stages import NoTransport
 from dromodels.certificate.bounds import closed_gap
@@ -107,14 +108,18 @@ class SidesRoute(StructuredRoute):
 
     def candidates(self, problem: HasItems, request: Request) -> Iterator[Candidate]:
         is_multiplied_out = problem.loss_of(problem.zero_decision()).n_terms == 1
+        stage = problem.ambiguity_set.transport_stage
         descent = CoupledNewsvendor(*_data_of(problem))
         for quantities, plan, price in descent.saddle_points(closed_gap(), request.deadline):
             restated = on_multiplied_pieces(plan) if is_multiplied_out else plan
             yield Candidate(dict.fromkeys(problem.axes, quantities), STRUCTURED, restated, price)
+            # A finer answer without a polyhedron is no nearer to the one within it.
+            if isinstance(problem.ambiguity_set.support, Polyhedron) and not stage.allows(plan):
+                return
 
 
 class CoupledItemsRoute(Route):
-    """Where a move ties many items together, the newsvendor is solved as a model with one block."""
+    """Where a move ties many items together and the descent falls short, the newsvendor is solved as a model with one block."""
 
     def takes(self, problem: Problem, request: Request) -> bool:
         return request.solver in ("auto", STRUCTURED) and isinstance(problem, HasItems) and _has_many_pieces(problem)
@@ -123,4 +128,7 @@ class CoupledItemsRoute(Route):
         # Pyomo takes longer to import than the other routes take to finish.
         from dromodels.routes.coupled_maxima import coupled_candidates
 
-        return coupled_candidates(problem, lambda decision: problem.item_losses(decision["quantities"]), request)
+        yield from coupled_candidates(problem, lambda decision: problem.item_losses(decision["quantities"]), request)
+        # Where the gap stays open, the orders from the descent may guarantee more, and now have a better lower bound.
+        if request.earlier is not None:
+            yield request.earlier

@@ -78,3 +78,9 @@ def test_an_order_for_a_certain_demand_is_certified(monkeypatch):
 def test_a_floor_under_many_items_lowers_the_value():
     problem = in_box(dm.WassersteinBall(2, 2, np.inf), None, n_items=15)
     assert solved(problem.changed(support=dm.Box(lower=0))).value < solved(problem).value
+
+
+def test_a_polyhedron_never_raises_the_value():
+    problem = in_box(dm.WassersteinBall(2, 2, np.inf), None, n_items=15)
+    floors = dm.Polyhedron(-np.eye(15), np.zeros(15))
+    assert dm.solve(problem.changed(support=floors)).value <= solved(problem).value * (1 + 1e-9)
