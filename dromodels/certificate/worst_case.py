@@ -49,7 +49,7 @@ def _of_coupled_maxima(
     bounds = WorstCaseBounds(sampled_loss)
     if sampled_loss.has_sides:
         bounds = _from_multipliers(sampled_loss, candidate, columns, deadline)
-        if bounds.is_closed or deadline.passed:
+        if bounds.is_closed or sampled_loss.is_beyond_recourse or deadline.passed:
             return bounds
     # It needs HiGHS, which takes longer to import than other losses take to solve.
     from dromodels.certificate.recourse.maxima import coupled_bounds

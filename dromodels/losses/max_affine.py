@@ -26,6 +26,8 @@ from dromodels.losses.slope_transform import AlongSlopes
 MOST_PIECES = 4096
 # Beyond this many, finding the pieces that matter is quicker than stating them all.
 FEW_PIECES = 32
+# Up to this many, a recourse's proof under any cost can try them all.
+MOST_LISTED = 2**14
 
 NOT_SEPARABLE = (
     "The worst case is only bracketed: the cost of a move does not split by coordinate, and no other proof is in "
@@ -125,6 +127,12 @@ class SampledCoupledMaxima(SampledMaxAffine):
     def has_sides(self) -> bool:
         """Whether it has a c-transform without being stated as a recourse."""
         return has_sides(self.loss.terms, self.ambiguity_set)
+
+    @property
+    def is_beyond_recourse(self) -> bool:
+        """Whether choosing sides heeds the support, and a recourse has too many pieces to bound it any better."""
+        heeds_support = self.ambiguity_set.support is None or has_sides_in_box(self.ambiguity_set)
+        return self.has_sides and heeds_support and n_combinations(self.loss.terms) > MOST_LISTED
 
     def c_transform_by_norm(self, transport: Transport) -> CTransform:
         if not self.has_sides:

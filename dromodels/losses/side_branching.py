@@ -15,8 +15,8 @@ from dromodels.losses.box_paths import Ends
 from dromodels.losses.side_box import Climbs, SidesInBox, best_rows, regretted
 from dromodels.losses.side_choice import power_of
 
-# Each level of the trees has at most this many numbers in its nodes. The others count by their bounds.
-_MOST_CELLS = 2**18
+# A tree whose level has more nodes than this follows only its best, and the others count by their bounds.
+_MOST_NODES = 200
 
 
 class _Nodes(NamedTuple):
@@ -36,7 +36,7 @@ def branched_sides(box: SidesInBox, samples: Array, start: Array) -> tuple[Climb
     best = Climbs(start.copy(), np.zeros(len(samples)), np.full(len(samples), -np.inf))
     ceilings = np.full(len(samples), -np.inf)
     nodes = _Nodes(np.arange(len(samples)), start, np.ones(start.shape, bool), np.full(len(samples), np.inf))
-    most_nodes = _MOST_CELLS // start.shape[1]
+    is_cut_short = np.zeros(len(samples), bool)
     while len(nodes.trees):
         climbs, ends = box.climbs(samples[nodes.trees], nodes.is_steep)
         leaders = best_rows(nodes.trees, climbs.premiums)
@@ -46,10 +46,11 @@ def branched_sides(box: SidesInBox, samples: Array, start: Array) -> tuple[Climb
         bounds, advantages = _under_tangents(box, samples[nodes.trees], nodes.is_steep, ends)
         np.maximum.at(ceilings, nodes.trees, np.fmin(bounds, nodes.bounds))
         nodes = _children(nodes, bounds, advantages, best.premiums[nodes.trees])
-        by_promise = np.argsort(best.premiums[nodes.trees] - nodes.bounds)
-        dropped = nodes.take(by_promise[most_nodes:])
-        np.maximum.at(ceilings, dropped.trees, dropped.bounds)
-        nodes = nodes.take(by_promise[:most_nodes])
+        is_cut_short |= np.bincount(nodes.trees, minlength=len(samples)) > _MOST_NODES
+        is_dropped = is_cut_short[nodes.trees]
+        is_dropped[best_rows(nodes.trees, nodes.bounds)] = False
+        np.maximum.at(ceilings, nodes.trees[is_dropped], nodes.bounds[is_dropped])
+        nodes = nodes.take(~is_dropped)
     return best, ceilings
 
 

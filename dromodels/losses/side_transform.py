@@ -65,6 +65,9 @@ class AlongSides(CTransform):
         self.regrets = (piece_values[0] - piece_values[1]) * np.where(self.steep_slots, 1.0, -1.0)
         self.losses = np.maximum(*piece_values) @ np.ones(len(columns))
         self.steepest_gain = float(self.norm.dual(np.abs(slopes).max(axis=0)))
+        # By side (gentle, steep), sample and term: how far a move can go.
+        is_sloped = np.array([self.gentle, self.steep])[:, None] > 0
+        self.rooms = np.broadcast_to(np.where(is_sloped, np.inf, 0.0), (2, *self.regrets.shape))
         # The steepest way on which a move can go on for ever.
         self.endless_slopes = np.where(self.steep_slots, slopes[1], slopes[0])
         self.lowest_price = self.transport.lowest_price(self.steepest_gain)
@@ -78,19 +81,46 @@ class AlongSides(CTransform):
         return cls(ambiguity_set, slopes, piece_values, np.concatenate([term.columns for term in terms]))
 
     def at(self, price: float) -> CTransformValue:
-        return self._value_of(self._free_climbs(price), price)
+        found, margins_of_error = self.best_found(price)
+        return replace(found, values=found.values + margins_of_error)
 
-    def _free_climbs(self, price: float) -> Climbs:
+    # Rooms and gains of 0 and ∞ are common, and their quotients come out as they should.
+    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
+    def best_found(self, price: float) -> tuple[CTransformValue, Array]:
+        """The best moves found, and how much more others could be worth where a knapsack problem was cut short."""
+        climbs, ceilings = self._free_climbs(price)
+        box = self._box(price)
+        unsettled = np.flatnonzero(self._is_stopped(box, climbs) | (ceilings > climbs.premiums))
+        for block in blocks(len(unsettled), len(self.columns)):
+            samples = unsettled[block]
+            if has_concave_cost(self.transport):
+                best = scanned_sides(box, samples)
+                ceilings[samples] = best.premiums
+            else:
+                best, bounds = branched_sides(box, samples, climbs.is_steep[samples])
+                ceilings[samples] = np.fmin(ceilings[samples], bounds)
+            climbs.put(samples, best)
+        slots = list((climbs.is_steep == self.steep_slots).T)
+        found = CTransformValue(price, self.losses + climbs.premiums, self.transport.cost(climbs.distances), slots)
+        return found, np.fmax(ceilings - climbs.premiums, 0)
+
+    def _free_climbs(self, price: float) -> tuple[Climbs, Array]:
+        """Those without a support, and a bound on each sample's premium."""
         transport = self.transport
         if not np.isfinite(transport.conjugate(np.array(self.steepest_gain), price)):
-            return Climbs(self.regrets <= 0, *np.full((2, len(self.losses)), np.inf))
+            distances, premiums, ceilings = np.full((3, len(self.losses)), np.inf)
+            return Climbs(self.regrets <= 0, distances, premiums), ceilings
         sides = best_sides(transport, self.gentle, self.steep, self.regrets, price)
         premiums = transport.conjugate(sides.gains, price) - regretted(self.regrets, sides.is_steep)
-        return Climbs(sides.is_steep, transport.step(sides.gains, price), premiums + sides.margin_of_error)
+        return Climbs(sides.is_steep, transport.step(sides.gains, price), premiums), premiums + sides.margin_of_error
 
-    def _value_of(self, climbs: Climbs, price: float) -> CTransformValue:
-        slots = list((climbs.is_steep == self.steep_slots).T)
-        return CTransformValue(price, self.losses + climbs.premiums, self.transport.cost(climbs.distances), slots)
+    def _box(self, price: float) -> SidesInBox:
+        gains = np.array([self.gentle, self.steep])
+        return SidesInBox(self.transport, price, self.steepest_gain, gains, self.rooms, self.regrets)
+
+    def _is_stopped(self, box: SidesInBox, climbs: Climbs) -> Array:
+        """Whether the support stops each sample's move. One that it does not stop is still the best."""
+        return np.zeros(len(self.losses), bool)
 
     def _slopes_in(self, slots: Array) -> Array:
         """A row for each column of slots."""
@@ -152,28 +182,10 @@ class AlongSidesInBox(AlongSides):
         endless_gain = float(self.norm.dual(self.endless_slopes))
         self.lowest_price = self.transport.lowest_price(endless_gain * (1 + _ENDLESS_ROUNDING))
 
-    def _box(self, price: float) -> SidesInBox:
-        gains = np.array([self.gentle, self.steep])
-        return SidesInBox(self.transport, price, self.steepest_gain, gains, self.rooms, self.regrets)
-
-    # Rooms and gains of 0 and ∞ are common, and their quotients come out as they should.
-    @np.errstate(divide="ignore", invalid="ignore", over="ignore")
-    def at(self, price: float) -> CTransformValue:
-        climbs = self._free_climbs(price)
-        if price < self.lowest_price:
-            return self._value_of(climbs, price)
-        box = self._box(price)
-        # A best move that the box does not stop is still the best.
-        is_stopped = climbs.distances > box.paths(slice(None), climbs.is_steep).first_lengths
-        stopped = np.flatnonzero(is_stopped | np.isinf(climbs.distances))
-        for samples in (stopped[block] for block in blocks(len(stopped), len(self.columns))):
-            if has_concave_cost(self.transport):
-                climbs.put(samples, scanned_sides(box, samples))
-            else:
-                best, ceilings = branched_sides(box, samples, climbs.is_steep[samples])
-                premiums = np.fmax(best.premiums, np.fmin(ceilings, climbs.premiums[samples]))
-                climbs.put(samples, best._replace(premiums=premiums))
-        return self._value_of(climbs, price)
+    def _is_stopped(self, box: SidesInBox, climbs: Climbs) -> Array:
+        if box.price < self.lowest_price:
+            return super()._is_stopped(box, climbs)
+        return np.isinf(climbs.distances) | (climbs.distances > box.paths(slice(None), climbs.is_steep).first_lengths)
 
     def steps(self, value: CTransformValue) -> Array:
         slots = np.array(value.choices)

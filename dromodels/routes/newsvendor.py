@@ -14,7 +14,7 @@ from dromodels.convex.divergences import TotalVariation
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.interfaces import Candidate, Problem, Request, Route, SampledProblem
-from dromodels.losses.max_affine import FEW_PIECES, n_multiplied
+from dromodels.losses.max_affine import FEW_PIECES, SampledCoupledMaxima, n_multiplied
 from dromodels.losses.pieces import Pieces
 from dromodels.losses.side_products import on_multiplied_pieces
 from dromodels.losses.side_transform import has_sides
@@ -119,10 +119,12 @@ class SidesRoute(StructuredRoute):
 
 
 class CoupledItemsRoute(Route):
-    """Where a move ties many items together and the descent falls short, the newsvendor is solved as a model with one block."""
+    """Where the descent on many items falls short, the newsvendor is solved as a model with one block."""
 
     def takes(self, problem: Problem, request: Request) -> bool:
-        return request.solver in ("auto", STRUCTURED) and isinstance(problem, HasItems) and _has_many_pieces(problem)
+        if not (request.solver in ("auto", STRUCTURED) and isinstance(problem, HasItems) and _has_many_pieces(problem)):
+            return False
+        return request.earlier is None or not _is_out_of_reach(problem, request.earlier)
 
     def candidates(self, problem: HasItems, request: Request) -> Iterator[Candidate]:
         # Pyomo takes longer to import than the other routes take to finish.
@@ -132,3 +134,14 @@ class CoupledItemsRoute(Route):
         # Where the gap stays open, the orders from the descent may guarantee more, and now have a better lower bound.
         if request.earlier is not None:
             yield request.earlier
+
+
+def _is_out_of_reach(problem: HasItems, found: Candidate) -> bool:
+    """Whether the descent met knapsack problems too hard for it, which a model would take far longer to give up on."""
+    sampled_loss = problem.loss_of(found.decision).on(problem.ambiguity_set)
+    if not isinstance(sampled_loss, SampledCoupledMaxima) or found.price is None:
+        return False
+    if not sampled_loss.is_beyond_recourse:
+        return False
+    descent = CoupledNewsvendor(*_data_of(problem))
+    return descent.margin_of_error(found.decision["quantities"], found.price) > closed_gap()

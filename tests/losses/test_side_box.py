@@ -43,7 +43,7 @@ def test_it_is_the_best_choice_of_sides(ball, box, price_share):
 
 
 def test_it_stays_above_where_the_trees_are_cut_short(monkeypatch):
-    monkeypatch.setattr(side_branching, "_MOST_CELLS", 0)
-    values, truth = values_and_truth(BALLS["order inf, norm 2"], BOXES["closed"], 1)
+    monkeypatch.setattr(side_branching, "_MOST_NODES", 0)
+    values, truth = values_and_truth(dm.WassersteinBall(20, np.inf, 1), BOXES["closed"], 1)
     assert (values >= truth - 1e-11).all()
     assert (values > truth + 1e-6).any()

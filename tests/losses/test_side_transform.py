@@ -7,7 +7,7 @@ import pytest
 
 import dromodels as dm
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
-from dromodels.losses import side_choice
+from dromodels.losses import side_branching, side_choice
 from dromodels.losses.side_transform import AlongSides
 
 N_ITEMS = 7
@@ -40,9 +40,18 @@ def test_it_is_the_best_choice_of_sides(order, norm, kind):
     np.testing.assert_allclose(values, truth, rtol=1e-12, atol=1e-12)
 
 
-def test_it_stays_above_where_too_many_sides_are_in_doubt(monkeypatch):
+def test_branching_settles_the_sides_that_are_too_many_to_list(monkeypatch):
     monkeypatch.setattr(side_choice, "_MOST_IN_DOUBT", 0)
     values, truth = transform_and_truth(np.inf, 2, np.full(N_ITEMS, 0.5), np.linspace(2, 6, N_ITEMS))
+    np.testing.assert_allclose(values, truth, rtol=1e-12, atol=1e-12)
+
+
+def test_it_stays_above_where_too_many_sides_are_in_doubt(monkeypatch):
+    monkeypatch.setattr(side_choice, "_MOST_IN_DOUBT", 0)
+    monkeypatch.setattr(side_branching, "_MOST_NODES", 0)
+    # Regrets in proportion to the rises make many sets nearly as good.
+    holding = np.linspace(0.5, 3, N_ITEMS)
+    values, truth = transform_and_truth(np.inf, 2, holding, holding + 4)
     assert (values >= truth - 1e-12).all()
     assert (values > truth + 1e-6).any()
 

@@ -8,13 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
+from dromodels.losses.max_affine import MOST_LISTED
 from dromodels.losses.pieces import Pieces
 from dromodels.solvers.conic.sparse_rows import indicator
 from dromodels.solvers.recourse.loss import RecourseLoss
 from dromodels.solvers.recourse.program import RecourseProgram, Vertices
-
-# Up to this many combinations of pieces, a proof under any cost can try them all.
-MOST_LISTED = 2**14
 
 
 def as_recourse(terms: Sequence[Pieces], ambiguity_set: AmbiguitySet, *, has_epigraph: bool = False) -> RecourseLoss:

@@ -43,6 +43,9 @@ class _Response(NamedTuple):
 class CoupledNewsvendor(OrderDescent):
     """A point ends in the price, unless the ball has none."""
 
+    first_price = 0.0
+    price_unit = 0.0
+
     def __init__(self, ambiguity_set: AmbiguitySet, slopes: Array, capacity: float) -> None:
         super().__init__(ambiguity_set, slopes, capacity)
         self.n_items = len(self.units)
@@ -59,18 +62,23 @@ class CoupledNewsvendor(OrderDescent):
             yield self.plain_orders, self.at_plain_orders.with_ray(unmoved, self.budget), self.least_price
             return
         start = jittered_start(self.n_items)
-        self.first_price = self.price_unit = 0.0
         if self.ambiguity_set.is_priced:
             self._choose_first_price(deadline)
             start = np.append(start, JITTER)
         descent = QuasiNewton(self._cut_at, start)
-        for found in descent.mixtures(gap, deadline):
-            best = descent.best.point
-            yield (
-                self.orders_at(best[: self.n_items]),
-                self._plan_of(found),
-                max(self._price_at(best), self.least_price),
-            )
+        # Where knapsack problems are cut short, a finer descent would prove no more.
+        first_gap = max(gap, self.margin_of_error(self.plain_orders, max(self.first_price, self.least_price)))
+        for found in descent.mixtures(first_gap, deadline):
+            orders = self.orders_at(descent.best.point[: self.n_items])
+            price = max(self._price_at(descent.best.point), self.least_price)
+            yield orders, self._plan_of(found), price
+            if self.margin_of_error(orders, price) > max(found.gap, gap):
+                return
+
+    def margin_of_error(self, orders: Array, price: float) -> float:
+        """The share of the loss that moves which were not tried could add."""
+        _, margins = self._transform(orders).best_found(price)
+        return float(self.ambiguity_set.reweighting_stage.positive_weights @ margins) / self.size
 
     def _adds_a_constant(self) -> bool:
         """A linear cost adds the same to every decision, if the budget can be spent far up all the steep sides."""
@@ -96,7 +104,7 @@ class CoupledNewsvendor(OrderDescent):
 
     def _response(self, point: Array) -> _Response:
         price = max(self._price_at(point), self.least_price)
-        moved = self._transform(self.orders_at(point[: self.n_items])).at(price)
+        moved, _ = self._transform(self.orders_at(point[: self.n_items])).best_found(price)
         reweighting = self.ambiguity_set.reweighting_stage.best(moved.values, price)
         return _Response(moved, reweighting, self.budget - reweighting.cost - reweighting.mass @ moved.costs)
 

@@ -20,6 +20,8 @@ from dromodels.solvers.structured.order_descent import OrderDescent
 _ROWS_AN_ITEM = 2
 # It takes about one for each item.
 _MOST_ROUNDS = 200
+# It bounds the floor while rows are missing, and does not bind at the end.
+_BELOW_ALL_LOSSES = -1.0
 
 
 class TailNewsvendor(OrderDescent):
@@ -44,7 +46,7 @@ class TailNewsvendor(OrderDescent):
         rows = ambiguity_set.rows
         most_rows = int(max(1 - ambiguity_set.budget, 0) * len(rows)) + _ROWS_AN_ITEM * self.n_items
         point = np.zeros(self.n_items)
-        levels = np.full(len(ambiguity_set.weights), -1.0)
+        levels = np.full(len(ambiguity_set.weights), _BELOW_ALL_LOSSES)
         for _ in range(_MOST_ROUNDS):
             losses, slopes = self.losses(self.orders_at(point))
             violations = (losses / self.size - levels)[rows]
@@ -62,12 +64,13 @@ class TailNewsvendor(OrderDescent):
         return None
 
     def _add_columns(self) -> None:
-        """No loss is negative, so neither is the floor. No order need exceed its highest demand."""
+        """No order need exceed its highest demand."""
         ambiguity_set = self.ambiguity_set
         costs = np.concatenate([np.zeros(self.n_items), [1, ambiguity_set.budget], ambiguity_set.weights])
         lower = np.zeros(len(costs))
         upper = np.full(len(costs), np.inf)
         lower[: self.n_items] = -self.plain_orders / self.units
+        lower[self.n_items] = _BELOW_ALL_LOSSES
         upper[: self.n_items] = (ambiguity_set.samples.max(axis=0, initial=0) - self.plain_orders) / self.units
         self.highs.addVars(len(costs), lower, upper)
         self.highs.changeColsCost(len(costs), np.arange(len(costs)), costs)
@@ -93,8 +96,8 @@ class TailNewsvendor(OrderDescent):
         self.row_samples = np.append(self.row_samples, np.full(n_rows, -1))
 
     def _masses(self) -> Array:
-        """The multipliers sum to 1, unless the floor is held at 0."""
+        """They are repaired here, since the plan has no atom that could give a dropped sample some mass back."""
         is_loss = self.row_samples >= 0
         multipliers = np.maximum(self.highs.getSolution().row_dual, 0)[is_loss]
         masses = np.bincount(self.row_samples[is_loss], multipliers, len(self.excess_columns))
-        return masses / masses.sum() if masses.any() else self.ambiguity_set.weights
+        return self.ambiguity_set.reweighting_stage.repaired(masses, self.ambiguity_set.budget)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import dromodels as dm
-from dromodels.losses import max_affine
+from dromodels.losses import max_affine, side_branching, side_choice
 from dromodels.routes import newsvendor
 from tests.helpers import solved
 
@@ -84,3 +84,19 @@ def test_a_polyhedron_never_raises_the_value():
     problem = in_box(dm.WassersteinBall(2, 2, np.inf), None, n_items=15)
     floors = dm.Polyhedron(-np.eye(15), np.zeros(15))
     assert dm.solve(problem.changed(support=floors)).value <= solved(problem).value * (1 + 1e-9)
+
+
+def test_knapsack_problems_that_are_cut_short_leave_true_bounds(monkeypatch):
+    rng = np.random.default_rng(1)
+    holding = rng.uniform(1, 3, 15)
+    # Each item's regret is then in proportion to its rise, as in a subset-sum problem.
+    demand = 10.0 * (rng.random((6, 15)) < 0.4)
+    problem = dm.Newsvendor(demand, holding=holding, shortage=holding + 3, ambiguity=dm.WassersteinBall(45, np.inf, 2))
+    monkeypatch.setattr(side_choice, "_MOST_IN_DOUBT", 0)
+    monkeypatch.setattr(side_branching, "_MOST_NODES", 0)
+    found = dm.solve(problem)
+
+    every = np.where(np.indices((2,) * 15).reshape(15, -1).T, holding + 3, -holding)
+    highest = (demand - found.decision["quantities"]) @ every.T + 45 * np.linalg.norm(every, axis=1)
+    assert found.status == "feasible"
+    assert found.lower <= highest.max(axis=1).mean() <= found.upper <= 1.02 * found.lower
