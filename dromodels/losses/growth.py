@@ -11,7 +11,7 @@ from dromodels.convex.penalties import PowerPenalty
 # Every order of magnitude that a distance can have, with its square still a float.
 _DISTANCES = 2.0 ** np.arange(-300, 300.5, 0.5)
 # A cost that outgrows a square by a smaller share allows moves so long that their gains are only rounding.
-_LEAST_NET_CURVATURE = 1e-9
+LEAST_NET_CURVATURE = 1e-9
 # At this distance only a penalty's leading term counts.
 _FAR = 1e30
 # Doubling the distance multiplies a quadratic cost by 4, but for rounding.
@@ -51,7 +51,7 @@ def longest_paying_move(transport: Transport, price: float, slope: float, curvat
     quadratic = as_quadratic(transport)
     if quadratic is not None:
         net_curvature = price * quadratic.curvature - curvature
-        is_stopped = net_curvature > _LEAST_NET_CURVATURE * curvature
+        is_stopped = net_curvature > LEAST_NET_CURVATURE * curvature
         return delta + (slope + 2 * curvature * delta) / net_curvature if is_stopped else math.inf
     # Between two distances beyond δ, the gain is at most that of the longer and the cost at least that of the shorter.
     with np.errstate(over="ignore", invalid="ignore"):

@@ -16,14 +16,14 @@ from typing import NamedTuple
 import numpy as np
 
 from dromodels.ambiguity.ambiguity_set import AmbiguitySet
-from dromodels.ambiguity.supports import Box
+from dromodels.ambiguity.supports import Box, Support
 from dromodels.ambiguity.transport import TINY, Transport
 from dromodels.ambiguity.transport_plan import Moves
 from dromodels.inputs import Array
 from dromodels.losses.box_paths import Ends, Paths
 from dromodels.losses.box_transform import rooms_along
 from dromodels.losses.global_maximum import ConvexCost, global_maxima
-from dromodels.losses.growth import as_quadratic, longest_paying_move
+from dromodels.losses.growth import LEAST_NET_CURVATURE, as_quadratic, longest_paying_move
 from dromodels.losses.linear_moves import LinearMoves
 from dromodels.losses.square import multiple_of
 from dromodels.losses.square_in_box import SquareInBox, is_sum_of_squares
@@ -33,6 +33,8 @@ from dromodels.losses.square_legs import SquareOnLegs
 _ABOVE_ENDLESS = 1e-13
 # Beside the square's own curvature. At a lower price the knots crowd together, and rounding blurs their distances.
 _LEAST_PRICE_FOR_SORTING = 1e-5
+# A bound within this share of the term is as good as the move's own gain.
+_ATTAINED = 1e-8
 _SQUARE = ConvexCost(np.square, lambda slopes: slopes / 2)
 
 
@@ -47,6 +49,8 @@ class BestMoves(NamedTuple):
 class SquareMoves(ABC):
     """`scores` are those at the samples of positive weight, and `slopes` holds a and c."""
 
+    box: Support | None = None
+
     def __init__(self, transport: Transport, scores: Array, slopes: Array) -> None:
         self.transport = transport
         self.scores = scores
@@ -57,8 +61,20 @@ class SquareMoves(ABC):
     def lowest_price(self) -> float:
         quadratic = as_quadratic(self.transport)
         if quadratic is None:
-            return self.transport.lowest_price(self.affine_gain)
-        return self.score_gain**2 / quadratic.curvature * (1 + _ABOVE_ENDLESS)
+            # Within a box, `best` tells which prices are too low.
+            return self.transport.lowest_price(self.affine_gain) if self.box is None else 0.0
+        (open_gain,) = self.transport.norm.dual(self.open_slope).tolist()
+        margin = _ABOVE_ENDLESS if self.box is None else 2 * LEAST_NET_CURVATURE
+        return open_gain**2 / quadratic.curvature * (1 + margin)
+
+    @property
+    def open_slope(self) -> Array:
+        """One row: a or −a in the coordinates that then meet no side, whichever is steeper."""
+        if not isinstance(self.box, Box):
+            return self.slopes[:1]
+        both = np.array([self.slopes[0], -self.slopes[0]])
+        both *= np.isinf(np.where(both > 0, self.box.upper, self.box.lower))
+        return both[[self.transport.norm.dual(both).argmax()]]
 
     def gains_at_samples(self) -> Array:
         """At most how fast the term rises as each sample starts to move."""
@@ -158,10 +174,9 @@ class AlongTwoPaths(SquareMoves):
     So a best move raises or lowers the score as far as its length allows. A step is the whole move.
     """
 
-    lowest_price = 0.0
-
     def __init__(self, ambiguity_set: AmbiguitySet, transport: Transport, scores: Array, slopes: Array) -> None:
         super().__init__(transport, scores, slopes)
+        self.box = ambiguity_set.support
         slope = slopes[0]
         units = transport.norm.units
         starts = ambiguity_set.samples[ambiguity_set.active]
@@ -210,11 +225,6 @@ class AlongTangents(SquareMoves):
         self._free_gains = np.zeros(len(scores))
         self._free_vectors = np.zeros(self.starts.shape)
 
-    @property
-    def lowest_price(self) -> float:
-        """Within a box, `best` tells which prices are too low."""
-        return super().lowest_price if self.box is None else 0.0
-
     def best(self, price: float) -> BestMoves | None:
         price = max(price, TINY)
         net_gains = self._free_gains.copy()
@@ -234,11 +244,17 @@ class AlongTangents(SquareMoves):
                 return None
             net_gains[is_open], vectors[is_open] = found
         costs = self._costs(vectors)
-        is_free = is_open & (costs == 0)
+        is_free = is_open & (costs == 0) & self._are_attained(net_gains, vectors)
         self._free_from[is_free] = price
         self._free_gains[is_free] = net_gains[is_free]
         self._free_vectors[is_free] = vectors[is_free]
         return BestMoves(net_gains, costs, vectors.T)
+
+    def _are_attained(self, gains: Array, vectors: Array) -> Array:
+        """Near the lowest price, a search over a vast range gives only a loose bound on the gain."""
+        changes, affine_rises = self.slopes @ vectors.T
+        rises = changes * (2 * self.scores + changes) + affine_rises
+        return np.asarray(gains - rises <= _ATTAINED * (self.scores**2 + np.abs(rises)))
 
     def _searched(self, samples: Array, price: float) -> tuple[Array, Array] | None:
         """The net gains and the moves of these samples."""

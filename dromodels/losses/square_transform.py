@@ -81,18 +81,20 @@ class SquaresTransform(CurvedTransform):
         """There the steepest square grows just as fast as a quadratic cost, so the budget goes into its moves."""
         quadratic = as_quadratic(self.transport)
         number = max(range(len(self.terms)), key=lambda each: self.terms[each].lowest_price)
-        if quadratic is None or not isinstance(self.terms[number], AlongScore):
+        term = self.terms[number]
+        if quadratic is None:
             return self.plan(atoms)
         step = self.first_steps[number]
         delta = self.transport.delta
         mean_square = unspent * (1 - _BUDGET_ROUNDING) / quadratic.curvature
-        if not quadratic.slope:
+        if isinstance(term, AlongScore) and not quadratic.slope:
             beyond = np.sqrt((np.abs(atoms.steps[step]) - delta) ** 2 + mean_square)
             atoms.steps[step] = np.copysign(delta + beyond, atoms.steps[step])
             return self.plan(atoms)
-        # The cost's linear part is wasted, and a vanishing mass pays next to none of it.
+        # The cost's linear part is wasted, as is the climb away from a side. A vanishing mass pays next to none of it.
         order = np.append(np.arange(len(atoms.mass)), atoms.mass.argmax())
         atoms = Atoms(atoms.samples[order], atoms.mass[order], atoms.choices[:, order], atoms.steps[:, order])
         atoms.mass[-1] *= VANISHING_UNDER_SQUARE
-        atoms.steps[step, -1] = math.sqrt(mean_square / atoms.mass[-1])
+        direction = np.ones(1) if isinstance(term, AlongScore) else self.transport.norm.steepest(term.open_slope)[0]
+        atoms.steps[step : step + len(direction), -1] = math.sqrt(mean_square / atoms.mass[-1]) * direction
         return replace(self.plan(atoms), attained=False)

@@ -86,3 +86,12 @@ def test_no_price_near_the_lowest_gives_a_value_below_the_loss_at_the_sample():
         values = [transform.at(radius * (1 + 2.2e-16 * n)).values[0] for n in (*range(8), 1e7, 1e12)]
     assert min(values) >= sampled_loss.losses[0]
     assert values[-1] == pytest.approx(sampled_loss.losses[0])
+
+
+@pytest.mark.parametrize("norm", [1, 2, 3])
+def test_the_budget_that_a_side_leaves_goes_far_out_the_other_way(norm):
+    """Both samples go to 0, which takes 2.5 of the budget 4. The rest adds just what it costs."""
+    loss = dm.Squared(dm.MaxAffine([1], [-10]))
+    solution = dm.worst_case(loss, [1, 2], dm.WassersteinBall(2, order=2, norm=norm), support=dm.Box(lower=0))
+    assert (solution.status, solution.value) == ("optimal", close(100 + 1.5))
+    assert not solution.distribution.attained
