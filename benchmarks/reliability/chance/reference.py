@@ -171,4 +171,6 @@ def _least_cost(small, ball, fails):
     if ball.penalty is not None:
         spare = max(1 - small.probability - weights @ fails, 0)
         conditions.append(spare * margin - weights[kept] @ shortfalls >= ball.budget / ball.penalty.linear_rate * scale)
-    return cp.Problem(cp.Minimize(small.cost @ x), conditions).solve(cp.CLARABEL)
+    program = cp.Problem(cp.Minimize(small.cost @ x), conditions)
+    # Clarabel can fail to refute a linear program that is only just infeasible.
+    return program.solve(cp.HIGHS if program.is_qp() else cp.CLARABEL)
