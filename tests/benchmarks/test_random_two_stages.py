@@ -32,3 +32,9 @@ def test_a_wrong_value_is_found(monkeypatch):
 
 def test_the_tip_of_a_cone_of_outcomes_does_not_spoil_the_list_of_pieces():
     assert two_stage.run(5233).verdict == Verdict.AGREES
+
+
+def test_a_recourse_whose_cost_never_changes_is_certified():
+    """The proof's allowance of 1e-10 is then all that separates the worst case from the mean."""
+    trial = two_stage.run(3500077)
+    assert trial.verdict == Verdict.AGREES, str(trial)

@@ -94,7 +94,8 @@ def _of_recourse(compiled: CompiledBlock, x: Array, losses_at_origin: Array, dea
     found = RecourseBounds.at(term, x, deadline)
     if found is None:
         return None
-    scale = _scale(term, found.sampled.losses, losses_at_origin, 0.0, found.upper, found.threshold)
+    # The proof's own allowance is no part of what the ball changes.
+    scale = _scale(term, found.sampled.losses, losses_at_origin, 0.0, found.point.attained, found.threshold)
     solution = partial(found.solution, compiled.block.inputs.columns)
     return WorstCase(found.upper, found.threshold, solution, scale)
 
@@ -129,19 +130,21 @@ def _as_it_is(solution: Solution) -> Solution:
 
 
 def _scale(
-    term: RiskTerm, losses: Array, losses_at_origin: Array, products_size: float, upper: float, threshold: float
+    term: RiskTerm, losses: Array, losses_at_origin: Array, products_size: float, value: float, threshold: float
 ) -> float:
     """How much of the worst case the decision and the ball can change, unless rounding hides even that."""
     weights = term.ambiguity_set.point_weights
     averaged = losses
     if term.cvar_level is not None:
         averaged = threshold + term.steepness * np.maximum(losses - threshold, 0)
-    premium = upper - float(weights @ averaged)
+    premium = value - float(weights @ averaged)
+    if premium <= ROUNDING * abs(value):
+        premium = 0.0
     weighted = losses[weights > 0]
     changes = weighted - losses_at_origin[weights > 0]
     # Medians, since a constant in the loss, or the height of an outlier, is nothing that a decision can change.
     size = max(premium, _typical(changes), _typical(weighted - order_statistic(weighted, 0.5)))
-    whole = max(abs(upper), float(weights @ np.abs(losses)))
+    whole = max(abs(value), float(weights @ np.abs(losses)))
     of_products = ROUNDING * term.steepness * products_size / TOLERANCE
     of_products = max(min(of_products, size), _SHARE_OF_ROUNDING * of_products)
     of_mean = ROUNDING * float(weights @ np.abs(averaged)) / TOLERANCE
