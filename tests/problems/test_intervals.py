@@ -1,10 +1,12 @@
 """Order and norm ∞ in a box, by the interior-point method alone, against the explicit dual."""
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
 import dromodels as dm
+from dromodels.deadline import NEVER
 from dromodels.interfaces import Request
 from dromodels.routes.intervals import IntervalsRoute
 from tests.helpers import close, solved
@@ -28,6 +30,25 @@ def test_hinge_loss(options):
     ball = dm.WassersteinBall(0.05, np.inf, np.inf, units=[1, 2, 0])
     common = {"ambiguity": ball, "support": dm.Box(0, 1), "weights": weights}
     assert_agrees_with_the_explicit_dual(dm.Classification(x, y > 0, loss_function="hinge", **common, **options))
+
+
+@pytest.mark.parametrize("radius", [0.02, 0.2])
+def test_logistic_loss_is_cvxpy(radius):
+    x, y, weights = table(seed=3)
+    ball = dm.WassersteinBall(radius, np.inf, np.inf)
+    problem = dm.Classification(
+        x, y > 0, loss_function="logistic", ambiguity=ball, support=dm.Box(0, 1), weights=weights
+    )
+    judge = problem.judge(NEVER)
+    judge.add(next(IntervalsRoute().candidates(problem, Request("structured"))))
+
+    signs = np.sign(y)
+    ends = signs[:, None] * np.array([np.maximum(x - radius, 0), np.minimum(x + radius, 1)])
+    gains, costs = cp.Variable(3, nonneg=True), cp.Variable(3, nonneg=True)
+    margins = ends.min(axis=0) @ gains - ends.max(axis=0) @ costs + signs * cp.Variable()
+    expected = cp.Problem(cp.Minimize(weights / weights.sum() @ cp.logistic(-margins))).solve("CLARABEL")
+    assert judge.is_settled
+    assert judge.standing.upper == close(expected)
 
 
 @pytest.mark.parametrize("options", [{"quantile": 0.2}, {"quantile": 0.5, "perturb": "features"}], ids=str)

@@ -26,7 +26,7 @@
         square_root          solves the square-root ridge or lasso, by `square_root_forms` or else by `mehrotra`
 
 `classes.solve_classes` states the dual for more than two classes, with the modules `class_*`, for `predicting`.
-`intervals` takes a box under order and norm ∞.
+`intervals` and `logistic_intervals` take a box under order and norm ∞.
 `attack` and `ascent` find a bad distribution for any loss with gradients.
 
 The Newton methods share `newton`, `linear_algebra`, `preconditioner` and `side_constraints`.

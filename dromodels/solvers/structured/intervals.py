@@ -25,7 +25,7 @@ from dromodels.solvers.structured.preconditioner import Preconditioner
 
 # In half-widths. The classes of a constant column must move to one point, so that it stays a multiple of the
 # intercept's. If rounding told them apart, no masses could cancel the gradient in its coefficient.
-_NEGLIGIBLE_MOVE = 1e-9
+NEGLIGIBLE_MOVE = 1e-9
 
 
 def solve_in_intervals(centres: Margins, half_widths: Array, deadline: Deadline) -> Saddle:
@@ -56,5 +56,5 @@ def solve_in_intervals(centres: Margins, half_widths: Array, deadline: Deadline)
     direction = transport_direction(preconditioner, constraints, side_duals(parts))
     assert direction is not None
     direction[can_move] /= units[can_move]
-    direction[np.abs(direction) < _NEGLIGIBLE_MOVE] = 0.0
+    direction[np.abs(direction) < NEGLIGIBLE_MOVE] = 0.0
     return Saddle(preconditioner.theta(origin, v), margins.weights, hinges.shares, direction, steps=np.ones(2))

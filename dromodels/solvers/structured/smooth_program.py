@@ -95,14 +95,19 @@ class _SmoothMethod(MehrotraMethod):
     def __init__(self, model_at: ModelAt, first: LocalModel, deadline: Deadline) -> None:
         self.model_at = model_at
         self.limits = _Limits(first.limits)
+        self.residual = np.inf
         super().__init__(self._program_of(first, np.zeros(len(first.gradient))), deadline, _REDUCTION)
 
     def _program_of(self, model: LocalModel, v: Array) -> Program:
         design = DenseDesign(model.normals, basis=np.zeros((0, len(v))))
         return Program(design, [self.limits], model.gradient - model.hessian @ v, hessian=model.hessian)
 
-    def direction(self) -> Any:
+    def step(self, direction: Any) -> bool:
+        """μ can fall faster than the curvature settles, so steps go on while the true gradient still halves."""
+        goes_on = super().step(direction)
         model = self.model_at(self.v, self.limits.duals)
         self.limits.values = model.limits
         self.program = self._program_of(model, self.v)
-        return super().direction()
+        last_residual = self.residual
+        self.residual = np.abs(model.gradient + model.normals @ self.limits.duals).max()
+        return goes_on or _REDUCTION < self.residual < last_residual / 2
