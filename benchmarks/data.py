@@ -77,3 +77,11 @@ def sparse_and_wide(n_rows, n_columns, seed=0):
     rng = np.random.default_rng(seed)
     x = sparse.random_array((n_rows, n_columns), density=0.05, format="csr", rng=rng)
     return x, x[:, :10] @ (3 * rng.normal(size=10)) + 0.3 * rng.normal(size=n_rows)
+
+
+def sparse_dummies(n_rows, n_columns, seed=0):
+    """One cell in 200 is 1, and a tenth of the columns matter."""
+    rng = np.random.default_rng(seed)
+    x = sparse.random_array((n_rows, n_columns), density=0.005, format="csr", rng=rng).sign()
+    coef = 3 * rng.normal(size=n_columns) * (rng.random(n_columns) < 0.1)
+    return x, x @ coef + rng.normal(size=n_rows)

@@ -81,10 +81,11 @@ def _robust_jobs(build, where, x, y, quantile, weights):
     yield Job(f"A path of 30 radii, {where}", 3, along_path, peer("30 of our cold fits", cold))
 
 
-def sparse_jobs(seed):
-    def default_fit(x, y):
-        assert dm.RobustQuantileRegressor().fit(x, y).solution_.status == "optimal"
+def default_fit(x, y):
+    assert dm.RobustQuantileRegressor().fit(x, y).solution_.status == "optimal"
 
+
+def sparse_jobs(seed):
     x, y = data.sparse_and_wide(300, 600, seed)
     rival = peer("`LassoCV`", peers.lasso_cv, x, y)
     yield Job("The default regressor, sparse, 300 x 600", 1, partial(default_fit, x, y), rival)

@@ -16,7 +16,9 @@ import pandas as pd
 import pyomo.environ as pyo
 
 import dromodels as dm
-from benchmarks import data
+from benchmarks import data, peers
+from benchmarks.portfolios import cvxpy_portfolio, daily_returns
+from benchmarks.regression import default_fit
 from benchmarks.timing import Job, certified, peer, report, use_cpu_time
 
 CVXPY = "CVXPY + Clarabel"
@@ -139,6 +141,26 @@ def solver_jobs(seed):
     yield Job("Hinge loss, order and norm ∞, in a box, 2,000 x 20", TARGET, ours, rival)
 
 
+def wide_jobs(seed):
+    ball = dm.WassersteinBall(0.001, order=2)
+    for n_days, n_assets, bounds in [(120, 300, (None, None)), (250, 500, (0, 0.02))]:
+        returns = daily_returns(n_days, n_assets, seed)
+        arguments = {"risk": "variance", "risk_aversion": 3, "ambiguity": ball, "bounds": bounds}
+        rival = peer(CVXPY, partial(cvxpy_wide_portfolio, returns, **arguments))
+        limits = "no bounds" if bounds[0] is None else "caps"
+        name = f"Mean-variance portfolio, {limits}, {n_assets} assets x {n_days} days"
+        yield Job(name, TARGET, partial(certified, dm.Portfolio, returns, **arguments), rival)
+
+    x, y = data.sparse_dummies(5000, 2000, seed)
+    rival = peer("`LassoCV`", peers.lasso_cv, x, y)
+    yield Job("The default regressor, sparse, 5,000 x 2,000", 1, partial(default_fit, x, y), rival)
+
+
+def cvxpy_wide_portfolio(returns, **arguments):
+    """It returns nothing, since Clarabel's value is right to only about five digits here."""
+    cvxpy_portfolio(returns, **arguments).solve("CLARABEL")
+
+
 def run(*command):
     subprocess.run([sys.executable, *command], check=True, capture_output=True)
 
@@ -163,7 +185,8 @@ def main():
     options = parser.parse_args()
     use_cpu_time()
     with tempfile.TemporaryDirectory() as folder:
-        return report([*solver_jobs(options.seed), command_job(folder, options.seed)], options.words)
+        jobs = [*solver_jobs(options.seed), *wide_jobs(options.seed), command_job(folder, options.seed)]
+        return report(jobs, options.words)
 
 
 if __name__ == "__main__":
