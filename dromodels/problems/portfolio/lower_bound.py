@@ -76,20 +76,46 @@ def _least_of_cuts(
 
 
 def has_box_of_optima(problem: Any) -> bool:
-    """Whether the variance alone keeps the positions finite."""
-    if not problem.is_squared:
-        return False
+    """Whether a variance keeps the positions finite: that of the samples, or that which the ball can add."""
+    return problem.is_squared and (_can_shake(problem.ambiguity_set) or has_regular_covariance(problem))
+
+
+def box_of_optima(problem: Any, upper: float) -> tuple[Array, Array]:
+    """A box around every allocation whose worst case is at most `upper`."""
+    if _can_shake(problem.ambiguity_set) and not has_regular_covariance(problem):
+        return _box_by_shaking(problem, upper)
+    return _box_by_covariance(problem, upper)
+
+
+def has_regular_covariance(problem: Any) -> bool:
     eigenvalues = np.linalg.eigvalsh(_moments(problem)[1])
     return bool(eigenvalues[0] > _SINGULAR * eigenvalues[-1])
 
 
-def box_of_optima(problem: Any, upper: float) -> tuple[Array, Array]:
+def _can_shake(ambiguity_set: AmbiguitySet) -> bool:
+    """Whether all samples may go the radius along any direction: half of each forwards, and half backwards."""
+    is_free = ambiguity_set.support is None and ambiguity_set.units.all()
+    return bool(ambiguity_set.wasserstein_order and is_free)
+
+
+def _box_by_covariance(problem: Any, upper: float) -> tuple[Array, Array]:
     """The samples' own distribution is in the ball, so an optimal x lies in the ellipsoid κ xᵀΣx − μ·x ≤ upper."""
     means, covariance = _moments(problem)
     inverse = np.linalg.inv(problem.risk_aversion * covariance)
     centre = inverse @ means / 2
     half_widths = _SAFETY * np.sqrt(max(upper + means @ centre / 2, 0) * inverse.diagonal()) + 1
     return centre - half_widths, centre + half_widths
+
+
+def _box_by_shaking(problem: Any, upper: float) -> tuple[Array, Array]:
+    """A shake keeps the mean, and adds (radius · t)² to the variance at t = ‖x‖_*. So κ (radius · t)² − ‖μ‖ t ≤ upper."""
+    ambiguity_set = problem.ambiguity_set
+    norm = ambiguity_set.transport.norm
+    curvature = problem.risk_aversion * ambiguity_set.budget**2
+    slope = norm.value(ambiguity_set.point_weights @ problem.returns)
+    longest = (slope + np.sqrt(slope**2 + 4 * curvature * max(upper, 0))) / (2 * curvature)
+    half_widths = longest / norm.units + 1
+    return -half_widths, half_widths
 
 
 def _moments(problem: Any) -> tuple[Array, Array]:

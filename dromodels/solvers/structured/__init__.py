@@ -20,6 +20,7 @@
         barrier              minimises it by Newton's method
         total_variation      smooths that divergence for it
         mean_variance        needs only two moments at order 2, and `smooth_program`
+        riskless             takes the portfolios whose variance is 0 at the optimum
 
     For least squares at order 2 or radius 0
         second_moments       compresses the samples to a triangular factor

@@ -15,7 +15,7 @@ TINY = 1e-300
 # Forming a Gram matrix squares the condition number, so a smaller pivot of its factor has few correct digits.
 _SMALLEST_PIVOT = 1e-5
 # Singular values below this share of the largest are rounding errors.
-_RANK_TOLERANCE = 1e-12
+RANK_TOLERANCE = 1e-12
 # This many samples of a design stay in the processor's cache.
 _BLOCK_SIZE = 2048
 # Up to this many multiplications, BLAS is quicker with a general product than with a symmetric one.
@@ -45,7 +45,7 @@ def whitening(rows: Array) -> Array:
     norms = np.where(norms > 0, norms, 1.0)
     triangle = np.linalg.qr(rows.T / norms, mode="r")
     _, singular_values, vectors = np.linalg.svd(triangle, full_matrices=False)
-    kept = singular_values > _RANK_TOLERANCE * singular_values.max(initial=0)
+    kept = singular_values > RANK_TOLERANCE * singular_values.max(initial=0)
     return vectors[kept].T / singular_values[kept] / norms[:, None]
 
 

@@ -39,9 +39,10 @@ def solve_logistic_in_intervals(centres: Margins, half_widths: Array, deadline: 
         hessian = weighted_gram(design, centres.weights * shares * (1 - shares))
         return LocalModel(design @ (centres.weights * shares), hessian, -v @ normals, normals)
 
-    v = minimiser(model_at, len(design), deadline)
-    if v is None:
+    found = minimiser(model_at, len(design), deadline)
+    if found is None:
         return None
+    v = found.v
     shares = shares_at(v)
     # Each feature moves as far as it takes to cancel its coefficient's gradient.
     gradient = design @ (centres.weights * shares)

@@ -15,25 +15,27 @@ from scipy.linalg import null_space
 
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
-from dromodels.solvers.structured.linear_algebra import TINY, weighted_gram
+from dromodels.solvers.structured.linear_algebra import TINY, Cholesky, weighted_gram
 from dromodels.solvers.structured.margins import Margins, Saddle, SquaredLink
 from dromodels.solvers.structured.smooth_program import LocalModel, minimiser
 
 # Newton's method on λ converges quadratically from below, so a last change this small leaves only rounding.
 _ROOT_TOLERANCE = 1e-9
 _MOST_ROOT_STEPS = 50
+# With too small a unit of v the method creeps, while too large a one costs nothing.
+_SHARE_SAFETY = 3
 
 
 def solve_mean_variance(margins: Margins, radius: float, deadline: Deadline) -> Saddle | None:
     """None if the method fails, as it does if the limits conflict."""
-    portfolio = _MeanVariance(margins, radius)
+    portfolio = MeanVariance(margins, radius)
     if not portfolio.basis.size:
         return None
-    v = minimiser(portfolio.model_at, portfolio.basis.shape[1] + len(portfolio.allocations.traded), deadline)
-    return None if v is None else portfolio.saddle_at(portfolio.allocation_at(v))
+    found = minimiser(portfolio.model_at, portfolio.basis.shape[1] + len(portfolio.allocations.traded), deadline)
+    return None if found is None else portfolio.saddle_at(portfolio.allocation_at(found.v))
 
 
-class _Quadratic(NamedTuple):
+class Quadratic(NamedTuple):
     """xᵀQx and Qx at one allocation, and Q, in the coordinates of v."""
 
     value: float
@@ -41,8 +43,8 @@ class _Quadratic(NamedTuple):
     matrix: Array
 
 
-class _MeanVariance:
-    """v holds coordinates that keep the equalities, and then the sizes of the trades. Both are in mean shares."""
+class MeanVariance:
+    """v holds coordinates that keep the equalities, and then the sizes of the trades. Both are in typical shares."""
 
     def __init__(self, margins: Margins, radius: float) -> None:
         assert margins.allocations is not None and isinstance(margins.link, SquaredLink)
@@ -54,7 +56,7 @@ class _MeanVariance:
         self.covariance = weighted_gram((margins.features - self.means).T, margins.weights)
         self.squared_reach = (radius * margins.units[:-1]) ** 2
 
-        self.share = 1 / margins.n_features
+        self.share = self._typical_share()
         matrix, bound = allocations.equalities
         self.origin = np.linalg.lstsq(matrix, bound)[0]
         self.basis = self.share * null_space(matrix)
@@ -67,6 +69,16 @@ class _MeanVariance:
         risks = self.aversion * self.covariance.diagonal().mean() + math.sqrt(self.squared_reach.mean())
         self.unit = self.share * (self.means.std() + risks + allocations.costs.mean()) or 1.0
         self.floor_unit = self.share * (self.means.std() + math.sqrt(self.squared_reach.mean())) or 1.0
+
+    def _typical_share(self) -> float:
+        """An equal share, plus the positions of a ridge portfolio as far as the bounds allow short ones."""
+        equal_share = 1 / len(self.means)
+        room = np.maximum(-self.allocations.enclosing_box[0], 0)
+        if not room.any():
+            return equal_share
+        curvature = 2 * self.aversion * (self.covariance + np.diag(self.squared_reach))
+        positions = Cholesky(curvature).solve(self.means - self.means.mean())
+        return equal_share + _SHARE_SAFETY * float(np.minimum(np.abs(positions), room).mean())
 
     def _linear_limits(self) -> tuple[Array, Array]:
         """Their normals, and their slacks at v = 0. Each row of the user's has a largest entry of 1."""
@@ -91,13 +103,13 @@ class _MeanVariance:
     def allocation_at(self, v: Array) -> Array:
         return self.origin + self.basis @ v[self.head]
 
-    def _quadratics(self, allocation: Array) -> tuple[_Quadratic, _Quadratic]:
+    def _quadratics(self, allocation: Array) -> tuple[Quadratic, Quadratic]:
         """S and G."""
         covariances = self.covariance @ allocation
         reaches = self.squared_reach * allocation
         return (
-            _Quadratic(max(float(allocation @ covariances), TINY), covariances @ self.basis, self.variance_matrix),
-            _Quadratic(max(float(allocation @ reaches), TINY), reaches @ self.basis, self.reach_matrix),
+            Quadratic(max(float(allocation @ covariances), TINY), covariances @ self.basis, self.variance_matrix),
+            Quadratic(max(float(allocation @ reaches), TINY), reaches @ self.basis, self.reach_matrix),
         )
 
     def _price_above_aversion(self, variance: float, reach: float) -> float:
@@ -113,7 +125,7 @@ class _MeanVariance:
                 break
         return excess
 
-    def _risk_derivatives(self, variance: _Quadratic, reach: _Quadratic) -> tuple[Array, Array]:
+    def risk_derivatives(self, variance: Quadratic, reach: Quadratic) -> tuple[Array, Array]:
         """The gradient follows from the envelope theorem. The Hessian loses what λ's own change saves."""
         aversion = self.aversion
         if not self.radius:
@@ -131,7 +143,7 @@ class _MeanVariance:
         """The floor on the mean is the last limit."""
         allocation = self.allocation_at(v)
         variance, reach = self._quadratics(allocation)
-        gradient, hessian = self._risk_derivatives(variance, reach)
+        gradient, hessian = self.risk_derivatives(variance, reach)
         mean_gradient = self.means @ self.basis
         trading_costs = self.share * self.allocations.costs[self.allocations.traded]
         gradient = np.append(gradient - mean_gradient, trading_costs) / self.unit

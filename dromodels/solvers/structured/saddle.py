@@ -125,9 +125,15 @@ def _without_theorem(
     # Most fits need none of these methods' modules, and the command line would wait for them.
     from dromodels.solvers.structured.margin_dual import solve_dual
     from dromodels.solvers.structured.mean_variance import solve_mean_variance
+    from dromodels.solvers.structured.riskless import solve_riskless
 
-    if _rests_on_moments(margins, ambiguity_set) and (saddle := solve_mean_variance(margins, radius, deadline)):
-        yield saddle
+    if _rests_on_moments(margins, ambiguity_set):
+        assert margins.allocations is not None
+        methods = [solve_mean_variance, solve_riskless]
+        # It takes large positions to hedge every sample, so that is likely only without bounds.
+        for method in methods if margins.allocations.has_near_bounds else reversed(methods):
+            if saddle := method(margins, radius, deadline):
+                yield saddle
     if margins.allocations is None or margins.allocations.centre is not None:
         yield solve_dual(margins, ambiguity_set, deadline)
 

@@ -37,27 +37,34 @@ class LocalModel(NamedTuple):
     normals: Array
 
 
+class Minimum(NamedTuple):
+    """v, and the limits' duals."""
+
+    v: Array
+    duals: Array
+
+
 # It takes v and the limits' duals.
 ModelAt = Callable[[Array, Array], LocalModel]
 
 
-def minimiser(model_at: ModelAt, n_variables: int, deadline: Deadline) -> Array | None:
+def minimiser(model_at: ModelAt, n_variables: int, deadline: Deadline) -> Minimum | None:
     """None if the method fails. At v = 0, the slacks and the gradient should be of about size 1."""
     first = model_at(np.zeros(n_variables), np.zeros(1))
     if not len(first.limits):
         return _without_limits(model_at, first, deadline)
     method = _SmoothMethod(model_at, first, deadline)
     v = method.run()
-    return v if method.has_converged else None
+    return Minimum(v, method.limits.duals) if method.has_converged else None
 
 
-def _without_limits(model_at: ModelAt, model: LocalModel, deadline: Deadline) -> Array | None:
+def _without_limits(model_at: ModelAt, model: LocalModel, deadline: Deadline) -> Minimum | None:
     v = np.zeros(len(model.gradient))
     for _ in range(_MOST_ITERATIONS):
         change = -Cholesky(model.hessian).solve(model.gradient)
         v += change
         if np.linalg.norm(change) <= _LAST_STEP * (1 + np.linalg.norm(v)):
-            return v
+            return Minimum(v, np.zeros(0))
         if deadline.passed or not np.isfinite(v).all():
             break
         model = model_at(v, np.zeros(0))

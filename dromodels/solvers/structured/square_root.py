@@ -37,7 +37,7 @@ _SMALLEST_INITIAL_MU = 1e-7
 # A fit whose margins are less than this share of its worst case is exact, and its moves come from the dual.
 _EXACT_FIT = 1e-7
 # The worst case is infinite just below the price of an exact fit, so the price is raised past its rounding error.
-_PRICE_ROUNDING = 1e-9
+PRICE_ROUNDING = 1e-9
 # The moves leave this share of the radius unspent, so that rounding does not take them over it.
 _BUDGET_ROUNDING = 1e-13
 _ROUNDING = 1e-14
@@ -57,16 +57,19 @@ def solve_square_root(margins: Margins, radius: float, unit_cost: float, deadlin
     theta, dual, direction = _by_closed_form(few, radius) or _by_interior_points(few, radius, deadline)
     root = float(np.linalg.norm(few.at(theta)))
     gain = margins.gain(theta)
-    price = gain * (gain * (1 + _PRICE_ROUNDING) + root / radius) / unit_cost
+    price = gain * (gain * (1 + PRICE_ROUNDING) + root / radius) / unit_cost
     if root > _EXACT_FIT * radius * gain:
         steps = _with_root_mean_square(radius, margins.at(theta), margins.weights)
         return Saddle(theta, margins.weights, margins.weights, direction, steps, price=price, steps_are_signed=True)
-    # After an exact fit, the part of the radius that the dual leaves free splits each sample evenly.
-    pattern = _on_samples(dual, few, margins)
-    steps = np.sqrt(pattern**2 + max(1 - margins.weights @ pattern**2, 0.0))
-    shares = (1 + pattern / np.maximum(steps, TINY)) / 2
-    steps = _with_root_mean_square(radius, steps, margins.weights)
+    shares, steps = spent_by_splitting(_on_samples(dual, few, margins), radius, margins.weights)
     return Saddle(theta, margins.weights, shares, direction, steps, price=price)
+
+
+def spent_by_splitting(pattern: Array, radius: float, weights: Array) -> tuple[Array, Array]:
+    """The shares and steps of samples that move by radius · pattern on average, and split to spend what is left."""
+    steps = np.sqrt(pattern**2 + max(1 - weights @ pattern**2, 0.0))
+    shares = (1 + pattern / np.maximum(steps, TINY)) / 2
+    return shares, _with_root_mean_square(radius, steps, weights)
 
 
 def _with_root_mean_square(radius: float, steps: Array, weights: Array) -> Array:
