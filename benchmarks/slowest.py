@@ -142,12 +142,14 @@ def solver_jobs(seed):
 
 
 def wide_jobs(seed):
-    ball = dm.WassersteinBall(0.001, order=2)
-    for n_days, n_assets, bounds in [(120, 300, (None, None)), (250, 500, (0, 0.02))]:
+    for n_days, n_assets, limits, bounds, ball in [
+        (120, 300, "no bounds", (None, None), dm.WassersteinBall(0.001, order=2)),
+        (250, 500, "caps", (0, 0.02), dm.WassersteinBall(0.001, order=2)),
+        (120, 300, "short positions, norm inf", (-0.1, 0.3), dm.WassersteinBall(0.0001, order=2, norm=np.inf)),
+    ]:
         returns = daily_returns(n_days, n_assets, seed)
         arguments = {"risk": "variance", "risk_aversion": 3, "ambiguity": ball, "bounds": bounds}
         rival = peer(CVXPY, partial(cvxpy_wide_portfolio, returns, **arguments))
-        limits = "no bounds" if bounds[0] is None else "caps"
         name = f"Mean-variance portfolio, {limits}, {n_assets} assets x {n_days} days"
         yield Job(name, TARGET, partial(certified, dm.Portfolio, returns, **arguments), rival)
 

@@ -19,7 +19,7 @@ from dromodels.losses.loss import SampledLoss
 from dromodels.solvers.structured.allocation_search import least_cost
 from dromodels.solvers.structured.allocations import Allocations
 from dromodels.solvers.structured.linear_algebra import weighted_gram
-from dromodels.solvers.structured.saddle import solve_margins
+from dromodels.solvers.structured.saddle import saddles
 
 # The inverse of a covariance keeps about six digits if its least eigenvalue is this share of its largest.
 _SINGULAR = 1e-10
@@ -40,8 +40,8 @@ def plan_bounds(
         # That norm is smooth, so its tangent is nearly as good, and needs no cone.
         yield least_of_cuts(allocations.linearised(decision["allocation"]), sampled_loss, plan, decision)
     bound = least_of_cuts(allocations, sampled_loss, plan, decision)
-    if problem.is_squared and bound < upper - closed_gap() * abs(upper):
-        fit = _best_against(problem, plan, decision, deadline)
+    needs_refit = problem.is_squared and bound < upper - closed_gap() * abs(upper) and has_tight_box(problem)
+    if needs_refit and (fit := _best_against(problem, plan, decision, deadline)):
         refitted = problem.loss_of(fit).on(problem.ambiguity_set)
         bound = max(bound, least_of_cuts(allocations, refitted, refitted.with_tangent_cuts(plan), fit))
     yield bound
@@ -77,55 +77,47 @@ def _least_of_cuts(
 
 def has_box_of_optima(problem: Any) -> bool:
     """Whether a variance keeps the positions finite: that of the samples, or that which the ball can add."""
-    return problem.is_squared and (_can_shake(problem.ambiguity_set) or has_regular_covariance(problem))
+    return problem.is_squared and _is_regular(_shaken_covariance(problem))
+
+
+def has_tight_box(problem: Any) -> bool:
+    """Whether a rough plan can give the bound too. A box that rests on the ball alone is too wide for that."""
+    is_bounded = problem.fixed_vector is not None or problem.allocations().has_near_bounds
+    return is_bounded or _is_regular(_covariance(problem))
 
 
 def box_of_optima(problem: Any, upper: float) -> tuple[Array, Array]:
-    """A box around every allocation whose worst case is at most `upper`."""
-    if _can_shake(problem.ambiguity_set) and not has_regular_covariance(problem):
-        return _box_by_shaking(problem, upper)
-    return _box_by_covariance(problem, upper)
-
-
-def has_regular_covariance(problem: Any) -> bool:
-    eigenvalues = np.linalg.eigvalsh(_moments(problem)[1])
-    return bool(eigenvalues[0] > _SINGULAR * eigenvalues[-1])
-
-
-def _can_shake(ambiguity_set: AmbiguitySet) -> bool:
-    """Whether all samples may go the radius along any direction: half of each forwards, and half backwards."""
-    is_free = ambiguity_set.support is None and ambiguity_set.units.all()
-    return bool(ambiguity_set.wasserstein_order and is_free)
-
-
-def _box_by_covariance(problem: Any, upper: float) -> tuple[Array, Array]:
-    """The samples' own distribution is in the ball, so an optimal x lies in the ellipsoid κ xᵀΣx − μ·x ≤ upper."""
-    means, covariance = _moments(problem)
-    inverse = np.linalg.inv(problem.risk_aversion * covariance)
+    """An optimal x lies in the ellipsoid κ xᵀΣx − μ·x ≤ upper, for any Σ that the ball can reach at the mean μ."""
+    means = problem.ambiguity_set.point_weights @ problem.returns
+    inverse = np.linalg.inv(problem.risk_aversion * _shaken_covariance(problem))
     centre = inverse @ means / 2
     half_widths = _SAFETY * np.sqrt(max(upper + means @ centre / 2, 0) * inverse.diagonal()) + 1
     return centre - half_widths, centre + half_widths
 
 
-def _box_by_shaking(problem: Any, upper: float) -> tuple[Array, Array]:
-    """A shake keeps the mean, and adds (radius · t)² to the variance at t = ‖x‖_*. So κ (radius · t)² − ‖μ‖ t ≤ upper."""
-    ambiguity_set = problem.ambiguity_set
-    norm = ambiguity_set.transport.norm
-    curvature = problem.risk_aversion * ambiguity_set.budget**2
-    slope = norm.value(ambiguity_set.point_weights @ problem.returns)
-    longest = (slope + np.sqrt(slope**2 + 4 * curvature * max(upper, 0))) / (2 * curvature)
-    half_widths = longest / norm.units + 1
-    return -half_widths, half_widths
+def _is_regular(covariance: Array) -> bool:
+    eigenvalues = np.linalg.eigvalsh(covariance)
+    return bool(eigenvalues[0] > _SINGULAR * eigenvalues[-1])
 
 
-def _moments(problem: Any) -> tuple[Array, Array]:
+def _covariance(problem: Any) -> Array:
     weights = problem.ambiguity_set.point_weights
-    means = weights @ problem.returns
-    return means, weighted_gram((problem.returns - means).T, weights)
+    return weighted_gram((problem.returns - weights @ problem.returns).T, weights)
 
 
-def _best_against(problem: Any, plan: TransportPlan, near: Decision, deadline: Deadline) -> Decision:
-    """The mean-variance decision if the plan were the truth."""
+def _shaken_covariance(problem: Any) -> Array:
+    """Each sample may split, and go the radius both ways. That adds (radius · ‖x‖_*)² to the variance."""
+    ambiguity_set = problem.ambiguity_set
+    if ambiguity_set.wasserstein_order is None or ambiguity_set.support is not None:
+        return _covariance(problem)
+    norm = ambiguity_set.transport.norm
+    # The square of that norm is at least this share of the 2-norm's.
+    share = len(norm.units) ** min(2 / norm.dual_order - 1, 0)
+    return _covariance(problem) + np.diag(share * (ambiguity_set.budget * norm.units) ** 2)
+
+
+def _best_against(problem: Any, plan: TransportPlan, near: Decision, deadline: Deadline) -> Decision | None:
+    """The mean-variance decision if the plan were the truth, unless the solvers fail."""
     points = plan.points(problem.returns)
     allocation = problem.fixed_vector
     if allocation is None:
@@ -139,5 +131,8 @@ def _best_against(problem: Any, plan: TransportPlan, near: Decision, deadline: D
             norm=None,
             allocations=problem.allocations().linearised(near["allocation"]),
         )
-        allocation = solve_margins(margins.take(certain.active), certain, deadline).theta[:-1]
+        saddle = next(saddles(margins.take(certain.active), certain, deadline), None)
+        if saddle is None:
+            return None
+        allocation = saddle.theta[:-1]
     return {"allocation": allocation, problem.risk_measure.part: -plan.mass @ points @ allocation}

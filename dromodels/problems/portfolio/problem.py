@@ -21,7 +21,7 @@ from dromodels.losses.square import require_finite
 from dromodels.problems.base import Labels
 from dromodels.problems.linear import MarginProblem
 from dromodels.problems.portfolio.arguments import read_mandate
-from dromodels.problems.portfolio.lower_bound import has_regular_covariance, plan_bounds
+from dromodels.problems.portfolio.lower_bound import has_tight_box, plan_bounds
 from dromodels.problems.portfolio.mandate import Mandate
 from dromodels.problems.portfolio.mean_return import breach_of_floor, figures_of, has_formula, mean_floor
 from dromodels.problems.portfolio.risks import CVaR, Risk, Variance
@@ -239,10 +239,7 @@ class Portfolio(MarginProblem, HasBlock):
         """Within limits a model with blocks is quicker, unless the loss is a square and a plan can give the bound."""
         if not self.is_limited:
             return True
-        if not (self.is_squared and self.has_exact_allocations and self.centre is not None):
-            return False
-        # Any other box is so wide that only the plans of the structured solvers are exact enough.
-        return self.allocations().has_near_bounds or has_regular_covariance(self)
+        return self.is_squared and self.has_exact_allocations and self.centre is not None and has_tight_box(self)
 
     @property
     def is_one_block(self) -> bool:

@@ -1,6 +1,6 @@
 """NumPy solvers for the problems whose structure allows far faster methods than a conic solver's.
 
-`saddle.solve_margins` takes the problems of `margins`, and chooses the method:
+`saddle.saddles` takes the problems of `margins`, and chooses the method:
 
     Where Theorem 1 makes the worst case a norm penalty
         sample_reduction     merges the samples that are far from the kink
@@ -19,7 +19,7 @@
         barrier_function     its value and derivatives, from `two_piece_levels`, `logistic_levels` or `squared_levels`
         barrier              minimises it by Newton's method
         total_variation      smooths that divergence for it
-        mean_variance        needs only two moments at order 2, and `smooth_program`
+        mean_variance        needs only two moments at order 2, `gains` and `smooth_program`
         riskless             takes the portfolios whose variance is 0 at the optimum
 
     For least squares at order 2 or radius 0

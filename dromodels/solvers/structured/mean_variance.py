@@ -1,4 +1,4 @@
-"""A mean-variance portfolio at radius 0, or at order 2 under the 2-norm, where only the returns' moments matter.
+"""A mean-variance portfolio at radius 0, or at order 2, where only the returns' moments matter.
 
 With the variance S of the loss, and G = (radius · ‖x‖_*)², the moves and the risk add to the mean loss
 
@@ -15,9 +15,10 @@ from scipy.linalg import null_space
 
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
+from dromodels.solvers.structured.gains import Affine, gain_of
 from dromodels.solvers.structured.linear_algebra import TINY, Cholesky, weighted_gram
 from dromodels.solvers.structured.margins import Margins, Saddle, SquaredLink
-from dromodels.solvers.structured.smooth_program import LocalModel, minimiser
+from dromodels.solvers.structured.smooth_program import LocalModel, Minimum, minimiser
 
 # Newton's method on λ converges quadratically from below, so a last change this small leaves only rounding.
 _ROOT_TOLERANCE = 1e-9
@@ -29,10 +30,10 @@ _SHARE_SAFETY = 3
 def solve_mean_variance(margins: Margins, radius: float, deadline: Deadline) -> Saddle | None:
     """None if the method fails, as it does if the limits conflict."""
     portfolio = MeanVariance(margins, radius)
-    if not portfolio.basis.size:
+    if not portfolio.basis.any():
         return None
-    found = minimiser(portfolio.model_at, portfolio.basis.shape[1] + len(portfolio.allocations.traded), deadline)
-    return None if found is None else portfolio.saddle_at(portfolio.allocation_at(found.v))
+    found = minimiser(portfolio.model_at, portfolio.n_variables, deadline)
+    return None if found is None else portfolio.saddle_at(found)
 
 
 class Quadratic(NamedTuple):
@@ -44,7 +45,10 @@ class Quadratic(NamedTuple):
 
 
 class MeanVariance:
-    """v holds coordinates that keep the equalities, and then the sizes of the trades. Both are in typical shares."""
+    """v holds coordinates that keep the equalities, then the sizes of the trades, and then those of the `gain`.
+
+    All are in typical shares. The allocation is origin + basis @ v.
+    """
 
     def __init__(self, margins: Margins, radius: float) -> None:
         assert margins.allocations is not None and isinstance(margins.link, SquaredLink)
@@ -52,18 +56,27 @@ class MeanVariance:
         self.allocations = allocations = margins.allocations
         self.aversion = margins.link.curvature
         self.radius = radius
+        self.last_excess = 0.0
         self.means = margins.weights @ margins.features
         self.covariance = weighted_gram((margins.features - self.means).T, margins.weights)
         self.squared_reach = (radius * margins.units[:-1]) ** 2
 
         self.share = self._typical_share()
+        self.gain = gain_of(margins, self.share)
         matrix, bound = allocations.equalities
         self.origin = np.linalg.lstsq(matrix, bound)[0]
-        self.basis = self.share * null_space(matrix)
-        self.head = slice(self.basis.shape[1])
+        tangent = self.share * null_space(matrix)
+        self.n_variables = tangent.shape[1] + len(allocations.traded) + self.gain.n_sizes
+        self.basis = np.pad(tangent, ((0, 0), (0, self.n_variables - tangent.shape[1])))
+        self.trades = np.eye(len(allocations.traded), self.n_variables, tangent.shape[1])
+        self.allocation = Affine(self.origin, self.basis)
+
+        self.gain_parts = self.gain.parts(self.allocation)
         self.variance_matrix = self.basis.T @ self.covariance @ self.basis
-        self.reach_matrix = self.basis.T * self.squared_reach @ self.basis
+        self.reach_matrix = radius**2 * (self.gain_parts.matrix.T @ self.gain_parts.matrix)
+        self.gain_slacks = self.gain.slacks(self.allocation)
         self.normals, self.first_limits = self._linear_limits()
+        self.trading_costs = self.share * allocations.costs[allocations.traded] @ self.trades
 
         # What a typical change of one share adds to the objective.
         risks = self.aversion * self.covariance.diagonal().mean() + math.sqrt(self.squared_reach.mean())
@@ -76,40 +89,41 @@ class MeanVariance:
         room = np.maximum(-self.allocations.enclosing_box[0], 0)
         if not room.any():
             return equal_share
-        curvature = 2 * self.aversion * (self.covariance + np.diag(self.squared_reach))
+        # A gain in the 1-norm can be √d times that in the 2-norm, and keeps the positions smaller.
+        norm = self.margins.norm
+        norm_ratio = 1 if norm is None else len(self.means) ** max(2 / norm.dual_order - 1, 0)
+        curvature = 2 * self.aversion * (self.covariance + np.diag(norm_ratio * self.squared_reach))
         positions = Cholesky(curvature).solve(self.means - self.means.mean())
         return equal_share + _SHARE_SAFETY * float(np.minimum(np.abs(positions), room).mean())
 
     def _linear_limits(self) -> tuple[Array, Array]:
-        """Their normals, and their slacks at v = 0. Each row of the user's has a largest entry of 1."""
+        """Their normals, and their slacks at v = 0. The gain's come first. A user's row has a largest entry of 1."""
         allocations = self.allocations
         traded = allocations.traded
         matrix, bound = allocations.inequalities
         sizes = self.share * np.maximum(np.abs(matrix).max(axis=1), TINY)
         changes = self.basis[traded] / self.share
         first_changes = (self.origin - allocations.previous)[traded] / self.share
-        trades = np.eye(len(traded))
-        blocks = [
-            [matrix @ self.basis / sizes[:, None], np.zeros((len(matrix), len(traded)))],
-            [changes, -trades],
-            [-changes, -trades],
+        limits = [
+            (-self.gain_slacks.matrix, self.gain_slacks.offset),
+            (matrix @ self.basis / sizes[:, None], (bound - matrix @ self.origin) / sizes),
+            (changes - self.trades, -first_changes),
+            (-changes - self.trades, first_changes),
         ]
-        slacks = [(bound - matrix @ self.origin) / sizes, -first_changes, first_changes]
         if allocations.max_turnover < math.inf:
-            blocks.append([np.zeros((1, self.basis.shape[1])), np.ones((1, len(traded)))])
-            slacks.append(np.array([allocations.max_turnover / self.share]))
-        return np.block(blocks).T.copy(), np.concatenate(slacks)
+            limits.append((self.trades.sum(axis=0), np.array([allocations.max_turnover / self.share])))
+        normals, slacks = zip(*limits, strict=True)
+        return np.vstack(normals).T.copy(), np.concatenate(slacks)
 
-    def allocation_at(self, v: Array) -> Array:
-        return self.origin + self.basis @ v[self.head]
-
-    def _quadratics(self, allocation: Array) -> tuple[Quadratic, Quadratic]:
+    def _quadratics(self, v: Array) -> tuple[Quadratic, Quadratic]:
         """S and G."""
+        allocation = self.allocation.at(v)
         covariances = self.covariance @ allocation
-        reaches = self.squared_reach * allocation
+        reaches = self.radius * self.gain_parts.at(v)
+        reach_gradient = self.radius * reaches @ self.gain_parts.matrix
         return (
             Quadratic(max(float(allocation @ covariances), TINY), covariances @ self.basis, self.variance_matrix),
-            Quadratic(max(float(allocation @ reaches), TINY), reaches @ self.basis, self.reach_matrix),
+            Quadratic(max(float(reaches @ reaches), TINY), reach_gradient, self.reach_matrix),
         )
 
     def _price_above_aversion(self, variance: float, reach: float) -> float:
@@ -137,47 +151,53 @@ class MeanVariance:
         hessian = 2 * price * (reach.matrix + stretch * variance.matrix)
         mixed = 2 * (reach.half_gradient - stretch**2 * variance.half_gradient)
         price_curvature = 2 * stretch**2 * variance.value / excess + 1 / (2 * price**3)
-        return gradient, hessian - np.outer(mixed, mixed / price_curvature)
+        # Near S = 0 a full step would jump the kink, so the saving counts only as far as λ has settled.
+        last_excess = self.last_excess or excess
+        self.last_excess = excess
+        settled = np.sqrt(min(excess / last_excess, last_excess / excess))
+        return gradient, hessian - np.outer(mixed, settled * mixed / price_curvature)
 
     def model_at(self, v: Array, duals: Array) -> LocalModel:
         """The floor on the mean is the last limit."""
-        allocation = self.allocation_at(v)
-        variance, reach = self._quadratics(allocation)
+        variance, reach = self._quadratics(v)
         gradient, hessian = self.risk_derivatives(variance, reach)
         mean_gradient = self.means @ self.basis
-        trading_costs = self.share * self.allocations.costs[self.allocations.traded]
-        gradient = np.append(gradient - mean_gradient, trading_costs) / self.unit
-        whole_hessian = np.zeros((len(v), len(v)))
-        whole_hessian[self.head, self.head] = hessian / self.unit
+        gradient = (gradient - mean_gradient + self.trading_costs) / self.unit
+        hessian /= self.unit
         limits = self.first_limits - v @ self.normals
         floor = self.allocations.mean_floor
         if floor is None:
-            return LocalModel(gradient, whole_hessian, limits, self.normals)
+            return LocalModel(gradient, hessian, limits, self.normals)
 
-        normal = np.zeros(len(v))
-        normal[self.head] = -mean_gradient
+        normal = -mean_gradient
         fall = math.sqrt(reach.value) if floor.reach else 0.0
         if fall:
             fall_gradient = reach.half_gradient / fall
-            normal[self.head] += fall_gradient
+            normal += fall_gradient
             fall_hessian = (reach.matrix - np.outer(fall_gradient, fall_gradient)) / fall
-            whole_hessian[self.head, self.head] += duals[-1] / self.floor_unit * fall_hessian
-        surplus = (self.means @ allocation - fall - floor.floor) / self.floor_unit
+            hessian += duals[-1] / self.floor_unit * fall_hessian
+        surplus = (self.means @ self.allocation.at(v) - fall - floor.floor) / self.floor_unit
         normals = np.column_stack([self.normals, normal / self.floor_unit])
-        return LocalModel(gradient, whole_hessian, np.append(limits, surplus), normals)
+        return LocalModel(gradient, hessian, np.append(limits, surplus), normals)
 
-    def saddle_at(self, allocation: Array) -> Saddle:
+    def direction_at(self, found: Minimum) -> Array:
+        """The move of length 1 that raises the loss most, and leaves the allocation no gradient."""
+        duals = found.duals[: len(self.gain_slacks.offset)]
+        return np.append(-self.gain.subgradient(self.allocation.at(found.v), duals), 0.0)
+
+    def saddle_at(self, found: Minimum) -> Saddle:
         margins = self.margins
+        allocation = self.allocation.at(found.v)
         theta = np.append(allocation, -self.means @ allocation)
         shares = np.ones(margins.n_samples)
         if margins.norm is None:
             return Saddle(theta, margins.weights, shares, price=0.0)
-        variance, reach = self._quadratics(allocation)
-        excess = self._price_above_aversion(variance.value, reach.value)
-        price = self.aversion + excess
         gain = margins.gain(theta) or TINY
+        variance, _ = self._quadratics(found.v)
+        excess = self._price_above_aversion(variance.value, max((self.radius * gain) ** 2, TINY))
+        price = self.aversion + excess
         steps = (1 / (2 * price) + self.aversion / excess * margins.at(theta)) / gain
         theta[-1] += 1 / (2 * price)
-        direction = margins.norm.steepest(margins.slopes_at(theta))
+        direction = self.direction_at(found)
         budget_price = price * gain**2 * self.radius
         return Saddle(theta, margins.weights, shares, direction, steps, price=budget_price, steps_are_signed=True)

@@ -6,14 +6,13 @@ deviations that the worst case gives the samples. The answer is optimal if they 
 """
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
 from dromodels.solvers.structured.linear_algebra import RANK_TOLERANCE, TINY
 from dromodels.solvers.structured.margins import Margins, Saddle
 from dromodels.solvers.structured.mean_variance import MeanVariance, Quadratic
-from dromodels.solvers.structured.smooth_program import LocalModel, minimiser
+from dromodels.solvers.structured.smooth_program import LocalModel, Minimum, minimiser
 from dromodels.solvers.structured.square_root import PRICE_ROUNDING, spent_by_splitting
 
 
@@ -37,9 +36,8 @@ class _Riskless(MeanVariance):
         left, singular_values, right = np.linalg.svd(deviations @ self.basis)
         rank = np.count_nonzero(singular_values > RANK_TOLERANCE * singular_values.max(initial=0))
         self.pseudo_inverse = right[:rank].T / singular_values[:rank] @ left[:, :rank].T
-        n_trades = len(self.allocations.traded)
-        self.start = np.append(-self.pseudo_inverse @ (deviations @ self.origin), np.zeros(n_trades))
-        self.directions = block_diag(right[rank:].T, np.eye(n_trades))
+        self.start = -self.pseudo_inverse @ (deviations @ self.origin)
+        self.directions = right[rank:].T
 
     def risk_derivatives(self, variance: Quadratic, reach: Quadratic) -> tuple[Array, Array]:
         return 2 * self.aversion * reach.half_gradient, 2 * self.aversion * reach.matrix
@@ -53,19 +51,18 @@ class _Riskless(MeanVariance):
         margins = self.margins
         v = self.start + self.directions @ w
         model = self.model_at(v, duals)
-        unbalanced = self.unit * (model.gradient + model.normals @ duals)[self.head]
+        unbalanced = self.unit * (model.gradient + model.normals @ duals)
         # The worst case raises the mean loss by 1 / (2κ), and its deviations from that balance the gradient.
         rise = 1 / (2 * self.aversion)
         deviations = rise * (unbalanced @ self.pseudo_inverse) / np.sqrt(margins.weights)
 
-        allocation = self.allocation_at(v)
+        allocation = self.allocation.at(v)
         theta = np.append(allocation, rise - self.means @ allocation)
         gain = margins.gain(theta) or TINY
         pattern = (rise + deviations) / (self.radius * gain)
         if not margins.weights @ pattern**2 <= 1:
             return None
-        assert margins.norm is not None
-        direction = margins.norm.steepest(margins.slopes_at(theta))
+        direction = self.direction_at(Minimum(v, duals))
         shares, steps = spent_by_splitting(pattern, self.radius, margins.weights)
         price = self.aversion * (1 + PRICE_ROUNDING) * gain**2 * self.radius
         return Saddle(theta, margins.weights, shares, direction, steps, price=price)

@@ -53,7 +53,7 @@ def _rests_on_moments(margins: Margins, ambiguity_set: AmbiguitySet) -> bool:
     """Whether it is a mean-variance portfolio whose worst case is a smooth function of two moments."""
     if margins.allocations is None or not isinstance(margins.link, SquaredLink) or ambiguity_set.shifts_mass:
         return False
-    return margins.norm is None or ambiguity_set.wasserstein_order == margins.norm.order == 2
+    return margins.norm is None or ambiguity_set.wasserstein_order == 2
 
 
 def has_formula(margins: Margins, ambiguity_set: AmbiguitySet) -> bool:
@@ -94,15 +94,10 @@ def _square_root_saddle(margins: Margins, ambiguity_set: AmbiguitySet, deadline:
     return solve_square_root(margins, radius, quadratic.curvature, deadline)
 
 
-def solve_margins(margins: Margins, ambiguity_set: AmbiguitySet, deadline: Deadline) -> Saddle:
-    """The saddle point without the support."""
-    return next(saddles(margins, ambiguity_set, deadline))
-
-
 def saddles(
     margins: Margins, ambiguity_set: AmbiguitySet, deadline: Deadline, start: Array | None = None
 ) -> Iterator[Saddle]:
-    """The saddle point, and perhaps a less tidy form of it that proves more. `start` is the θ of a nearby problem."""
+    """The saddle point without the support, and perhaps other tries at it. `start` is the θ of a nearby problem."""
     theorem = theorem_for(margins, ambiguity_set)
     radius = 0.0 if isinstance(ambiguity_set.transport_stage, NoTransport) else ambiguity_set.budget
     if is_square_root_problem(margins, ambiguity_set):

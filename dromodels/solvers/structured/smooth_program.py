@@ -26,6 +26,9 @@ _REDUCTION = 1e-12
 _MOST_ITERATIONS = 40
 # Newton's method converges quadratically, so a last step of this share of v leaves only rounding.
 _LAST_STEP = 1e-8
+# μ aims no lower than this share of what is left of the gradient, but still falls fivefold at each step.
+_MU_PER_RESIDUAL = 1e-2
+_MOST_FORCED_CENTRING = 0.2
 
 
 class LocalModel(NamedTuple):
@@ -102,12 +105,16 @@ class _SmoothMethod(MehrotraMethod):
     def __init__(self, model_at: ModelAt, first: LocalModel, deadline: Deadline) -> None:
         self.model_at = model_at
         self.limits = _Limits(first.limits)
-        self.residual = np.inf
+        self.residual = np.abs(first.gradient).max()
         super().__init__(self._program_of(first, np.zeros(len(first.gradient))), deadline, _REDUCTION)
 
     def _program_of(self, model: LocalModel, v: Array) -> Program:
         design = DenseDesign(model.normals, basis=np.zeros((0, len(v))))
         return Program(design, [self.limits], model.gradient - model.hessian @ v, hessian=model.hessian)
+
+    def least_centring(self) -> float:
+        """If μ ran ahead of the true gradient, the method would be stuck at the wrong limits."""
+        return min(_MU_PER_RESIDUAL * self.residual / self.mu, _MOST_FORCED_CENTRING)
 
     def step(self, direction: Any) -> bool:
         """μ can fall faster than the curvature settles, so steps go on while the true gradient still halves."""

@@ -11,6 +11,8 @@ RETURNS = pd.DataFrame(daily_returns(120, 6, seed=3), columns=ASSETS)
 PREVIOUS = np.array([0.3, 0.3, 0.1, 0.1, 0.1, 0.1])
 SECTORS = dm.Polyhedron([[1, 0, 1, 0, 1, 0], [0, -1, 0, -1, 0, 0]], [0.3, -0.45])
 RISKS = {"cvar": {"risk_aversion": 1, "cvar_level": 0.9}, "variance": {"risk": "variance", "risk_aversion": 20}}
+# Values are near 0.01, so Clarabel's default absolute tolerances would blur them. It may stop just short of these.
+TIGHT = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}
 
 
 def limits_at(min_return):

@@ -11,10 +11,8 @@ import dromodels as dm
 from benchmarks.portfolios import all_limits, cvxpy_portfolio, daily_returns
 from dromodels.problems.portfolio import searching
 from tests.helpers import solved
-from tests.problems.portfolio.cases import ASSETS, RETURNS, RISKS, allocation_of, limits_at
+from tests.problems.portfolio.cases import ASSETS, RETURNS, RISKS, TIGHT, allocation_of, limits_at
 
-# Values are near 0.01, so Clarabel's default absolute tolerances would blur them. It may stop just short of these.
-TIGHT = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 AT_RADIUS_ZERO = limits_at(min_return=0.00025)
 AT_A_RADIUS = limits_at(min_return=0.0)

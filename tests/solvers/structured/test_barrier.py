@@ -19,7 +19,7 @@ from dromodels.solvers.structured.margin_constraints import side_constraints
 from dromodels.solvers.structured.margin_dual import solve_dual
 from dromodels.solvers.structured.margins import LogisticLink, SquaredLink, TwoPieceLink
 from dromodels.solvers.structured.preconditioner import Preconditioner
-from dromodels.solvers.structured.saddle import solve_margins
+from dromodels.solvers.structured.saddle import saddles
 from dromodels.solvers.structured.side_constraints import SideConstraints
 from dromodels.solvers.structured.squared_levels import SquaredLevelFunction
 from dromodels.solvers.structured.two_piece_levels import TwoPieceLevelFunction
@@ -111,7 +111,7 @@ def test_the_dual_has_the_value_that_theorem_1_gives(order, norm):
         levels = (np.outer(margins.at(saddle.theta), SLOPES) + conjugates).max(axis=1)
         return saddle.price * ambiguity_set.budget + margins.weights @ levels
 
-    expected = solve_margins(margins, ambiguity_set, NEVER)
+    expected = next(saddles(margins, ambiguity_set, NEVER))
     found = solve_dual(margins, ambiguity_set, NEVER)
     assert dual(found) - dual(expected) == pytest.approx(0, abs=1e-8)
     assert found.ray == pytest.approx(expected.ray, rel=1e-5)

@@ -170,11 +170,13 @@ class MehrotraMethod(NewtonMethod[_Direction, Array]):
         steps = self._step_lengths(predictor, fraction=1.0)
         gap = sum(part.gap_after(change, steps) for part, change in zip(self.parts, predictor.changes, strict=True))
         # σ: the less the predictor achieves, the more the corrector centres.
-        centring = (gap / self.degree / self.mu) ** 3
-        if self.has_cones and self.mu < _LATE_PHASE * self.initial_mu:
-            centring = max(centring, _LEAST_LATE_CENTRING)
+        centring = np.maximum((gap / self.degree / self.mu) ** 3, self.least_centring())
         damping = np.minimum(steps.primal * steps.dual / _SHORT_PREDICTOR, 1.0)
         return system.direction([Aim(centring * self.mu, damping, change) for change in predictor.changes])
+
+    def least_centring(self) -> float:
+        is_late_with_cones = self.has_cones and self.mu < _LATE_PHASE * self.initial_mu
+        return _LEAST_LATE_CENTRING if is_late_with_cones else 0.0
 
     def step(self, direction: _Direction) -> bool:
         steps = self._step_lengths(direction, self._step_fraction())
