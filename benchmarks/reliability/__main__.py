@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from joblib import Parallel, delayed
 
-from benchmarks.reliability import chance, portfolios, ready_problems, routes, two_stage, user_models
+from benchmarks.reliability import chance, portfolios, ready_problems, routes, squares, two_stage, user_models
 from benchmarks.reliability.trials import FAILURES, Trial, Verdict
 
 LEAST_CERTIFIED_SHARE = 0.999
@@ -29,7 +29,8 @@ class Part(NamedTuple):
 PARTS = {
     "ready": Part("Ready problems", ready_problems.run, 0.3),
     "portfolios": Part("Portfolios with limits", portfolios.run, 0.05),
-    "models": Part("Users' models", user_models.run, 0.45),
+    "models": Part("Users' models", user_models.run, 0.4),
+    "squares": Part("Users' models with a squared loss", squares.run, 0.05),
     "routes": Part("Users' models with many samples, by each route", routes.run, 0.015),
     "chance": Part("Small models with a chance constraint, against brute force", chance.run, 0.06),
     "two-stage": Part("Two-stage models", two_stage.run, 0.125),

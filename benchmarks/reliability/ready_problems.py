@@ -94,12 +94,12 @@ def random_problem(seed, scale):
 
 
 def under_a_finite_ball(build, common, draw_ball):
-    """A squared loss refuses the balls under which its worst case is infinite."""
+    """A squared loss refuses the balls under which its worst case is infinite, or does not split."""
     while True:
         try:
             return build(**common)
         except dm.InputError as refusal:
-            if "infinite" not in str(refusal):
+            if "infinite" not in str(refusal) and "does not split" not in str(refusal):
                 raise
             common["ambiguity"] = draw_ball()
 

@@ -23,6 +23,8 @@ from dromodels.solvers.blocks.scenario_cuts import ScenarioCuts
 from dromodels.solvers.blocks.shifted_loss import ShiftedLoss
 from dromodels.solvers.blocks.sorted_kinks import SortedKinks
 from dromodels.solvers.blocks.square_cuts import SquareCuts
+from dromodels.solvers.blocks.square_dual import SquareDual
+from dromodels.solvers.blocks.stated_square import StatedSquare
 from dromodels.solvers.conic.program import Program
 from dromodels.solvers.recourse.loss import RecourseLoss
 from dromodels.solvers.recourse.relaxations import recourse_relaxation
@@ -47,12 +49,18 @@ def first_relaxations(program: Program, terms: Sequence[RiskTerm], deadline: Dea
             relaxations.append(recourse_relaxation(term, program, deadline))
             continue
         if isinstance(term.numbered_loss, SquaredLoss):
-            relaxations.append(SquareCuts(term, program.n_columns, deadline))
+            relaxations.append(_for_squares(term, program, deadline))
             continue
         relaxation = partial(_relaxation, term, program, deadline)
         shifted = ShiftedLoss.of(term, program.n_columns)
         relaxations.append(shifted or (Dormant(term, program.n_columns, relaxation) if is_dormant else relaxation()))
     return relaxations
+
+
+def _for_squares(term: RiskTerm, program: Program, deadline: Deadline) -> Relaxation:
+    squares = StatedSquare.of(term, program.n_columns)
+    cuts = partial(SquareCuts, term, program.n_columns, squares, deadline, keeps_cuts=bool(program.integer.any()))
+    return SquareDual(term, program.n_columns, squares, cuts) if SquareDual.takes(term, squares) else cuts()
 
 
 def _has_simple_dual(ambiguity_set: AmbiguitySet) -> bool:

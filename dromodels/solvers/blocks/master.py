@@ -90,7 +90,8 @@ class Master:
         start = len(self.users.cone_offset)
         for statement in self.statements:
             for cones in statement.cones:
-                yield ConeFamily(cones.kind, cones.exponent, cones.size, start, len(cones.constants) // cones.size)
+                count = len(cones.constants) // cones.size
+                yield ConeFamily(cones.kind, cones.exponent, cones.size, start, count, mixes_units=cones.mixes_units)
                 start += len(cones.constants)
 
     def _stacked(self, users: sparse.csr_array, parts: list[tuple[int, Terms]]) -> sparse.csr_array:

@@ -3,106 +3,81 @@
 Under one distribution the mean of a square is a convex quadratic in the decision. Its size does not depend on the
 samples'. Each round adds the worst case at the master's solution.
 
-Where all best moves lie on one line, a cut keeps only their lengths. The line turns with the decision, so a move of
-length t adds t ‖a‖_* to the score, and the master knows the norm exactly.
+Each cut is a dense cone, and cuts that nearly agree cost the solver its last digits. So while the rounds converge
+fast, a new cut takes the place of the old ones. And once they have converged, only the tight cuts stay.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from dromodels.ambiguity.transport_plan import TransportPlan
-from dromodels.ambiguity.transport_stages import NormTransport
-from dromodels.convex.cones import POWER, SECOND_ORDER
 from dromodels.deadline import Deadline
 from dromodels.inputs import Array
-from dromodels.losses.pieces import Pieces
-from dromodels.losses.square import Square, multiple_of
-from dromodels.losses.square_moments import root_mean_square_rows
-from dromodels.losses.squared import SampledSquared, SquaredLoss
+from dromodels.losses.squared import SampledSquared
 from dromodels.solvers.blocks.forms import Forms
 from dromodels.solvers.blocks.relaxation import Relaxation
 from dromodels.solvers.blocks.risk_term import RiskTerm
-from dromodels.solvers.blocks.statement import Statement
+from dromodels.solvers.blocks.square_curvature import reweighting_root
+from dromodels.solvers.blocks.stated_square import Moments, StatedSquare, state_balanced_squares, state_sum_of_squares
+from dromodels.solvers.blocks.statement import Curvature, Statement
 from dromodels.solvers.structured.attack import worst_plan
 
 # Cuts converge in about ten rounds where the loss is smooth. Beyond this many, the explicit dual is the better way.
 _MOST_CUTS = 150
+# A round is fast if it leaves at most this share of the least shortfall so far. That rules out cycles.
+_FAST = 0.25
+# A cut is tight within this share of what the decision and the ball can change.
+_TIGHT = 1e-6
+# A score that vanishes at one decision need not at the next, so none is taken for less than this share of the largest.
+_LEAST_LENGTH = 1e-3
 
 
-class _Moments(NamedTuple):
-    """Of one term under one distribution, in the score's arguments y: its slopes, its gain ‖a‖_*, and its intercept.
+@dataclass
+class _Cut:
+    """The moments of each term. It `was_tight` at some point that needed no further cut."""
 
-    The square's mean is ‖factor @ y‖². The affine part's is `means` times its slopes and intercept, plus `travel`
-    times the gain.
-    """
-
-    factor: Array
-    means: Array
-    travel: float
+    moments: list[Moments]
+    was_tight: bool = False
 
 
 class SquareCuts(Relaxation):
-    def __init__(self, term: RiskTerm, n_user_columns: int, deadline: Deadline) -> None:
+    """A search over integers comes back to far points, so it `keeps_cuts`, and has no use for curvature."""
+
+    def __init__(
+        self, term: RiskTerm, n_user_columns: int, squares: list[StatedSquare], deadline: Deadline, *, keeps_cuts: bool
+    ) -> None:
         super().__init__(term, n_user_columns)
+        self.squares = squares
         self.deadline = deadline
-        assert isinstance(term.numbered_loss, SquaredLoss)
-        self.squares = term.numbered_loss.squares
-        self.multiples = [self._multiple(square) for square in self.squares]
-        ambiguity_set = term.ambiguity_set
-        rows = np.flatnonzero(ambiguity_set.point_weights)
-        as_observed = TransportPlan(rows, rows, ambiguity_set.point_weights[rows], np.zeros((1, len(rows)), np.intp))
-        self.cuts = [self._cut(as_observed, np.zeros((len(self.squares), len(rows))))]
-
-    def _multiple(self, square: Square) -> float | None:
-        """The k for which the affine part's slope is k times the score's at every decision, if moves lie on a line."""
-        ambiguity_set = self.term.ambiguity_set
-        can_move = ambiguity_set.units > 0
-        if ambiguity_set.support is not None or not can_move[square.score.columns].any():
-            return None
-        entries = self.term.entries
-        numbers = square.slopes(len(can_move)).astype(np.intp)[:, can_move]
-        combinations = entries.matrix(self.n_user_columns)[entries.combination_of[numbers.ravel()]]
-        linear_parts = combinations[:, np.unique(combinations.indices)].toarray()
-        score_slope, affine_slope = np.column_stack([linear_parts, entries.constants[numbers.ravel()]]).reshape(2, -1)
-        return multiple_of(affine_slope, score_slope)
-
-    def _cut(self, plan: TransportPlan, distances: Array) -> list[_Moments]:
-        """`distances` are those along each term's line, forwards or backwards."""
-        samples = self.term.ambiguity_set.samples
-        moved = plan.points(samples)
-        cut = []
-        for square, multiple, along in zip(self.squares, self.multiples, distances, strict=True):
-            points = moved if multiple is None else samples[plan.destinations]
-            arguments = np.column_stack([points[:, square.score.columns], along])
-            factor = root_mean_square_rows(arguments, plan.mass)
-            means = np.append(plan.mass @ points[:, square.affine.columns], 1.0)
-            cut.append(_Moments(factor, means, (multiple or 0.0) * (plan.mass @ along)))
-        return cut
+        self.keeps_cuts = keeps_cuts
+        self.cuts = [_Cut([square.as_observed() for square in squares])]
+        self.has_converged = False
+        self.least_shortfall = np.inf
+        # The root mean square of each term's score at the last point, or 0 before there is one.
+        self.lengths = np.zeros(len(squares))
+        # The curvature, and the entries' values at which it was taken.
+        self.root: Array | None = None
+        self.anchor = np.zeros(0)
 
     def state(self, statement: Statement) -> None:
         entries = self.term.stated_entries(statement)
-        gains = [self._state_gain(statement, entries, number) for number in range(len(self.squares))]
+        gains = [each.state_gain(statement, f"square {number}", entries) for number, each in enumerate(self.squares)]
+        worst = self.bound if self.root is None else self._state_curvature(statement, entries, self.root)
         for count, cut in enumerate(self.cuts):
             total = Forms.of(0.0)
-            for number, (square, gain, moments) in enumerate(zip(self.squares, gains, cut, strict=True)):
-                total += entries.take(_numbers(square.affine)).mean(moments.means) + gain * moments.travel
-                if square.has_score:
-                    scores = _products(np.delete(moments.factor, -2, axis=1), entries.take(_numbers(square.score)))
-                    scores += gain.take(np.zeros(len(scores), np.intp)) * moments.factor[:, -2]
-                    total += _state_sum_of_squares(statement, f"square {number} in cut {count}", scores)
-            statement.at_most(f"cut {count}", total, self.bound)
+            for number, (stated, gain, moments) in enumerate(zip(self.squares, gains, cut.moments, strict=True)):
+                total += stated.affine_mean(entries, moments, gain)
+                if stated.square.has_score:
+                    scores = stated.scores(entries, moments, gain)
+                    total += _state_square(statement, f"square {number} in cut {count}", scores, self.lengths[number])
+            statement.at_most(f"cut {count}", total, worst)
 
-    def _state_gain(self, statement: Statement, entries: Forms, number: int) -> Forms:
-        stage = self.term.ambiguity_set.transport_stage
-        if self.multiples[number] is None or not isinstance(stage, NormTransport):
-            return Forms.of(0.0)
-        score = self.squares[number].score
-        norm = stage.transport.norm.on(score.columns)
-        slopes = entries.take(score.directions[0, norm.units > 0]) * norm.units[norm.units > 0]
-        gain = statement.variables(f"gain {number}")
-        statement.norms_at_most(f"slope {number}", slopes, gain, norm.dual_order)
-        return gain
+    def _state_curvature(self, statement: Statement, entries: Forms, root: Array) -> Forms:
+        """The curvature is weighted by the price of one row, so all cuts pass through the column that this returns."""
+        statement.curvature = Curvature([entries], root, self.anchor)
+        worst = statement.variables("worst", signed=True)
+        statement.at_most("bound", worst, self.bound)
+        return worst
 
     def tightened(self, x: Array, tolerance: float) -> Relaxation | None:
         ambiguity_set = self.term.ambiguity_set
@@ -114,39 +89,51 @@ class SquareCuts(Relaxation):
         gains = np.zeros(len(self.squares))
         if ambiguity_set.transport is not None:
             gains = ambiguity_set.transport.norm.dual(sampled_loss.slopes[:, 0])
+        terms = sampled_loss.loss.squares
+        means = np.array([sum(map(Moments.mean_of, cut.moments, terms, gains)) for cut in self.cuts])
         # The solver's tolerance can leave a cut slightly violated, so only the gain over the known ones counts.
-        known = max(_mean_under(cut, sampled_loss.loss, gains) for cut in self.cuts)
-        size = (
-            float(plan.mass @ np.abs(losses - worst)) + worst - float(ambiguity_set.point_weights @ sampled_loss.losses)
-        )
-        if not worst - max(known, x[self.term.bound]) > tolerance * size or len(self.cuts) > _MOST_CUTS:
+        shortfall = worst - max(means.max(), x[self.term.bound])
+        premium = worst - float(ambiguity_set.point_weights @ sampled_loss.losses)
+        size = float(plan.mass @ np.abs(losses - worst)) + premium
+        if not shortfall > tolerance * size or len(self.cuts) > _MOST_CUTS:
+            self._note_convergence(means >= means.max() - _TIGHT * size)
             return None
+
+        if not self.keeps_cuts:
+            self.root = reweighting_root(self.term, sampled_loss, plan)
+            self.anchor = self.term.entries.at(x)
+        self._forget_cuts(shortfall)
         changes = sampled_loss.scores_at(plan) - sampled_loss.values[:, 0, plan.destinations]
-        is_on_line = np.array([multiple is not None for multiple in self.multiples]) & (gains > 0)
-        self.cuts.append(self._cut(plan, changes / np.where(is_on_line, gains, np.inf)[:, None]))
+        moments = [each.under(plan, *moved) for each, *moved in zip(self.squares, changes, gains, strict=True)]
+        self.cuts.append(_Cut(moments))
+        lengths = np.array(list(map(Moments.root_mean_square, moments, terms, gains)))
+        self.lengths = np.maximum(lengths, _LEAST_LENGTH * max(lengths.max(), self.lengths.max()))
+        return self.changed()
+
+    def _note_convergence(self, is_tight: Array) -> None:
+        self.has_converged = True
+        for number in np.flatnonzero(is_tight):
+            self.cuts[number].was_tight = True
+
+    def _forget_cuts(self, shortfall: float) -> None:
+        is_fast = shortfall <= _FAST * self.least_shortfall and not self.keeps_cuts
+        # Without curvature, several cuts may be what describes a kink.
+        if is_fast and (self.root is not None or len(self.cuts) == 1):
+            self.cuts = []
+        elif self.has_converged:
+            self.cuts = [cut for cut in self.cuts if cut.was_tight]
+        self.has_converged = False
+        self.least_shortfall = min(self.least_shortfall, shortfall)
+
+    def sturdier(self, x: Array) -> Relaxation | None:
+        if self.root is None:
+            return None
+        self.root = None
+        self.keeps_cuts = True
         return self.changed()
 
 
-def _numbers(piece: Pieces) -> Array:
-    """Its slopes and then its intercept."""
-    return np.append(piece.directions[0], piece.constants)
-
-
-def _mean_under(cut: list[_Moments], loss: SquaredLoss, gains: Array) -> float:
-    total = 0.0
-    for square, gain, moments in zip(loss.squares, gains, cut, strict=True):
-        scores = moments.factor @ np.insert(_numbers(square.score), -1, gain)
-        total += scores @ scores + moments.means @ _numbers(square.affine) + moments.travel * gain
-    return float(total)
-
-
-def _products(matrix: Array, forms: Forms) -> Forms:
-    return (forms.take(np.tile(np.arange(len(forms)), len(matrix))) * matrix.ravel()).sums(len(matrix))
-
-
-def _state_sum_of_squares(statement: Statement, name: str, forms: Forms) -> Forms:
-    root = statement.variables(f"root of {name}")
-    value = statement.variables(name)
-    statement.add_cones(SECOND_ORDER, 0.0, 1, [root, forms])
-    statement.add_cones(POWER, 0.5, 1, [value, Forms.of(1.0), root])
-    return value
+def _state_square(statement: Statement, name: str, scores: Forms, length: float) -> Forms:
+    if length > 0:
+        return state_balanced_squares(statement, f"balanced {name}", scores, length)
+    return state_sum_of_squares(statement, name, scores)

@@ -43,6 +43,7 @@ class Cones(NamedTuple):
     size: int
     terms: Terms
     constants: Array
+    mixes_units: bool
 
 
 class Curvature(NamedTuple):
@@ -99,7 +100,9 @@ class Statement:
         self.rows.append(Rows(forms.packed(len(forms)), forms.constants, is_equality))
         self.n_rows += len(forms)
 
-    def add_cones(self, kind: str, exponent: float, count: int, arguments: list[Forms]) -> None:
+    def add_cones(
+        self, kind: str, exponent: float, count: int, arguments: list[Forms], *, mixes_units: bool = False
+    ) -> None:
         """Each of `arguments` holds the same number of arguments for each of the cones, or one that they share."""
         counts = [max(len(forms), count) for forms in arguments]
         packed = [forms.packed(n_forms) for forms, n_forms in zip(arguments, counts, strict=True)]
@@ -117,7 +120,7 @@ class Statement:
             constants[places[:2]] = forms.constants.reshape(-1, shape[1])
             first += shape[1]
         whole = Terms(columns.reshape(-1, width), coefficients.reshape(-1, width))
-        self.cones.append(Cones(kind, exponent, size, whole, constants.ravel()))
+        self.cones.append(Cones(kind, exponent, size, whole, constants.ravel(), mixes_units))
 
     def norms_at_most(self, name: str, vectors: Forms, bounds: Forms, order: float) -> None:
         """The norm of each run of `vectors` is at most its bound. Linear for orders 1 and ∞, and in one dimension."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from dromodels.convex.cones import EXPONENTIAL, POWER
 from dromodels.inputs import Array
 from dromodels.results.solution import Status
 
@@ -27,6 +28,7 @@ class ConeFamily(NamedTuple):
     """`n_cones` cones of one kind and `size` rows each, from row `start` of the cone matrix on.
 
     `is_own` marks the cones of a primal or dual that we stated. The others restate a user's terms.
+    The arguments of one of ours have the same unit, unless it `mixes_units`, as one for a square does.
     """
 
     kind: str
@@ -35,6 +37,11 @@ class ConeFamily(NamedTuple):
     start: int
     n_cones: int
     is_own: bool = True
+    mixes_units: bool = False
+
+    @property
+    def has_one_unit(self) -> bool:
+        return self.kind not in (POWER, EXPONENTIAL) or (self.is_own and not self.mixes_units)
 
     @property
     def rows(self) -> slice:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from dromodels.convex.cones import EXPONENTIAL, POWER
+from dromodels.convex.cones import POWER
 from dromodels.inputs import Array
 from dromodels.solvers.conic.program import Outcome, Program, Proximal
 from dromodels.solvers.conic.residuals import row_violations
@@ -176,13 +176,13 @@ def _cone_map(program: Program) -> sparse.csr_array:
     from_next = np.zeros(len(sizes))
     for family in program.cones:
         arguments = family.of(sizes)
-        if not family.is_own:
+        if not family.is_own or family.mixes_units:
             arguments = np.maximum(arguments, np.abs(family.of(program.cone_offset)))
-        if family.is_own or family.kind not in (POWER, EXPONENTIAL):
+        if family.has_one_unit:
             family.of(scales)[:] = 1 / power_of_two(arguments.max(axis=1, keepdims=True))
             continue
 
-        # The arguments of a user's power or exponential have units of their own.
+        # The arguments of this power or exponential have units of their own.
         x_scale, y_scale, z_scale = 1 / power_of_two(arguments.T)
         if family.kind == POWER:
             z_scale = x_scale**family.exponent * y_scale ** (1 - family.exponent)

@@ -41,7 +41,7 @@ def cone_violations(program: Program, x: Array, floors: Array | float = 0.0) -> 
     for family in program.cones:
         v = family.of(arguments)
         sizes = family.of(terms)
-        if family.is_own or family.kind not in (POWER, EXPONENTIAL):
+        if family.has_one_unit:
             sizes = np.broadcast_to(sizes.max(axis=1, keepdims=True), sizes.shape)
         padded = np.maximum(v, 0) + _ARGUMENT_ERROR * sizes + 1e-300
         if family.kind == POWER:

@@ -116,8 +116,8 @@ def _linear_terms(program: Program) -> _Terms:
 def _cone_terms(program: Program, family: ConeFamily) -> _Terms:
     """Arguments that have the same units count as one row."""
     same_units = np.zeros(family.size, int)
-    if not family.is_own:
-        same_units = np.array({POWER: [0, 1, 2], EXPONENTIAL: [0, 0, 1]}.get(family.kind, same_units))
+    if not family.has_one_unit:
+        same_units = np.array({POWER: [0, 1, 2], EXPONENTIAL: [0, 0, 1]}[family.kind])
     per_cone = same_units.max() + 1
     labels = (per_cone * np.arange(family.n_cones)[:, None] + same_units).ravel()
     summing = indicator(labels, per_cone * family.n_cones).T.tocsr()
@@ -154,11 +154,11 @@ def _telling_constants(program: Program, terms: _Terms, groups: Array, n_groups:
 
 
 def _power_cone_relations(program: Program) -> tuple[sparse.csr_array, Array]:
-    """z = xᵃ y¹⁻ᵃ for each of the user's power cones, as linear equations in the exponents of the sizes.
+    """z = xᵃ y¹⁻ᵃ for each power cone with several units, as linear equations in the exponents of the sizes.
 
     An argument is represented by its first term. The last column stands for the constants.
     """
-    families = [family for family in program.cones if family.kind == POWER and not family.is_own]
+    families = [family for family in program.cones if family.kind == POWER and not family.has_one_unit]
     if not families:
         return sparse.csr_array((0, program.n_columns + 1)), np.zeros(0)
     arguments = sparse.hstack([program.cone_matrix, program.cone_offset[:, None]], format="csr")
