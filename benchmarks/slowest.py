@@ -17,6 +17,7 @@ import pyomo.environ as pyo
 
 import dromodels as dm
 from benchmarks import data, peers
+from benchmarks.blocks import squares
 from benchmarks.portfolios import cvxpy_portfolio, daily_returns
 from benchmarks.regression import default_fit
 from benchmarks.timing import Job, certified, peer, report, use_cpu_time
@@ -187,7 +188,8 @@ def main():
     options = parser.parse_args()
     use_cpu_time()
     with tempfile.TemporaryDirectory() as folder:
-        jobs = [*solver_jobs(options.seed), *wide_jobs(options.seed), command_job(folder, options.seed)]
+        seed = options.seed
+        jobs = [*solver_jobs(seed), *squares.jobs(seed), *wide_jobs(seed), command_job(folder, seed)]
         return report(jobs, options.words)
 
 

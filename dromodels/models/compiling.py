@@ -111,7 +111,7 @@ class Compiled:
         if isinstance(component, ConeConstraint):
             cones = [component.arguments[index] for index, constraint in component.items() if constraint.active]
             forms = [[self.columns.read(argument, component) for argument in cone] for cone in cones]
-            self._cones.add_family(component.kind, component.exponent, forms, is_own=True)
+            self._cones.add_family(component.kind, component.exponent, forms, True, component.mixes_units)
             return
         first = len(self.owners)
         for constraint in component.values():
@@ -271,10 +271,12 @@ class _ConeRows:
         self.offsets: list[float] = []
         self.families: list[ConeFamily] = []
 
-    def add_family(self, kind: str, exponent: float, cones: list[list[LinearForm]], is_own: bool) -> None:
+    def add_family(
+        self, kind: str, exponent: float, cones: list[list[LinearForm]], is_own: bool, mixes_units: bool = False
+    ) -> None:
         if cones:
             start = self.first_row + len(self.offsets)
-            self.families.append(ConeFamily(kind, exponent, len(cones[0]), start, len(cones), is_own))
+            self.families.append(ConeFamily(kind, exponent, len(cones[0]), start, len(cones), is_own, mixes_units))
         for arguments in cones:
             for argument in arguments:
                 self.coefficients.add(argument.columns, argument.values)

@@ -23,12 +23,16 @@ class ConeConstraint(IndexedConstraint):
     second_order (t, u...): ‖u‖₂ ≤ t.  power (x, y, z): z ≤ xᵃ y¹⁻ᵃ.  exponential (x, y, z): y eˣᐟʸ ≤ z.
     Pyomo holds the last as x ≤ y log(z / y), which needs y, z > 0. Conic solvers get its closure.
     It holds second-order cones, rotated ones too, as quadratic constraints, which LP and MPS files can state.
+    Its arguments have the same unit, unless it `mixes_units`.
     """
 
-    def __init__(self, *sets: Any, kind: str, exponent: float = 0.0, doc: str | None = None) -> None:
+    def __init__(
+        self, *sets: Any, kind: str, exponent: float = 0.0, mixes_units: bool = False, doc: str | None = None
+    ) -> None:
         super().__init__(*sets, doc=doc)
         self.kind = kind
         self.exponent = exponent
+        self.mixes_units = mixes_units
         self.arguments: dict[Any, tuple[Expr, ...]] = {}
 
     def state(self, index: Any, *arguments: Expr) -> None:
@@ -53,12 +57,13 @@ def _squares_at_most(entries: Iterable[Expr], product: Expr) -> Expr:
 class ConeWriter:
     """Writes an epigraph for each index of a set, into components named `<prefix>_<name>`."""
 
-    def __init__(self, block: Any, prefix: str, *sets: Any, doc: str = "") -> None:
+    def __init__(self, block: Any, prefix: str, *sets: Any, doc: str = "", mixes_units: bool = False) -> None:
         """`doc` is the formula that the epigraph stands for."""
         self.block = block
         self.prefix = prefix
         self.sets = sets
         self.doc = doc or prefix
+        self.mixes_units = mixes_units
         self.components: dict[str, Any] = {}
         self.index: Any = None
 
@@ -89,7 +94,8 @@ class ConeWriter:
             x = self._factor(f"{name}_x", x)
             y = self._factor(f"{name}_y", y)
             z = z if _is_plainly_nonnegative(z) else above(self, f"{name}_z", z)
-        self._component(name, ConeConstraint, kind=POWER, exponent=exponent).state(self.index, x, y, z)
+        cones = self._component(name, ConeConstraint, kind=POWER, exponent=exponent, mixes_units=self.mixes_units)
+        cones.state(self.index, x, y, z)
 
     def exponential(self, name: str, x: Expr, y: Expr, z: Expr) -> None:
         self._component(name, ConeConstraint, kind=EXPONENTIAL).state(self.index, x, y, z)

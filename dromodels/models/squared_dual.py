@@ -43,7 +43,7 @@ def squares_after_moves(
     block: Any, layout: Layout, square: Square, sides: Mapping[Pair, Expr], price: Expr, radius: Expr
 ) -> dict[Pair, Expr]:
     """The term after the best move to each side, less that move's price. `sides` holds −r and r at each point."""
-    cones = ConeWriter(block, "square", block.PAIRS, doc="P² / (1 − η)")
+    cones = ConeWriter(block, "square", block.PAIRS, doc="P² / (1 − η)", mixes_units=True)
     addends = _values_by_point(square.affine, layout)
     if not layout.moving_pairs and not _moves(square.affine, layout):
         return {pair: _over(cones.at(*pair), side, 1.0) + addends[pair[0]] for pair, side in sides.items()}
@@ -97,7 +97,7 @@ def _state_curved_moves(
     non_negative = {"domain": pyo.NonNegativeReals, "initialize": 0.5}
     block.square_share = pyo.Var(block.PAIRS, doc="η, the move's share in the score after it", **non_negative)
     block.curvature = pyo.Var(block.PAIRS, doc="h, the rise per squared distance", **non_negative)
-    growths = ConeWriter(block, "growth", block.PAIRS, doc="g² / η")
+    growths = ConeWriter(block, "growth", block.PAIRS, doc="g² / η", mixes_units=True)
 
     @constraints(block, block.PAIRS)
     def covers_growth(i: Any, k: Any) -> Expr:

@@ -36,6 +36,9 @@ def block_outcomes(program: Program, terms: Sequence[RiskTerm], deadline: Deadli
         is_in_doubt = outcome.status == Status.UNBOUNDED and not rounds.is_exact
         if not is_in_doubt:
             found = replace(master.for_user(outcome), block_multipliers=pushed_multipliers(rounds, solved))
+            if not master.program.is_linear:
+                # Even where an interior point near 0 would pass, the exact decision is the cleaner one.
+                yield from zero.outcomes_if_near(found)
             yield found
             yield from zero.outcomes_if_near(found)
         # A relaxation can be unbounded although the blocks are not.

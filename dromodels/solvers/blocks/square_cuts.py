@@ -104,7 +104,8 @@ class SquareCuts(Relaxation):
             self.anchor = self.term.entries.at(x)
         self._forget_cuts(shortfall)
         changes = sampled_loss.scores_at(plan) - sampled_loss.values[:, 0, plan.destinations]
-        moments = [each.under(plan, *moved) for each, *moved in zip(self.squares, changes, gains, strict=True)]
+        moves = zip(self.squares, changes, gains, strict=True)
+        moments = [square.under(plan, change, gain) for square, change, gain in moves]
         self.cuts.append(_Cut(moments))
         lengths = np.array(list(map(Moments.root_mean_square, moments, terms, gains)))
         self.lengths = np.maximum(lengths, _LEAST_LENGTH * max(lengths.max(), self.lengths.max()))

@@ -58,7 +58,9 @@ class SquareDual(Relaxation):
         share = statement.variables(f"share of {name}")
         rest = statement.variables(f"rest of {name}")
         statement.equal(f"shares of {name}", share + rest, Forms.of(1.0))
-        statement.add_cones(POWER, 0.5, 1, [budget_cost, share, self.term.ambiguity_set.budget * gain], mixes_units=True)
+        statement.add_cones(
+            POWER, 0.5, 1, [budget_cost, share, self.term.ambiguity_set.budget * gain], mixes_units=True
+        )
         half = square.multiple / 2
         scores += share * (half * moments.factor[:, -1])
         return mean + half**2 * share + state_sum_of_squares(statement, name, scores, rest)
