@@ -6,7 +6,6 @@ can be met, and some only just.
 """
 
 import dataclasses
-import time
 from functools import partial
 
 import numpy as np
@@ -21,7 +20,7 @@ from benchmarks.reliability.ready_problems import (
     random_support,
     under_a_finite_ball,
 )
-from benchmarks.reliability.trials import TIME_LIMIT, Trial, Verdict, crash_report
+from benchmarks.reliability.trials import TIME_LIMIT, Trial, Verdict, scaled_trial
 
 NO_OPTIMUM = ("infeasible", "unbounded")
 
@@ -97,17 +96,11 @@ def largest_violation(problem, allocation):
 
 def run(seed: int) -> Trial:
     scale = 10.0 ** np.random.default_rng([seed, 1]).integers(-6, 4)
-    subject = ""
-    seconds = 0.0
-    try:
-        problem = random_portfolio(seed, scale)
-        subject = f"x{scale:g} {problem.goal} {type(problem.support).__name__} {problem.ambiguity!s:.150}"
-        started = time.perf_counter()
-        solution = dm.solve(problem, time_limit=TIME_LIMIT)
-        seconds = time.perf_counter() - started
-        return Trial(seed, subject, *_judge(solution, scale, random_portfolio(seed, 1.0)), seconds)
-    except Exception as error:
-        return Trial(seed, subject, Verdict.CRASHED, crash_report(error), seconds)
+    return scaled_trial(seed, scale, TIME_LIMIT, random_portfolio, _describe, _judge)
+
+
+def _describe(problem: dm.Portfolio) -> str:
+    return f"{problem.goal} {type(problem.support).__name__} {problem.ambiguity!s:.150}"
 
 
 def _judge(solution: dm.Solution, scale: float, twin: dm.Portfolio) -> tuple[Verdict, str]:

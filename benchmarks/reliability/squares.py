@@ -1,7 +1,6 @@
 """A user's model with a squared loss, in units from 1e-4 to 1e4, against its explicit dual in the unit 1."""
 
 import logging
-import time
 from functools import partial
 from typing import Any
 
@@ -12,7 +11,7 @@ from pyomo.common.log import LoggingIntercept
 import dromodels as dm
 from benchmarks.reliability.balls import random_ball
 from benchmarks.reliability.ready_problems import under_a_finite_ball
-from benchmarks.reliability.trials import TIME_LIMIT, Trial, Verdict, crash_report
+from benchmarks.reliability.trials import TIME_LIMIT, Trial, Verdict, scaled_trial
 
 # Each route may be off by the gap of 1e-6, of a scale that is at most a few times the model's values.
 TOLERANCE = 1e-5
@@ -82,21 +81,14 @@ def _add_block(m: Any, **arguments: Any) -> None:
 
 def run(seed: int) -> Trial:
     scale = 10.0 ** np.random.default_rng([seed, 1]).integers(-4, 5)
-    subject = ""
-    seconds = 0.0
-    try:
-        model = random_model(seed, scale)
-        inputs = model.risk.inputs
-        subject = f"{model.name} {inputs.samples.shape} x{scale:g} {inputs.ball!s:.150}"
-        started = time.perf_counter()
-        solution = dm.solve(model, time_limit=TIME_LIMIT)
-        seconds = time.perf_counter() - started
-        return Trial(seed, subject, *_judge(solution, scale**2, random_model(seed, 1.0)), seconds)
-    except Exception as error:
-        return Trial(seed, subject, Verdict.CRASHED, crash_report(error), seconds)
+    return scaled_trial(seed, scale, TIME_LIMIT, random_model, _describe, _judge)
 
 
-def _judge(solution: dm.Solution, factor: float, twin: Any) -> tuple[Verdict, str]:
+def _describe(model: Any) -> str:
+    return f"{model.name} {model.risk.samples.shape} {model.risk.ambiguity!s:.150}"
+
+
+def _judge(solution: dm.Solution, scale: float, twin: Any) -> tuple[Verdict, str]:
     if solution.status in ("infeasible", "unbounded"):
         return Verdict.WRONG, f"{solution.status}, but every model has an optimum"
     if solution.status != "optimal":
@@ -106,7 +98,7 @@ def _judge(solution: dm.Solution, factor: float, twin: Any) -> tuple[Verdict, st
         reference = dm.solve(twin, "clarabel", TIME_LIMIT)
     except dm.InputError:
         return Verdict.NO_REFERENCE, "there is no explicit dual"
-    value = solution.value / factor
+    value = solution.value / scale**2
     tolerance = TOLERANCE * max(abs(value), LEAST_SIZE)
     reason = f"value {value:.9g}, explicit dual [{reference.lower:.9g}, {reference.upper:.9g}]"
     if not reference.lower - tolerance <= value <= reference.upper + tolerance:

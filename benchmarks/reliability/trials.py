@@ -1,9 +1,13 @@
 """The outcome of one trial."""
 
+import time
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
+
+import dromodels as dm
 
 # Seconds for each tested solve.
 TIME_LIMIT = 60
@@ -39,3 +43,20 @@ class Trial:
 def crash_report(error: Exception) -> str:
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}: {error!s:.200}"
+
+
+def scaled_trial(
+    seed: int, scale: float, time_limit: float | None, draw: Callable, describe: Callable, judge: Callable
+) -> Trial:
+    """Solves `draw(seed, scale)`. The judge gets the solution, the scale, and the same draw in the unit 1."""
+    subject = ""
+    seconds = 0.0
+    try:
+        problem = draw(seed, scale)
+        subject = f"x{scale:g} {describe(problem)}"
+        started = time.perf_counter()
+        solution = dm.solve(problem, time_limit=time_limit)
+        seconds = time.perf_counter() - started
+        return Trial(seed, subject, *judge(solution, scale, draw(seed, 1.0)), seconds)
+    except Exception as error:
+        return Trial(seed, subject, Verdict.CRASHED, crash_report(error), seconds)
