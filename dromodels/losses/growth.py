@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dromodels.ambiguity.transport import Transport
+from dromodels.ambiguity.transport import TINY, Transport
 from dromodels.convex.penalties import PowerPenalty
+from dromodels.inputs import Array
 
 # Every order of magnitude that a distance can have, with its square still a float.
 _DISTANCES = 2.0 ** np.arange(-300, 300.5, 0.5)
@@ -16,6 +17,9 @@ LEAST_NET_CURVATURE = 1e-9
 _FAR = 1e30
 # Doubling the distance multiplies a quadratic cost by 4, but for rounding.
 _QUADRATIC_DOUBLING = 4 * (1 - 1e-9)
+# Newton's method takes about five steps. A relative error in a best distance costs only its square of the gain.
+_MOST_NEWTON_STEPS = 100
+_DISTANCE_ERROR = 1e-12
 
 
 class Quadratic(NamedTuple):
@@ -61,3 +65,30 @@ def longest_paying_move(transport: Transport, price: float, slope: float, curvat
     if may_pay[-1]:
         return math.inf
     return delta + float(beyond[1:][may_pay].max(initial=beyond[0]))
+
+
+def is_power_above_2(transport: Transport) -> bool:
+    return type(transport.penalty) is PowerPenalty and (transport.order or 0) > 2
+
+
+def best_distances_under_power(transport: Transport, price: float, slopes: Array, curvature: float) -> Array:
+    """For each slope ≥ 0, the t that maximises slope · t + curvature · t² − price · cost(t), under a power p > 2.
+
+    At t = ℓ eᵘ, the log of the marginal gain over the marginal cost is convex in u and falls. So Newton's method rises
+    to its one root, from where the slope or the curvature alone would stop the move.
+    """
+    penalty = transport.penalty
+    assert isinstance(penalty, PowerPenalty)
+    power = penalty.power
+    log_rate = math.log(price) + math.log(power * penalty.scale)
+    with np.errstate(divide="ignore"):
+        by_slope = np.log(slopes) - log_rate
+    by_curvature = math.log(max(2 * curvature * transport.length, TINY)) - log_rate
+    logs = np.maximum(by_slope / (power - 1), by_curvature / (power - 2))
+    for _ in range(_MOST_NEWTON_STEPS):
+        log_gains = np.logaddexp(by_slope, by_curvature + logs)
+        steps = (log_gains - (power - 1) * logs) / (power - 1 - np.exp(by_curvature + logs - log_gains))
+        logs += steps
+        if steps.max() <= _DISTANCE_ERROR:
+            break
+    return transport.length * np.exp(logs)

@@ -195,6 +195,10 @@ class SampledLoss(ABC):
     def cut_derivatives(self, plan: TransportPlan, score_derivatives: Array) -> Array:
         """The chain rule: a row of derivatives for each atom's cut, given such a row for each score."""
 
+    def cut_rates(self, plan: TransportPlan, changes: "SampledLoss") -> Array:
+        """How fast each atom's cut rises, if this loss's slopes and intercepts rise by those of `changes`."""
+        return changes.cut_values(plan)
+
     def with_tangent_cuts(self, plan: TransportPlan) -> TransportPlan:
         """The same atoms, with cuts that touch the loss at this decision."""
         return plan

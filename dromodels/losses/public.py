@@ -32,10 +32,10 @@ from dromodels.losses.differentiable import DifferentiableLoss
 from dromodels.losses.pieces import entries
 
 _ONLY_A_LOSS = (
-    "A dm.Maximum or dm.MaxAffine can only be a block's loss, not part of a Pyomo Expression, Objective or "
-    "Constraint, and so can a dm.Squared. To name one, use a Python variable. To limit or minimise an "
-    "uncertain one, make it a loss and use the block's bound. For a certain one, add a variable that is at "
-    "least each of its arguments."
+    "A dm.Maximum, dm.MaxAffine or dm.Squared can only be a block's loss, not part of a Pyomo Expression, Objective or "
+    "Constraint. To name one, use a Python variable. To limit or minimise an uncertain one, make it a loss and use "
+    "the block's bound. For a certain maximum, add a variable that is at least each of its arguments, and for a "
+    "certain square write e**2."
 )
 
 

@@ -24,10 +24,8 @@ _INFINITE = (
     "a power of at least 2, or a DivergenceBall, or a support that bounds every coordinate that moves"
 )
 _DO_NOT_SPLIT = (
-    "Under this ball a sum of squares does not split into its terms, and has no exact program. It splits if the "
-    "squares share no coordinate, the support is a box or absent, and the ball is a Wasserstein ball with order equal "
-    "to norm (such as order=2, norm=2). Any DivergenceBall also works. Or give each square a block of its own: the "
-    "sum of their bounds is at least the worst case."
+    "Under this ball a sum of squares does not split into its terms, and has no exact program, because {cause}. Any "
+    "DivergenceBall works. Or give each square a block of its own: the sum of their bounds is at least the worst case."
 )
 
 
@@ -125,9 +123,18 @@ def as_squares(scores: Sequence[Pieces], others: Sequence[Pieces], ambiguity_set
     if len(moving) == 1 and not splits:
         return [replace(moving[0], affine=affine), *certain]
     n_readers = np.bincount(np.concatenate([square.score.columns for square in moving]), minlength=len(is_movable))
-    if not splits or (n_readers[is_movable] > 1).any():
-        raise InputError(_DO_NOT_SPLIT)
+    shared = np.flatnonzero(is_movable & (n_readers > 1))
+    if len(shared) or not splits:
+        raise InputError(_DO_NOT_SPLIT.format(cause=_why_coupled(stage, shared)))
     return [*_with_own_columns_of(affine, moving, is_movable), *certain]
+
+
+def _why_coupled(stage: NormTransport, shared: Array) -> str:
+    if len(shared):
+        return f"several squares hold column {shared[0]} of the samples (add up the factors of equal squares)"
+    if isinstance(stage.support, Polyhedron):
+        return "the support is a Polyhedron, and not a Box"
+    return "it is not a Wasserstein ball whose order equals its norm, such as order=2, norm=2"
 
 
 def _with_own_columns_of(affine: Pieces, squares: Sequence[Square], is_movable: Array) -> list[Square]:

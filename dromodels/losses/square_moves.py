@@ -23,7 +23,13 @@ from dromodels.inputs import Array
 from dromodels.losses.box_paths import Ends, Paths
 from dromodels.losses.box_transform import rooms_along
 from dromodels.losses.global_maximum import ConvexCost, global_maxima
-from dromodels.losses.growth import LEAST_NET_CURVATURE, as_quadratic, longest_paying_move
+from dromodels.losses.growth import (
+    LEAST_NET_CURVATURE,
+    as_quadratic,
+    best_distances_under_power,
+    is_power_above_2,
+    longest_paying_move,
+)
 from dromodels.losses.linear_moves import LinearMoves
 from dromodels.losses.square import multiple_of
 from dromodels.losses.square_in_box import SquareInBox, is_sum_of_squares
@@ -124,7 +130,7 @@ class AlongScore(SquareMoves):
             return self._under_quadratic_cost(rates, price)
         return self._by_search(price)
 
-    def _rises(self, rates: Array, distance: float) -> Array:
+    def _rises(self, rates: Array, distance: Array | float) -> Array:
         return np.abs(rates) * distance + (self.score_gain * distance) ** 2
 
     def _at(self, rates: Array, distances: Array, net_gains: Array) -> BestMoves:
@@ -153,6 +159,10 @@ class AlongScore(SquareMoves):
         if longest == math.inf:
             return None
         gains = np.abs(self._rates(self.scores))
+        if is_power_above_2(transport):
+            distances = best_distances_under_power(transport, price, gains, self.score_gain**2)
+            net_gains = self._rises(gains, distances) - price * transport.cost(distances)
+            return self._at(self._rates(self.scores), distances, net_gains)
 
         def gains_after(changes: Array, samples: Array | slice) -> Array:
             return gains[samples, None] + 2 * self.score_gain * changes
@@ -267,10 +277,10 @@ class AlongTangents(SquareMoves):
         if not np.isfinite(high - low).all():
             return None
         quadratic = as_quadratic(self.transport)
-        if quadratic is not None and isinstance(self.box, Box) and is_sum_of_squares(self.transport):
+        if quadratic is not None and is_sum_of_squares(self.transport):
             price_of_square = price * quadratic.curvature
             if price_of_square >= _LEAST_PRICE_FOR_SORTING * self.score_gain**2:
-                return self._by_sorting(self.box, samples, price_of_square, low, high)
+                return self._by_sorting(samples, price_of_square, low, high)
 
         def rise(changes: Array, positions: Array) -> Array:
             each = np.repeat(positions, changes.shape[1])
@@ -284,13 +294,16 @@ class AlongTangents(SquareMoves):
             return None
         return found.upper, self.linear_moves.vectors(starts, self._tangent_slopes(scores + found.arguments), price)
 
-    def _by_sorting(self, box: Box, samples: Array, price: float, low: Array, high: Array) -> tuple[Array, Array]:
+    def _by_sorting(self, samples: Array, price: float, low: Array, high: Array) -> tuple[Array, Array]:
         units = self.transport.norm.units
         movable = np.flatnonzero(units)
         starts = self.starts[np.ix_(samples, movable)]
         score_slope, affine_slope = (self.slopes * units)[:, movable]
-        lowest = np.minimum(box.lower[movable] - starts, 0) / units[movable]
-        highest = np.maximum(box.upper[movable] - starts, 0) / units[movable]
+        highest = np.full(starts.shape, np.inf)
+        lowest = -highest
+        if isinstance(self.box, Box):
+            lowest = np.minimum(self.box.lower[movable] - starts, 0) / units[movable]
+            highest = np.maximum(self.box.upper[movable] - starts, 0) / units[movable]
         square = SquareInBox(self.scores[samples], score_slope, affine_slope, lowest, highest, price)
         net_gains, moves = square.best_moves(low, high)
         vectors = np.zeros((len(samples), len(units)))

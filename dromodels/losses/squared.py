@@ -228,8 +228,15 @@ class SampledSquared(SampledLoss):
         return (plan.shares * (2 * values[:, 0] - plan.shares) + values[:, 1]).sum(axis=0)
 
     def cut_derivatives(self, plan: TransportPlan, score_derivatives: Array) -> Array:
-        touching = self.scores_at(plan) if plan.shares is None else plan.shares
-        return 2 * touching.T @ score_derivatives[::2] + score_derivatives[1::2].sum(axis=0)
+        return 2 * self._touching_scores(plan).T @ score_derivatives[::2] + score_derivatives[1::2].sum(axis=0)
+
+    def cut_rates(self, plan: TransportPlan, changes: SampledLoss) -> Array:
+        assert isinstance(changes, SampledSquared)
+        rates = changes.values_at(plan)
+        return (2 * self._touching_scores(plan) * rates[:, 0] + rates[:, 1]).sum(axis=0)
+
+    def _touching_scores(self, plan: TransportPlan) -> Array:
+        return self.scores_at(plan) if plan.shares is None else plan.shares
 
     def with_tangent_cuts(self, plan: TransportPlan) -> TransportPlan:
         return replace(plan, shares=None)

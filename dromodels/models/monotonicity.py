@@ -33,6 +33,10 @@ class _PushedUp(Exception):
     """Holds the name of what gains as the bound rises."""
 
 
+class _InNonlinearTerm(_PushedUp):
+    """Such a term may gain, for all that we know."""
+
+
 class Monotonicity:
     """Follows a rise of a block's bound through the model.
 
@@ -50,10 +54,15 @@ class Monotonicity:
 
     def dependents(self, block: int) -> Dependents:
         """Refuses the model if anything in it gains from raising this block's bound."""
+        bound = self.compiled.variables[self.terms[block].bound]
         try:
             return self._follow(self.terms[block].bound, 1.0, block, [])
+        except _InNonlinearTerm:
+            raise InputError(
+                f"{bound.name} stands in a nonlinear expression, but a bound may only be used linearly. For a root, "
+                f"minimise the bound itself and take the root afterwards, or write {bound.name} <= limit**2."
+            ) from None
         except _PushedUp as culprit:
-            bound = self.compiled.variables[self.terms[block].bound]
             raise InputError(
                 f"{bound.name} is pushed up by {culprit}, but it equals the worst case only where it is pushed down. "
                 "Minimise it or bound it from above. To maximise a profit, give minus the profit as the loss and "
@@ -66,7 +75,7 @@ class Monotonicity:
         if direction * program.cost[column] < 0:
             raise _PushedUp(f"the objective {self.compiled.objective.name}")
         if self.is_nonlinear[column]:
-            raise _PushedUp("a nonlinear expression")
+            raise _InNonlinearTerm
         found = Dependents(blocks=self._losses_raised_by(column, direction, block))
         entries = slice(*self.by_column.indptr[column : column + 2])
         rises = direction * self.by_column.data[entries]

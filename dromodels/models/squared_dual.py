@@ -35,7 +35,8 @@ from dromodels.models.layout import Dot, Layout
 _NO_PROGRAM = (
     "This squared loss has no explicit dual, which other solvers, files and verify need. It has one under a "
     "DivergenceBall or a MatrixCost; and without a support under a Wasserstein ball, a hard cost or a pure power, if "
-    "what is added to the square is certain or a fixed multiple of what is squared. dm.solve needs no dual."
+    "what is added to the square is certain or a fixed multiple of what is squared. So leave out a support that does "
+    "not bind, or use dm.solve, which needs no dual."
 )
 
 

@@ -37,6 +37,17 @@ def test_the_c_transform_is_the_maximum_over_a_grid(penalty, slope, norm, suppor
         assert on_grid - 1e-12 <= value <= on_grid + 0.01
 
 
+@pytest.mark.parametrize(("power", "slope"), [(2, [0.5, 0.9]), (2.5, [0, 0]), (3, [1.2, -0.6]), (8, [0, 0])])
+def test_under_a_pure_power_the_c_transform_is_the_maximum_over_a_grid(power, slope):
+    loss = dm.Squared(SCORE) + dm.MaxAffine([slope], [1.0])
+    ball = dm.TransportBall(0.1, dm.SoftBallCost(0, dm.PowerPenalty(1.5, power)))
+    found = dm.FixedLoss(loss, SAMPLES, ambiguity=ball).c_transform(0.9)
+    losses = (GRID @ [0.6, -0.3] + 0.2) ** 2 + GRID @ slope + 1
+    for sample, value in zip(SAMPLES, found, strict=True):
+        on_grid = (losses - 0.9 * 1.5 * np.linalg.norm(GRID - sample, axis=1) ** power).max()
+        assert on_grid - 1e-12 <= value <= on_grid + 1e-3
+
+
 @pytest.mark.parametrize(
     "box", [dm.Box([-1, -np.inf], [1.201, np.inf]), dm.Box([-1, -1], [1.201, np.inf])], ids=["strip", "half strip"]
 )
@@ -149,7 +160,8 @@ def test_without_an_explicit_dual_it_is_still_solved():
     ("build", "message"),
     [
         (lambda: plan(tracking, dm.WassersteinBall(1)), "infinite"),
-        (lambda: plan(tracking, dm.WassersteinBall(1, 2, 1)), "does not split.*a block of its own"),
+        (lambda: plan(tracking, dm.WassersteinBall(1, 2, 1)), "does not split.*its norm.*a block of its own"),
+        (lambda: plan(lambda m: tracking(m) + dm.Squared(m.demand[1]), BALLS["order 2"]), "hold column 1"),
         (lambda: plan(lambda m: tracking(m) + dm.Maximum(m.demand[0], 0), BALLS["KL"]), "not to a maximum"),
         (lambda: plan(lambda m: -tracking(m), BALLS["KL"]), "concave"),
         (lambda: plan(lambda m: m.demand[0] ** 2, BALLS["KL"]), "dm.Squared"),

@@ -1,6 +1,6 @@
 """The relaxation with which each block starts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,7 @@ from dromodels.solvers.blocks.box_moves import has_box_moves, n_confined_cells
 from dromodels.solvers.blocks.boxed_dual import BoxedDual
 from dromodels.solvers.blocks.dormant import Dormant, may_be_dormant
 from dromodels.solvers.blocks.integer_chords import IntegerChords
+from dromodels.solvers.blocks.integer_ties import Tie, integer_ties
 from dromodels.solvers.blocks.merged_dual import MergedDual
 from dromodels.solvers.blocks.point_dual import PointDual
 from dromodels.solvers.blocks.relaxation import Relaxation
@@ -43,15 +44,16 @@ MOST_INTEGERS = 30
 
 def first_relaxations(program: Program, terms: Sequence[RiskTerm], deadline: Deadline) -> list[Relaxation]:
     relaxations: list[Relaxation] = []
+    ties = integer_ties(program)
     may_sleep = may_be_dormant(program, terms) if len(terms) > FEW_BLOCKS else np.zeros(len(terms), bool)
     for term, is_dormant in zip(terms, may_sleep, strict=True):
         if isinstance(term.numbered_loss, RecourseLoss):
             relaxations.append(recourse_relaxation(term, program, deadline))
             continue
         if isinstance(term.numbered_loss, SquaredLoss):
-            relaxations.append(_for_squares(term, program, deadline))
+            relaxations.append(IntegerChords.of(term, ties, program, deadline) or _for_squares(term, program, deadline))
             continue
-        relaxation = partial(_relaxation, term, program, deadline)
+        relaxation = partial(_relaxation, term, ties, program, deadline)
         shifted = ShiftedLoss.of(term, program.n_columns)
         relaxations.append(shifted or (Dormant(term, program.n_columns, relaxation) if is_dormant else relaxation()))
     return relaxations
@@ -69,10 +71,10 @@ def _has_simple_dual(ambiguity_set: AmbiguitySet) -> bool:
     return not ambiguity_set.shifts_mass and (transport is None or transport.is_linear or transport.is_hard)
 
 
-def _relaxation(term: RiskTerm, program: Program, deadline: Deadline) -> Relaxation:
+def _relaxation(term: RiskTerm, ties: Mapping[int, Tie], program: Program, deadline: Deadline) -> Relaxation:
     ambiguity_set = term.ambiguity_set
-    if not _has_simple_dual(ambiguity_set) and IntegerChords.takes(term, program):
-        return IntegerChords(term, program, deadline)
+    if not _has_simple_dual(ambiguity_set) and (chords := IntegerChords.of(term, ties, program, deadline)):
+        return chords
     stage = ambiguity_set.transport_stage
     if isinstance(stage, FiniteTransport):
         if len(ambiguity_set.destinations) > MANY_POINTS and ReweightingCuts.takes(term):

@@ -6,6 +6,7 @@ a shared capacity, the master often needs no branching at all.
 """
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from dromodels.inputs import Array
 from dromodels.losses.loss import SampledLoss
 from dromodels.losses.tail import tail_of, tail_probabilities
 from dromodels.solvers.blocks.forms import Forms
+from dromodels.solvers.blocks.integer_ties import Tie
 from dromodels.solvers.blocks.relaxation import Relaxation
 from dromodels.solvers.blocks.risk_term import RiskTerm
 from dromodels.solvers.blocks.statement import Statement
@@ -44,24 +46,30 @@ class _Line(NamedTuple):
 
 
 class IntegerChords(Relaxation):
-    def __init__(self, term: RiskTerm, program: Program, deadline: Deadline) -> None:
+    """`tie` says how the integer decides the loss's one column."""
+
+    def __init__(self, term: RiskTerm, tie: Tie, program: Program, deadline: Deadline) -> None:
         super().__init__(term, program.n_columns)
         self.deadline = deadline
-        self.column = int(term.entries.columns[0])
-        self.unit_step = (np.arange(program.n_columns) == self.column).astype(float)
+        self.column = tie.integer
+        is_in_loss = np.arange(program.n_columns) == term.entries.columns[0]
+        self.origin = tie.start * is_in_loss
+        self.unit_step = tie.step * is_in_loss
         # Its pieces are the changes of the loss's pieces in a unit step.
         self.changes = term.loss_with(term.entries.along(self.unit_step)).on(term.ambiguity_set)
         self.tangents: dict[int, _Line] = {}
         self.chords: dict[int, _Line] = {}
         self.first_lines = self._bracket(program.lower[self.column], program.upper[self.column])
 
-    @staticmethod
-    def takes(term: RiskTerm, program: Program) -> bool:
-        columns = np.unique(term.entries.columns)
-        if not (len(columns) == 1 and program.integer[columns[0]] and term.has_free_threshold):
-            return False
+    @classmethod
+    def of(
+        cls, term: RiskTerm, ties: Mapping[int, Tie], program: Program, deadline: Deadline
+    ) -> "IntegerChords | None":
+        columns = np.unique(term.entries.columns).tolist()
+        if not (len(columns) == 1 and columns[0] in ties and term.has_free_threshold):
+            return None
         sampled_loss = term.loss_with(term.entries.constants).on(term.ambiguity_set)
-        return exact_c_transform(sampled_loss) is not None
+        return None if exact_c_transform(sampled_loss) is None else cls(term, ties[columns[0]], program, deadline)
 
     def _bracket(self, lower: float, upper: float) -> list[_Line]:
         """Tangents on both sides of the least value. With one alone, a master spends all on one block a round."""
@@ -77,7 +85,7 @@ class IntegerChords(Relaxation):
         """The mean of fixed pieces under one distribution, which is below the worst case however exact that is."""
         if decision in self.tangents:
             return self.tangents[decision]
-        sampled_loss = self.term.loss_at(decision * self.unit_step).on(self.term.ambiguity_set)
+        sampled_loss = self.term.loss_at(self.origin + decision * self.unit_step).on(self.term.ambiguity_set)
         level = self.term.cvar_level
         if level is None:
             plan = worst_plan(sampled_loss, self.deadline)
@@ -87,7 +95,7 @@ class IntegerChords(Relaxation):
         losses = sampled_loss.cut_values(plan)
         mass = plan.mass if level is None else tail_probabilities(losses, plan.mass, level)
         value = float(mass @ losses)
-        slope = float(mass @ self.changes.cut_values(plan))
+        slope = float(mass @ sampled_loss.cut_rates(plan, self.changes))
         self.tangents[decision] = _Line(decision, value - _ROUNDING * abs(value), slope)
         return self.tangents[decision]
 

@@ -136,7 +136,8 @@ def _telling_constants(program: Program, terms: _Terms, groups: Array, n_groups:
     exponents = _balancing_exponents(coefficients, terms.cost_weight, sparse.csr_array((0, n_groups)), np.zeros(0), 2)
     term_sizes = coefficients.data * (2.0**exponents)[coefficients.indices]
     row_sizes = maxima_by(row_of_entry(coefficients), term_sizes, len(terms.constants))
-    voting = np.flatnonzero((terms.constants > 0) & (row_sizes > 0))
+    has_units = terms.coefficients @ ~_shares(program) > 0
+    voting = np.flatnonzero((terms.constants > 0) & (row_sizes > 0) & has_units)
     votes = np.log2(terms.constants[voting] / row_sizes[voting])
     roles = terms.roles[voting]
     quantiles = [
@@ -151,6 +152,15 @@ def _telling_constants(program: Program, terms: _Terms, groups: Array, n_groups:
     constants = terms.constants.copy()
     constants[voting[votes > min(plausible, default=0) + _OUTLYING_BITS]] = 0
     return constants
+
+
+def _shares(program: Program) -> Array:
+    """Which columns are pure numbers: the divisors y in our cones z² / y ≤ x. Their constants say nothing of units."""
+    is_share = np.zeros(program.n_columns, bool)
+    for family in program.cones:
+        if family.mixes_units:
+            is_share[program.cone_matrix[family.rows][1 :: family.size].indices] = True
+    return is_share
 
 
 def _power_cone_relations(program: Program) -> tuple[sparse.csr_array, Array]:

@@ -94,3 +94,37 @@ def test_many_items_are_stocked_as_the_greedy_method_does():
     best_units = np.sort(np.diff(costs).ravel())[: CAPACITY * 15]
     expected = costs[:, 0].sum() + best_units.clip(max=0).sum()
     assert solved(stock_model(demand, *CASES["order 2"]), "structured").value == pytest.approx(expected, rel=1e-7)
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("loss_of", [lambda gap: dm.Maximum(gap, -3 * gap), dm.Squared], ids=["maximum", "square"])
+@pytest.mark.parametrize(("first_lot", "lot"), [(0.5, 1.25), (8, -0.75)])
+def test_stock_that_comes_in_lots(first_lot, lot, loss_of, name):
+    ball, support = CASES[name]
+    demand = np.random.default_rng(6).uniform(0, 7, (12, 3))
+    m = pyo.ConcreteModel()
+    m.lots = pyo.Var(range(3), domain=pyo.NonNegativeIntegers, bounds=(0, 8))
+    m.stock = pyo.Var(range(3))
+    m.demand = pyo.Param(range(3), mutable=True, initialize=0)
+    m.in_lots = pyo.Constraint(range(3), rule=lambda m, j: 2 * m.stock[j] == 2 * first_lot + 2 * lot * m.lots[j])
+    m.capacity = pyo.Constraint(expr=sum(m.lots.values()) <= CAPACITY)
+    m.risk = dm.WorstCaseExpectation(
+        range(3),
+        loss=lambda m, j: loss_of(m.stock[j] - m.demand[j]),
+        uncertain_params=lambda m, j: m.demand[j],
+        samples=lambda m, j: demand[:, j],
+        ambiguity=ball,
+        support=support,
+    )
+    m.cost = pyo.Objective(expr=sum(m.risk[j].bound for j in range(3)))
+    with user_model(m) as opened:
+        relaxations = first_relaxations(opened.program, [each.term for each in opened.blocks], NEVER)
+    assert all(isinstance(each, IntegerChords) for each in relaxations)
+
+    def cost(stock, item):
+        gap = dm.MaxAffine([[-1]], [stock])
+        loss = dm.Squared(gap) if loss_of is dm.Squared else dm.MaxAffine([-1, 3], [stock, -3 * stock])
+        return worst(loss, item, ball, support=support).value
+
+    costs = np.array([[cost(first_lot + lot * count, item) for count in range(9)] for item in demand.T])
+    assert solved(m).value == pytest.approx(least_total(costs), rel=1e-6)

@@ -11,7 +11,9 @@ from benchmarks.blocks import squares
 from benchmarks.portfolios import daily_returns
 from benchmarks.reliability import squares as random_squares
 from benchmarks.reliability.trials import Verdict
+from dromodels.models.compiling import Compiled
 from dromodels.solvers.blocks.warm import WarmSolver
+from dromodels.solvers.conic.sizes import variable_sizes
 from tests.helpers import close, regression_data, solved, worst
 
 
@@ -73,3 +75,29 @@ def test_random_models_are_certified_and_right(monkeypatch):
     trials = [random_squares.run(seed) for seed in range(25)]
     assert not [str(trial) for trial in trials if trial.verdict not in (Verdict.AGREES, Verdict.NO_REFERENCE)]
     assert sum(trial.verdict == Verdict.AGREES for trial in trials) >= 20
+
+
+def test_a_budget_in_dollars_sizes_the_explicit_dual():
+    """The 1 beside the square's share must not make the budget look like an outlier."""
+    budget = 2.5e8
+    m = pyo.ConcreteModel()
+    m.held = pyo.Var(range(5), domain=pyo.NonNegativeReals)
+    m.growth = pyo.Param(range(6), mutable=True, initialize=0)
+    m.invested = pyo.Constraint(expr=sum(m.held.values()) == budget)
+    m.risk = dm.WorstCaseExpectation(
+        loss=dm.Squared(sum(m.growth[j] * m.held[j] for j in m.held) - budget * m.growth[5]),
+        uncertain_params=m.growth,
+        samples=daily_returns(40, 6, seed=1),
+        ambiguity=dm.WassersteinBall(0.001, order=2),
+    )
+    m.cost = pyo.Objective(expr=m.risk.bound)
+    compiled = Compiled(m, [m.risk])
+    size = variable_sizes(compiled.program)[compiled.columns.of(m.held[0])]
+    assert budget / 50 < size < 10 * budget
+
+
+def test_the_root_of_a_bound_is_refused_with_a_remedy():
+    model = squares.mean_variance(daily_returns(40, 6, seed=1), dm.WassersteinBall(0.001, order=2))
+    model.limit = pyo.Constraint(expr=pyo.sqrt(model.risk.bound) <= 1)
+    with pytest.raises(dm.InputError, match=r"risk\.bound <= limit\*\*2"):
+        dm.solve(model)
