@@ -13,8 +13,6 @@ from dromodels.labels import Axis, Tagged, checked_vector, read, read_affine_row
 
 # Rounding puts a point that was computed to lie on a facet this far outside, relatively.
 _ROUNDING = 1e-12
-# Subtracting an offset moves a sample by a few roundings, which is this share of that allowance.
-_SHIFT_ROUNDING = 1e-3
 # Projections onto one facet at a time converge slowly in a sharp corner. After this many, moves are shortened.
 _MOST_PROJECTIONS = 200
 
@@ -50,8 +48,8 @@ class Support(ABC):
         """Moves close to the given ones that end inside the set."""
 
     @abstractmethod
-    def shifted(self, offset: Array) -> "Support":
-        """The set of z − offset."""
+    def shifted(self, offset: Array, samples: Array) -> "Support":
+        """The set of z − offset. The `samples` are those that have lost the offset."""
 
     @abstractmethod
     def _fault(self, point: Array, row: int, condition: int, names: Sequence[str] | None) -> str:
@@ -135,7 +133,7 @@ class Box(Support):
     def confine(self, starts: Array, moves: Array, units: Array) -> Array:
         return np.clip(moves, np.minimum(self.lower - starts, 0), np.maximum(self.upper - starts, 0))
 
-    def shifted(self, offset: Array) -> "Box":
+    def shifted(self, offset: Array, samples: Array) -> "Box":
         return Box(self._side("lower", len(offset)) - offset, self._side("upper", len(offset)) - offset)
 
     def _fault(self, point: Array, row: int, condition: int, names: Sequence[str] | None) -> str:
@@ -230,9 +228,12 @@ class Polyhedron(Support):
         beyond = moves @ self.matrix.T - slack
         return np.where(beyond > self._rounding(starts + moves) / 2, beyond, 0)
 
-    def shifted(self, offset: Array) -> "Polyhedron":
+    def shifted(self, offset: Array, samples: Array) -> "Polyhedron":
         # Samples on a facet must stay inside when the offset's rounding no longer shows in them.
-        return Polyhedron(self.matrix, self.bound - self.matrix @ offset + _SHIFT_ROUNDING * self._rounding(offset))
+        bound = self.bound - self.matrix @ offset
+        heights = samples @ self.matrix.T
+        is_inside = heights <= bound + 2 * self._rounding(offset)
+        return Polyhedron(self.matrix, np.maximum(bound, heights.max(axis=0, where=is_inside, initial=-np.inf)))
 
     def _fault(self, point: Array, row: int, condition: int, names: Sequence[str] | None) -> str:
         value = self.matrix[condition] @ point

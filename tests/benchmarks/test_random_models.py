@@ -26,6 +26,8 @@ HARD_SEEDS = {
     "a facet beside Unix times": 3401842,
     "a tail beside Unix times": 3402314,
     "a big-M beside a constant": 3420555,
+    "a steep tail at a facet beside Unix times": 5007676,
+    "a fixed variable that dwarfs the other costs": 5001023,
 }
 
 

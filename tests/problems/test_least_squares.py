@@ -252,3 +252,10 @@ def test_one_sample_in_a_box_is_fitted_exactly():
     solution = dm.solve(problem)
     assert solution.lower == 0
     assert solution.value < 1e-12
+
+
+def test_verify_says_where_tangents_cannot_follow_the_worst_case():
+    """A mass of about 1e-21 goes about 1e10 far, and adds half of the value."""
+    result = dm.verify(random_problem(5000538, 1.0)[0], "clarabel")
+    assert (result.status, result.verified, result.checks) == ("optimal", False, ())
+    assert "next to no mass" in result.notes[-1]

@@ -63,6 +63,14 @@ def test_any_multipliers_give_a_true_bound(seed):
         assert dual_bound(program, highs.solve(program, NEVER)) == pytest.approx(optimum)
 
 
+def test_a_basis_gets_no_allowance_for_noise():
+    """The last column is two rows away from the cost, and its reduced cost is a little over the tolerance."""
+    program = linear_program([1, 0, 0], [[-1, 1, 0], [0, -1, 1], [0, 0, -1]], [-1, -1, 0])
+    stopped_early = Outcome("highs", Status.OPTIMAL, np.array([2.0, 1, 0]), np.array([-1, -1, -1 - 4e-6]))
+    assert dual_bound(program, replace(stopped_early, solver="clarabel")) == pytest.approx(2)
+    assert dual_bound(program, stopped_early) <= 0
+
+
 def test_an_overlooked_gain_leaves_no_bound_however_small_its_units():
     program = linear_program([1, -1e-15], [[-1, 0], [0, 1]], [-1, 1e20])
     overlooked = Outcome("solver", Status.OPTIMAL, np.array([1.0, 0]), np.array([-1.0, 0]))

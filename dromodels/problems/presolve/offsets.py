@@ -79,5 +79,6 @@ def large_offsets(ambiguity_set: AmbiguitySet) -> Array:
 
 def shifted(problem: AnyProblem, offsets: Array) -> AnyProblem:
     ambiguity_set = problem.ambiguity_set
-    support = None if ambiguity_set.support is None else ambiguity_set.support.shifted(offsets)
-    return with_ambiguity_set(problem, samples=less_offsets(ambiguity_set.samples, offsets), support=support)
+    samples = less_offsets(ambiguity_set.samples, offsets)
+    support = None if ambiguity_set.support is None else ambiguity_set.support.shifted(offsets, samples)
+    return with_ambiguity_set(problem, samples=samples, support=support)

@@ -75,7 +75,9 @@ class WarmSolver:
         """
         self._uses_simplex = not is_only_one or master.n_rows - master.users.n_rows <= _MOST_ROWS_FOR_SIMPLEX
         program = master.program if limits is None else limits.applied_to(master.program)
-        program = replace(program.continuous(), proximal=master.proximal(self._bound_prices))
+        # The cost of a fixed column is a constant, which would only loosen the solver's tolerances.
+        cost = np.where(master.program.lower < master.program.upper, program.cost, 0.0)
+        program = replace(program.continuous(), cost=cost, proximal=master.proximal(self._bound_prices))
         outcome = self._solved(master, program)
         self.needed_box = outcome.status == Status.UNBOUNDED
         if self.needed_box:

@@ -7,6 +7,8 @@ the terms that cancel in it, it is charged only as far as twice the variable's v
 way to the variable's bound, which may leave no bound at all.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
@@ -38,7 +40,9 @@ def dual_bound(program: Program, outcome: Outcome) -> float:
     row_duals = outcome.row_duals
     cone_duals = outcome.cone_duals if program.cones else np.zeros(0)
     most_charge = _MATERIAL_IN_OBJECTIVE * float(np.abs(program.cost) @ np.maximum(np.abs(outcome.x), outcome.sizes))
-    as_given = _least_lagrangian(program, outcome.x, row_duals, cone_duals, most_charge)
+    # The multipliers of a basis have no noise to allow for.
+    least_lagrangian = partial(_least_lagrangian, program, most_charge=most_charge, is_noisy=outcome.solver != "highs")
+    as_given = least_lagrangian(outcome.x, row_duals, cone_duals)
     changeable = abs(program.cost @ outcome.x)
     if program.objective(outcome.x) - as_given < _CLOSED * changeable:
         return as_given
@@ -49,10 +53,10 @@ def dual_bound(program: Program, outcome: Outcome) -> float:
     if not (program.cost * clean_x).any():
         # A variable that only serves an objective of 0 has no size either, however far from 0 the solver left it.
         clean_x = np.where(program.own_columns, np.clip(0.0, program.lower, program.upper), clean_x)
-        as_given = max(as_given, _least_lagrangian(program, clean_x, row_duals, cone_duals, most_charge))
+        as_given = max(as_given, least_lagrangian(clean_x, row_duals, cone_duals))
     return max(
         as_given,
-        _least_lagrangian(program, clean_x, clean_rows, clean_cones, most_charge),
+        least_lagrangian(clean_x, clean_rows, clean_cones),
         float(program.constant + least_activities(sparse.csr_array([program.cost]), program.lower, program.upper)[0]),
     )
 
@@ -79,11 +83,13 @@ def _cone_norms(program: Program, cone_duals: Array) -> Array:
     return np.sqrt(np.bincount(program.cone_of_row, cone_duals**2))
 
 
-def _least_lagrangian(program: Program, x: Array, row_duals: Array, cone_duals: Array, most_charge: float) -> float:
+def _least_lagrangian(
+    program: Program, x: Array, row_duals: Array, cone_duals: Array, most_charge: float, is_noisy: bool
+) -> float:
     row_duals, limits, reduced = _lagrangian(program, row_duals, cone_duals)
     bounds = np.where(reduced > 0, program.lower, program.upper)
     nearby = np.clip(x - 2 * np.sign(reduced) * np.abs(x), program.lower, program.upper)
-    is_negligible = _negligible(program, reduced, row_duals, cone_duals, bounds != nearby)
+    is_negligible = _negligible(program, reduced, row_duals, cone_duals, (bounds != nearby) & is_noisy)
     # Far out on a curve that flattens, as a logarithm does, a tiny slope still carries much of the objective.
     terms = (
         np.abs(program.cost)
@@ -97,7 +103,7 @@ def _least_lagrangian(program: Program, x: Array, row_duals: Array, cone_duals: 
     return float(program.constant + row_duals @ limits - cone_duals @ program.cone_offset + least)
 
 
-def _negligible(program: Program, reduced: Array, row_duals: Array, cone_duals: Array, matters: Array) -> Array:
+def _negligible(program: Program, reduced: Array, row_duals: Array, cone_duals: Array, may_be_noise: Array) -> Array:
     """Which reduced costs are negligible. The test does not depend on units.
 
     Each is compared with the terms that cancel in it. Where those terms are themselves noise, as in a scenario that
@@ -110,7 +116,7 @@ def _negligible(program: Program, reduced: Array, row_duals: Array, cone_duals: 
     # The entries of one of our own variables have the same units, so the largest is the measure for all.
     totals = np.maximum(maxima_by(program.groups, totals, program.n_columns)[program.groups], 1e-300)
     misses = np.abs(reduced) / totals
-    if (misses[matters] <= TOLERANCE).all():
+    if (misses[may_be_noise] <= TOLERANCE).all():
         return misses <= TOLERANCE
     shares = (terms @ sparse.diags_array(1 / totals)).tocsr()
     return misses * _relevance(shares, np.flatnonzero(program.cost)) <= TOLERANCE

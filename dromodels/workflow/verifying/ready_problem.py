@@ -14,6 +14,7 @@ from dromodels.workflow.verifying.papers import paper_programs
 from dromodels.workflow.verifying.primal_near import primal_near
 from dromodels.workflow.verifying.reading import statement_of
 from dromodels.workflow.verifying.running import WRONG_SPLIT, Checks, components_of, unchecked, unfinished
+from dromodels.workflow.verifying.squares import MASS_ESCAPES, has_escaping_mass
 from dromodels.workflow.verifying.verification import Verification
 
 
@@ -50,7 +51,11 @@ def verify_problem(problem: ReadyProblem, request: Request) -> Verification:
     checks.try_closed_form(statement)
     for name, build in paper_programs(centred, statement):
         checks.solve(name, build, constant, is_extra=True)
-    return checks.verdict(solution, is_in_ball=lies_in_ball(worst_case, statement))
+    is_in_ball = lies_in_ball(worst_case, statement)
+    result = checks.verdict(solution, is_in_ball=is_in_ball)
+    if is_in_ball and not (result.verified or result.unfinished) and has_escaping_mass(statement, worst_case):
+        return unchecked(solution, MASS_ESCAPES)
+    return result
 
 
 def _without_offsets(problem: ReadyProblem, decision: Decision) -> tuple[ReadyProblem, Decision, float]:

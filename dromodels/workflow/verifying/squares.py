@@ -13,9 +13,17 @@ from dromodels.inputs import Array
 from dromodels.models.statement import Statement, Term, dual_exponent
 from dromodels.models.vector_primal import Atoms
 from dromodels.problems.closed_forms import row_norms
+from dromodels.results.distribution import Distribution
 
 # Two slopes are parallel if what is left of one is this share of its size.
 _ROUNDING = 1e-12
+# In root mean squares. A tangent at a larger score cancels to fewer digits than a check needs.
+_FAR_SCORE = 1e4
+
+MASS_ESCAPES = (
+    "The worst case sends next to no mass so far that no tangent of the square is exact there, so the explicit "
+    "programs cannot check it. The certificate does not use them. A support would keep that mass near."
+)
 
 
 def squared_form(statement: Statement) -> float | None:
@@ -44,6 +52,13 @@ def squared_form(statement: Statement) -> float | None:
         return None
     reach = radius * row_norms(score_slope[None, :], dual_exponent(movement.norm))[0]
     return float(statement.weights @ statement.losses + reach * (2 * size + reach))
+
+
+def has_escaping_mass(statement: Statement, worst_case: Distribution) -> bool:
+    if statement.movement is None or not statement.is_squared:
+        return False
+    scores = (term.pieces_at(worst_case.points, term.offered[:, worst_case.origins])[0] for term in statement.terms)
+    return any((each**2).max() > _FAR_SCORE**2 * (worst_case.probabilities @ each**2) for each in scores)
 
 
 def with_tangents(statement: Statement, atoms: Atoms) -> Statement:
