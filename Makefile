@@ -23,7 +23,7 @@ demo: .venv/installed
 	$(BIN)/dromodels verify instances/engel.dat
 
 test: .venv/installed-for-tests solvers
-	$(BIN)/pytest -n auto --maxprocesses 4
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .

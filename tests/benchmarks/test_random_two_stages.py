@@ -38,3 +38,8 @@ def test_a_recourse_whose_cost_never_changes_is_certified():
     """The proof's allowance of 1e-10 is then all that separates the worst case from the mean."""
     trial = two_stage.run(3500077)
     assert trial.verdict == Verdict.AGREES, str(trial)
+
+
+def test_the_worst_case_follows_a_steepest_piece_that_only_a_proof_finds():
+    trial = two_stage.run(5000110)
+    assert trial.verdict == Verdict.AGREES, str(trial)

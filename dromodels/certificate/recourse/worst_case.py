@@ -110,7 +110,10 @@ class RecourseBounds:
     def close(self) -> None:
         """Search and prove by turns, for as long as a proof finds a worse move."""
         for _ in range(_MOST_ROUNDS):
-            if self._is_closed or self._seems_closed or self.deadline.passed:
+            if self._is_closed or self.deadline.passed:
+                return
+            self._heed_steeper_piece()
+            if self._seems_closed:
                 return
             earlier = self.upper, self.point.attained
             self._search_until_closed()
@@ -143,6 +146,17 @@ class RecourseBounds:
         """Just below a recourse's own slope, the best move of an uncertain cost is endless."""
         has_costs = any(stage.term.cost_slopes is not None for stage in self.sampled.stages)
         self.price = self.sampled.usable_price(price, self.typical_price) * (1 + _COST_MARGIN * has_costs)
+
+    def _heed_steeper_piece(self) -> None:
+        """A proof may have found a piece that makes our price too low. The far atoms then start anew, along that."""
+        if self.ambiguity_set.transport_stage.draws_on_budget and self.price < self.sampled.lowest_price:
+            self._distance = 1.0
+            self._set_price(self.price)
+            self._add_best_moves()
+
+    def _add_best_moves(self) -> None:
+        self.best = [search(stage, self.price)[0] for stage in self.sampled.stages]
+        self.atoms.add(self.best)
 
     def _has_recourse_everywhere(self) -> bool:
         """False if a failure is found. If none is ruled out either, only an outer ball or rules give an upper bound."""
@@ -180,8 +194,7 @@ class RecourseBounds:
             self._factor = min(self._factor**_FACTOR_POWER, _LARGEST_FACTOR)
         if math.isclose(self.price, earlier, rel_tol=ROUNDING):
             return False
-        self.best = [search(stage, self.price)[0] for stage in self.sampled.stages]
-        self.atoms.add(self.best)
+        self._add_best_moves()
         return True
 
     def _add_far_atoms(self) -> bool:
